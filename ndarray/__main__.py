@@ -1,0 +1,107 @@
+"""The command line: `python -m ndarray info`."""
+
+from __future__ import annotations
+
+import argparse
+import importlib.metadata
+import platform
+import sys
+from collections.abc import Callable, Iterator
+
+import ndarray as nd
+from ndarray.cuda import _context, _jit, _libraries
+
+PACKAGES = ("numpy", "ml_dtypes", "cuda-bindings", "cuda-pathfinder", "nvmath-python")
+
+
+def _version(package: str) -> str:
+    try:
+        return importlib.metadata.version(package)
+    except importlib.metadata.PackageNotFoundError:
+        return "not installed"
+
+
+def _driver() -> str:
+    if version := nd.cuda_version():
+        return f"CUDA {version[0]}.{version[1]}"
+    if _libraries.has_driver():
+        return "installed, but it sees no GPU; check CUDA_VISIBLE_DEVICES and nvidia-smi"
+    return "not found; a GPU needs NVIDIA's driver, release 580 or later"
+
+
+def _gpus() -> str:
+    contexts = map(_context.Context, range(_context.device_count()))
+    return (
+        "\n".join(
+            f"cuda:{each.ordinal}: {each.name}, {each.architecture}, {each.total_memory / 2**30:.0f} GiB"
+            for each in contexts
+        )
+        or "none"
+    )
+
+
+def _library(name: str, version: Callable[[], object]) -> str:
+    try:
+        return f"{version()} ({getattr(_libraries.load(name), 'location', None) or _libraries.locate(name)})"
+    except nd.errors.CudaError:
+        if nd.cuda_available():
+            raise
+        return "not found; only a GPU needs it"
+
+
+def _cache() -> str:
+    directory = nd.config.cache_dir.expanduser()
+    sizes = [path.stat().st_size for path in directory.glob("*.cubin")]
+    return f"{directory} ({len(sizes)} kernels, {sum(sizes) / 1e6:.1f} MB)"
+
+
+def _self_test() -> str:
+    x = nd.arange(4.0).reshape(2, 2)
+    found = (x @ x + 1).tolist()
+    if found != [[3, 4], [7, 12]]:
+        raise nd.errors.CudaError(f"a small product gave {found}")
+    return f"passed on {x.device}"
+
+
+def _checks() -> Iterator[tuple[str, Callable[[], object]]]:
+    yield "ndarray", lambda: f"{nd.__version__} ({nd.__path__[0]})"
+    yield "Python", platform.python_version
+    for package in PACKAGES:
+        yield package, lambda package=package: _version(package)  # type: ignore[misc]
+    yield "driver", _driver
+    yield "GPUs", _gpus
+    yield "NVRTC", lambda: _library("nvrtc", lambda: ".".join(map(str, _jit.nvrtc_version())))
+    yield (
+        "cuBLASLt",
+        lambda: _library("cublasLt", lambda: _libraries.load("cublasLt").get_version()),
+    )
+    yield "kernel headers", _jit.kernel_directory
+    yield "kernel cache", _cache
+    yield "default device", nd.current_device
+    yield "self-test", _self_test
+
+
+def info() -> int:
+    """Print the state of the installation, and return 1 if something in it is wrong."""
+    status = 0
+    for label, check in _checks():
+        try:
+            text = str(check())
+        except (nd.errors.Error, OSError) as error:
+            text, status = f"PROBLEM: {error}", 1
+        print(f"{label:16}", text.replace("\n", "\n" + " " * 17))
+    return status
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="python -m ndarray")
+    commands = parser.add_subparsers(dest="command", required=True)
+    commands.add_parser(
+        "info", help="devices, library versions and paths, the cache, and any problem"
+    )
+    parser.parse_args()
+    return info()
+
+
+if __name__ == "__main__":
+    sys.exit(main())

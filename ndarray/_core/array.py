@@ -1,0 +1,442 @@
+"""NDArray: a view of a storage. Whatever computes is a routine, reached through `dispatch`."""
+
+from __future__ import annotations
+
+import math
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any
+from weakref import ref
+
+import numpy as np
+
+from ndarray._core.devices import Device, backend_for
+from ndarray._core.dispatch import functions, methods
+from ndarray._core.dtypes import DType, as_dtype, kind
+from ndarray._core.errors import ArgumentError, DTypeError, ShapeError
+from ndarray._core.indexing import select
+from ndarray._core.instructions import Backend, Storage
+from ndarray._core.layout import Ints, Layout, as_shape, axis_order, dense, layout_of
+
+READ_ONLY, SCALAR = 1, 2  # SCALAR marks a stand-in for a NumPy scalar
+
+Operator = Callable[["NDArray", Any], "NDArray"]
+
+
+def _routine(name: str) -> Callable[..., NDArray]:
+    """A method that is the function `name` with the array as its first argument."""
+
+    def call(self: NDArray, *args: Any, **kwargs: Any) -> Any:
+        return functions[name](self, *args, **kwargs)
+
+    call.__name__, call.__doc__ = name, f"The same as `ndarray.{name}(self, ...)`."
+    return call
+
+
+def _hook(name: str) -> Callable[..., Any]:
+    """A method that a layer above this one provides."""
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        return methods[name](*args, **kwargs)
+
+    call.__name__ = name
+    return call
+
+
+def _operators(name: str) -> tuple[Operator, Operator, Operator]:
+    """The plain, reflected and in-place operators of the ufunc `name`."""
+
+    def plain(self: NDArray, other: Any) -> Any:
+        if type(other) in _OPERANDS or _is_operand(other):
+            return methods[name](self, other)
+        return NotImplemented
+
+    def reflected(self: NDArray, other: Any) -> Any:
+        if type(other) in _OPERANDS or _is_operand(other):
+            return methods[name](other, self)
+        return NotImplemented
+
+    def in_place(self: NDArray, other: Any) -> Any:
+        if self._flags & SCALAR or not (type(other) in _OPERANDS or _is_operand(other)):
+            return NotImplemented  # Python falls back on the plain operator, and rebinds
+        return methods[name](self, other, self)
+
+    return plain, reflected, in_place
+
+
+def _is_operand(other: object) -> bool:
+    """Whether to compute with `other`, rather than leave the operation to its own type."""
+    return isinstance(other, np.ndarray | np.generic | int | float | complex | list | tuple | range)
+
+
+class NDArray:
+    """An n-dimensional array on a device. It behaves as `numpy.ndarray` does.
+
+    `NDArray(shape, dtype)` is uninitialised; `asarray`, `zeros` and the like are the usual way.
+    """
+
+    __slots__ = ("__weakref__", "_base", "_flags", "_layout", "_offset", "_storage")
+    __array_priority__ = 100.0
+
+    _storage: Storage
+    _offset: int
+    _layout: Layout
+    _base: NDArray | None
+    _flags: int
+
+    def __new__(
+        cls,
+        shape: Any,
+        dtype: Any = float,
+        *,
+        order: str | None = None,
+        device: str | Device | None = None,
+    ) -> NDArray:
+        shape = as_shape(shape)
+        layout = dense(shape, as_dtype(dtype), axis_order(order, len(shape)))
+        return new_array(backend_for(device), layout)
+
+    def __init_subclass__(cls) -> None:
+        raise DTypeError("NDArray cannot be subclassed; hold one in your class instead")
+
+    @property
+    def shape(self) -> Ints:
+        """The length of each axis. Assigning to it reshapes the array, if that needs no copy."""
+        return self._layout.shape
+
+    @shape.setter
+    def shape(self, shape: Any) -> None:
+        view = self.reshape(shape)
+        if view._storage is not self._storage:
+            raise AttributeError(f"the shape {view.shape} needs a copy; use reshape")
+        self._layout = view._layout
+
+    @property
+    def dtype(self) -> DType:
+        """The type of the elements."""
+        return self._layout.dtype
+
+    @property
+    def strides(self) -> Ints:
+        """The bytes from one element to the next along each axis."""
+        return self._layout.strides
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self._layout.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return self._layout.size
+
+    @property
+    def itemsize(self) -> int:
+        """The bytes of one element."""
+        return self._layout.dtype.itemsize
+
+    @property
+    def nbytes(self) -> int:
+        """The bytes of all the elements."""
+        return self._layout.nbytes
+
+    @property
+    def base(self) -> NDArray | None:
+        """The array whose memory this one views, or None."""
+        return self._base
+
+    @property
+    def flags(self) -> Flags:
+        """Contiguity, ownership and writeability."""
+        return Flags(self)
+
+    @property
+    def device(self) -> Device:
+        """Where the elements are."""
+        return Device(self._storage.backend.name)
+
+    @property
+    def T(self) -> NDArray:  # noqa: N802
+        """The view with the axes reversed."""
+        layout = self._layout
+        return view_of(self, layout_of(layout.shape[::-1], layout.strides[::-1], layout.dtype))
+
+    @property
+    def mT(self) -> NDArray:  # noqa: N802
+        """The view with the last two axes swapped."""
+        return functions["matrix_transpose"](self)  # type: ignore[no-any-return]
+
+    @property
+    def real(self) -> NDArray:
+        """A view of the real parts."""
+        return functions["real"](self)  # type: ignore[no-any-return]
+
+    @real.setter
+    def real(self, value: Any) -> None:
+        self.real[...] = value
+
+    @property
+    def imag(self) -> NDArray:
+        """A view of the imaginary parts; read-only zeros for a real array."""
+        return functions["imag"](self)  # type: ignore[no-any-return]
+
+    @imag.setter
+    def imag(self, value: Any) -> None:
+        if self.dtype.kind != "c":
+            raise DTypeError(f"an array of {self.dtype} has no imaginary part to set")
+        self.imag[...] = value
+
+    def __getitem__(self, key: Any) -> NDArray:
+        layout, offset, is_element = select(self._layout, key)
+        if is_element:
+            return methods["snapshot"](self, layout, offset)  # type: ignore[no-any-return]
+        return view_of(self, layout, offset)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        methods["assign"](self, *select(self._layout, key), value)
+
+    def __len__(self) -> int:
+        if not self._layout.shape:
+            raise DTypeError("len() of a 0-d array")
+        return self._layout.shape[0]
+
+    def __iter__(self) -> Iterator[NDArray]:
+        if not self._layout.shape:
+            raise DTypeError("iteration over a 0-d array")
+        return (self[index] for index in range(len(self)))
+
+    def __contains__(self, value: Any) -> bool:
+        return bool(functions["any"](self == value))
+
+    def to_numpy(self) -> np.ndarray:
+        """A copy on the host, as a NumPy array."""
+        return methods["download"](self)  # type: ignore[no-any-return]
+
+    def to_device(self, device: str | Device, /, *, stream: None = None) -> NDArray:
+        """This array if it is on `device` already, and otherwise a copy there."""
+        if stream is not None:
+            raise ArgumentError("to_device takes no stream")
+        return functions["asarray"](self, device=device)  # type: ignore[no-any-return]
+
+    def tolist(self) -> Any:
+        """The elements as nested lists of Python scalars."""
+        return self.to_numpy().tolist()
+
+    def tobytes(self, order: Any = "C") -> bytes:
+        """The elements' bytes."""
+        return self.to_numpy().tobytes(order)
+
+    def item(self, *index: Any) -> Any:
+        """One element as a Python scalar: the only one, or that at a flat or a full index."""
+        if not index:
+            if self._layout.size != 1:
+                raise ShapeError(f"only an array of size 1 converts to a scalar, not {self.shape}")
+            return methods["download"](self).item()
+        key = index[0] if isinstance(index[0], tuple) else index
+        return (self.reshape(-1) if len(key) == 1 else self)[*key, ...].item()
+
+    def fill(self, value: Any) -> None:
+        """Set every element to `value`."""
+        self[...] = value
+
+    def _scalar(self, what: str) -> Any:
+        if self._layout.shape:
+            raise DTypeError(f"only a 0-d array converts to {what}, and the shape is {self.shape}")
+        return methods["download"](self).item()
+
+    def __bool__(self) -> bool:
+        if self._layout.size != 1:
+            raise ShapeError(
+                f"the truth value of an array with {self.size} elements is ambiguous; "
+                "use a.any() or a.all()"
+            )
+        return bool(self.item())
+
+    def __int__(self) -> int:
+        return int(self._scalar("int"))
+
+    def __float__(self) -> float:
+        return float(self._scalar("float"))
+
+    def __complex__(self) -> complex:
+        return complex(self._scalar("complex"))
+
+    def __index__(self) -> int:
+        if kind(self.dtype) not in "iu":
+            raise DTypeError(f"only an integer array converts to an index, not one of {self.dtype}")
+        return operator.index(self._scalar("an index"))
+
+    def __round__(self, ndigits: int | None = None) -> Any:
+        return round(self._scalar("int")) if ndigits is None else self.round(ndigits)
+
+    def __trunc__(self) -> int:
+        return math.trunc(self._scalar("int"))  # type: ignore[no-any-return]
+
+    def __hash__(self) -> int:
+        if not self._flags & SCALAR:
+            raise DTypeError("unhashable type: 'NDArray'")
+        return hash(self.item())
+
+    def __copy__(self) -> NDArray:
+        return self.copy("K")
+
+    def __deepcopy__(self, memo: object) -> NDArray:
+        return self.copy("K")
+
+    def __reduce__(self) -> Any:
+        raise DTypeError("an NDArray cannot be pickled; pickle its to_numpy() instead")
+
+    def copy(self, order: str = "C") -> NDArray:
+        """A new array with the same elements."""
+        result: NDArray = functions["copy"](self, order)
+        result._flags = self._flags & SCALAR
+        return result
+
+    def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> NDArray:
+        """The same elements under a new shape, given as a tuple or as several integers."""
+        shape = shape[0] if len(shape) == 1 else shape
+        return functions["reshape"](self, shape, order=order, copy=copy)  # type: ignore[no-any-return]
+
+    def transpose(self, *axes: Any) -> NDArray:
+        """The view with the axes in a new order, by default reversed."""
+        order = axes[0] if len(axes) == 1 else axes or None
+        return functions["transpose"](self, order)  # type: ignore[no-any-return]
+
+    astype: Callable[..., NDArray] = _hook("astype")
+    flatten: Callable[..., NDArray] = _hook("flatten")
+    view: Callable[..., NDArray] = _hook("view")
+
+    all = _routine("all")
+    any = _routine("any")
+    argmax = _routine("argmax")
+    argmin = _routine("argmin")
+    clip = _routine("clip")
+    conj = conjugate = _routine("conjugate")
+    diagonal = _routine("diagonal")
+    dot = _routine("dot")
+    max = _routine("max")
+    mean = _routine("mean")
+    min = _routine("min")
+    prod = _routine("prod")
+    ravel = _routine("ravel")
+    repeat = _routine("repeat")
+    round = _routine("round")
+    squeeze = _routine("squeeze")
+    std = _routine("std")
+    sum = _routine("sum")
+    swapaxes = _routine("swapaxes")
+    var = _routine("var")
+
+    __add__, __radd__, __iadd__ = _operators("add")
+    __sub__, __rsub__, __isub__ = _operators("subtract")
+    __mul__, __rmul__, __imul__ = _operators("multiply")
+    __truediv__, __rtruediv__, __itruediv__ = _operators("divide")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floor_divide")
+    __mod__, __rmod__, __imod__ = _operators("remainder")
+    __divmod__, __rdivmod__ = _operators("divmod")[:2]
+    __pow__, __rpow__, __ipow__ = _operators("power")
+    __matmul__, __rmatmul__, __imatmul__ = _operators("matmul")
+    __and__, __rand__, __iand__ = _operators("bitwise_and")
+    __or__, __ror__, __ior__ = _operators("bitwise_or")
+    __xor__, __rxor__, __ixor__ = _operators("bitwise_xor")
+    __lshift__, __rlshift__, __ilshift__ = _operators("left_shift")
+    __rshift__, __rrshift__, __irshift__ = _operators("right_shift")
+    __lt__ = _operators("less")[0]
+    __le__ = _operators("less_equal")[0]
+    __gt__ = _operators("greater")[0]
+    __ge__ = _operators("greater_equal")[0]
+    __eq__ = _operators("equal")[0]  # type: ignore[assignment]
+    __ne__ = _operators("not_equal")[0]  # type: ignore[assignment]
+    __neg__ = _routine("negative")
+    __pos__ = _routine("positive")
+    __abs__ = _routine("absolute")
+    __invert__ = _routine("invert")
+
+    __repr__ = _hook("__repr__")
+    __str__ = _hook("__str__")
+    __format__ = _hook("__format__")
+    __array__ = _hook("__array__")
+    __array_ufunc__ = _hook("__array_ufunc__")
+    __array_function__ = _hook("__array_function__")
+    __array_namespace__ = _hook("__array_namespace__")
+    __dlpack__ = _hook("__dlpack__")
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return self._storage.backend.dlpack_device
+
+
+NDArray.__module__ = "ndarray"
+_OPERANDS = frozenset((NDArray, int, float, bool, complex))
+_blank = object.__new__
+
+
+def new_array(backend: Backend, layout: Layout, flags: int = 0) -> NDArray:
+    """An array with a storage of its own, which has no memory yet."""
+    array = _blank(NDArray)
+    array._storage = Storage(backend, layout.nbytes, ref(array))
+    array._offset = 0
+    array._layout = layout
+    array._base = None
+    array._flags = flags
+    return array
+
+
+def view_of(array: NDArray, layout: Layout, offset: int = 0, flags: int = 0) -> NDArray:
+    """Another view of the same storage, starting `offset` bytes further on."""
+    if array._flags & SCALAR:
+        array = functions["copy"](array)  # nothing may alias a scalar
+    view = _blank(NDArray)
+    view._storage = array._storage
+    view._offset = array._offset + offset
+    view._layout = layout
+    base = array._base
+    view._base = array if base is None else base
+    view._flags = array._flags | flags
+    return view
+
+
+class Flags:
+    """The flags of an array, as attributes or under NumPy's keys."""
+
+    __slots__ = ("_array",)
+    _KEYS = ("C_CONTIGUOUS", "F_CONTIGUOUS", "OWNDATA", "WRITEABLE", "ALIGNED")
+    aligned = True
+
+    def __init__(self, array: NDArray) -> None:
+        self._array = array
+
+    @property
+    def c_contiguous(self) -> bool:
+        return self._array._layout.c_contiguous
+
+    contiguous = c_contiguous
+
+    @property
+    def f_contiguous(self) -> bool:
+        return self._array._layout.f_contiguous
+
+    @property
+    def owndata(self) -> bool:
+        return self._array._base is None
+
+    @property
+    def writeable(self) -> bool:
+        return not self._array._flags & READ_ONLY
+
+    @writeable.setter
+    def writeable(self, value: bool) -> None:
+        array, base = self._array, self._array._base
+        repeats = any(n > 1 and not s for n, s in zip(array.shape, array.strides, strict=True))
+        if value and (repeats or (base is not None and base._flags & READ_ONLY)):
+            raise ArgumentError("a broadcast view, or one of read-only memory, cannot be writeable")
+        array._flags = array._flags & ~READ_ONLY | (0 if value else READ_ONLY)
+
+    def __getitem__(self, key: str) -> bool:
+        for name in self._KEYS:
+            if key in (name, name[0]):
+                return bool(getattr(self, name.lower()))
+        raise KeyError(f"unknown flag {key!r}")
+
+    def __repr__(self) -> str:
+        return "".join(f"  {name} : {self[name]}\n" for name in self._KEYS)

@@ -1,0 +1,24 @@
+"""A dictionary of bounded size whose look-ups cost no more than a plain one's."""
+
+from typing import TypeVar
+
+Key = TypeVar("Key")
+Value = TypeVar("Value")
+
+
+class Cache(dict[Key, Value]):
+    """When full it starts again, since tracking use would slow every hit."""
+
+    __slots__ = ("capacity", "load")
+
+    def __init__(self, capacity: int) -> None:
+        self.capacity, self.load = capacity, 0
+
+    def keep(self, key: Key, value: Value, weight: int = 1) -> Value:
+        """Store `value`, counting `weight` against the capacity, and return it."""
+        self.load += weight
+        if self.load > self.capacity:
+            self.clear()
+            self.load = weight
+        self[key] = value
+        return value

@@ -1,0 +1,110 @@
+"""Devices, and the back end behind each."""
+
+from __future__ import annotations
+
+import functools
+import logging
+import threading
+from contextvars import ContextVar
+
+from ndarray._core.config import Change, configure, device_name, settings
+from ndarray._core.errors import DeviceError
+from ndarray._core.instructions import Backend
+from ndarray._cpu.backend import CpuBackend
+from ndarray._cuda.backend import CudaBackend
+from ndarray.cuda._context import device_count, driver_version
+
+backends: dict[str, Backend] = {}  # those in use, by name
+_opening = threading.RLock()
+_entered: ContextVar[tuple[Change, ...]] = ContextVar("ndarray.devices", default=())
+
+
+class Device:
+    """`Device("cuda:0")` or `Device("cpu")`. As a context manager it is where new arrays go."""
+
+    __slots__ = ("_name",)
+
+    def __init__(self, name: str | Device) -> None:
+        self._name = name = device_name(name)
+        if name != "cpu" and int(name[5:]) >= device_count():
+            available = ", ".join(map(str, devices()))
+            raise DeviceError(
+                f"there is no device {name}; this machine has {available} "
+                "(`python -m ndarray info` says why)"
+            )
+
+    def __str__(self) -> str:
+        return self._name
+
+    def __repr__(self) -> str:
+        return f"Device({self._name!r})"
+
+    def __eq__(self, other: object) -> bool:
+        return self._name == str(other) if isinstance(other, Device | str) else NotImplemented
+
+    def __hash__(self) -> int:
+        return hash(self._name)
+
+    def __reduce__(self) -> tuple[type[Device], tuple[str]]:
+        return Device, (self._name,)
+
+    def __enter__(self) -> Device:
+        change = configure(device=self)
+        change.__enter__()
+        _entered.set((*_entered.get(), change))
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        *outer, change = _entered.get()
+        _entered.set(tuple(outer))
+        change.__exit__()
+
+
+def devices() -> list[Device]:
+    """Every GPU, then `cpu`."""
+    return [Device(f"cuda:{ordinal}") for ordinal in range(device_count())] + [Device("cpu")]
+
+
+def cuda_available() -> bool:
+    """Whether there is an NVIDIA driver and a visible GPU."""
+    return device_count() > 0
+
+
+def cuda_version() -> tuple[int, int] | None:
+    """The newest CUDA that the driver supports, such as (13, 0); None without a GPU."""
+    if not cuda_available():
+        return None
+    major, rest = divmod(driver_version(), 1000)
+    return major, rest // 10
+
+
+@functools.cache
+def _default_name() -> str:
+    if cuda_available():
+        return "cuda:0"
+    logging.getLogger("ndarray").warning(
+        "ndarray: no NVIDIA GPU is visible, so arrays are on the cpu device "
+        "(NDARRAY_DEVICE=cpu silences this)"
+    )
+    return "cpu"
+
+
+def current_device() -> Device:
+    """The device on which new arrays are made."""
+    return Device(settings().device or _default_name())
+
+
+def set_device(device: str | Device) -> None:
+    """Make new arrays on `device` from now on."""
+    configure(device=Device(device))
+
+
+def backend_for(device: str | Device | None) -> Backend:
+    """The back end of a device, or of the current one."""
+    name = (settings().device or _default_name()) if device is None else str(device)
+    if name not in backends:
+        name = str(Device(name))
+        with _opening:
+            if name not in backends:
+                backends[name] = CpuBackend() if name == "cpu" else CudaBackend(int(name[5:]))
+    return backends[name]

@@ -1,0 +1,67 @@
+"""The exceptions. Each also derives from the built-in that NumPy would raise."""
+
+import numpy as np
+
+
+class Error(Exception):
+    """The base of every exception that ndarray defines."""
+
+
+class ArgumentError(Error, ValueError):
+    """An argument has a value that makes no sense."""
+
+
+class ShapeError(Error, ValueError):
+    """Shapes do not fit together, or a size is impossible."""
+
+
+class AxisError(Error, np.exceptions.AxisError):
+    """An axis is out of range."""
+
+
+class DTypeError(Error, TypeError):
+    """A type is unsupported, or does not suit the operation."""
+
+
+class IndexingError(Error, IndexError):
+    """An index is out of range or of the wrong kind."""
+
+
+class RangeError(Error, OverflowError):
+    """A Python integer does not fit the dtype."""
+
+
+class DeviceError(Error, ValueError):
+    """A device does not exist, or the operands are on different ones."""
+
+
+class ExchangeError(Error, BufferError):
+    """Memory cannot be shared with another library in the way asked for."""
+
+
+class UnsupportedError(Error, NotImplementedError):
+    """NumPy can do this, and ndarray cannot."""
+
+
+class HostError(Error, RuntimeError):
+    """The configuration forbids this implicit transfer or fallback to the host."""
+
+
+class OutOfMemoryError(Error, MemoryError):
+    """The device has too little memory left."""
+
+
+class CudaError(Error, RuntimeError):
+    """The driver or a CUDA library failed, or is missing."""
+
+
+class CompileError(CudaError):
+    """NVRTC rejected a kernel. `log` holds what it printed."""
+
+    def __init__(self, message: str, log: str = "") -> None:
+        super().__init__(f"{message}\n{log}".rstrip())
+        self.log = log
+
+
+class HostWarning(UserWarning):
+    """Data or work went to the host without the program saying so."""

@@ -1,0 +1,84 @@
+"""Basic indexing: what integers, slices, None and an ellipsis do to a layout."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+import numpy as np
+
+from ndarray._core.errors import ArgumentError, DTypeError, IndexingError, UnsupportedError
+from ndarray._core.layout import Layout, layout_of
+
+
+def select(layout: Layout, key: Any) -> tuple[Layout, int, bool]:
+    """The layout and byte offset of `array[key]`, and whether that is a single element."""
+    items = key if type(key) is tuple else (key,)
+    old_shape, old_strides = layout.shape, layout.strides
+    shape: list[int] = []
+    strides: list[int] = []
+    axis = offset = 0
+    has_ellipsis = False
+    for item in items:
+        if item is None:
+            shape.append(1)
+            strides.append(0)
+        elif item is ...:
+            if has_ellipsis:
+                raise IndexingError("an index can only have a single ellipsis ('...')")
+            has_ellipsis = True
+            end = axis + max(len(old_shape) - _axes_taken(items), 0)
+            shape += old_shape[axis:end]
+            strides += old_strides[axis:end]
+            axis = end
+        elif axis == len(old_shape):
+            if type(item) is not slice:
+                _as_index(item)
+            raise IndexingError(
+                f"too many indices for array: array is {len(old_shape)}-dimensional, "
+                f"but {_axes_taken(items)} were indexed"
+            )
+        elif type(item) is slice:
+            try:
+                start, stop, step = item.indices(old_shape[axis])
+            except (TypeError, ValueError) as error:
+                kind = DTypeError if isinstance(error, TypeError) else ArgumentError
+                raise kind(f"bad slice {item}: {error}") from None
+            length = len(range(start, stop, step))
+            shape.append(length)
+            strides.append(old_strides[axis] * step if length > 1 else old_strides[axis])
+            if length:
+                offset += start * old_strides[axis]
+            axis += 1
+        else:
+            index, size = item if type(item) is int else _as_index(item), old_shape[axis]
+            if not -size <= index < size:
+                raise IndexingError(
+                    f"index {index} is out of bounds for axis {axis} with size {size}"
+                )
+            offset += index % size * old_strides[axis]
+            axis += 1
+    result = layout_of((*shape, *old_shape[axis:]), (*strides, *old_strides[axis:]), layout.dtype)
+    return result, offset, not (result.shape or has_ellipsis)
+
+
+def _axes_taken(items: tuple[Any, ...]) -> int:
+    return sum(item is not None and item is not ... for item in items)
+
+
+def _as_index(item: Any) -> int:
+    kind = getattr(getattr(item, "dtype", None), "kind", "i")
+    if (
+        isinstance(item, bool | np.bool_ | list | tuple | range)
+        or kind == "b"
+        or (getattr(item, "ndim", 0) and kind in "iu")
+    ):
+        raise UnsupportedError(
+            "indexing with arrays, lists or masks is not supported; use slices, or `where`"
+        )
+    try:
+        return operator.index(item)
+    except TypeError:
+        raise IndexingError(
+            f"only integers, slices (`:`), ellipsis (`...`) and None are valid indices, not {item!r}"
+        ) from None

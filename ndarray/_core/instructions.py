@@ -1,0 +1,199 @@
+"""The interface between the array and a back end: storages, instructions, and Backend itself."""
+
+from __future__ import annotations
+
+import abc
+import dataclasses
+from collections.abc import Callable, Sequence
+from itertools import compress
+from typing import Any, Protocol
+
+import numpy as np
+
+from ndarray._core.cache import Cache
+from ndarray._core.dtypes import DType, packer
+from ndarray._core.layout import Footprint, Ints, Layout
+from ndarray._core.operations import Operation
+
+
+class Buffer(Protocol):
+    """Memory that lasts as long as this object. Its address is a multiple of 16."""
+
+    @property
+    def pointer(self) -> int: ...
+
+
+class Storage:
+    """The bytes behind an array and its views. It gets a buffer when something first needs one.
+
+    `owner` is a weak reference to the array that made it, which every view keeps alive; once that
+    is gone, only pending instructions can see the storage. `leases` has an entry for each other
+    library that can see the memory.
+    """
+
+    __slots__ = ("backend", "buffer", "leases", "nbytes", "owner")
+
+    def __init__(self, backend: Backend, nbytes: int, owner: Callable[[], object]) -> None:
+        self.backend = backend
+        self.nbytes = nbytes
+        self.owner = owner
+        self.buffer: Buffer | None = None
+        self.leases: list[object] | None = None
+
+    def allocate(self) -> Buffer:
+        """The buffer, made now if there is none."""
+        if self.buffer is None:
+            self.buffer = self.backend.allocate(self.nbytes)
+        return self.buffer
+
+    def distance_to(self, other: Storage) -> int | None:
+        """The bytes from this storage's start to the other's, or None if they cannot overlap."""
+        if other is self:
+            return 0
+        if self.leases and other.leases:  # two imports may be one piece of memory
+            return other.allocate().pointer - self.allocate().pointer
+        return None
+
+
+def pinned() -> bool:
+    """The `owner` of a storage that never counts as dead."""
+    return True
+
+
+@dataclasses.dataclass(frozen=True, eq=False, slots=True)
+class Signature:
+    """What an instruction does, apart from sizes and strides. Equal ones are one object.
+
+    The operation reads `inputs` and gives `result`; operands of other dtypes are cast on the way
+    in and out. `dtypes` and `axes` describe the arrays, the output first: `axes` holds those along
+    which each moves. `fresh` says that the output is a new storage.
+    """
+
+    operation: Operation
+    inputs: tuple[DType, ...]
+    result: DType
+    is_scalar: tuple[bool, ...]
+    dtypes: tuple[DType, ...]
+    axes: tuple[Ints, ...]
+    rank: int
+    reduced: Ints
+    fresh: bool
+
+    def form(self, shape: Ints, strides: Sequence[Ints], output: Layout | None) -> Form:
+        """The same elementwise operation over other views."""
+        loop = *self.inputs, self.result
+        return Form(self.operation, loop, self.is_scalar, shape, self.dtypes, strides, output)
+
+
+_signatures: Cache[tuple[Any, ...], Signature] = Cache(1 << 14)
+
+
+class Form:
+    """An instruction without its storages, offsets and scalar values.
+
+    `shape` is the space that it iterates over, with axes of size 1 left out, and `strides` place
+    each array in that space. `output` is the layout of the result if that is a new array.
+    """
+
+    __slots__ = ("footprints", "output", "packers", "shape", "signature", "strides")
+
+    def __init__(
+        self,
+        operation: Operation,
+        loop: tuple[DType, ...],
+        is_scalar: tuple[bool, ...],
+        shape: Ints,
+        dtypes: tuple[DType, ...],
+        strides: Sequence[Ints],
+        output: Layout | None,
+        reduced: Ints = (),
+    ) -> None:
+        if 1 in shape:
+            stays = [size != 1 for size in shape]
+            reduced = tuple([sum(stays[:axis]) for axis in reduced if stays[axis]])
+            strides = [tuple(compress(each, stays)) for each in strides]
+            shape = tuple(compress(shape, stays))
+        self.shape, self.strides, self.output = shape, strides, output
+        every = tuple(range(len(shape)))
+        axes = []
+        self.footprints: list[Footprint] = []
+        for dtype, each in zip(dtypes, strides, strict=True):
+            if 0 in each:
+                axes.append(tuple(compress(every, each)))
+                moving = tuple(compress(shape, each)), tuple(filter(None, each))
+                self.footprints.append((dtype.itemsize, *moving))
+            else:
+                axes.append(every)
+                self.footprints.append((dtype.itemsize, shape, each))
+        inputs, fresh = loop[:-1], output is not None
+        key = (
+            operation,
+            inputs,
+            loop[-1],
+            is_scalar,
+            dtypes,
+            tuple(axes),
+            len(shape),
+            reduced,
+            fresh,
+        )
+        self.signature = _signatures.get(key) or _signatures.keep(key, Signature(*key))
+        self.packers = list(map(packer, compress(inputs, is_scalar)))
+
+
+# A form; the storage and byte offset of each array, the output first; the scalars' bytes.
+Instruction = tuple[Form, tuple[Storage, ...], Ints, tuple[bytes, ...]]
+
+
+def matrix_axes(left: Ints, right: Ints, axes: Sequence[int]) -> list[int | None]:
+    """The rows and columns of a product: the first of `axes` that each operand alone moves along.
+
+    Either is None where that operand is a vector.
+    """
+    pairs = (left, right), (right, left)
+    return [next((axis for axis in axes if a[axis] and not b[axis]), None) for a, b in pairs]
+
+
+class Backend(abc.ABC):
+    """One device. `positions` is the storage behind every array of dtype POSITION."""
+
+    name: str
+    dlpack_device: tuple[int, int]
+    capacity: float  # the bytes of memory that it has in all
+    positions: Storage
+
+    submit: Callable[[Instruction], None]
+    """Take an instruction. No input may overlap its output, unless the two are the same view."""
+
+    flush: Callable[..., None]
+    """Launch what is pending. Given storages, raise only for failures that affect them."""
+
+    allocate: Callable[[int], Buffer]
+    """That many bytes of new memory, with arbitrary contents."""
+
+    @abc.abstractmethod
+    def upload(self, storage: Storage, source: np.ndarray) -> None:
+        """Fill a new storage from a host array of the same size, which has no gaps."""
+
+    @abc.abstractmethod
+    def download(self, storage: Storage, offset: int, target: np.ndarray) -> None:
+        """Fill a host array, which has no gaps, once the work before it is done."""
+
+    @abc.abstractmethod
+    def synchronize(self) -> None:
+        """Finish all work, and raise the error of an instruction that failed on the device."""
+
+    @abc.abstractmethod
+    def fault_flag(self, message: str) -> int:
+        """The address at which an instruction reports the error `message` to this thread."""
+
+    @abc.abstractmethod
+    def borrow(self, pointer: int, owner: object) -> Buffer:
+        """Another library's memory. `owner` is kept until our last work on it is done."""
+
+    @abc.abstractmethod
+    def lend(self, stream: int | None) -> object:
+        """Order a consumer's stream, numbered as in DLPack, after all our work.
+
+        Keep the result for as long as the consumer has the memory.
+        """

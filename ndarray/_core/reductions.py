@@ -1,0 +1,118 @@
+"""Records the instructions that reduce axes: reductions proper, and matrix products."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ndarray._core import dtypes
+from ndarray._core.array import SCALAR, NDArray, new_array
+from ndarray._core.cache import Cache
+from ndarray._core.config import settings
+from ndarray._core.dtypes import DType
+from ndarray._core.elementwise import submit
+from ndarray._core.instructions import Form
+from ndarray._core.layout import Ints, Layout, broadcast_strides, common_order, dense, layout_of
+from ndarray._core.operations import ARGMAX, ARGMIN, MATMUL, MATMUL_TF32, Operation
+
+_forms: Cache[tuple[Any, ...], Form] = Cache(1 << 13)
+
+
+def reduced_layout(
+    layout: Layout, axes: Ints, keepdims: bool, dtype: DType, in_c_order: bool = False
+) -> Layout:
+    """The layout that NumPy gives the result of a reduction."""
+    rank = len(layout.shape)
+    order = (
+        None
+        if in_c_order or rank < 2
+        else common_order(rank, [broadcast_strides(layout, layout.shape)])
+    )
+    kept = dense(
+        tuple([1 if axis in axes else n for axis, n in enumerate(layout.shape)]), dtype, order
+    )
+    if keepdims:
+        return kept
+    shape, strides = (
+        tuple([n for axis, n in enumerate(each) if axis not in axes])
+        for each in (kept.shape, kept.strides)
+    )
+    return layout_of(shape, strides, dtype)
+
+
+def reduce(operation: Operation, x: NDArray, axes: Ints, keepdims: bool, dtype: DType) -> NDArray:
+    """Reduce `x`, cast to `dtype`, over axes that hold at least two elements between them."""
+    key = operation, x._layout, axes, keepdims, dtype
+    form = _forms.get(key) or _forms.keep(key, _reduction_form(*key))
+    layout, storage = form.output, x._storage
+    assert layout
+    backend = storage.backend
+    result = new_array(backend, layout, 0 if layout.shape else SCALAR)
+    if len(form.strides) == 2:
+        backend.submit((form, (result._storage, storage), (0, x._offset), ()))
+    else:
+        backend.submit((form, (result._storage, storage, backend.positions), (0, x._offset, 0), ()))
+    return result
+
+
+def _reduction_form(
+    operation: Operation, layout: Layout, axes: Ints, keepdims: bool, dtype: DType
+) -> Form:
+    shape, searches = layout.shape, operation in (ARGMAX, ARGMIN)
+    result = dtypes.INT64 if searches else dtype
+    output = reduced_layout(layout, axes, keepdims, result, searches)
+    remaining = iter(output.strides)
+    steps = [next(remaining) if keepdims or axis not in axes else 0 for axis in range(len(shape))]
+    strides = [tuple([0 if axis in axes else s for axis, s in enumerate(steps)]), layout.strides]
+    loop, held = [dtype], [result, layout.dtype]
+    if searches:  # the second input counts the reduced elements in C order
+        counted = tuple([n if axis in axes else 1 for axis, n in enumerate(shape)])
+        strides.append(broadcast_strides(dense(counted, dtypes.POSITION), shape))
+        loop.append(dtypes.INT64)
+        held.append(dtypes.POSITION)
+    is_scalar = (False,) * len(loop)
+    return Form(
+        operation,
+        (*loop, result),
+        is_scalar,
+        shape,
+        tuple(held),
+        strides,
+        output,
+        tuple(sorted(axes)),
+    )
+
+
+def product(a: NDArray, b: NDArray, batch: Ints, shape: Ints) -> NDArray:
+    """The products of two stacks of matrices of one dtype, whose inner length is at least two.
+
+    `batch` is the shape to which the stacks broadcast, and the result is reshaped to `shape`.
+    """
+    tf32 = settings().tf32 and a.dtype == dtypes.FLOAT32
+    key = MATMUL_TF32 if tf32 else MATMUL, a._layout, b._layout, batch, shape
+    form = _forms.get(key) or _forms.keep(key, _product_form(*key))
+    assert form.output
+    result = new_array(a._storage.backend, form.output, 0 if shape else SCALAR)
+    submit(form, result, 0, (a, b))
+    return result
+
+
+def _product_form(operation: Operation, a: Layout, b: Layout, batch: Ints, shape: Ints) -> Form:
+    (rows, inner), columns, dtype = a.shape[-2:], b.shape[-1], a.dtype
+    *left, left_row, left_inner = broadcast_strides(a, (*batch, rows, inner))
+    *right, right_inner, right_column = broadcast_strides(b, (*batch, inner, columns))
+    strides = [
+        (*dense((*batch, rows, columns), dtype).strides, 0),
+        (*left, left_row, 0, left_inner),
+        (*right, 0, right_column, right_inner),
+    ]
+    space = *batch, rows, columns, inner
+    return Form(
+        operation,
+        (dtype,) * 3,
+        (False, False),
+        space,
+        (dtype,) * 3,
+        strides,
+        dense(shape, dtype),
+        (len(space) - 1,),
+    )

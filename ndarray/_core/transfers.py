@@ -1,0 +1,80 @@
+"""Copies between the host and a device, and the conversion of operands to arrays."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from ndarray._core import dtypes
+from ndarray._core.array import NDArray, new_array
+from ndarray._core.counters import counters, permit
+from ndarray._core.devices import backend_for
+from ndarray._core.dispatch import functions, method
+from ndarray._core.errors import DeviceError
+from ndarray._core.instructions import Backend
+from ndarray._core.layout import Layout, axis_order, dense
+
+
+def upload(values: np.ndarray, backend: Backend, order: str = "K") -> NDArray:
+    """A copy on the device of a host array whose dtype is supported."""
+    like = Layout(values.shape, values.strides, values.dtype)
+    axes = axis_order(order, values.ndim, like)
+    result = new_array(backend, dense(values.shape, values.dtype, axes))
+    if values.size:
+        backend.upload(result._storage, np.asarray(values.transpose(axes), order="C"))
+    counters.uploads += 1
+    return result
+
+
+@method("download")
+def download(array: NDArray) -> np.ndarray:
+    """A copy on the host, in the same memory order."""
+    layout = array._layout
+    if layout.size <= 1:
+        result = target = np.empty(layout.shape, layout.dtype)
+    else:
+        axes = axis_order("K", len(layout.shape), layout)
+        if not layout.is_dense(axes):
+            array = functions["copy"](array)
+        target = np.empty([layout.shape[axis] for axis in axes], layout.dtype)
+        result = target.transpose(np.argsort(axes)) if list(axes) != sorted(axes) else target
+    storage = array._storage
+    if layout.size:
+        storage.backend.download(storage, array._offset, target)
+    counters.downloads += 1
+    return result
+
+
+def common_backend(operands: Iterable[Any]) -> Backend:
+    """The back end of the arrays among `operands`, or the current one if there are none."""
+    found = None
+    for operand in operands:
+        if type(operand) is NDArray:
+            backend = operand._storage.backend
+            if found is not None and backend is not found:
+                raise DeviceError(
+                    f"the operands are on different devices, {found.name} and {backend.name}; "
+                    "move one with to_device"
+                )
+            found = backend
+    return found or backend_for(None)
+
+
+def as_operand(
+    value: Any, backend: Backend | None = None, dtype: dtypes.DType | None = None
+) -> NDArray:
+    """`value` as an array. Host data is copied now, if the setting `transfers` allows it."""
+    if type(value) is NDArray:
+        return value
+    if isinstance(value, np.ndarray) and value.ndim:
+        permit("transfers", f"a NumPy array of shape {value.shape} is copied to the device")
+    return functions["asarray"](value, dtype, device=backend and backend.name)  # type: ignore[no-any-return]
+
+
+def as_operands(values: Iterable[Any]) -> list[NDArray]:
+    """Each of `values` as an array, all on one device."""
+    values = list(values)
+    backend = common_backend(values)
+    return [as_operand(value, backend) for value in values]

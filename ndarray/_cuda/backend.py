@@ -1,0 +1,177 @@
+"""The `cuda` devices: a tape whose plans become launches."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import contextvars
+import os
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from ndarray._core.cache import Cache
+from ndarray._core.errors import ArgumentError, Error, OutOfMemoryError
+from ndarray._core.instructions import Backend, Storage, pinned
+from ndarray._core.layout import Ints
+from ndarray._cuda.faults import Faults
+from ndarray._cuda.launches import Launch, Launcher
+from ndarray._cuda.products import prepare_product
+from ndarray._cuda.reports import log_stage
+from ndarray._fusion.program import Kernel
+from ndarray._fusion.tape import Tape
+from ndarray.cuda import _libraries
+from ndarray.cuda._context import LEGACY_STREAM, Context, Event
+from ndarray.cuda._pool import Pool
+
+
+class CudaStep:
+    """A launch, with the slots and offsets that give its pointers."""
+
+    __slots__ = ("_places", "_scalars", "launch")
+
+    def __init__(self, launch: Launch, kernel: Kernel, offsets: list[int]) -> None:
+        self.launch = launch
+        self._places = [(each.slot, at) for each, at in zip(kernel.operands, offsets, strict=True)]
+        self._scalars = kernel.scalars
+
+    def run(self, storages: list[Storage], scalars: list[bytes], done: list[Any]) -> None:
+        pointers = []
+        for slot, offset in self._places:
+            storage = storages[slot]
+            buffer = storage.buffer
+            if buffer is None:
+                buffer = storage.buffer = storage.backend.allocate(storage.nbytes)
+            pointers.append(buffer.pointer + offset)
+        self.launch(pointers, self._scalars and [scalars[number] for number in self._scalars], done)  # type: ignore[arg-type]
+
+    def describe(self) -> list[tuple[str, str]]:
+        return [(kernel.source.name, kernel.source.text) for kernel in self.launch.kernels]
+
+
+class Borrowed:
+    """Another library's memory. Its owner is let go only when our work so far has ended."""
+
+    def __init__(self, pointer: int, owner: object, backend: CudaBackend | None) -> None:
+        self.pointer, self._owner, self._backend = pointer, owner, backend
+
+    def __del__(self, finalizing: Any = sys.is_finalizing) -> None:
+        if self._backend and not finalizing():
+            with contextlib.suppress(Error):  # with the context lost, no work is running
+                event = Event(self._backend.context)
+                if not event.is_done():
+                    self._backend.returning.append((event, self._owner))
+
+
+class Lease:
+    """Memory lent to another stream, which must not be reused while that stream is busy.
+
+    The stream may no longer exist when the lease ends, so this waits for the whole context.
+    """
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+
+    def __del__(self, finalizing: Any = sys.is_finalizing) -> None:
+        if not finalizing():
+            with contextlib.suppress(Error):
+                self._context.call("cuCtxSynchronize")
+
+
+class CudaBackend(Backend):
+    def __init__(self, ordinal: int) -> None:
+        _libraries.load("nvrtc")  # so that a missing library shows before any work is recorded
+        self.context = Context(ordinal)
+        self.name, self.dlpack_device = f"cuda:{ordinal}", (2, ordinal)
+        self.capacity = self.context.total_memory
+        self.positions = Storage(self, 0, pinned)
+        self.positions.buffer = Borrowed(0, None, None)
+        self.pool = Pool(self.context)
+        self.allocate = self.pool.allocate
+        self.tape = Tape(self._prepare, _compile_together, log_stage)
+        self.submit, self.flush = self.tape.record, self.tape.flush
+        self.returning: collections.deque[tuple[Event, object]] = collections.deque()
+        self._launcher = Launcher(self.context, self.pool)
+        self._launches: Cache[tuple[Any, ...], Launch] = Cache(1 << 13)
+        self._faults = Faults(self.context)
+
+    def _prepare(
+        self, kernel: Kernel, shape: Ints, offsets: list[int], strides: list[Ints]
+    ) -> CudaStep:
+        alignments = tuple([offset & 15 for offset in offsets])
+        key = kernel.program, shape, kernel.reduced, alignments, *strides
+        launch = self._launches.get(key)
+        if launch is None:
+            if kernel.is_product:
+                launch = prepare_product(self._launcher, kernel.program, shape, alignments, strides)
+            else:
+                launch = self._launcher.prepare(
+                    kernel.program, shape, kernel.reduced, alignments, strides
+                )
+            self._launches.keep(key, launch)
+        return CudaStep(launch, kernel, offsets)
+
+    def upload(self, storage: Storage, source: np.ndarray) -> None:
+        self.tape.make_way(storage.nbytes)
+        try:
+            buffer = storage.allocate()
+        except OutOfMemoryError:
+            self.flush(storage)  # pending work may be all that keeps some memory alive
+            buffer = storage.allocate()
+        self.context.call("cuMemcpyHtoD", buffer.pointer, source.ctypes.data, source.nbytes)
+
+    def download(self, storage: Storage, offset: int, target: np.ndarray) -> None:
+        self.flush(storage)
+        pointer = storage.allocate().pointer + offset
+        address = target.ctypes.data if target.ndim or target.dtype.isbuiltin != 1 else target
+        self.context.call("cuMemcpyDtoH", address, pointer, target.nbytes)
+        self._settle()
+
+    def synchronize(self) -> None:
+        self.flush()
+        self.context.synchronize()
+        self._settle()
+
+    def _settle(self) -> None:
+        if self.returning:
+            self._return_borrowed()
+        self._faults.check()
+
+    def _return_borrowed(self) -> None:
+        with self.tape.lock:
+            while self.returning and self.returning[0][0].is_done():
+                self.returning.popleft()
+
+    def fault_flag(self, message: str) -> int:
+        return self._faults.flag(message)
+
+    def borrow(self, pointer: int, owner: object) -> Borrowed:
+        self._return_borrowed()
+        return Borrowed(pointer, owner, self)
+
+    def lend(self, stream: int | None) -> Lease | None:
+        if stream is not None and (not isinstance(stream, int) or stream == 0 or stream < -1):
+            raise ArgumentError(f"{stream!r} is no DLPack stream; use 1 for the default stream")
+        self.flush()
+        if stream is None or stream == LEGACY_STREAM:
+            return None
+        if stream != -1:
+            Event(self.context).hold_back(stream)
+        return Lease(self.context)
+
+
+def _compile_together(steps: list[Any]) -> None:
+    """Compile the new kernels of a plan in parallel. A failure shows when its step runs."""
+    new = {kernel for step in steps for kernel in step.launch.kernels if kernel.module is None}
+    if len(new) == 1:
+        with contextlib.suppress(Error):
+            new.pop().load()
+    elif new:
+        with (
+            contextlib.suppress(RuntimeError),
+            ThreadPoolExecutor(min(len(new), os.cpu_count() or 1)) as pool,
+        ):
+            for kernel in new:
+                pool.submit(contextvars.copy_context().run, kernel.load)

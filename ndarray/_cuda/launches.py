@@ -1,0 +1,204 @@
+"""Launches of fused programs, prepared for given shapes and strides but for any pointers."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+from collections.abc import Sequence
+from itertools import starmap
+from typing import Any, Protocol
+
+from ndarray._core.cache import Cache
+from ndarray._core.counters import counters
+from ndarray._core.layout import Ints, common_order, dense
+from ndarray._cuda import rules
+from ndarray._cuda.codegen import generate
+from ndarray._cuda.phases import passes_of, phases_of
+from ndarray._cuda.variants import Variant
+from ndarray._fusion.program import Program
+from ndarray.cuda._context import INVALID_CONTEXT, INVALID_HANDLE, Context, checked
+from ndarray.cuda._jit import Module, module_for
+from ndarray.cuda._pool import Block, Pool
+
+MAX_ARGUMENT_BYTES = 32764
+STATE_BYTES = 32  # kStateBytes in kernels/reduce.cuh
+
+
+class Launch(Protocol):
+    """Anything that runs a program: one kernel, several, or a library call."""
+
+    def __call__(self, pointers: list[int], scalars: Sequence[bytes], done: list[Any]) -> None:
+        """Launch, and append to `done` as `Step.run` must."""
+
+    @property
+    def kernels(self) -> list[Compiled]:
+        """The generated kernels that it launches."""
+
+
+class Compiled:
+    """One variant of a program. It compiles when `load` is first called."""
+
+    def __init__(
+        self, context: Context, program: Program, variant: Variant, geometry_bytes: int
+    ) -> None:
+        self.context = context
+        self.source = generate(program, variant)
+        self.pack_into = struct.Struct(f"{self.source.layout}{geometry_bytes}s").pack_into
+        self.module: Module | None = None
+
+    def load(self) -> Any:
+        """The function's handle."""
+        self.module = self.module or module_for(self.context, self.source.text)
+        return self.module[self.source.name]
+
+
+class Launcher:
+    """Prepares launches on one GPU, and holds what they share. Use it under the tape's lock."""
+
+    def __init__(self, context: Context, pool: Pool) -> None:
+        self.context, self.pool = context, pool
+        self.arguments = ctypes.create_string_buffer(MAX_ARGUMENT_BYTES)
+        self.argument_list = (ctypes.c_void_p * 1)(ctypes.addressof(self.arguments))
+        self._tickets: Block | None = None
+        self._compiled: Cache[tuple[Program, Variant], Compiled] = Cache(2048)
+
+    def prepare(
+        self, program: Program, shape: Ints, reduced: Ints, offsets: Ints, strides: Sequence[Ints]
+    ) -> Launch:
+        """The launch for operands with these strides, whose addresses are `offsets` modulo 16."""
+        geometry = rules.choose(
+            program, shape, reduced, offsets, strides, self.context.multiprocessors
+        )
+        if geometry is None:
+            return Passes(self, program, shape, reduced, offsets, strides)
+        key = program, geometry.variant
+        compiled = self._compiled.get(key) or self._compiled.keep(
+            key, Compiled(self.context, *key, len(geometry.argument))
+        )
+        phases = phases_of(program)
+        if phases.reductions and phases.count == 1:
+            return Reduction(self, compiled, geometry, phases.reductions)
+        return Single(self, compiled, geometry)
+
+    def tickets(self) -> int:
+        """Counters for the blocks of split reductions, which leave them at zero."""
+        if self._tickets is None:
+            block = self.pool.allocate(4 * rules.MAX_TICKETS)
+            self.context.call("cuMemsetD8", block.pointer, 0, 4 * rules.MAX_TICKETS)
+            self._tickets = block
+        return self._tickets.pointer
+
+
+class Single:
+    """One kernel."""
+
+    __slots__ = ("_call", "_compiled", "_geometry", "_launcher")
+
+    def __init__(self, launcher: Launcher, compiled: Compiled, geometry: rules.Geometry) -> None:
+        self._launcher, self._compiled, self._geometry = launcher, compiled, geometry
+        self._call: tuple[tuple[Any, ...], ...] = ()
+
+    @property
+    def kernels(self) -> list[Compiled]:
+        return [self._compiled]
+
+    def __call__(self, pointers: list[int], scalars: Sequence[bytes], done: list[Any]) -> None:
+        launcher, geometry = self._launcher, self._geometry
+        context = launcher.context
+        if not self._call:
+            block, arguments = (
+                (geometry.variant.threads, 1, 1),
+                ctypes.addressof(launcher.argument_list),
+            )
+            self._call = (
+                (self._compiled.load(), *geometry.grid, 1, *block, 0, context.stream, arguments, 0),
+            )
+        self._compiled.pack_into(launcher.arguments, 0, *pointers, *scalars, geometry.argument)
+        # No bytecode runs between the launch and its record, so no interrupt can fall there.
+        done += starmap(context.driver.cuLaunchKernel, self._call)
+        if done[-1][0]:
+            (status,) = done.pop()
+            if status in (
+                INVALID_CONTEXT,
+                INVALID_HANDLE,
+            ):  # the thread has another context, or none
+                context.activate()
+                done += starmap(context.driver.cuLaunchKernel, self._call)
+                (status,) = done.pop() if done[-1][0] else done[-1]
+            checked("cuLaunchKernel", status)
+        counters.launches += 1
+
+
+class Reduction(Single):
+    """One kernel whose rows may be split among blocks, which then need room for their states."""
+
+    __slots__ = ("_partial_bytes",)
+
+    def __init__(
+        self, launcher: Launcher, compiled: Compiled, geometry: rules.Geometry, reductions: int
+    ) -> None:
+        super().__init__(launcher, compiled, geometry)
+        blocks, splits = geometry.grid
+        states = reductions * blocks * splits * geometry.rows_per_block
+        self._partial_bytes = states * STATE_BYTES if splits > 1 else 0
+
+    def __call__(self, pointers: list[int], scalars: Sequence[bytes], done: list[Any]) -> None:
+        if not self._partial_bytes:
+            return Single.__call__(self, [*pointers, 0, 0], scalars, done)
+        partials = self._launcher.pool.allocate(self._partial_bytes)
+        return Single.__call__(
+            self, [*pointers, partials.pointer, self._launcher.tickets()], scalars, done
+        )
+
+
+class Passes:
+    """A kernel for each round of reductions. Only the last changes data that existed before."""
+
+    def __init__(
+        self,
+        launcher: Launcher,
+        program: Program,
+        shape: Ints,
+        reduced: Ints,
+        offsets: Ints,
+        strides: Sequence[Ints],
+    ) -> None:
+        self._pool = launcher.pool
+        passes, scratch_dtypes = passes_of(program)
+        row_shape = tuple(1 if axis in reduced else size for axis, size in enumerate(shape))
+        order = common_order(len(shape), strides)
+        scratch = [dense(row_shape, dtype, order) for dtype in scratch_dtypes]
+        self._scratch_bytes = [layout.nbytes for layout in scratch]
+        offsets += (0,) * len(scratch)
+        strides = [
+            *strides,
+            *(
+                tuple(0 if axis in reduced else s for axis, s in enumerate(each.strides))
+                for each in scratch
+            ),
+        ]
+        self._passes = [
+            (
+                launcher.prepare(
+                    part,
+                    shape,
+                    reduced,
+                    tuple(offsets[n] for n in operands),
+                    [strides[n] for n in operands],
+                ),
+                operands,
+                scalars,
+            )
+            for part, operands, scalars in passes
+        ]
+
+    @property
+    def kernels(self) -> list[Compiled]:
+        return [kernel for launch, _, _ in self._passes for kernel in launch.kernels]
+
+    def __call__(self, pointers: list[int], scalars: Sequence[bytes], done: list[Any]) -> None:
+        scratch = [self._pool.allocate(nbytes) for nbytes in self._scratch_bytes]
+        pointers = pointers + [block.pointer for block in scratch]
+        for launch, operands, numbers in self._passes:
+            record = done if launch is self._passes[-1][0] else []
+            launch([pointers[n] for n in operands], [scalars[n] for n in numbers], record)

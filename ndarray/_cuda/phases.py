@@ -1,0 +1,133 @@
+"""Splits a program at its reductions: into phases of one kernel, or into separate passes."""
+
+from __future__ import annotations
+
+import functools
+from typing import NamedTuple
+
+from ndarray._core.dtypes import POSITION, DType
+from ndarray._fusion.program import Graph, Node, Program, Store, program_of
+
+
+class Phases(NamedTuple):
+    """A program's schedule within one kernel, and the figures that its launch depends on.
+
+    Each phase is a loop over a thread's elements, which ends by completing some reductions.
+    Values are computed in the first phase that needs them, and all stores are in the last.
+    """
+
+    count: int
+    of_node: list[int]  # meaningless for values per row
+    escapes: set[int]  # values that are needed outside their phase's loop
+    held_bytes: int  # per element, in registers at once
+    cost: int
+    reductions: int
+    itemsizes: list[int]
+    loads: list[int]  # the operands, other than positions, that are read for every element
+    stores: list[int]  # and those written for every element
+
+
+@functools.lru_cache(1 << 12)
+def phases_of(program: Program) -> Phases:
+    nodes = program.nodes
+    stored = [store.node for store in program.stores if not store.per_row]
+    reduce_depths = [node.depth for node in nodes if node.kind == "reduce"]
+    last = max([depth - 1 for depth in reduce_depths] + [nodes[n].depth for n in stored], default=0)
+    first_use, last_use = [last] * len(nodes), [0] * len(nodes)
+    for number in stored:
+        last_use[number] = last
+    for number, node in reversed(list(enumerate(nodes))):
+        if node.kind == "reduce":
+            first_use[number] = node.depth - 1
+        for each in node.inputs:
+            first_use[each] = min(first_use[each], first_use[number])
+            last_use[each] = max(last_use[each], first_use[number])
+    full = [number for number, node in enumerate(nodes) if not node.per_row]
+    loads = [
+        n for n in full if nodes[n].kind == "load" and program.operands[nodes[n].source] != POSITION
+    ]
+    held = [[n for n in full if first_use[n] <= phase < last_use[n]] for phase in range(last)]
+    held.append([n for n in loads if first_use[n] == 0])
+    return Phases(
+        count=last + 1,
+        of_node=first_use,
+        escapes={n for n in full if last_use[n] > first_use[n]} | set(stored),
+        held_bytes=max(4, *(sum(max(4, nodes[n].dtype.itemsize) for n in each) for each in held)),
+        cost=sum(_cost(nodes[number]) for number in full),
+        reductions=len(reduce_depths),
+        itemsizes=[dtype.itemsize for dtype in program.operands],
+        loads=[nodes[number].source for number in loads],
+        stores=[store.operand for store in program.stores if not store.per_row],
+    )
+
+
+def _cost(node: Node) -> int:
+    return node.operation.cost * max(1, node.dtype.itemsize // 4) if node.operation else 1
+
+
+class Pass(NamedTuple):
+    """A program, with the number of each of its operands and scalars in the whole."""
+
+    program: Program
+    operands: list[int]
+    scalars: list[int]
+
+
+@functools.lru_cache(1 << 10)
+def passes_of(program: Program) -> tuple[list[Pass], list[DType]]:
+    """Programs of one phase each, for rows too long to hold, and the dtypes of their scratch.
+
+    Every pass computes its elements again from the inputs. Only values per row are handed on,
+    in scratch arrays, which are numbered after the program's own operands.
+    """
+    nodes, phases = program.nodes, phases_of(program)
+    last = phases.count - 1
+    handed_on = {store.node for store in program.stores if not store.per_row}
+    for node in nodes:
+        for each in node.inputs:
+            if not node.per_row or node.depth > nodes[each].depth:
+                handed_on.add(each)
+    saved = [n for n in sorted(handed_on) if nodes[n].per_row and 0 < nodes[n].depth <= last]
+    scratch = {number: len(program.operands) + place for place, number in enumerate(saved)}
+    dtypes = [*program.operands, *(nodes[number].dtype for number in saved)]
+    stores = [*program.stores, *(Store(scratch[number], number, True) for number in saved)]
+
+    def turn(store: Store) -> int:
+        return max(nodes[store.node].depth - 1, 0) if store.per_row else last
+
+    passes = []
+    for phase in range(last + 1):
+        known = {n: operand for n, operand in scratch.items() if nodes[n].depth <= phase}
+        own = [store for store in stores if turn(store) == phase]
+        passes.append(_extract(nodes, own, known, dtypes))
+    return passes, dtypes[len(program.operands) :]
+
+
+def _extract(
+    nodes: tuple[Node, ...], stores: list[Store], known: dict[int, int], dtypes: list[DType]
+) -> Pass:
+    """The program that makes `stores`, loading the `known` values instead of computing them."""
+    needed = {store.node for store in stores}
+    for number in reversed(range(len(nodes))):
+        if number in needed and number not in known:
+            needed.update(nodes[number].inputs)
+    reduces = any(nodes[number].kind == "reduce" for number in needed - known.keys())
+    graph, numbers = Graph(), {}
+    sources: dict[str, list[int]] = {"load": [], "scalar": []}
+    for number in sorted(needed):
+        node = nodes[number]
+        if number in known:
+            node = Node("load", node.dtype, source=known[number], per_row=True)
+        if node.kind in sources:
+            sources[node.kind].append(node.source)
+            node = node._replace(
+                source=len(sources[node.kind]) - 1, per_row=node.per_row and reduces
+            )
+        numbers[number] = graph.add(node._replace(inputs=tuple(numbers[n] for n in node.inputs)))
+    operands = sources["load"] + [store.operand for store in stores]
+    placed = [
+        Store(operand, numbers[store.node], store.per_row)
+        for operand, store in enumerate(stores, len(sources["load"]))
+    ]
+    program = program_of(graph.nodes, placed, [dtypes[operand] for operand in operands])
+    return Pass(program, operands, sources["scalar"])

@@ -1,0 +1,1 @@
+"""The tape and the planner, which know nothing of CUDA."""

@@ -1,0 +1,45 @@
+"""Where to cut a full tape, so that a steady loop is cut at the same point every time."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from itertools import accumulate
+
+from ndarray._core.cache import Cache
+from ndarray._core.instructions import Instruction, Signature, Storage
+
+LOOKAHEAD = 16  # instructions compared to tell one point of a loop from another
+
+_cuts: Cache[tuple[Signature, ...], int] = Cache(64)
+
+
+def choose_cut(pending: Sequence[Instruction]) -> int:
+    """How many instructions to run now.
+
+    The last eighth always stays: its temporaries may still be on Python's stack, and would look
+    alive. The best cut has the fewest temporaries crossing it. Among those, it leaves a tape that
+    starts as this one did, and failing that it follows a write or a reduction.
+    """
+    signatures = tuple([instruction[0].signature for instruction in pending])
+    if signatures in _cuts:
+        return _cuts[signatures]
+    births: dict[Storage, int] = {}
+    last_uses: dict[Storage, int] = {}
+    for number, (form, storages, _, _) in enumerate(pending):
+        last_uses.update(dict.fromkeys(storages, number))
+        if form.signature.fresh and storages[0].owner() is None:
+            births[storages[0]] = number
+    changes = [0] * (len(pending) + 1)
+    for storage, birth in births.items():
+        changes[birth + 1] += 1
+        changes[last_uses[storage] + 1] -= 1
+    crossing = list(accumulate(changes))
+
+    def merit(cut: int) -> tuple[int, bool, bool, int]:
+        repeats = signatures[cut : cut + LOOKAHEAD] == signatures[:LOOKAHEAD]
+        last = signatures[cut - 1]
+        return -crossing[cut], repeats, bool(last.reduced) or not last.fresh, cut
+
+    return _cuts.keep(
+        signatures, max(range(len(pending) // 2, len(pending) * 7 // 8 + 1), key=merit)
+    )

@@ -1,0 +1,85 @@
+"""A tape reduced to its structure: all that the scheduler may look at, and so its cache key."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ndarray._core.dtypes import DType
+from ndarray._core.instructions import Form, Signature
+from ndarray._core.layout import Footprint, Ints
+
+# An instruction with numbers in place of things: its form, then the slots of its storages, their
+# offsets, and the slots of its scalars.
+Numbered = tuple[Form, Ints, Ints, Ints]
+
+# A storage's slot, an offset into it, a footprint and a dtype. Equal views visit the same
+# elements in the same order.
+View = tuple[int, int, Footprint, DType]
+
+
+class Line(NamedTuple):
+    """One instruction. Lines with the same `domain` iterate over the same shape."""
+
+    signature: Signature
+    domain: int
+    views: Ints  # the output first
+    scalars: Ints
+
+
+class Outline(NamedTuple):
+    """The lines, the slot of each view, and for each slot whether no array refers to it."""
+
+    lines: tuple[Line, ...]
+    slots: Ints
+    dead: tuple[bool, ...]
+
+
+def outline_of(
+    instructions: Sequence[Numbered], dead: Sequence[bool]
+) -> tuple[Outline, list[View]]:
+    """The outline of `instructions`, and the views that its numbers stand for."""
+    views: dict[View, int] = {}
+    domains: dict[Ints, int] = {}
+    lines = []
+    for form, slots, offsets, scalars in instructions:
+        signature = form.signature
+        used = zip(slots, offsets, form.footprints, signature.dtypes)  # noqa: B905  (hot path)
+        numbers = tuple([views.setdefault(view, len(views)) for view in used])
+        lines.append((signature, domains.setdefault(form.shape, len(domains)), numbers, scalars))
+    slots = tuple([view[0] for view in views])
+    return Outline(tuple(map(Line._make, lines)), slots, tuple(dead)), list(views)
+
+
+class Demand:
+    """Which writes matter. It is told of reads and writes in reverse order."""
+
+    def __init__(self, outline: Outline) -> None:
+        self._slots = outline.slots
+        self._wanted = [not dead for dead in outline.dead]
+        self._overwritten: dict[int, set[int]] = {}
+
+    def write(self, view: int) -> bool:
+        """Note a write, and say whether anything can see it."""
+        slot = self._slots[view]
+        later = self._overwritten.setdefault(slot, set())
+        seen = self._wanted[slot] and view not in later
+        later.add(view)
+        return seen
+
+    def read(self, view: int) -> None:
+        slot = self._slots[view]
+        self._wanted[slot] = True
+        self._overwritten.pop(slot, None)
+
+
+def live_lines(outline: Outline) -> list[int]:
+    """The numbers of the lines whose effects can be seen."""
+    demand, live = Demand(outline), []
+    for number in reversed(range(len(outline.lines))):
+        signature, _, views, _ = outline.lines[number]
+        if demand.write(views[0]) or signature.operation.fault:
+            live.append(number)
+            for view in views[1:]:
+                demand.read(view)
+    return live[::-1]

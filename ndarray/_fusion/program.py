@@ -1,0 +1,181 @@
+"""A kernel's work as a graph of values, free of sizes and strides, for a back end to compile."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from ndarray._core import dtypes
+from ndarray._core.cache import Cache
+from ndarray._core.dtypes import DType
+from ndarray._core.layout import Ints
+from ndarray._core.operations import COPY, Operation
+from ndarray._fusion.groups import Group, Use, placed
+from ndarray._fusion.outline import Demand, Outline
+
+
+class Node(NamedTuple):
+    """One value. `source` numbers the operand of a load, or a scalar.
+
+    A value is `per_row` if it is the same along all the reduced axes, and its `depth` counts the
+    reductions that must finish, one after another, before it is known.
+    """
+
+    kind: Literal["load", "scalar", "cast", "apply", "reduce"]
+    dtype: DType
+    inputs: Ints = ()
+    operation: Operation | None = None
+    source: int = -1
+    per_row: bool = False
+    depth: int = 0
+
+
+class Store(NamedTuple):
+    operand: int
+    node: int
+    per_row: bool
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Program:
+    """Nodes in order of dependence, and where results go. Get one from `program_of`.
+
+    Every load sees memory as it was before the program's stores.
+    """
+
+    nodes: tuple[Node, ...]
+    stores: tuple[Store, ...]
+    operands: tuple[DType, ...]
+
+
+_programs: Cache[tuple[object, ...], Program] = Cache(1 << 12)
+
+
+def program_of(
+    nodes: Sequence[Node], stores: Sequence[Store], operands: Sequence[DType]
+) -> Program:
+    """The shared Program with these parts."""
+    key = tuple(nodes), tuple(stores), tuple(operands)
+    return _programs.get(key) or _programs.keep(key, Program(*key))
+
+
+class Graph:
+    """Builds nodes, and gives a repeated one its old number."""
+
+    def __init__(self) -> None:
+        self.nodes: list[Node] = []
+        self._numbers: dict[Node, int] = {}
+
+    def add(self, node: Node) -> int:
+        if node.inputs:
+            inputs = [self.nodes[number] for number in node.inputs]
+            reduces = node.kind == "reduce"
+            node = node._replace(
+                per_row=reduces or all(each.per_row for each in inputs),
+                depth=max(each.depth for each in inputs) + reduces,
+            )
+        if node not in self._numbers:
+            self._numbers[node] = len(self.nodes)
+            self.nodes.append(node)
+        return self._numbers[node]
+
+    def cast(self, number: int, dtype: DType) -> int:
+        same = self.nodes[number].dtype == dtype
+        return number if same else self.add(Node("cast", dtype, (number,)))
+
+    def apply(self, operation: Operation, inputs: Ints, result: DType, reduces: bool) -> int:
+        """The operation's value, rounded to `result`."""
+        if operation is COPY:
+            return inputs[0]
+        computed = result
+        if not operation.takes_narrow:
+            inputs = tuple(self.cast(n, dtypes.widened(self.nodes[n].dtype)) for n in inputs)
+            computed = dtypes.widened(result)
+        node = Node("reduce" if reduces else "apply", computed, inputs, operation)
+        return self.cast(self.add(node), result)
+
+
+class Operand(NamedTuple):
+    """An array of a kernel: which instruction's array it is, and that instruction's axes."""
+
+    line: int
+    position: int
+    axes: Ints
+    slot: int
+
+
+class Kernel(NamedTuple):
+    """One launch, still free of sizes. It iterates over the shape of the line `widest`."""
+
+    program: Program
+    operands: tuple[Operand, ...]
+    scalars: Ints
+    widest: int
+    reduced: Ints
+    lines: Ints
+    is_product: bool
+    reason: str
+
+
+def lower(groups: Sequence[Group], outline: Outline) -> list[Kernel]:
+    """The kernel for each group. Each stores only what an array or a later kernel can see."""
+    demand = Demand(outline)
+    return [_lower_group(group, outline, demand) for group in reversed(groups)][::-1]
+
+
+def _lower_group(group: Group, outline: Outline, demand: Demand) -> Kernel:
+    graph, lines = Graph(), sorted(group.members)
+    operands: list[Operand] = []
+    scalars: dict[int, int] = {}
+    values: dict[Use, int] = {}
+    writes: dict[Use, Operand] = {}
+
+    def per_row(use: Use) -> bool:
+        return bool(group.reduced) and not set(use[1]) & set(group.reduced)
+
+    for number in lines:
+        signature, _, views, scalar_slots = outline.lines[number]
+        axes = group.members[number]
+        arrays = [
+            ((view, placed(own, axes)), Operand(number, position, axes, outline.slots[view]))
+            for position, (view, own) in enumerate(zip(views, signature.axes, strict=True))
+        ]
+        next_array, next_scalar, inputs = iter(arrays[1:]), iter(scalar_slots), []
+        for dtype, is_scalar in zip(signature.inputs, signature.is_scalar, strict=True):
+            if is_scalar:
+                source = scalars.setdefault(next(next_scalar), len(scalars))
+                node = Node("scalar", dtype, source=source, per_row=bool(group.reduced))
+                inputs.append(graph.add(node))
+                continue
+            use, operand = next(next_array)
+            if use not in values:
+                held = signature.dtypes[operand.position]
+                held = dtypes.INT64 if held == dtypes.POSITION else held
+                values[use] = graph.add(Node("load", held, (), None, len(operands), per_row(use)))
+                operands.append(operand)
+            inputs.append(graph.cast(values[use], dtype))
+        reduces = bool(signature.reduced)
+        result = graph.apply(signature.operation, tuple(inputs), signature.result, reduces)
+        use, operand = arrays[0]
+        values[use] = graph.cast(result, signature.dtypes[0])
+        writes.setdefault(use, operand)
+
+    loaded, stores = [outline.lines[each.line].views[each.position] for each in operands], []
+    for use, operand in writes.items():
+        if demand.write(use[0]):
+            stores.append(Store(len(operands), values[use], per_row(use)))
+            operands.append(operand)
+    for view in loaded:
+        demand.read(view)
+    held_as = [outline.lines[each.line].signature.dtypes[each.position] for each in operands]
+    return Kernel(
+        program_of(graph.nodes, stores, held_as),
+        tuple(operands),
+        tuple(scalars),
+        next(number for number in lines if len(group.members[number]) == group.rank),
+        group.reduced,
+        tuple(lines),
+        group.is_product,
+        group.reason,
+    )

@@ -1,0 +1,177 @@
+"""Rewrites a tape so that cheap temporaries are computed again rather than stored.
+
+A temporary that is read through a slice, a transpose or a reshape cannot stay in registers. Its
+instruction is therefore repeated for each such view, with the same view taken of its inputs. So is
+one that only expands small inputs, for each of its readers. The copies stand where the original
+stood, and the scheduler then fuses them like any other instruction.
+"""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ndarray._core.dtypes import POSITION, DType
+from ndarray._core.instructions import Form, Signature
+from ndarray._core.layout import Footprint, Ints, layout_of, merge_axes
+from ndarray._fusion.groups import is_product
+from ndarray._fusion.outline import Numbered, Outline, live_lines
+
+MAX_EXTRA_COST = 48  # device instructions per element that the copies may add
+MAX_LOADS = 24  # per element, over all the copies
+
+
+class Recipe(NamedTuple):
+    """What it takes to compute a temporary from stored arrays."""
+
+    cost: int
+    loads: int
+    expands: bool  # none of those arrays is as large as the temporary
+
+    def affords(self, copies: int) -> bool:
+        return copies == 1 or (
+            (copies - 1) * self.cost <= MAX_EXTRA_COST and copies * self.loads <= MAX_LOADS
+        )
+
+
+class Candidates(NamedTuple):
+    """The live lines, and a recipe for those among them that may be repeated."""
+
+    live: list[int]
+    recipes: dict[int, Recipe]
+
+
+def find_candidates(outline: Outline) -> Candidates | None:
+    """What `recompute` needs of the outline, or None if it would change nothing."""
+    live, slots = live_lines(outline), outline.slots
+    writes: dict[int, list[int]] = defaultdict(list)
+    reads: dict[int, list[tuple[int, int]]] = defaultdict(list)
+    for number in live:
+        output, *inputs = outline.lines[number].views
+        writes[slots[output]].append(number)
+        for view in inputs:
+            reads[slots[view]].append((number, view))
+
+    recipes: dict[int, Recipe] = {}
+    by_view: dict[int, Recipe] = {}
+    worthwhile = False
+    for number in live:
+        signature, _, (output, *inputs), _ = outline.lines[number]
+        slot = slots[output]
+        uses = reads[slot]
+        if not (outline.dead[slot] and uses and len(writes[slot]) == 1 and _repeats(signature)):
+            continue
+        # Its inputs must not change before its last reader, or the copies could not join that.
+        if any(number < at < uses[-1][0] for view in inputs for at in writes[slots[view]]):
+            continue
+        if any(is_product(outline.lines[at]) for at, _ in uses):
+            continue
+        parts = {
+            view: _recipe_of_input(signature, position, by_view.get(view))
+            for position, view in enumerate(inputs, 1)
+        }.values()
+        recipe = recipes[number] = by_view[output] = Recipe(
+            min(signature.operation.cost + sum(part.cost for part in parts), 2 * MAX_EXTRA_COST),
+            min(sum(part.loads for part in parts), 2 * MAX_LOADS),
+            all(part.expands for part in parts),
+        )
+        readers = len({at for at, _ in uses})
+        worthwhile |= any(view != output for _, view in uses)
+        worthwhile |= recipe.expands and readers > 1 and recipe.affords(readers)
+    return Candidates(live, recipes) if worthwhile else None
+
+
+def _repeats(signature: Signature) -> bool:
+    return signature.fresh and not signature.reduced and not signature.operation.fault
+
+
+def _recipe_of_input(signature: Signature, position: int, own: Recipe | None) -> Recipe:
+    if signature.dtypes[position] == POSITION:
+        return Recipe(1, 0, True)
+    if len(signature.axes[position]) < signature.rank:
+        return Recipe(0, 1, True)
+    return own or Recipe(0, 1, False)
+
+
+def recompute(
+    instructions: Sequence[Numbered], candidates: Candidates, slot_count: int
+) -> tuple[list[Numbered], list[int]]:
+    """The new instructions, and for each new slot the slot whose size it shares."""
+    result: list[tuple[Form, list[int], Ints, Ints]] = []
+    reads: dict[int, list[tuple[int, int]]] = defaultdict(list)  # place in `result`, position
+    originals: list[int] = []
+
+    def emit(form: Form, slots: list[int], offsets: Ints, scalars: Ints) -> None:
+        for position in range(1, len(slots)):
+            reads[slots[position]].append((len(result), position))
+        result.append((form, slots, offsets, scalars))
+
+    # Readers come first, so that the views which a copy takes are known to its own producers.
+    for number in reversed(candidates.live):
+        form, slots, offsets, scalars = instructions[number]
+        recipe = candidates.recipes.get(number)
+        uses: dict[tuple[int, Footprint, DType, int], list[tuple[int, int]]] = defaultdict(list)
+        if recipe:
+            apart = recipe.expands and recipe.affords(len({at for at, _ in reads[slots[0]]}))
+            for at, position in reads[slots[0]]:
+                reader, _, starts, _ = result[at]
+                view = (
+                    starts[position],
+                    reader.footprints[position],
+                    reader.signature.dtypes[position],
+                )
+                uses[*view, at if apart else 0].append((at, position))
+        copies = (
+            [_through(form, offsets, *key[:3]) for key in uses]
+            if recipe and recipe.affords(len(uses))
+            else []
+        )
+        if not copies or None in copies:
+            emit(form, list(slots), offsets, scalars)
+            continue
+        for copy, readers in zip(filter(None, copies), uses.values(), strict=True):
+            slot = slot_count + len(originals)
+            originals.append(slots[0])
+            for at, position in readers:
+                result[at][1][position] = slot
+            emit(copy[0], [slot, *slots[1:]], copy[1], scalars)
+    return [(form, tuple(slots), *rest) for form, slots, *rest in reversed(result)], originals  # type: ignore[misc]
+
+
+def _through(
+    form: Form, offsets: Ints, start: int, footprint: Footprint, dtype: DType
+) -> tuple[Form, Ints] | None:
+    """The instruction that computes just one view of its output, if strides can express that."""
+    signature, (_, shape, view_strides) = form.signature, footprint
+    if dtype != signature.dtypes[0]:
+        return None
+    if start == offsets[0] and footprint == form.footprints[0]:
+        return form, offsets
+    own = form.strides[0]  # without gaps, as the output is a new array
+    order = sorted(range(len(own)), key=own.__getitem__)
+    sizes, axes = merge_axes(form.shape, form.strides, order)
+
+    def coordinates(offset: int) -> list[int]:
+        return [offset // own[axis] % size for size, axis in zip(sizes, axes, strict=True)]
+
+    # A step along each axis of the view is a fixed step in the coordinates, unless one wraps.
+    first = coordinates(start)
+    steps = [
+        [b - a for a, b in zip(first, coordinates(start + stride), strict=True)]
+        for stride in view_strides
+    ]
+    for place, size in enumerate(sizes):
+        reaches = [step[place] * (length - 1) for step, length in zip(steps, shape, strict=True)]
+        lowest, highest = sum(min(r, 0) for r in reaches), sum(max(r, 0) for r in reaches)
+        if first[place] + lowest < 0 or first[place] + highest >= size:
+            return None
+
+    def distance(strides: Ints, moves: list[int]) -> int:
+        return sum(strides[axis] * move for axis, move in zip(axes, moves, strict=True))
+
+    strides = [tuple(distance(each, step) for step in steps) for each in form.strides]
+    copy = signature.form(shape, strides, layout_of(shape, view_strides, dtype))
+    return copy, tuple(
+        at + distance(each, first) for at, each in zip(offsets, form.strides, strict=True)
+    )

@@ -1,0 +1,153 @@
+"""Groups a tape's instructions into kernels, joining first where that saves the most traffic."""
+
+from __future__ import annotations
+
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ndarray._core.dtypes import POSITION
+from ndarray._fusion.groups import Group, common_place, excess, hazard, is_product, too_deep
+from ndarray._fusion.outline import Outline, live_lines
+
+MAX_REPEATED_COST = 16  # of a small producer that is computed anew for each element of its reader
+SIBLINGS_TRIED = 3
+
+
+class Access(NamedTuple):
+    line: int
+    position: int  # among the line's views
+
+
+class Link(NamedTuple):
+    """Two accesses to one view: a write or a read, and a later read."""
+
+    first: Access
+    second: Access
+
+
+def schedule(outline: Outline, overlap: Callable[[int, int], bool]) -> list[Group]:
+    """The groups in the order of running. `overlap` says whether two views share memory."""
+    return _Scheduler(outline, overlap).run()
+
+
+class _Scheduler:
+    def __init__(self, outline: Outline, overlap: Callable[[int, int], bool]) -> None:
+        self.outline, self.overlap = outline, overlap
+        self.live = live_lines(outline)
+        lines, slots = outline.lines, outline.slots
+        views = [view for number in self.live for view in lines[number].views]
+        accesses = Counter(slots[view] for view in views)
+        self.private = [accesses[slot] if dead else -1 for slot, dead in enumerate(outline.dead)]
+        self.view_counts = Counter(slots[view] for view in set(views))
+        self.group_of: dict[int, Group] = {}
+        self.readers: dict[int, set[int]] = defaultdict(set)  # by view
+        self.flows: list[Link] = []
+        self.siblings: list[Link] = []
+        self.trace()
+
+    def trace(self) -> None:
+        """Give each line a group of its own, and find the order and the links between them."""
+        writer: dict[int, int] = {}  # by view
+        reads: dict[int, list[Access]] = defaultdict(list)  # by view, since its last write
+        last_write: dict[int, Group] = {}  # by slot
+        since_write: dict[int, set[Group]] = defaultdict(set)  # by slot
+        stored: set[int] = set()  # temporaries that are sure to get memory
+        for number in self.live:
+            line = self.outline.lines[number]
+            target, *sources = slots = [self.outline.slots[view] for view in line.views]
+            group = self.group_of[number] = Group(number, self.outline, stored & set(sources))
+            group.before = {last_write[slot] for slot in slots if slot in last_write}
+            group.before |= since_write.pop(target, set())
+            for earlier in group.before:
+                earlier.after.add(group)
+            for position, view in enumerate(line.views[1:], 1):
+                here = Access(number, position)
+                self.readers[view].add(number)
+                if view in writer:
+                    self.flows.append(Link(Access(writer[view], 0), here))
+                if self.is_whole(here) and line.signature.dtypes[position] != POSITION:
+                    self.siblings += [Link(each, here) for each in reads[view][-SIBLINGS_TRIED:]]
+                    reads[view].append(here)
+                if slots[position] != target:
+                    since_write[slots[position]].add(group)
+            writer[line.views[0]], last_write[target] = number, group
+            reads.pop(line.views[0], None)
+            if line.signature.fresh and self.outline.dead[target]:
+                if is_product(line) or self.view_counts[target] > 1:
+                    stored.add(target)
+
+    def run(self) -> list[Group]:
+        flows = sorted(self.flows, key=self.urgency)
+        # A join can clear the way for one that was refused before, hence the second round.
+        for link in flows + flows + self.siblings:
+            self.join(link)
+        for link in reversed(self.flows):
+            self.join(link, repeating=True)
+        return sorted(set(self.group_of.values()), key=lambda group: group.place)
+
+    def is_whole(self, access: Access) -> bool:
+        """Whether the access moves along every axis of its line."""
+        signature = self.outline.lines[access.line].signature
+        return len(signature.axes[access.position]) == signature.rank
+
+    def urgency(self, link: Link) -> int:
+        """Temporaries that would vanish come first, and small, broadcast values last."""
+        view = self.outline.lines[link.first.line].views[0]
+        slot = self.outline.slots[view]
+        if not self.is_whole(link.second):
+            return 3
+        if not self.outline.dead[slot] or self.view_counts[slot] > 1:
+            return 2
+        return int(len(self.readers[view]) > 1)
+
+    def join(self, link: Link, repeating: bool = False) -> None:
+        a, b = (self.group_of[access.line] for access in link)
+        if a is not b:
+            reason = self.try_join(link, a, b, repeating)
+            if reason and link.first.position == 0 and not repeating:
+                a.reason = reason
+
+    def try_join(self, link: Link, a: Group, b: Group, repeating: bool) -> str:
+        """Join the groups at the two ends of `link`, or say why not."""
+        if a.is_product or b.is_product:
+            return "a matrix product is a call of its own"
+        mine, theirs = (
+            group.axes_of(line, self.outline.lines[line].signature.axes[position])
+            for group, (line, position) in zip((a, b), link, strict=True)
+        )
+        if repeating:
+            if len(mine) < a.rank or not self.is_worth_repeating(a, b):
+                return "it is not worth computing again"
+            host, guest, axes = b, a, theirs
+        elif a.domain == b.domain and mine == theirs:
+            if a.reduced and b.reduced and a.reduced != b.reduced:
+                return "its reader reduces other axes"
+            host, guest = (a, b) if len(a.members) >= len(b.members) else (b, a)
+            axes = tuple(range(a.rank))
+        elif a.reduced and mine == a.kept and not b.reduced and len(theirs) == b.rank:
+            host, guest, axes = a, b, mine
+        elif b.reduced and theirs == b.kept and not a.reduced and len(mine) == a.rank:
+            host, guest, axes = b, a, theirs
+        else:
+            return "its reader iterates over another shape"
+        place = common_place(a, b)
+        if place is None:
+            return "other work must come between it and its reader"
+        reason = excess(a, b, self.private) or hazard(host, guest, axes, self.overlap)
+        if not reason and (a.reduced or b.reduced):
+            reason = too_deep(a, b, host.rank, self.outline)
+        if not reason:
+            host.absorb(guest, axes, place)
+            self.group_of.update(dict.fromkeys(guest.members, host))
+        return reason
+
+    def is_worth_repeating(self, small: Group, large: Group) -> bool:
+        """Whether `small` is cheap, and only `large` can see what it computes."""
+        if small.reduced or small.can_fail or small.cost > MAX_REPEATED_COST:
+            return False
+        return all(
+            small.accesses[slot] + large.accesses[slot] == self.private[slot]
+            for slot, uses in small.uses.items()
+            if any(uses.values())
+        )

@@ -1,0 +1,49 @@
+"""The array API standard's namespace and its inspection functions."""
+
+from __future__ import annotations
+
+import sys
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from ndarray._core.array import NDArray
+from ndarray._core.devices import Device, backend_for, current_device, devices
+from ndarray._core.dispatch import method
+from ndarray._core.errors import ArgumentError
+from ndarray._core.layout import MAX_RANK
+
+VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
+
+
+@method("__array_namespace__")
+def _namespace(self: NDArray, /, *, api_version: str | None = None) -> ModuleType:
+    if api_version is not None and api_version not in VERSIONS:
+        raise ArgumentError(f"the array API version {api_version!r} is not one of {VERSIONS}")
+    return sys.modules["ndarray"]
+
+
+class NamespaceInfo:
+    """What `__array_namespace_info__()` returns. Every device has NumPy's dtypes."""
+
+    def capabilities(self) -> dict[str, Any]:
+        return {
+            "boolean indexing": False,
+            "data-dependent shapes": False,
+            "max dimensions": MAX_RANK,
+        }
+
+    def default_device(self) -> Device:
+        return current_device()
+
+    def devices(self) -> tuple[Device, ...]:
+        return tuple(devices())
+
+    def default_dtypes(self, *, device: str | Device | None = None) -> dict[str, Any]:
+        backend_for(device)
+        return dict(np.__array_namespace_info__().default_dtypes())
+
+    def dtypes(self, *, device: str | Device | None = None, kind: Any = None) -> dict[str, Any]:
+        backend_for(device)
+        return dict(np.__array_namespace_info__().dtypes(kind=kind))

@@ -1,0 +1,141 @@
+"""NumPy's protocols: its functions and ufuncs called on our arrays, and conversion to its own."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from typing import Any
+
+import numpy as np
+
+from ndarray._core import dtypes
+from ndarray._core.array import SCALAR, NDArray
+from ndarray._core.counters import counters, permit
+from ndarray._core.dispatch import functions, method
+from ndarray._core.errors import ArgumentError, DTypeError, UnsupportedError
+from ndarray._core.instructions import Backend
+from ndarray._core.transfers import common_backend, download, upload
+
+
+@method("__array__")
+def _to_numpy(self: NDArray, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+    if copy is False:
+        if self._storage.backend.name != "cpu" or (dtype is not None and dtype != self.dtype):
+            raise ArgumentError(
+                f"this array on {self.device} cannot become a NumPy array without a copy"
+            )
+        return np.from_dlpack(
+            self.view(f"u{self.itemsize}") if dtypes.is_narrow(self.dtype) else self
+        ).view(self.dtype)
+    permit("transfers", f"an array of shape {self.shape} is copied from {self.device} to NumPy")
+    values = download(self)
+    return values if dtype is None else values.astype(dtype, copy=False)
+
+
+def _is_ours_or_numpys(kind: type, protocol: str) -> bool:
+    own = getattr(np.ndarray, protocol)
+    return kind is NDArray or getattr(kind, protocol, own) is own
+
+
+@method("__array_ufunc__")
+def _ufunc(self: NDArray, ufunc: np.ufunc, name: str, *inputs: Any, **options: Any) -> Any:
+    outputs = options.get("out", ())
+    for operand in (*inputs, *outputs):
+        if type(operand) is not NDArray and not _is_ours_or_numpys(
+            type(operand), "__array_ufunc__"
+        ):
+            return NotImplemented
+    ours = functions.get(ufunc.__name__) if getattr(np, ufunc.__name__, None) is ufunc else None
+    label = ufunc.__name__ if name == "__call__" else f"{ufunc.__name__}.{name}"
+    function = ours if name == "__call__" else getattr(ours, name, None)
+    if len(outputs) == 1 and isinstance(outputs[0], np.ndarray) and function:
+        return _into_numpy(function, inputs, options)
+    return _call(function, getattr(ufunc, name), label, inputs, options)
+
+
+def _into_numpy(
+    function: Callable[..., Any], inputs: tuple[Any, ...], options: dict[str, Any]
+) -> np.ndarray:
+    """`host += x`: compute on the device, and copy the result into NumPy's array."""
+    (host,) = options["out"]
+    permit("transfers", f"a result is copied into a NumPy array of shape {host.shape}")
+    target = upload(dtypes.host_array(host), common_backend((*inputs, options.get("where"))))
+    function(*(target if x is host else x for x in inputs), **options | {"out": target})
+    host[...] = download(target)
+    return host  # type: ignore[no-any-return]
+
+
+@method("__array_function__")
+def _function(
+    self: NDArray,
+    function: Any,
+    types: Collection[type],
+    args: tuple[Any, ...],
+    options: dict[str, Any],
+) -> Any:
+    if not all(_is_ours_or_numpys(kind, "__array_function__") for kind in types):
+        return NotImplemented
+    ours = functions.get(function.__name__) if function.__module__ == "numpy" else None
+    label = f"{function.__module__}.{function.__name__}"
+    if not (args and args[0] is self) and not _arrays((args, options)):  # it was given as `like`
+        with self.device:
+            return _call(ours, function, label, args, options)
+    return _call(ours, function, label, args, options)
+
+
+def _call(
+    ours: Callable[..., Any] | None,
+    theirs: Callable[..., Any],
+    label: str,
+    args: tuple[Any, ...],
+    options: dict[str, Any],
+) -> Any:
+    """Call the device version if there is one that takes these arguments, and NumPy's if not."""
+    if ours is not None:
+        try:
+            return ours(*args, **options)
+        except UnsupportedError:
+            pass
+    permit("host_fallback", f"{label} has no device version, so it runs on the host")
+    counters.host_fallbacks += 1
+    arrays = {id(array): array for array in _arrays((args, options))}
+    backend = common_backend(arrays.values())
+    before = {key: download(array) for key, array in arrays.items()}
+    copies = {
+        key: values[()] if arrays[key]._flags & SCALAR else values.copy("K")
+        for key, values in before.items()
+    }
+    args, options = _mapped((args, options), lambda x: copies[id(x)] if type(x) is NDArray else x)
+    result = theirs(*args, **options)
+    for key, values in copies.items():
+        if values.tobytes() != before[key].tobytes():
+            arrays[key][...] = upload(values, backend)
+    originals = {id(values): arrays[key] for key, values in copies.items()}
+    return _mapped(
+        result, lambda x: originals[id(x)] if id(x) in originals else _returned(x, backend)
+    )
+
+
+def _returned(value: Any, backend: Backend) -> Any:
+    if type(value) is not np.ndarray and not isinstance(value, np.generic):
+        return value
+    try:
+        array = upload(dtypes.host_array(value), backend)
+    except DTypeError:
+        return value  # strings and the like stay on the host
+    array._flags = SCALAR if isinstance(value, np.generic) else 0
+    return array
+
+
+def _mapped(value: Any, function: Callable[[Any], Any]) -> Any:
+    """`value` with `function` applied to all that its lists, tuples and dictionaries hold."""
+    if type(value) is dict:
+        return {key: _mapped(each, function) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return getattr(value, "_make", type(value))([_mapped(each, function) for each in value])
+    return function(value)
+
+
+def _arrays(value: Any) -> list[NDArray]:
+    found: list[Any] = []
+    _mapped(value, found.append)
+    return [each for each in found if type(each) is NDArray]

@@ -1,0 +1,1 @@
+"""NumPy's functions, a file per section of its reference, built on the primitives."""

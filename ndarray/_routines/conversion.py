@@ -1,0 +1,192 @@
+"""Making arrays from existing data, and changing an array's dtype or memory order."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ndarray._core import dtypes
+from ndarray._core.array import SCALAR, NDArray, view_of
+from ndarray._core.devices import Device, backend_for
+from ndarray._core.dispatch import functions, method, routine
+from ndarray._core.elementwise import converted, filled
+from ndarray._core.errors import ArgumentError, DTypeError, ShapeError
+from ndarray._core.layout import axis_order, dense, layout_of
+from ndarray._core.transfers import as_operand, common_backend, download, upload
+
+DeviceLike = str | Device | None
+_HOST_TYPES = (np.ndarray, np.generic, list, tuple, int, float, complex)
+
+
+@routine
+def asarray(
+    obj: Any,
+    dtype: Any = None,
+    order: str | None = None,
+    *,
+    device: DeviceLike = None,
+    copy: bool | None = None,
+) -> NDArray:
+    """`obj` as an array. Host data is always copied; another library's GPU array is not.
+
+    `copy=True` always copies, and `copy=False` raises where a copy cannot be avoided.
+    """
+    dtype = None if dtype is None else dtypes.as_dtype(dtype)
+    if type(obj) is not NDArray:
+        if not isinstance(obj, _HOST_TYPES) and _is_on_a_gpu(obj):
+            obj = functions["from_dlpack"](obj)
+        elif copy is False and isinstance(obj, np.ndarray) and backend_for(device).name == "cpu":
+            obj = functions["from_dlpack"](obj, copy=False)
+        elif copy is False:
+            raise ArgumentError(
+                f"a {type(obj).__name__} cannot become an array on a device without a copy"
+            )
+        else:
+            return _from_host(obj, dtype, order or "K", device)
+    moves = device is not None and backend_for(device) is not obj._storage.backend
+    dtype = obj.dtype if dtype is None else dtype
+    if not (
+        copy
+        or moves
+        or dtype != obj.dtype
+        or not _has_order(obj, order)
+        or (obj._flags & SCALAR and copy is None)
+    ):
+        return obj  # type: ignore[no-any-return]
+    if copy is False:
+        raise ArgumentError("the dtype, order or device asked for needs a copy, and copy is False")
+    if moves:
+        return upload(download(obj.astype(dtype, copy=False)), backend_for(device), order or "K")
+    return converted(obj, dtype, order or "K")
+
+
+def _is_on_a_gpu(obj: Any) -> bool:
+    return hasattr(obj, "__dlpack_device__") and obj.__dlpack_device__()[0] == 2
+
+
+def _has_order(x: NDArray, order: str | None) -> bool:
+    if order in (None, "K", "k", "A", "a"):
+        return True
+    return x._layout.is_dense(axis_order(order, x.ndim, x._layout))
+
+
+def _from_host(obj: Any, dtype: dtypes.DType | None, order: str, device: DeviceLike) -> NDArray:
+    if isinstance(obj, list | tuple) and (inside := _arrays_in(obj)):
+        backend = common_backend(inside)
+        parts = [asarray(part, dtype, device=backend.name) for part in obj]
+        return asarray(
+            functions["stack"](parts), order="C" if order == "K" else order, device=device
+        )
+    values = dtypes.host_array(obj, dtype)
+    if values.ndim == 0:  # the value travels with an instruction, and fuses
+        return filled(backend_for(device), dense((), values.dtype), values[()])
+    return upload(values, backend_for(device), order)
+
+
+def _arrays_in(items: list[Any] | tuple[Any, ...]) -> list[NDArray]:
+    kinds = set(map(type, items))
+    if kinds.isdisjoint((NDArray, list, tuple)):
+        return []
+    nested = [each for item in items if type(item) in (list, tuple) for each in _arrays_in(item)]
+    return nested + [item for item in items if type(item) is NDArray]
+
+
+asanyarray = functions["asanyarray"] = asarray
+
+
+@routine
+def array(
+    object: Any,
+    dtype: Any = None,
+    *,
+    copy: bool | None = True,
+    order: str | None = "K",
+    subok: bool = False,
+    ndmin: int = 0,
+    device: DeviceLike = None,
+) -> NDArray:
+    """As `asarray`, but a copy by default, and with at least `ndmin` axes."""
+    result = asarray(object, dtype, order, device=device, copy=copy)
+    return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
+
+
+@routine
+def ascontiguousarray(a: Any, dtype: Any = None) -> NDArray:
+    """`a` in C order, with at least one axis."""
+    return array(a, dtype, copy=None, order="C", ndmin=1)
+
+
+@routine
+def asfortranarray(a: Any, dtype: Any = None) -> NDArray:
+    """`a` in Fortran order, with at least one axis."""
+    return array(a, dtype, copy=None, order="F", ndmin=1)
+
+
+@routine
+def copy(a: Any, order: str | None = "K", subok: bool = False) -> NDArray:
+    """A new array with the same elements."""
+    a = as_operand(a)
+    return converted(a, a.dtype, order or "K")
+
+
+@routine
+def astype(x: NDArray, dtype: Any, /, *, copy: bool = True, device: DeviceLike = None) -> NDArray:
+    """`x` cast to `dtype`."""
+    return asarray(x, dtype, device=device, copy=copy or None)
+
+
+@method("astype")
+def _astype(
+    self: NDArray,
+    dtype: Any,
+    order: str = "K",
+    casting: str = "unsafe",
+    subok: bool = True,
+    copy: bool = True,
+) -> NDArray:
+    dtype = dtypes.as_dtype(dtype)
+    dtypes.require_cast(self.dtype, dtype, casting, "the array")
+    if not copy and dtype == self.dtype and _has_order(self, order):
+        return self
+    result = converted(self, dtype, order)
+    result._flags = self._flags & SCALAR
+    return result
+
+
+@method("view")
+def _view(self: NDArray, dtype: Any = None) -> NDArray:
+    dtype = self.dtype if dtype is None or dtype is NDArray else dtypes.as_dtype(dtype)
+    shape, strides, old, new = self.shape, self.strides, self.itemsize, dtype.itemsize
+    if new != old:
+        if (
+            not shape
+            or (shape[-1] > 1 and self.size and strides[-1] != old)
+            or shape[-1] * old % new
+        ):
+            raise ShapeError(
+                f"to view {self.dtype} as {dtype}, the last axis must be contiguous and hold whole "
+                f"elements; the shape is {shape} and the strides are {strides}"
+            )
+        shape, strides = (*shape[:-1], shape[-1] * old // new), (*strides[:-1], new)
+    if self.size and any(
+        n % new for n in (self._offset, *(s for s, n in zip(strides, shape, strict=True) if n > 1))
+    ):
+        raise ArgumentError(
+            f"the elements of this view as {dtype} would be misaligned; copy the array first"
+        )
+    return view_of(self, layout_of(shape, strides, dtype))
+
+
+@routine
+def copyto(dst: NDArray, src: Any, casting: str = "same_kind", where: Any = True) -> None:
+    """Copy `src` into `dst`, broadcasting, wherever `where` is true."""
+    if type(dst) is not NDArray:
+        raise DTypeError(f"the destination must be an NDArray, not {type(dst).__name__}")
+    backend = common_backend((dst, src, where))
+    weak = type(src) in (int, float, complex)
+    src = as_operand(src, backend, dtypes.promote(dst.dtype, type(src)) if weak else None)
+    dtypes.require_cast(src.dtype, dst.dtype, casting, "the source")
+    dst[...] = (
+        src if where is True else functions["where"](where, src.astype(dst.dtype, copy=False), dst)
+    )

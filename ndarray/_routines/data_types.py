@@ -1,0 +1,76 @@
+"""Questions about dtypes, with bfloat16 and float8 among the floats."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ndarray._core import dtypes
+from ndarray._core.array import SCALAR, NDArray
+from ndarray._core.dispatch import routine
+
+
+def _dtype_of(x: Any) -> dtypes.DType:
+    return dtypes.as_dtype(x.dtype if isinstance(x, NDArray | np.ndarray | np.generic) else x)
+
+
+@routine
+def result_type(*arrays_and_dtypes: Any) -> dtypes.DType:
+    """The dtype that NumPy's promotion gives these arrays, dtypes and Python scalars."""
+    kinds = [
+        type(x) if type(x) in (int, float, complex) else _dtype_of(bool if type(x) is bool else x)
+        for x in arrays_and_dtypes
+    ]
+    return dtypes.promote(*kinds) if kinds else np.result_type()
+
+
+def promote_types(type1: Any, type2: Any, /) -> dtypes.DType:
+    """The smallest dtype to which both cast safely."""
+    return dtypes.promote(dtypes.as_dtype(type1), dtypes.as_dtype(type2))
+
+
+@routine
+def can_cast(from_: Any, to: Any, casting: str = "safe") -> bool:
+    """Whether the rule `casting` allows this cast."""
+    return dtypes.can_cast(_dtype_of(from_), dtypes.as_dtype(to), casting)
+
+
+def finfo(dtype: Any, /) -> Any:
+    """The limits of a floating-point dtype, or of an array's."""
+    dtype = _dtype_of(dtype)
+    return (dtypes.extended_type("finfo") if dtypes.name(dtype) in dtypes.EXTENDED else np.finfo)(
+        dtype
+    )
+
+
+def iinfo(int_type: Any, /) -> Any:
+    """The limits of an integer dtype, or of an array's."""
+    return np.iinfo(_dtype_of(int_type))
+
+
+def isdtype(dtype: Any, kind: Any) -> bool:
+    """Whether `dtype` is of a kind: a dtype, a name such as "real floating", or a tuple of those."""
+    if isinstance(kind, tuple):
+        return any(isdtype(dtype, each) for each in kind)
+    dtype = dtypes.as_dtype(dtype)
+    if isinstance(kind, str):
+        return np.isdtype(dtypes.widened(dtype), kind)
+    return bool(dtype == kind)
+
+
+@routine
+def iscomplexobj(x: Any) -> bool:
+    """Whether the dtype is complex."""
+    return x.dtype.kind == "c" if type(x) is NDArray else np.iscomplexobj(x)
+
+
+@routine
+def isrealobj(x: Any) -> bool:
+    """Whether the dtype is not complex."""
+    return not iscomplexobj(x)
+
+
+def isscalar(element: Any) -> bool:
+    """Whether this is a scalar, or an array that stands in for one."""
+    return bool(element._flags & SCALAR) if type(element) is NDArray else np.isscalar(element)

@@ -1,0 +1,225 @@
+"""Changing an array's shape and axes. These give views wherever NumPy's do."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ndarray._core import layout as layouts
+from ndarray._core.array import READ_ONLY, NDArray, view_of
+from ndarray._core.dispatch import functions, method, routine
+from ndarray._core.elementwise import converted
+from ndarray._core.errors import ArgumentError, ShapeError
+from ndarray._core.layout import Ints, as_axes, as_axis, as_ints, as_shape, axis_order, layout_of
+from ndarray._core.transfers import as_operand, as_operands
+
+
+@routine
+def shape(a: Any) -> Ints:
+    """The length of each axis."""
+    return a.shape if type(a) is NDArray else np.shape(a)
+
+
+@routine
+def ndim(a: Any) -> int:
+    """The number of axes."""
+    return len(shape(a))
+
+
+@routine
+def size(a: Any, axis: Any = None) -> int:
+    """The number of elements, in all or along `axis`."""
+    lengths = shape(a)
+    return math.prod(lengths[each] for each in as_axes(axis, len(lengths)))
+
+
+def _pick_axes(a: NDArray, axes: Sequence[int]) -> NDArray:
+    lengths, strides = (tuple([each[axis] for axis in axes]) for each in (a.shape, a.strides))
+    return view_of(a, layout_of(lengths, strides, a.dtype))
+
+
+@routine
+def reshape(a: Any, /, shape: Any, order: str | None = "C", *, copy: bool | None = None) -> NDArray:
+    """The same elements under a new shape, in which one length may be -1."""
+    a, wanted = as_operand(a), as_ints(shape, "a shape")
+    known = math.prod([n for n in wanted if n >= 0])
+    unknown = sum([n < 0 for n in wanted])
+    if unknown == 1 and known and a.size % known == 0:
+        wanted = tuple([a.size // known if n < 0 else n for n in wanted])
+    elif unknown or known != a.size:
+        raise ShapeError(f"cannot reshape an array of size {a.size} into shape {wanted}")
+    if order != "C":
+        if order in ("K", "k"):
+            raise ArgumentError("order 'K' is not allowed for reshaping")
+        if axis_order(order or "C", 2, a._layout)[0]:
+            return reshape(a.T, wanted[::-1], copy=copy).T
+    layout = None if copy else layouts.reshaped(a._layout, wanted)
+    if layout is None and copy is False:
+        raise ArgumentError(f"strides {a.strides} cannot give the shape {wanted} without a copy")
+    if layout is None:
+        a, layout = converted(a, a.dtype, "C"), layouts.dense(wanted, a.dtype)
+    return view_of(a, layout)
+
+
+def _flat(a: NDArray, order: str | None, copy: bool) -> NDArray:
+    ordered = _pick_axes(a, axis_order(order or "C", a.ndim, a._layout))
+    return reshape(ordered, -1 if a.size else 0, copy=copy or not ordered._layout.c_contiguous)
+
+
+@routine
+def ravel(a: Any, order: str | None = "C") -> NDArray:
+    """The elements as a contiguous vector; a view if possible."""
+    return _flat(as_operand(a), order, copy=False)
+
+
+@method("flatten")
+def _flatten(self: NDArray, order: str | None = "C") -> NDArray:
+    return _flat(self, order, copy=True)
+
+
+@routine
+def transpose(a: Any, axes: Any = None) -> NDArray:
+    """The view with the axes in a new order, by default reversed."""
+    a = as_operand(a)
+    if axes is None:
+        return a.T
+    if len(as_ints(axes, "axes")) != a.ndim:
+        raise ShapeError(f"the axes {axes} do not match an array of shape {a.shape}")
+    return _pick_axes(a, as_axes(axes, a.ndim))
+
+
+permute_dims = transpose
+
+
+@routine
+def matrix_transpose(x: Any, /) -> NDArray:
+    """The view with the last two axes swapped."""
+    if ndim(x) < 2:
+        raise ShapeError(f"a matrix transpose needs two axes, and the shape is {shape(x)}")
+    return swapaxes(x, -1, -2)
+
+
+@routine
+def swapaxes(a: Any, axis1: int, axis2: int) -> NDArray:
+    """The view with two axes swapped."""
+    a = as_operand(a)
+    first, second = as_axis(axis1, a.ndim), as_axis(axis2, a.ndim)
+    return _pick_axes(a, [{first: second, second: first}.get(n, n) for n in range(a.ndim)])
+
+
+@routine
+def moveaxis(a: Any, source: Any, destination: Any) -> NDArray:
+    """The view with some axes in new places, and the others in their old order."""
+    a = as_operand(a)
+    old, new = as_axes(source, a.ndim), as_axes(destination, a.ndim)
+    if len(old) != len(new):
+        raise ArgumentError(f"the source {source} and destination {destination} differ in length")
+    moved, rest = dict(zip(new, old, strict=True)), (n for n in range(a.ndim) if n not in old)
+    return _pick_axes(a, [moved[n] if n in moved else next(rest) for n in range(a.ndim)])
+
+
+@routine
+def squeeze(a: Any, axis: Any = None) -> NDArray:
+    """The view without the given axes of length 1, or without all such axes."""
+    a = as_operand(a)
+    gone = [n for n in as_axes(axis, a.ndim) if axis is not None or a.shape[n] == 1]
+    if any(a.shape[n] != 1 for n in gone):
+        raise ShapeError(f"cannot squeeze axis {axis} of shape {a.shape}: its length is not 1")
+    return _pick_axes(a, [n for n in range(a.ndim) if n not in gone])
+
+
+@routine
+def expand_dims(a: Any, axis: Any = 0) -> NDArray:
+    """The view with new axes of length 1 at the given places."""
+    a = as_operand(a)
+    rank = a.ndim + len(as_ints(axis, "axis"))
+    new = as_axes(axis, rank)
+    return a[(*(None if n in new else slice(None) for n in range(rank)), ...)]
+
+
+def _at_least(arrays: Sequence[Any], keys: list[Any]) -> Any:
+    results = tuple(x[keys[x.ndim]] if x.ndim < len(keys) else x for x in as_operands(arrays))
+    return results[0] if len(results) == 1 else results
+
+
+@routine
+def atleast_1d(*arys: Any) -> Any:
+    """Each input with at least one axis."""
+    return _at_least(arys, [None])
+
+
+@routine
+def atleast_2d(*arys: Any) -> Any:
+    """Each input with at least two axes."""
+    return _at_least(arys, [(None, None), None])
+
+
+@routine
+def atleast_3d(*arys: Any) -> Any:
+    """Each input with at least three axes."""
+    return _at_least(arys, [(None, None, None), (None, ..., None), (..., None)])
+
+
+def broadcast_shapes(*args: Any) -> Ints:
+    """The shape to which all the given shapes broadcast."""
+    return layouts.broadcast_shapes([as_shape(each) for each in args])
+
+
+@routine
+def broadcast_to(array: Any, shape: Any, subok: bool = False) -> NDArray:
+    """A read-only view that repeats `array` to fill `shape`."""
+    array, shape = as_operand(array), as_shape(shape)
+    layout = layout_of(shape, layouts.broadcast_strides(array._layout, shape), array.dtype)
+    return view_of(array, layout, flags=READ_ONLY)
+
+
+@routine
+def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[NDArray, ...]:
+    """Views of the inputs, all of one shape."""
+    arrays = as_operands(args)
+    common = layouts.broadcast_shapes([x.shape for x in arrays])
+    return tuple(x if x.shape == common else broadcast_to(x, common) for x in arrays)
+
+
+@routine
+def flip(m: Any, axis: Any = None) -> NDArray:
+    """The view with the given axes, or all of them, reversed."""
+    m = as_operand(m)
+    axes = as_axes(axis, m.ndim)
+    return m[tuple(slice(None, None, -1 if n in axes else 1) for n in range(m.ndim))]
+
+
+@routine
+def fliplr(m: Any) -> NDArray:
+    """The view with the second axis reversed."""
+    return flip(m, 1)
+
+
+@routine
+def flipud(m: Any) -> NDArray:
+    """The view with the first axis reversed."""
+    return flip(m, 0)
+
+
+@routine
+def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> NDArray:
+    """A read-only view of a diagonal of two axes, which becomes the last axis."""
+    a = moveaxis(a, (axis1, axis2), (-2, -1))[..., max(-offset, 0) :, max(offset, 0) :]
+    lengths, strides = (*a.shape[:-2], min(a.shape[-2:])), (*a.strides[:-2], sum(a.strides[-2:]))
+    return view_of(a, layout_of(lengths, strides, a.dtype), flags=READ_ONLY)
+
+
+@routine
+def shares_memory(a: Any, b: Any, /, max_work: Any = None) -> bool:
+    """Whether two arrays have a byte in common."""
+    if type(a) is not NDArray or type(b) is not NDArray or not (a.size and b.size):
+        return False
+    distance = a._storage.distance_to(b._storage)
+    footprints = ((x.itemsize, x.shape, x.strides) for x in (a, b))
+    return distance is not None and layouts.overlap(*footprints, distance + b._offset - a._offset)  # type: ignore[call-arg, arg-type]
+
+
+may_share_memory = functions["may_share_memory"] = shares_memory

@@ -1,0 +1,274 @@
+"""The ufuncs: one object for each elementwise row of the operation table."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from ndarray._core import dtypes
+from ndarray._core.array import NDArray
+from ndarray._core.counters import caller
+from ndarray._core.dispatch import functions, method, methods, routine
+from ndarray._core.elementwise import apply, binary, kind_of, loop_for, unary
+from ndarray._core.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
+from ndarray._core.operations import CHECKED_POWER, UFUNCS, WHERE, Operation
+from ndarray._core.transfers import as_operand, as_operands, common_backend
+
+# The ufuncs that reduce, with the routine that does it.
+_REDUCTIONS = {
+    "add": "sum",
+    "multiply": "prod",
+    "maximum": "max",
+    "minimum": "min",
+    "logical_and": "all",
+    "logical_or": "any",
+}
+
+
+def as_output(out: Any) -> NDArray | None:
+    """The `out` argument, which may be wrapped in a tuple."""
+    if type(out) is tuple and len(out) == 1:
+        (out,) = out
+    if out is not None and type(out) is not NDArray:
+        raise DTypeError(
+            f"the output must be an NDArray, not {type(out).__name__}; "
+            "convert it with asarray, or the result with to_numpy"
+        )
+    return out
+
+
+def deliver(result: NDArray, out: Any, casting: str = "same_kind") -> NDArray:
+    """`result`, or `out` holding it if that is given."""
+    target = None if out is None else as_output(out)
+    if target is None:
+        return result
+    if target.shape != result.shape:
+        raise ShapeError(f"the output has shape {target.shape}, but the result has {result.shape}")
+    dtypes.require_cast(result.dtype, target.dtype, casting, "the result")
+    target[...] = result
+    return target
+
+
+class Ufunc:
+    """An elementwise function. It takes what NumPy's ufunc of the same name takes."""
+
+    def __init__(self, operation: Operation) -> None:
+        reference: Any = operation.reference
+        self.__name__ = operation.name
+        self.__doc__ = f"`numpy.{operation.name}` on the device."
+        self.nin: int = reference.nin
+        self.nout = 1
+        self.identity = reference.identity
+        self._operation = operation
+        self._plain: Callable[..., NDArray] = (unary if self.nin == 1 else binary)(operation)
+
+    def __repr__(self) -> str:
+        return f"<ndarray ufunc {self.__name__!r}>"
+
+    def __reduce__(self) -> tuple[Callable[[str], Ufunc], tuple[str]]:
+        return named, (self.__name__,)
+
+    def __call__(self, *args: Any, **options: Any) -> NDArray:
+        """Takes the operands, then `out`; and by keyword `where`, `dtype`, `casting` and `order`."""
+        if len(args) == self.nin and not options:
+            return self._plain(*args)
+        if len(args) not in (self.nin, self.nin + 1):
+            raise DTypeError(
+                f"{self.__name__} takes {self.nin} operands and `out`, not {len(args)} arguments"
+            )
+        return self._with_options(args[: self.nin], *args[self.nin :], **options)
+
+    def _with_options(
+        self,
+        operands: Sequence[Any],
+        out: Any = None,
+        *,
+        where: Any = True,
+        dtype: Any = None,
+        casting: str = "same_kind",
+        order: str | None = "K",
+        subok: bool = True,
+    ) -> NDArray:
+        out, dtype = as_output(out), None if dtype is None else dtypes.as_dtype(dtype)
+        if where is True:
+            return self._apply(operands, out, dtype, casting, order or "K")
+        mask = as_operand(where, common_backend((*operands, out, where)))
+        dtypes.require_cast(mask.dtype, dtypes.BOOL, "safe", "`where`")
+        result = self._apply(self._masked(operands, mask), None, dtype, casting, order or "K")
+        if out is None:
+            return apply(WHERE, (mask, result, result))
+        dtypes.require_cast(result.dtype, out.dtype, casting, f"the result of {self.__name__}")
+        return apply(WHERE, (mask, result.astype(out.dtype, copy=False), out), out)
+
+    def _masked(self, operands: Sequence[Any], mask: NDArray) -> Sequence[Any]:
+        return operands
+
+    def _apply(self, operands: Sequence[Any], *options: Any) -> NDArray:
+        return apply(self._operation, operands, *options)
+
+    def reduce(
+        self,
+        array: Any,
+        axis: Any = 0,
+        dtype: Any = None,
+        out: Any = None,
+        keepdims: bool = False,
+        **options: Any,
+    ) -> NDArray:
+        """Combine the elements along `axis`. It also takes `initial` and `where`."""
+        if self.__name__ not in _REDUCTIONS:
+            raise UnsupportedError(
+                f"{self.__name__}.reduce is not supported; {', '.join(_REDUCTIONS)} reduce"
+            )
+        array = as_operand(array)
+        if self.__name__ in ("add", "multiply"):
+            options["dtype"] = dtype
+        elif dtype is not None:
+            array = array.astype(dtype, copy=False)
+        axis = None if axis == 0 and not array.ndim else axis
+        return functions[_REDUCTIONS[self.__name__]](
+            array, axis=axis, out=out, keepdims=keepdims, **options
+        )  # type: ignore[no-any-return]
+
+    def outer(self, a: Any, b: Any, /, **options: Any) -> NDArray:
+        """The function of every pair of an element of `a` and one of `b`."""
+        a, b = as_operands((a, b))
+        return self(a[(..., *[None] * b.ndim)], b, **options)
+
+
+class Power(Ufunc):
+    """`power`, whose operation depends on the exponent."""
+
+    _SHORT_CUTS = {2: "square", 0.5: "sqrt", -1: "reciprocal", 1: "positive"}  # noqa: RUF012
+
+    def __init__(self) -> None:
+        super().__init__(UFUNCS["power"])
+        self._plain = lambda x, y, out=None: self._apply((x, y), out, None, "same_kind", "K")
+
+    def _masked(self, operands: Sequence[Any], mask: NDArray) -> Sequence[Any]:
+        base, exponent = operands  # an exponent that is masked out must not count as negative
+        return base, apply(WHERE, (mask, exponent, 0)) if type(
+            exponent
+        ) is NDArray and exponent.dtype.kind == "i" else exponent
+
+    def _apply(self, operands: Sequence[Any], *options: Any) -> NDArray:
+        out, dtype, casting, order = options
+        backend = common_backend((*operands, out))
+        base, exponent = (
+            x if type(x) is NDArray or np.isscalar(x) else as_operand(x, backend) for x in operands
+        )
+        kinds = [x.dtype if type(x) is NDArray else kind_of(type(x)) for x in (base, exponent)]
+        result = loop_for(self._operation, kinds, dtype, casting)[-1]
+        if type(exponent) is not NDArray:
+            if result.kind == "i" and exponent < 0:
+                raise ArgumentError(CHECKED_POWER.fault)
+            name = self._SHORT_CUTS.get(exponent)  # type: ignore[arg-type]
+            if name and type(base) is NDArray and base.dtype == result:
+                return apply(UFUNCS[name], (base,), *options)
+        elif result.kind == "i" and exponent.dtype.kind == "i":
+            frame, _ = caller()
+            place = f"{frame.f_code.co_filename}, line {frame.f_lineno}"
+            flag = backend.fault_flag(f"{CHECKED_POWER.fault} (power, at {place})")
+            return apply(CHECKED_POWER, (base, exponent, flag), *options)
+        return apply(self._operation, (base, exponent), *options)
+
+
+_TABLE = {name: Power() if name == "power" else Ufunc(row) for name, row in UFUNCS.items()}
+functions.update(_TABLE)
+methods.update({name: ufunc._plain for name, ufunc in _TABLE.items()})
+
+
+def named(name: str) -> Ufunc:
+    return _TABLE[name]
+
+
+@method("power")
+def _power_operator(x: Any, y: Any, out: NDArray | None = None) -> NDArray:
+    """Unlike `power`, `x**2` is `square` even for booleans."""
+    return methods["square"](x, out) if type(y) is int and y == 2 else power._plain(x, y, out)  # type: ignore[no-any-return]
+
+
+@routine
+@method("divmod")
+def divmod(x1: Any, x2: Any, /) -> tuple[NDArray, NDArray]:  # noqa: A001
+    """The floored quotient and the remainder."""
+    return floor_divide(x1, x2), remainder(x1, x2)
+
+
+absolute = abs = named("absolute")
+add = named("add")
+arccos = acos = named("arccos")
+arccosh = acosh = named("arccosh")
+arcsin = asin = named("arcsin")
+arcsinh = asinh = named("arcsinh")
+arctan = atan = named("arctan")
+arctan2 = atan2 = named("arctan2")
+arctanh = atanh = named("arctanh")
+bitwise_and = named("bitwise_and")
+bitwise_or = named("bitwise_or")
+bitwise_xor = named("bitwise_xor")
+cbrt = named("cbrt")
+ceil = named("ceil")
+conjugate = conj = named("conjugate")
+copysign = named("copysign")
+cos = named("cos")
+cosh = named("cosh")
+deg2rad = radians = named("deg2rad")
+divide = true_divide = named("divide")
+equal = named("equal")
+exp = named("exp")
+exp2 = named("exp2")
+expm1 = named("expm1")
+fabs = named("fabs")
+floor = named("floor")
+floor_divide = named("floor_divide")
+fmax = named("fmax")
+fmin = named("fmin")
+fmod = named("fmod")
+greater = named("greater")
+greater_equal = named("greater_equal")
+heaviside = named("heaviside")
+hypot = named("hypot")
+invert = bitwise_invert = bitwise_not = named("invert")
+isfinite = named("isfinite")
+isinf = named("isinf")
+isnan = named("isnan")
+left_shift = bitwise_left_shift = named("left_shift")
+less = named("less")
+less_equal = named("less_equal")
+log = named("log")
+log10 = named("log10")
+log1p = named("log1p")
+log2 = named("log2")
+logaddexp = named("logaddexp")
+logaddexp2 = named("logaddexp2")
+logical_and = named("logical_and")
+logical_not = named("logical_not")
+logical_or = named("logical_or")
+logical_xor = named("logical_xor")
+maximum = named("maximum")
+minimum = named("minimum")
+multiply = named("multiply")
+negative = named("negative")
+nextafter = named("nextafter")
+not_equal = named("not_equal")
+positive = named("positive")
+power = pow = named("power")
+rad2deg = degrees = named("rad2deg")
+reciprocal = named("reciprocal")
+remainder = mod = named("remainder")
+right_shift = bitwise_right_shift = named("right_shift")
+rint = named("rint")
+sign = named("sign")
+signbit = named("signbit")
+sin = named("sin")
+sinh = named("sinh")
+sqrt = named("sqrt")
+square = named("square")
+subtract = named("subtract")
+tan = named("tan")
+tanh = named("tanh")
+trunc = named("trunc")
+functions.update(radians=radians, degrees=degrees)  # separate ufuncs in NumPy

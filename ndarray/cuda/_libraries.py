@@ -1,0 +1,50 @@
+"""NVIDIA's Python bindings, imported on first use. The simulator replaces what this returns."""
+
+from __future__ import annotations
+
+import importlib
+from typing import Any
+
+from ndarray._core.errors import CudaError
+
+INSTALL = 'install the cu13 extra: pip install ".[cu13]" in a clone of ndarray'
+
+_MODULES = {
+    "driver": "cuda.bindings.driver",
+    "nvrtc": "cuda.bindings.nvrtc",
+    "cublasLt": "nvmath.bindings.cublasLt",
+}
+loaded: dict[str, Any] = {}
+
+
+def load(name: str) -> Any:
+    """The bindings of "driver", "nvrtc" or "cublasLt"."""
+    if name not in loaded:
+        try:
+            module = importlib.import_module(_MODULES[name])
+            if name != "driver":
+                locate(name)
+        except (ImportError, RuntimeError, OSError) as error:
+            raise CudaError(f"{name} could not be loaded; {INSTALL}\n{error}") from error
+        loaded[name] = module
+    return loaded[name]
+
+
+def locate(name: str) -> str:
+    """Load a library from a wheel, conda or a toolkit, and return its path."""
+    from cuda.pathfinder import load_nvidia_dynamic_lib
+
+    return str(load_nvidia_dynamic_lib(name).abs_path)
+
+
+def has_driver() -> bool:
+    """Whether an NVIDIA driver is installed."""
+    import ctypes
+    import sys
+
+    try:
+        return "driver" in loaded or bool(
+            ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+        )
+    except OSError:
+        return False

@@ -1,0 +1,37 @@
+"""The exceptions and warnings of ndarray."""
+
+from ndarray._core.errors import (
+    ArgumentError,
+    AxisError,
+    CompileError,
+    CudaError,
+    DTypeError,
+    DeviceError,
+    Error,
+    ExchangeError,
+    HostError,
+    HostWarning,
+    IndexingError,
+    OutOfMemoryError,
+    RangeError,
+    ShapeError,
+    UnsupportedError,
+)
+
+__all__ = [
+    "ArgumentError",
+    "AxisError",
+    "CompileError",
+    "CudaError",
+    "DTypeError",
+    "DeviceError",
+    "Error",
+    "ExchangeError",
+    "HostError",
+    "HostWarning",
+    "IndexingError",
+    "OutOfMemoryError",
+    "RangeError",
+    "ShapeError",
+    "UnsupportedError",
+]

@@ -1,0 +1,155 @@
+"""NVRTC's interface over g++. The "cubin" is a shared library for the host."""
+
+import ctypes
+import functools
+import hashlib
+import os
+import re
+import subprocess
+import tempfile
+import uuid
+from pathlib import Path
+from types import SimpleNamespace
+
+from cuda.bindings.nvrtc import nvrtcResult
+
+HERE = Path(__file__).parent
+OK = nvrtcResult.NVRTC_SUCCESS
+LANGUAGE = "-std=c++17 -O0 -fPIC -w -ffp-contract=off -fvisibility=hidden -fno-gnu-unique".split()
+LANGUAGE += "-fno-exceptions -fsanitize=alignment,bounds -fsanitize-undefined-trap-on-error".split()
+ENTRY = re.compile(r'extern "C" __global__ void\s+(?:__launch_bounds__\([^)]*\)\s*)?(\w+)\(')
+EPILOGUE = """
+template <class... Parameters>
+void simulated_call(void (*kernel)(Parameters...), void** arguments) {
+  int n = 0;
+  struct Call {  // braces evaluate the arguments from left to right
+    Call(void (*kernel)(Parameters...), Parameters... values) { kernel(values...); }
+  } call{kernel, *static_cast<Parameters*>(arguments[n++])...};
+}
+extern "C" char __bss_start[], _end[];
+#pragma GCC visibility push(default)
+extern "C" { char* simulated_shared[] = {__bss_start, _end}; }
+namespace nd {}
+using namespace nd;
+"""
+WRAPPER = 'extern "C" void simulated_{0}(void** arguments) {{ simulated_call({0}, arguments); }}\n'
+
+
+@functools.cache
+def fingerprint():
+    """Stands for the version of the simulator and of g++."""
+    texts = [
+        (HERE / name).read_bytes() for name in ("shim.h", "ptx.cuh", "threads.cpp", "compiler.py")
+    ]
+    version = subprocess.run(["g++", "-dumpfullversion"], capture_output=True, check=True).stdout
+    return int(hashlib.sha256(b"".join(texts) + version).hexdigest()[:12], 16)
+
+
+def built_once(name, build):
+    """The path of a file or folder in the simulator's cache, made by `build(draft)` if missing."""
+    directory = HERE.parents[1] / ".simulator_cache" / f"{fingerprint():x}"
+    if not (directory / name).exists():
+        directory.mkdir(parents=True, exist_ok=True)
+        draft = directory / uuid.uuid4().hex
+        build(draft)
+        try:
+            os.replace(draft, directory / name)
+        except OSError:
+            assert (directory / name).exists()  # another process was quicker
+    return directory / name
+
+
+@functools.cache
+def threads_library():
+    """threads.cpp, loaded so that kernels can link to it and to libm."""
+    command = [
+        "g++",
+        "-O2",
+        "-shared",
+        "-fPIC",
+        "-U_FORTIFY_SOURCE",
+        "-fcf-protection=none",
+        HERE / "threads.cpp",
+    ]
+    path = built_once(
+        "threads.so", lambda draft: subprocess.run([*command, "-o", draft], check=True)
+    )
+    ctypes.CDLL("libm.so.6", ctypes.RTLD_GLOBAL)
+    library = ctypes.CDLL(str(path), ctypes.RTLD_GLOBAL)
+    library.launch.argtypes = [ctypes.c_void_p] * 3 + [ctypes.c_uint] * 3 + [ctypes.c_bool]
+    return library
+
+
+def include_directory(headers):
+    """A folder with the headers, and the shim precompiled together with the one most use."""
+
+    def build(draft):
+        draft.mkdir()
+        for name, text in headers.items():
+            text = (HERE / name).read_text() if name == "ptx.cuh" else text
+            guard = "SIMULATED_" + re.sub(r"\W", "_", name)  # `once` goes by path, which changes
+            (draft / name).write_text(
+                f"#ifndef {guard}\n#define {guard}\n{text.replace('#pragma once', '')}\n#endif\n"
+            )
+        common = '#include "reduce.cuh"\n' if "reduce.cuh" in headers else ""
+        (draft / "shim.h").write_text((HERE / "shim.h").read_text() + common)
+        subprocess.run(
+            ["g++", *LANGUAGE, "-x", "c++-header", draft / "shim.h"],
+            capture_output=True,
+            check=False,
+        )
+
+    return built_once(hashlib.sha256(repr(headers).encode()).hexdigest()[:16], build)
+
+
+class Compiler:
+    location = "the simulator"
+
+    def nvrtcVersion(self):
+        return OK, 0, fingerprint()
+
+    def nvrtcCreateProgram(self, source, name, count, texts, names):
+        headers = {name.decode(): text.decode() for name, text in zip(names, texts, strict=True)}
+        return OK, SimpleNamespace(source=source.decode(), headers=headers, log=b"", binary=b"")
+
+    def nvrtcCompileProgram(self, program, count, options):
+        wrappers = "".join(map(WRAPPER.format, ENTRY.findall(program.source)))
+        include = include_directory(program.headers)
+        with tempfile.TemporaryDirectory() as folder:
+            output = Path(folder, "kernel.so")
+            command = [
+                "g++",
+                *LANGUAGE,
+                "-pipe",
+                "-shared",
+                "-nostdlib",
+                "-s",
+                f"-I{include}",
+                "-include",
+                "shim.h",
+            ]
+            command += ["-x", "c++", "-", "-o", output, "-lgcc"]
+            text = program.source + EPILOGUE + wrappers
+            result = subprocess.run(command, input=text.encode(), capture_output=True, check=False)
+            program.log = result.stderr
+            if result.returncode:
+                return (nvrtcResult.NVRTC_ERROR_COMPILATION,)
+            program.binary = output.read_bytes()
+        return (OK,)
+
+    def nvrtcGetProgramLogSize(self, program):
+        return OK, len(program.log)
+
+    def nvrtcGetProgramLog(self, program, into):
+        into[:] = program.log
+        return (OK,)
+
+    def nvrtcGetCUBINSize(self, program):
+        return OK, len(program.binary)
+
+    def nvrtcGetCUBIN(self, program, into):
+        into[:] = program.binary
+        return (OK,)
+
+    def nvrtcDestroyProgram(self, program):
+        return (OK,)

@@ -1,0 +1,21 @@
+// Host twins of the wrappers in kernels/ptx.cuh.
+#pragma once
+
+namespace nd::ptx {
+
+inline float half_to_float(unsigned short bits) { return __builtin_bit_cast(_Float16, bits); }
+
+inline unsigned short float_to_half(float value) {
+  return __builtin_bit_cast(unsigned short, _Float16(value));
+}
+
+inline unsigned short float_to_bfloat16(float value) {
+  const unsigned bits = __builtin_bit_cast(unsigned, value);
+  return value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
+}
+
+inline float quick_reciprocal(float value) { return 1 / value; }
+
+inline unsigned load_coherent(const unsigned* address) { return *address; }
+
+}  // namespace nd::ptx
