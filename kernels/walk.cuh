@@ -66,6 +66,7 @@ struct Side {
   using Index = Index_;
   static constexpr int rank = RANK, width = WIDTH, items = ITEMS, lanes = LANES;
   static constexpr int size = WIDTH * ITEMS, span = ITEMS * LANES;
+  static constexpr bool ragged = RAGGED;
   Index coordinates[ITEMS][RANK];
   int counts[ITEMS];
 
@@ -101,6 +102,7 @@ struct Side {
 // The reduced side of a kernel that reduces nothing.
 struct NoSide {
   static constexpr int rank = 1, width = 1, items = 1, lanes = 1, size = 1, span = 1;
+  static constexpr bool ragged = false;
 
   template <class Axes, class Index>
   ND_INLINE void seek(const Axes&, Index) {}
@@ -199,6 +201,7 @@ struct Walk {
           }
           continue;
         }
+        if (!Kept::ragged && !Other::ragged) continue;
       }
       ND_UNROLL (v, width) {
         if constexpr (STORE) {

@@ -109,6 +109,21 @@ def common_order(rank: int, operands: Sequence[Ints]) -> list[int]:
     return inner_first[::-1]
 
 
+def joined_order(layouts: Sequence[Layout]) -> list[int]:
+    """The axis order that NumPy gives a concatenation.
+
+    This is `common_order` in a mirror: it works from the outside in, and zero strides count.
+    """
+    rank = len(layouts[0].shape)
+    mirrored = [
+        tuple(n != 1 and (1 << 64) - abs(s) for n, s in zip(each.shape, each.strides, strict=True))[
+            ::-1
+        ]
+        for each in set(layouts)
+    ]
+    return [rank - 1 - axis for axis in reversed(common_order(rank, mirrored))]
+
+
 def broadcast_shapes(shapes: Sequence[Ints]) -> Ints:
     """The shape to which all of `shapes` broadcast."""
     result: Ints = ()

@@ -125,8 +125,7 @@ class CudaBackend(Backend):
     def download(self, storage: Storage, offset: int, target: np.ndarray) -> None:
         self.flush(storage)
         pointer = storage.allocate().pointer + offset
-        address = target.ctypes.data if target.ndim or target.dtype.isbuiltin != 1 else target
-        self.context.call("cuMemcpyDtoH", address, pointer, target.nbytes)
+        self.context.call("cuMemcpyDtoH", target.ctypes.data, pointer, target.nbytes)
         self._settle()
 
     def synchronize(self) -> None:

@@ -15,8 +15,10 @@ from ndarray._fusion.program import Program
 
 THREADS, MAX_THREADS = 256, 1024
 PACK_BYTES = 16
-MAP_BYTES = 16  # that each thread of an elementwise kernel has in flight
-REDUCE_BYTES = 64  # and of a reduction
+# The bytes that a thread has in flight. In an elementwise kernel: of each input when packed, of
+# each when not, and of all together. Then in a reduction.
+MAP_BYTES, SCALAR_BYTES, MAX_MAP_BYTES = 16, 32, 128
+REDUCE_BYTES = 64
 HELD_BYTES, MAX_HELD_BYTES = 64, 128  # of a row, in one thread's registers
 UNROLLED_COST = 1600  # bounds the elements per thread of a long program, and so its compile time
 BLOCKS_PER_MULTIPROCESSOR = 16  # that a long reduction is split into
@@ -177,7 +179,8 @@ def _map_items(phases: Phases, kept: Axes) -> int:
     sizes = [phases.itemsizes[n] for n in phases.loads if 0 not in kept.strides[n]]
     if not sizes:
         return _items(phases, kept.width, 4 * MAP_BYTES, max(phases.itemsizes))
-    return _items(phases, kept.width, MAP_BYTES * (1 + (kept.width == 1)), max(sizes))
+    wanted = _items(phases, kept.width, MAP_BYTES if kept.width > 1 else SCALAR_BYTES, max(sizes))
+    return min(wanted, _items(phases, kept.width, MAX_MAP_BYTES, sum(sizes)))
 
 
 def _reduce_items(phases: Phases, width: int) -> int:

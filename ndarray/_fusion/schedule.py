@@ -41,7 +41,6 @@ class _Scheduler:
         self.private = [accesses[slot] if dead else -1 for slot, dead in enumerate(outline.dead)]
         self.view_counts = Counter(slots[view] for view in set(views))
         self.group_of: dict[int, Group] = {}
-        self.readers: dict[int, set[int]] = defaultdict(set)  # by view
         self.flows: list[Link] = []
         self.siblings: list[Link] = []
         self.trace()
@@ -63,7 +62,6 @@ class _Scheduler:
                 earlier.after.add(group)
             for position, view in enumerate(line.views[1:], 1):
                 here = Access(number, position)
-                self.readers[view].add(number)
                 if view in writer:
                     self.flows.append(Link(Access(writer[view], 0), here))
                 if self.is_whole(here) and line.signature.dtypes[position] != POSITION:
@@ -96,10 +94,8 @@ class _Scheduler:
         view = self.outline.lines[link.first.line].views[0]
         slot = self.outline.slots[view]
         if not self.is_whole(link.second):
-            return 3
-        if not self.outline.dead[slot] or self.view_counts[slot] > 1:
             return 2
-        return int(len(self.readers[view]) > 1)
+        return int(not self.outline.dead[slot] or self.view_counts[slot] > 1)
 
     def join(self, link: Link, repeating: bool = False) -> None:
         a, b = (self.group_of[access.line] for access in link)

@@ -18,9 +18,8 @@ from ndarray._core.layout import (
     as_ints,
     as_shape,
     axis_order,
-    broadcast_strides,
-    common_order,
     dense,
+    joined_order,
 )
 from ndarray._core.transfers import as_operand, as_operands
 from ndarray._routines.shapes import (
@@ -79,7 +78,7 @@ def concatenate(
             )
         dtypes.require_cast(part.dtype, dtype, casting, "an array")
     bounds = [0, *accumulate(part.shape[axis] for part in parts)]
-    order = common_order(first.ndim, list({broadcast_strides(x._layout, x.shape) for x in parts}))
+    order = joined_order([part._layout for part in parts])
     result = new_array(first._storage.backend, dense((*before, bounds[-1], *after), dtype, order))
     for part, (start, stop) in zip(parts, pairwise(bounds), strict=True):
         result[along(axis, start, stop)] = part

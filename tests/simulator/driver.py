@@ -8,7 +8,6 @@ import threading
 import time
 from types import SimpleNamespace
 
-import numpy as np
 from cuda.bindings import driver as real
 
 from tests.simulator.compiler import threads_library
@@ -30,10 +29,6 @@ libc.mmap.restype = ctypes.c_void_p
 libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
 libc.mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
-
-
-def address_of(host):
-    return host.ctypes.data if isinstance(host, np.ndarray) else host
 
 
 class Driver:
@@ -108,7 +103,7 @@ class Driver:
 
     def cuMemcpyHtoD(self, target, source, size):
         with self._running:
-            ctypes.memmove(address_of(target), address_of(source), size)
+            ctypes.memmove(target, source, size)
         return (OK,)
 
     cuMemcpyDtoH = cuMemcpyHtoD

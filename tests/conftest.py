@@ -1,0 +1,50 @@
+"""Chooses the GPU for the suite: the real one if there is one, and otherwise the simulator."""
+
+import gc
+import os
+from pathlib import Path
+
+import pytest
+
+import ndarray as nd
+from ndarray._core.devices import backend_for
+from tests import simulator
+
+if os.environ.get("NDARRAY_SIMULATOR") or not nd.cuda_available():
+    os.environ["NDARRAY_SIMULATOR"] = "1"
+    if not simulator.is_installed():
+        simulator.install()
+os.environ.setdefault("NDARRAY_CACHE_DIR", str(Path(__file__).parents[1] / ".kernel_cache"))
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
+nd.configure(cache_dir=os.environ["NDARRAY_CACHE_DIR"], device="cuda:0", host_fallback="raise")
+
+
+def pytest_report_header():
+    return f"cuda:0 is: {backend_for('cuda:0').context.name}"
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and simulator.is_installed():
+        pytest.skip("needs a real GPU")
+
+
+@pytest.fixture(autouse=True)
+def _nothing_left_behind():
+    """Each test's pending work and deferred errors stay its own."""
+    yield
+    try:
+        nd.synchronize()
+    except nd.errors.OutOfMemoryError:
+        gc.collect()  # a traceback may still hold an array that cannot be allocated
+        nd.synchronize()
+
+
+@pytest.fixture(params=["cuda:0", "cpu"])
+def device(request):
+    with nd.Device(request.param) as device:
+        yield device
+
+
+@pytest.fixture
+def backend():
+    return backend_for("cuda:0")

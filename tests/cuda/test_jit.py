@@ -1,0 +1,220 @@
+"""The JIT and its caches, and every kernel family under the real NVRTC."""
+
+import ctypes
+import importlib
+import subprocess
+import threading
+import uuid
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import ndarray as nd
+from benchmarks import workloads
+from ndarray._core.operations import UFUNCS
+from ndarray._cuda import rules
+from ndarray.cuda import _jit, _libraries
+from tests.checks import DTYPES, ROOT, counted, python_command, run_python
+
+PROGRAM = """
+import ndarray as nd
+print((nd.arange(5.0) * 2).sum(), nd.arange(3) + 1, nd.stats().compiles, nd.stats().disk_hits)
+"""
+ANSWER = "20.0 [1 2 3]"
+
+
+def new_source():
+    return f"""// {uuid.uuid4()}
+        extern "C" __global__ void one(int* out) {{ *out = 1; }}
+        extern "C" __global__ void two(int* out) {{ *out = 2; }}"""
+
+
+@pytest.fixture
+def cache(tmp_path):
+    with nd.configure(cache_dir=tmp_path):
+        yield tmp_path
+
+
+def test_a_module_has_several_entry_points_and_is_loaded_once(backend, cache):
+    source, context, out = new_source(), backend.context, nd.asarray(np.zeros(1, "int32"))
+    with counted(compiles=1):
+        module = _jit.module_for(context, source)
+        assert _jit.module_for(context, source) is module
+    pointer = ctypes.c_void_p(out._storage.buffer.pointer)
+    arguments = ctypes.c_void_p(ctypes.addressof(pointer))
+    for name, value in (("one", 1), ("two", 2)):
+        context.call(
+            "cuLaunchKernel",
+            module[name],
+            *[1] * 6,
+            0,
+            context.stream,
+            ctypes.addressof(arguments),
+            0,
+        )
+        assert out.tolist() == [value]
+    with pytest.raises(nd.errors.CudaError, match="NOT_FOUND"):
+        module["three"]
+
+
+def test_threads_that_want_one_kernel_compile_it_once(backend):
+    source = new_source()
+    with counted(compiles=1), ThreadPoolExecutor(8) as pool:
+        assert all(pool.map(lambda _: _jit.module_for(backend.context, source)["one"], range(8)))
+
+
+def test_the_kernels_of_one_flush_compile_in_parallel(backend, monkeypatch):
+    both, module_for = threading.Barrier(2, timeout=60), _jit.module_for
+    monkeypatch.setattr("os.cpu_count", lambda: 2)
+    monkeypatch.setattr(
+        "ndarray._cuda.launches.module_for", lambda *args: (both.wait(), module_for(*args))[1]
+    )
+    a, b = nd.cbrt(nd.full(3, 8.0)) // 1.5 > 0, nd.arcsinh(nd.zeros(4)) % 3 < 1
+    assert a.tolist() + b.tolist() == [True] * 7
+
+
+def test_the_key_holds_everything_that_changes_the_code(cache, monkeypatch):
+    source, headers = new_source(), {"a.cuh": "// a"}
+    variants = [
+        (source, "sm_80", _jit.OPTIONS, headers),
+        (source + " ", "sm_80", _jit.OPTIONS, headers),
+        (source, "sm_90a", _jit.OPTIONS, headers),
+        (source, "sm_80", ["--fmad=true"], headers),
+        (source, "sm_80", _jit.OPTIONS, {"a.cuh": "// b"}),
+    ]
+    with counted(compiles=len(variants)):
+        for variant in variants * 2:
+            _jit.cubin_for(*variant)
+    monkeypatch.setattr(_jit, "nvrtc_version", lambda: (99, 0))
+    with counted(compiles=1):
+        _jit.cubin_for(*variants[0])
+
+
+def test_a_second_process_compiles_nothing_and_damage_only_costs_a_compile(tmp_path):
+    def run(seed="1"):
+        return run_python(PROGRAM, NDARRAY_CACHE_DIR=str(tmp_path), PYTHONHASHSEED=seed).stdout
+
+    assert run() == f"{ANSWER} 2 0\n"
+    assert run("2") == f"{ANSWER} 0 2\n"
+    first, second = tmp_path.iterdir()
+    a, b = first.read_bytes(), second.read_bytes()
+    for damaged in ((b, a), (a[:100], b""), (a[:-1] + bytes([a[-1] ^ 1]), b"\0" + b[1:] + b"\0")):
+        first.write_bytes(damaged[0])
+        second.write_bytes(damaged[1])
+        assert run() == f"{ANSWER} 2 0\n"
+
+
+def test_processes_can_share_an_empty_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("NDARRAY_CACHE_DIR", str(tmp_path))
+    command = [*python_command(), "-c", PROGRAM]
+    processes = [
+        subprocess.Popen(command, cwd=ROOT, stdout=subprocess.PIPE, text=True) for _ in range(4)
+    ]
+    assert all(process.communicate()[0].startswith(ANSWER) for process in processes)
+    assert [path.suffix for path in tmp_path.iterdir()] == [".cubin"] * 2
+
+
+def test_a_cache_that_cannot_be_written_is_no_error(cache, monkeypatch):
+    (cache / "file").touch()
+    with nd.configure(cache_dir=cache / "file" / "inside"):
+        assert _jit.cubin_for(new_source(), "sm_80")
+
+    def full_disk(*args):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("os.replace", full_disk)
+    assert _jit.cubin_for(new_source(), "sm_80", headers=_jit.kernel_headers())
+    assert [path.name for path in cache.iterdir()] == ["file"]
+
+
+@pytest.fixture
+def real_nvrtc(monkeypatch):
+    monkeypatch.setitem(_libraries.loaded, "nvrtc", importlib.import_module("cuda.bindings.nvrtc"))
+
+
+def test_a_compile_error_carries_the_log(real_nvrtc):
+    with pytest.raises(nd.errors.CompileError, match=r"(?s)sm_80.*missing_name") as raised:
+        _jit.cubin_for("__global__ void f() { missing_name(); }", "sm_80")
+    assert "kernel.cu(1)" in raised.value.log
+
+
+def every_operation(dtype):
+    x, results = nd.empty(8, dtype), []
+    for name in UFUNCS:
+        try:
+            results.append(getattr(nd, name)(*[x] * getattr(nd, name).nin))
+        except TypeError:
+            continue
+    return results + [
+        x.astype(other) for other in (*DTYPES, "bfloat16", "float8_e4m3fn", "float8_e5m2")
+    ]
+
+
+def every_reduction(dtype):
+    x = nd.empty((64, 4096), dtype)
+    return [reduce(x, 0) for reduce in (nd.sum, nd.prod, nd.max, nd.min, nd.any, nd.argmax, nd.var)]
+
+
+def every_walk():
+    x, odd, half = (
+        nd.empty((64, 4096), "float32"),
+        nd.empty(1001, "float32"),
+        nd.empty((70, 70), "bfloat16"),
+    )
+    return [
+        *(workloads.softmax(nd, each) for each in (x, x[:, :9], x.T[:, :8], nd.empty((2, 10**5)))),
+        *(
+            odd * nd.arange(1001),
+            odd.argmin(),
+            workloads.stencil(nd, x),
+            x[:, :64] + x[:, 64:128].T,
+        ),
+        *(half + half.T, nd.empty(8, "float8_e4m3fn").astype("float16")),
+        nd.empty(1 << 32, "uint8").reshape(4, -1)[:, 1:].max(1),
+    ]
+
+
+FAMILIES = {
+    **{
+        f"operations on {each}": lambda each=each: every_operation(each)
+        for each in (
+            "bool",
+            "int8",
+            "uint64",
+            "float16",
+            "bfloat16",
+            "float32",
+            "float64",
+            "complex64",
+        )
+    },
+    **{
+        f"reductions of {each}": lambda each=each: every_reduction(each)
+        for each in ("int8", "bfloat16", "complex128")
+    },
+    "walks": every_walk,
+}
+
+
+@pytest.mark.parametrize("architecture", ["sm_80", "sm_90a"])
+@pytest.mark.parametrize("family", FAMILIES)
+def test_the_real_nvrtc_compiles_every_family(family, architecture, backend, real_nvrtc):
+    results = FAMILIES[family]()
+    plan, _ = backend.tape.preview()
+    backend.tape.pending.clear()
+    sources = {source for stage in plan.stages for _, source in stage.step.describe()}
+    assert results and sources
+    for source in sources:
+        cubin = _jit.compile_cubin(source, architecture, _jit.OPTIONS, _jit.kernel_headers())
+        assert cubin.startswith(b"\x7fELF")
+
+
+@pytest.mark.parametrize(
+    ("dtype", "width"), [("uint8", 16), ("float16", 8), ("float32", 4), ("float64", 2)]
+)
+def test_aligned_operands_move_16_bytes_at_a_time(dtype, width):
+    x = nd.empty(1001, dtype)
+    for result, expected in ((x + x, width), ((x * x).max(), width), (x[1:] + x[1:], 1)):
+        assert f"Side<int32, 1, {expected}, " in nd.explain(result).kernels[-1].source
+        assert expected == 1 or expected * x.itemsize == rules.PACK_BYTES

@@ -1,0 +1,179 @@
+"""A flush that fails leaves every array right or raising, and applies nothing twice."""
+
+import gc
+import itertools
+import signal
+import threading
+
+import numpy as np
+import pytest
+
+import ndarray as nd
+from ndarray._cuda import launches
+from tests.checks import assert_same, pattern
+
+
+def program(xp, x, w, long):
+    x += 1
+    y = xp.exp(x * 0) @ w
+    x -= y.sum(0)
+    long -= long.max()
+    w *= 2
+    return x, (x[1:] * w[:-1]).sum(1), w, long, y.T + 1
+
+
+def inputs():
+    return pattern((8, 8)), pattern((8, 8), seed=1), pattern(70_000)
+
+
+def failing(function, number, error, after=False):
+    calls = itertools.count()
+
+    def call(*args):
+        fails = next(calls) == number
+        result = function(*args) if after or not fails else None
+        if fails:
+            call.failed = True
+            raise error
+        return result
+
+    call.failed = False
+    return call
+
+
+@pytest.mark.parametrize("error", [nd.errors.CudaError("injected"), KeyboardInterrupt()], ids=repr)
+@pytest.mark.parametrize("point", ["allocate", "compile", "before launch", "after launch"])
+def test_each_failure_in_turn(point, error, backend, monkeypatch):
+    expected = program(np, *inputs())
+    for number in itertools.count():
+        found = program(nd, *map(nd.asarray, inputs()))
+        with monkeypatch.context() as patch:
+            if point == "compile":
+                for cache in (backend.tape._plans, backend._launches, backend._launcher._compiled):
+                    cache.clear()
+                patch.setattr(backend.tape, "_compile", lambda steps: None)
+            owner, name = {
+                "allocate": (backend, "allocate"),
+                "compile": (launches, "module_for"),
+            }.get(point, (launches.Single, "__call__"))
+            injected = failing(getattr(owner, name), number, error, after=point == "after launch")
+            patch.setattr(owner, name, injected)
+            try:
+                nd.eval()
+            except type(error):
+                assert injected.failed
+            else:
+                assert not injected.failed
+        assert_same(found, expected)
+        if not injected.failed:
+            break
+    assert number >= 2
+
+
+def test_an_array_that_cannot_be_allocated_does_not_hold_up_the_others(backend):
+    x = nd.asarray(np.ones(1 << 20, "float32"))
+    huge = x[:, None] + x
+    corner = huge[0, :2] * 2
+    x += 1
+    unrelated = nd.arange(3) * 2
+    assert unrelated.tolist() == [0, 2, 4]
+    for _ in range(600):
+        unrelated += 1
+    assert unrelated.tolist() == [600, 602, 604]
+    for needs_it in (huge[0, 0].item, nd.synchronize):
+        with pytest.raises(MemoryError, match="could not allocate"):
+            needs_it()
+    del huge, needs_it
+    gc.collect()
+    assert corner.tolist() == [4, 4] and float(x[0]) == 2
+
+
+def test_a_call_that_raises_has_no_effect(monkeypatch):
+    x = nd.asarray(np.zeros(3))
+    monkeypatch.setattr(
+        launches.Single,
+        "__call__",
+        failing(launches.Single.__call__, 0, nd.errors.CudaError("injected")),
+    )
+    with nd.configure(fusion=False):
+        with pytest.raises(nd.errors.CudaError):
+            x += 1
+        x += 1
+    assert x.tolist() == [1, 1, 1]
+
+
+def test_real_interrupts_at_any_moment_apply_each_update_once():
+    def interrupt(*_):
+        if armed:
+            armed.clear()
+            raise KeyboardInterrupt
+
+    x, y = nd.asarray(np.zeros(4)), nd.asarray(np.zeros(5))
+    armed, caught, steps = [], 0, 1500
+    previous = signal.signal(signal.SIGALRM, interrupt)
+    try:
+        for step in range(steps):
+            x += 1
+            y += x.max() * 0 + 1
+            try:
+                armed.append(True)
+                signal.setitimer(signal.ITIMER_REAL, 1e-6 * (1 + step % 150))
+                nd.eval()
+                armed.clear()
+            except KeyboardInterrupt:
+                caught += 1
+            nd.eval()
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, previous)
+    assert caught > 10 and x.tolist() == [steps] * 4 and y.tolist() == [steps] * 5
+
+
+def in_threads(count, work):
+    results, barrier = [None] * count, threading.Barrier(count)
+
+    def run(number):
+        barrier.wait()
+        results[number] = work(number)
+
+    threads = [threading.Thread(target=run, args=(number,)) for number in range(count)]
+    for thread in threads:
+        thread.start()
+    for thread in threads:
+        thread.join()
+    return results
+
+
+def test_threads_share_pending_work():
+    (pending,) = in_threads(1, lambda _: nd.arange(100) * 2)
+    assert in_threads(8, lambda _: int(pending.sum())) == [9900] * 8
+    shared = nd.zeros(4)
+
+    def work(number):
+        own = nd.asarray(np.full(4, number))
+        for _ in range(100):
+            nd.add(shared, 1, out=shared)
+            own = own + 1
+            nd.eval(own)
+        return own.tolist()
+
+    assert in_threads(8, work) == [[100 + number] * 4 for number in range(8)]
+    assert shared.tolist() == [800] * 4
+
+
+def test_a_deferred_error_goes_to_the_thread_that_recorded_it():
+    result = nd.asarray([2, 2]) ** nd.asarray([1, -1])
+    assert in_threads(1, lambda _: result.tolist()) == [[2, 0]]
+    with pytest.raises(ValueError, match="negative"):
+        nd.synchronize()
+
+
+def test_a_collection_in_the_middle_of_a_flush_is_harmless(backend, monkeypatch):
+    allocate = backend.allocate
+    monkeypatch.setattr(backend, "allocate", lambda nbytes: (gc.collect(0), allocate(nbytes))[1])
+    for step in range(20):
+        cycle = [nd.asarray(np.full(8, step))]
+        cycle.append(cycle)
+        result = cycle[0][::-1].sum() + nd.arange(3)
+        del cycle
+        assert result.tolist() == [8 * step + n for n in range(3)]

@@ -1,0 +1,94 @@
+"""NumPy's functions on our arrays, the fallback to the host, and the array API namespace."""
+
+import array_api_compat
+import numpy as np
+import pytest
+
+import ndarray as nd
+from tests.checks import assert_same, counted, pattern
+
+
+def test_numpys_functions_run_on_the_device(device):
+    host = pattern((3, 4))
+
+    def program(x):
+        joined = np.concatenate([x, np.zeros_like(x)], axis=1)
+        return (
+            np.where(x > 0, x, 0),
+            np.sum(joined, axis=0, keepdims=True),
+            np.reshape(x, -1),
+            np.dot(x, x.T),
+            np.matmul(x, x.T),
+            np.clip(x, 0, 1),
+            np.amax(x),
+            np.ones(2, like=x),
+            np.float32(2) * x,
+        )
+
+    x = nd.asarray(host)
+    with counted(downloads=0, uploads=0, host_fallbacks=0):
+        found = program(x)
+    assert_same(found, program(host))
+    assert all(each.device == device for each in found)
+
+
+def test_conversion_to_numpy_copies(device):
+    x = nd.asarray(pattern((3, 4))).T
+    host = np.asarray(x)
+    host[...] = 99
+    np.testing.assert_array_equal(np.array(x, "int8"), pattern((3, 4)).T)
+    assert host.flags.f_contiguous
+    if device == "cpu":
+        np.asarray(x, copy=False)[0, 0] = 50
+        nd.asarray(host, copy=False)[0, 0] = 51
+        assert (float(x[0, 0]), host[0, 0]) == (50, 51)
+    else:
+        with pytest.raises(ValueError, match="without a copy"):
+            np.asarray(x, copy=False)
+
+
+def test_an_in_place_operator_on_a_numpy_array_keeps_it(device):
+    host = alias = np.ones(3)
+    host += nd.arange(3)
+    assert host is alias and host.tolist() == [1, 2, 3]
+
+
+def test_other_array_types_get_their_turn(device):
+    class Other:
+        def __array_ufunc__(self, *args, **options):
+            return "theirs"
+
+        def __array_function__(self, *args):
+            return "theirs"
+
+        def __radd__(self, other):
+            return "theirs"
+
+    x = nd.ones(2)
+    assert x + Other() == np.add(x, Other()) == np.concatenate([x, Other()]) == "theirs"
+
+
+def test_a_function_without_a_device_version_warns_and_runs_on_the_host(device):
+    x = nd.asarray([[3.0, 1.0], [2.0, 4.0]])
+    with nd.configure(host_fallback="warn"), counted(host_fallbacks=3):
+        with pytest.warns(nd.errors.HostWarning, match="numpy.sort has no device version"):
+            assert_same(np.sort(x), np.array([[1.0, 3], [2, 4]]))
+        with pytest.warns(nd.errors.HostWarning, match="add.accumulate"):
+            assert np.add.accumulate(x, out=x) is x
+        with pytest.warns(nd.errors.HostWarning):
+            np.fill_diagonal(x, 0)
+    assert x.tolist() == [[0, 1], [5, 0]]
+    with pytest.raises(nd.errors.HostError, match=r"numpy\.linalg\.inv"):
+        np.linalg.inv(x)
+
+
+def test_the_array_api_namespace(device):
+    x = nd.ones(2)
+    assert x.__array_namespace__() is array_api_compat.array_namespace(x) is nd
+    assert array_api_compat.device(x) == device and type(x).__module__ == "ndarray"
+    info = nd.__array_namespace_info__()
+    assert info.default_device() == device and device in info.devices()
+    assert info.default_dtypes()["real floating"] == nd.float64
+    assert set(info.dtypes(kind="complex floating")) == {"complex64", "complex128"}
+    with pytest.raises(ValueError, match="1999"):
+        x.__array_namespace__(api_version="1999.01")

@@ -1,0 +1,255 @@
+"""Writes random array programs as Python source, running them under NumPy as it goes.
+
+Real arithmetic is exact in both libraries. Whatever is not is first brought to values on which it
+is: sums and products see small whole numbers, and casts see values in range.
+"""
+
+import math
+
+import numpy as np
+
+from tests.checks import pattern, quiet_numpy
+
+DTYPES = ["float32"] * 4 + ["float64", "float16", "int32", "int64", "int8", "uint8", "bool"]
+LENGTHS = [1, 2, 3, 4, 4, 5, 8, 8, 12, 17, 33, 64, 130]
+MAX_SIZE = 6000
+
+UNARY = ["-{}", "abs({})", "xp.square({})", "xp.sqrt(abs({}))", "xp.floor({})", "~{}", "{}.copy()"]
+BINARY = ["+", "+", "-", "*", "*", "/", "<", "==", "&", "^", "//", "%"]
+INEXACT = ["xp.exp({})", "xp.tanh({})", "xp.sin({})", "xp.log1p(abs({}))", "abs({}) ** 1.3"]
+REDUCTIONS = [
+    *["tame({}).sum({})"] * 3,
+    *["tame({}).astype('float32').mean({})", "xp.sign(tame({})).prod({}) + 0"],
+    *[
+        "{}.max({}) + 0",
+        "{}.min({}) + 0",
+        "{}.any({})",
+        "{}.all({})",
+        "{}.argmax({})",
+        "{}.argmin({})",
+    ],
+]
+PRELUDE = """
+def tame(x):
+    if x.dtype.kind == "b":
+        return x
+    whole = xp.floor(xp.clip(xp.where(x == x, x, 1), -3, 3)) + 0
+    return whole.astype("float32") if x.dtype == "float16" else whole
+"""
+
+
+def namespace(xp, flush):
+    names = {"xp": xp, "pattern": pattern, "flush": flush}
+    names["unshared"] = np.copy if xp is np else lambda x: x
+    exec(PRELUDE, names)
+    return names
+
+
+class Writer:
+    """With `inexact`, programs also call functions that only agree with themselves."""
+
+    def __init__(self, random, inexact):
+        self.random, self.inexact = random, inexact
+        self.names = namespace(np, lambda: None)
+        self.lines, self.alive, self.made = [], [], 0
+
+    def write(self, length):
+        """The source of a program of about `length` statements, and the names that survive it."""
+        self.create()
+        steps = [self.create, self.copy_of_shape, self.cast, self.product, self.join, self.flush]
+        steps += [self.unary, self.select, self.normalise, self.shifted] * 2
+        steps += [self.reduction, self.view, self.assign, self.update] * 3
+        steps += [self.binary, self.drop] * 7
+        for _ in range(length):
+            self.random.choice(steps)()
+        while len(self.alive) > 3 and self.random.random() < 0.85:
+            self.drop()
+        return "\n".join(self.lines), self.alive
+
+    def run(self, line):
+        try:
+            with quiet_numpy():
+                exec(line, self.names)
+        except (TypeError, ValueError, IndexError, OverflowError):
+            return False
+        self.lines.append(line)
+        return True
+
+    def bind(self, expression):
+        name = f"v{self.made}"
+        if self.run(f"{name} = {expression}"):
+            if self.names[name].size > MAX_SIZE:
+                self.lines.pop()
+                return
+            self.made += 1
+            self.alive.append(name)
+
+    def pick(self):
+        return self.random.choice(self.alive[-2:] * 2 + self.alive)
+
+    def shape(self, name):
+        with quiet_numpy():
+            return eval(name, self.names).shape
+
+    def partner(self, shape):
+        """An expression that broadcasts against `shape`, where possible a view of an old array."""
+        for _ in range(6 if self.random.random() < 0.8 else 0):
+            name = self.pick()
+            for candidate in (self.sliced_to(name, shape), f"{name}.T", name):
+                own = candidate and self.shape(candidate)
+                fits = (
+                    candidate
+                    and len(own) <= len(shape)
+                    and all(n in (1, m) for n, m in zip(own[::-1], shape[::-1], strict=False))
+                )
+                if fits and self.random.random() < 0.7:
+                    return candidate
+        return self.random.choice(["2", "3", "0.5", "-1", "True", "xp.float32(1.5)"])
+
+    def sliced_to(self, name, shape):
+        own = self.shape(name)
+        if not own or len(own) != len(shape) or any(n < m for n, m in zip(own, shape, strict=True)):
+            return None
+        ranges = []
+        for have, want in zip(own, shape, strict=True):
+            start = self.random.randint(0, have - want)
+            ranges.append(f"{start}:{start + want}")
+        return f"{name}[{', '.join(ranges)}]" + "[::-1]" * (self.random.random() < 0.15)
+
+    def index(self, shape):
+        parts = []
+        for length in shape[: self.random.randint(0, len(shape))]:
+            options = [
+                ":",
+                ":",
+                "1:",
+                ":-1",
+                "1:-1",
+                "::2",
+                "::-1",
+                "None, :",
+                str(self.random.randrange(length or 1)),
+            ]
+            parts.append(self.random.choice(options))
+        return ", ".join([*parts, "..."])
+
+    def create(self, shape=None):
+        while shape is None or math.prod(shape) > MAX_SIZE:
+            shape = tuple(
+                self.random.choice(LENGTHS) for _ in range(self.random.choice([1, 2, 2, 2, 3]))
+            )
+        dtype = self.random.choice(DTYPES)
+        stored = f"xp.asarray(pattern({shape}, {dtype!r}, {self.made}), order={self.random.choice('CCCF')!r})"
+        counted = f"(xp.arange({math.prod(shape)}) % 7).astype({dtype!r}).reshape({shape})"
+        self.bind(
+            self.random.choice([stored, stored, stored, counted, f"xp.ones({shape}, {dtype!r})"])
+        )
+
+    def copy_of_shape(self):
+        self.create(self.shape(self.pick()))
+
+    def unary(self):
+        self.bind(self.random.choice(UNARY + INEXACT * 2 * self.inexact).format(self.pick()))
+
+    def binary(self):
+        name = self.pick()
+        operands = [name, self.partner(self.shape(name))]
+        self.random.shuffle(operands)
+        self.bind(f"({operands[0]}) {self.random.choice(BINARY)} {operands[1]}")
+
+    def select(self):
+        name = self.pick()
+        self.bind(f"xp.where({name} > 1, {name}, abs({self.partner(self.shape(name))}))")
+
+    def cast(self):
+        dtype = self.random.choice(DTYPES)
+        self.bind(
+            ("{}" if "float" in dtype else "abs(tame({}))").format(self.pick())
+            + f".astype({dtype!r})"
+        )
+
+    def axes(self, name):
+        rank = len(self.shape(name))
+        some = tuple(axis for axis in range(rank) if self.random.random() < 0.5)
+        return self.random.choice([None, some, -1, self.random.randrange(rank or 1)])
+
+    def reduction(self):
+        name = self.pick()
+        options = f"axis={self.axes(name)}, keepdims={self.random.random() < 0.5}"
+        self.bind(self.random.choice(REDUCTIONS).format(name, options))
+
+    def normalise(self):
+        name = self.pick()
+        options = f"axis={self.axes(name)}, keepdims=True"
+        for _ in range(self.random.randint(1, 3)):
+            self.bind(f"{name} - ({self.random.choice(REDUCTIONS[:7]).format(name, options)})")
+            name = self.alive[-1]
+
+    def shifted(self):
+        name = self.pick()
+        if self.shape(name):
+            axis = ":, " * self.random.randrange(len(self.shape(name)))
+            self.bind(
+                f"(lambda t: t[{axis}1:] - t[{axis}:-1])({name} * {self.partner(self.shape(name))})"
+            )
+
+    def view(self):
+        name = self.pick()
+        shape = self.shape(name)
+        if isinstance(self.names[name], np.ndarray):
+            order = self.random.sample(range(len(shape)), len(shape))
+            self.bind(self.random.choice([
+                f"{name}[{self.index(shape)}]",
+                f"{name}[{self.index(shape)}]",
+                f"{name}[{', '.join(str(self.random.randrange(n or 1)) for n in shape) or '()'}]",
+                f"{name}.transpose({order})",
+                f"{name}.reshape({self.random.choice([(-1,), (2, -1), (-1, 4), shape[::-1]])})",
+                f"xp.broadcast_to({name}, {(3, *shape)})",
+            ]))  # fmt: skip
+
+    def target(self):
+        name = self.pick()
+        return (
+            f"{name}[{self.index(self.shape(name))}]"
+            if isinstance(self.names[name], np.ndarray)
+            else None
+        )
+
+    def assign(self):
+        if target := self.target():
+            try:
+                source = self.partner(self.shape(target))
+            except IndexError:
+                return
+            if source[0] == "v" and eval(target, self.names).dtype.kind in "iu":
+                source = f"abs(tame({source}))"
+            # The copy is for NumPy, whose own assignment misses some overlaps of strided vectors.
+            copied = f"unshared({source})" if source[0] == "v" else source
+            self.run(f"{target} = {copied}")
+
+    def update(self):
+        if target := self.target():
+            try:
+                self.run(
+                    f"{target} {self.random.choice('++-*')}= {self.partner(self.shape(target))}"
+                )
+            except IndexError:
+                return
+
+    def product(self):
+        self.bind(f"tame({self.pick()}) @ tame({self.pick()}){self.random.choice(['', '.T'])} + 0")
+
+    def join(self):
+        name = self.pick()
+        self.bind(
+            self.random.choice(
+                [f"xp.concatenate([{name}, {self.pick()}], -1)", f"xp.roll({name}, 1, 0)"]
+            )
+        )
+
+    def drop(self):
+        if len(self.alive) > 1:
+            self.run(f"del {self.alive.pop(self.random.randrange(len(self.alive) - 1))}")
+
+    def flush(self):
+        self.run("flush()")

@@ -1,0 +1,123 @@
+"""Matrix products against NumPy, and the calls that they take."""
+
+import itertools
+
+import numpy as np
+import pytest
+
+import ndarray as nd
+from ndarray._cuda import products
+from tests.checks import DTYPES, agree, assert_same, counted, pattern
+
+
+@pytest.mark.parametrize("dtype", DTYPES)
+def test_every_dtype(device, dtype):
+    agree(
+        "(a @ b, a[0] @ b, a @ b[:, 0], a[0] @ a[0])",
+        pattern((5, 17), dtype),
+        pattern((17, 9), dtype, 1),
+    )
+
+
+# Each with the launches that it should take. `a` is (4, 6, 8, 10) and `b` is (4, 6, 10, 12).
+LAYOUTS = {
+    "a[0, 0] @ b[0, 0]": 1,
+    "b[0, 0].T @ a[0, 0].T": 1,
+    "a[0, 0].T @ a[0, 0]": 1,
+    "a[0, 0, 1:, 2:7] @ b[0, 0, 3:8, 1:]": 1,
+    "a[0, 0, ::2] @ b[0, 0]": 1,
+    "a[:, 0, 0] @ b[0, 0]": 1,
+    "a @ b": 1,
+    "a @ b[0, 0]": 1,
+    "a[0, 0] @ b": 1,
+    "b.mT @ a.mT": 1,
+    "a[:, 1, :5] @ b[0, 0]": 1,
+    "a[0, :, :1] @ b[0, 0]": 1,
+    "a[0, 0] @ b[0, :, :, :1].copy()": 2,
+    "a[0].swapaxes(0, 1) @ b[0, 0]": 1,
+    "xp.broadcast_to(a[0, 0], (6, 8, 10)) @ b[0]": 1,
+    "xp.broadcast_to(a[0, 0], (3, 8, 10)) @ xp.broadcast_to(b[0, 0], (3, 10, 12))": 1,
+    "a[:, :1] @ b[:1]": 4,
+    "a[:2, :3] @ b[:2, :3]": 2,
+    "a[0, 0, :, ::2] @ b[0, 0, ::2]": 2,
+    "a[0, ::-1] @ b[0]": 2,
+    "a[0, 0, ::-1] @ b[0, 0, :, ::-1]": 3,
+    "xp.broadcast_to(a[0, 0, :, :1], (8, 10)) @ b[0, 0]": 2,
+    "xp.broadcast_to(a[0, 0, 0], (8, 10)) @ b[0, 0]": 1,
+    "a @ b[0, 0, :, 0]": 1,
+    "a[..., :1] @ b[..., :1, :]": 1,
+    "a[..., :1, :] @ b[..., :1]": 1,
+    "(a + 1) @ b * 2": 3,
+}
+
+
+@pytest.mark.parametrize("expression", LAYOUTS)
+def test_layouts_take_no_needless_copies(expression):
+    inputs = pattern((4, 6, 8, 10)), pattern((4, 6, 10, 12), seed=1)
+    for device in ("cpu", "cuda"):
+        with nd.Device(device):
+            agree(expression, *inputs)
+    a, b = map(nd.asarray, inputs)
+    with counted(launches=LAYOUTS[expression]):
+        result = eval(expression, {"xp": nd, "a": a, "b": b})
+    assert result.size
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
+def test_a_plan_for_aligned_operands_is_not_used_for_others(dtype):
+    flat = pattern(3000)
+    x = nd.asarray(flat, dtype)
+    for width, first, second in itertools.product((32, 33), (0, 1, 2, 4, 8), (0, 1, 4)):
+
+        def product(x, width=width, first=first, second=second):
+            a, b = (
+                x[start : start + 32 * width].reshape(32, width) for start in (first, 1504 + second)
+            )
+            return a[:, :8] @ b[:8, :32]
+
+        assert_same(product(x).astype("float32"), product(flat))
+
+
+def test_matrices_go_to_cublaslt_and_the_rest_to_a_reduction():
+    a = nd.asarray(pattern((8, 8)))
+    results = a @ a, a @ a[0], a.astype(int) @ a.astype(int)
+    names = [nd.explain(result).kernels[-1].name for result in results]
+    assert names == ["cublasLtMatmul", "fused_multiply_sum", "fused_multiply_sum"]
+
+
+def test_a_product_without_an_algorithm_still_runs(monkeypatch):
+    def without_algorithm(context, problem):
+        return type("Gemm", (), {"algorithm": None})
+
+    monkeypatch.setattr(products, "gemm_for", without_algorithm)
+    agree("a @ b", pattern((13, 7)), pattern((7, 19)))
+
+
+def test_many_small_batches(device):
+    agree("a @ b", pattern((70_000, 2, 3)), pattern((70_000, 3, 2), seed=1))
+    agree("a[:, None] @ b", pattern((30, 2, 3)), pattern((40, 3, 2), seed=1))
+
+
+@pytest.mark.parametrize(
+    "expression",
+    [
+        "a @ a", "a @ 2", "a[0, 0] @ b", "xp.stack([a] * 2) @ xp.stack([b] * 3)", "xp.matmul(a, b, out=a)",
+        "a.astype('int8') @ b, xp.matmul(a, b, dtype='float64'), np.ones((2, 3)) @ a, a @ [1, 2, 3, 4]",
+        "xp.matmul(a[:, :3], a, out=a), xp.dot(a, b), a.dot(2), xp.dot(xp.stack([a] * 2), xp.stack([b] * 3))",
+        "xp.outer(a, b), xp.vecdot(a, a[0]), xp.vecdot(a + 1j, a, axis=0)",
+    ],
+)  # fmt: skip
+def test_calls(device, expression):
+    agree(f"({expression},)", pattern((3, 4)), pattern((4, 5), seed=1))
+
+
+@pytest.mark.gpu
+def test_tf32_is_only_used_when_asked_for_at_the_call():
+    values = np.random.default_rng(0).normal(size=(512, 512)).astype("float32")
+    x, exact = nd.asarray(values), values.astype("float64") @ values
+    with nd.configure(tf32=True):
+        quick = x @ x
+    errors = [
+        np.linalg.norm(each.to_numpy() - exact) / np.linalg.norm(exact) for each in (x @ x, quick)
+    ]
+    assert errors[0] < 1e-6 and 1e-5 < errors[1] < 1e-3

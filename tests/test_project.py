@@ -1,0 +1,105 @@
+"""The project as a user meets it: the wheel, the command line, the demo and the documentation."""
+
+import doctest
+import os
+import re
+import subprocess
+import sys
+import zipfile
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from benchmarks import __main__ as benchmarks
+from benchmarks.cases import Case
+from benchmarks.libraries import installed
+from benchmarks.measure import measure
+from tests.checks import ROOT, python_command
+
+
+def run(*arguments, **options):
+    return subprocess.run(
+        [*python_command(), *map(str, arguments)],
+        cwd=ROOT,
+        capture_output=True,
+        text=True,
+        check=False,
+        **options,
+    )
+
+
+def test_the_wheel_is_pure_and_runs_outside_the_checkout(tmp_path):
+    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path]
+    subprocess.run(build, cwd=ROOT, capture_output=True, check=True)
+    (wheel,) = tmp_path.glob("ndarray_cuda-*-py3-none-any.whl")
+    with zipfile.ZipFile(wheel) as archive:
+        archive.extractall(tmp_path / "site")
+        assert {name.split("/")[0].split("-")[0] for name in archive.namelist()} == {
+            "ndarray",
+            "ndarray_cuda",
+        }
+    (tmp_path / "site" / "tests").symlink_to(ROOT / "tests")
+    paths = os.pathsep.join([str(tmp_path / "site"), os.environ.get("PYTHONPATH", "")])
+    result = subprocess.run(
+        [*python_command(), "-m", "ndarray", "info"],
+        cwd=tmp_path,
+        env=os.environ | {"PYTHONPATH": paths},
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert str(tmp_path / "site" / "ndarray" / "_kernels") in result.stdout
+    assert "passed on cuda:0" in result.stdout and result.returncode == 0
+    assert (tmp_path / "site" / "ndarray" / "py.typed").exists()
+
+
+@pytest.mark.parametrize("mode", ["RGB", "RGBA", "L", "P", "I;16"])
+def test_the_demo_takes_any_picture(tmp_path, mode):
+    colours = np.random.default_rng(0).integers(256, size=(20, 30, 3), dtype=np.uint8)
+    picture = (
+        Image.fromarray(colours[..., 0].astype(np.uint16) * 257)
+        if mode == "I;16"
+        else Image.fromarray(colours).convert(mode)
+    )
+    picture.save(tmp_path / "in.png")
+    result = run(
+        "docs/examples/quantize.py",
+        tmp_path / "in.png",
+        "--colours",
+        4,
+        "--steps",
+        2,
+        "--output",
+        tmp_path / "out.png",
+    )
+    assert re.search(r"cuda:0.*kernels  [1-9].*agree", result.stdout, re.DOTALL), result.stderr
+    with Image.open(tmp_path / "out.png") as written:
+        assert written.size == (30, 20) and 2 <= len(written.getcolors()) <= 4
+
+
+def test_the_demo_explains_a_bad_file():
+    result = run("docs/examples/quantize.py", "README.md")
+    assert result.returncode == 1 and result.stderr.startswith("cannot read README.md as a picture")
+
+
+@pytest.mark.parametrize(
+    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
+)
+def test_examples_in_the_documentation(page):
+    text = page.read_text()
+    assert "```python" not in text, "write examples as pycon blocks, so that they run"
+    session = "\n".join(re.findall(r"```pycon\n(.*?)```", text, re.DOTALL))
+    test = doctest.DocTestParser().get_doctest(session, {}, page.name, str(page), 0)
+    assert doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test).failed == 0
+    for target in re.findall(r"\]\(([^)#:]+)[)#]", text):
+        assert (page.parent / target).exists(), target
+
+
+def test_the_benchmarks_check_results_and_print_a_table(capsys):
+    libraries = installed([])
+    benchmarks.run_suite("tiny", [Case("double", lambda xp, x: x * 2, [(64,)])], libraries, 1e9)
+    assert re.search(r"double +1 +\d+\.\d +\d+%", capsys.readouterr().out)
+    wrong = Case("wrong", lambda xp, x: x * (2 if xp.__name__ == "ndarray" else 3), [(64,)])
+    with pytest.raises(AssertionError, match="off by"):
+        measure(wrong, libraries)
