@@ -156,7 +156,10 @@ ND_TRANSCENDENTAL(tanh) {
 }
 
 ND_TRANSCENDENTAL(cos) { return cosh(times_i(z)); }
-ND_TRANSCENDENTAL(sin) { return over_i(sinh(times_i(z))); }
+ND_TRANSCENDENTAL(sin) {
+  if (!isfinite(z.re) && isinf(z.im)) return {not_a_number<double>(), infinity<double>()};
+  return over_i(sinh(times_i(z)));
+}
 ND_TRANSCENDENTAL(tan) { return over_i(tanh(times_i(z))); }
 
 ND_INLINE bool is_far(complex128 z) { return fabs(z.re) > kHuge || fabs(z.im) > kHuge; }

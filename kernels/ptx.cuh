@@ -26,6 +26,25 @@ __device__ __forceinline__ unsigned short float_to_bfloat16(float value) {
 #endif
 }
 
+// These give NaN if either operand is one.
+__device__ __forceinline__ float maximum(float x, float y) {
+#if __CUDA_ARCH__ >= 800
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y));
+  return x;
+#else
+  return x != x || x > y ? x : y;
+#endif
+}
+
+__device__ __forceinline__ float minimum(float x, float y) {
+#if __CUDA_ARCH__ >= 800
+  asm("min.NaN.f32 %0, %0, %1;" : "+f"(x) : "f"(y));
+  return x;
+#else
+  return x != x || x < y ? x : y;
+#endif
+}
+
 // Within one ulp, in one instruction.
 __device__ __forceinline__ float quick_reciprocal(float value) {
   float result;

@@ -99,6 +99,8 @@ ND_INLINE bool greater_equal(X x, Y y) {
 
 ND_BINARY(T, maximum) { return isnan(x) || less(y, x) ? x : y; }
 ND_BINARY(T, minimum) { return isnan(x) || less(x, y) ? x : y; }
+ND_INLINE float maximum(float x, float y) { return ptx::maximum(x, y); }
+ND_INLINE float minimum(float x, float y) { return ptx::minimum(x, y); }
 ND_BINARY(T, fmax) { return isnan(y) || less(y, x) ? x : y; }
 ND_BINARY(T, fmin) { return isnan(y) || less(x, y) ? x : y; }
 

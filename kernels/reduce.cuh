@@ -36,24 +36,27 @@ ND_FOLD(Max, maximum, (extreme<T, false>()))
 ND_FOLD(Min, minimum, (extreme<T, true>()))
 
 // The first NaN wins, and otherwise the first of the extreme values.
-template <class T, bool HIGHEST>
+template <class T, class Index, bool HIGHEST>
 struct ArgExtreme {
   static constexpr bool commutes = true;
   T value = extreme<T, !HIGHEST>();
-  int64 position = extreme<int64, true>();
+  Index position = extreme<Index, true>();
 
-  ND_INLINE void take(T x, int64 at) {
-    const bool beats = isnan(x) ? !isnan(value) : HIGHEST ? less(value, x) : less(x, value);
-    const bool ties = isnan(x) || equal(x, value);
-    if (beats || (ties && at < position)) value = x, position = at;
+  // Written without short circuits, so that it compiles to predicates and not to branches.
+  ND_INLINE void take(T x, Index at) {
+    const bool is_nan = isnan(x), had_nan = isnan(value);
+    const bool beats = (is_nan & !had_nan) | (HIGHEST ? less(value, x) : less(x, value));
+    const bool wins = beats | ((is_nan | equal(x, value)) & (at < position));
+    value = wins ? x : value;
+    position = wins ? at : position;
   }
   ND_INLINE void merge(const ArgExtreme& other) { take(other.value, other.position); }
   ND_INLINE int64 result() const { return position; }
 };
-template <class T>
-using ArgMax = ArgExtreme<T, true>;
-template <class T>
-using ArgMin = ArgExtreme<T, false>;
+template <class T, class Index>
+using ArgMax = ArgExtreme<T, Index, true>;
+template <class T, class Index>
+using ArgMin = ArgExtreme<T, Index, false>;
 
 // The sum of squared deviations from the mean, in one pass: Welford's update and Chan's merge.
 // Values are measured from the first one seen, so a mean far above the spread costs no digits.

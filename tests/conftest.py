@@ -10,6 +10,8 @@ import ndarray as nd
 from ndarray._core.devices import backend_for
 from tests import simulator
 
+pytest.register_assert_rewrite("tests.checks")
+
 if os.environ.get("NDARRAY_SIMULATOR") or not nd.cuda_available():
     os.environ["NDARRAY_SIMULATOR"] = "1"
     if not simulator.is_installed():

@@ -374,7 +374,9 @@ _blank = object.__new__
 def new_array(backend: Backend, layout: Layout, flags: int = 0) -> NDArray:
     """An array with a storage of its own, which has no memory yet."""
     array = _blank(NDArray)
-    array._storage = Storage(backend, layout.nbytes, ref(array))
+    storage = array._storage = _blank(Storage)  # its __init__ would cost a tenth of an operation
+    storage.backend, storage.nbytes, storage.owner = backend, layout.nbytes, ref(array)
+    storage.buffer = storage.leases = None
     array._offset = 0
     array._layout = layout
     array._base = None

@@ -78,14 +78,13 @@ class Signature:
     rank: int
     reduced: Ints
     fresh: bool
+    packers: tuple[Callable[[Any], bytes], ...]
+    is_whole: bool  # every array moves along every axis
 
-    def form(self, shape: Ints, strides: Sequence[Ints], output: Layout | None) -> Form:
-        """The same elementwise operation over other views."""
+    def over(self, shape: Ints, strides: Sequence[Ints], output: Layout | None) -> Form:
+        """The same elementwise operation over other views, which may move along other axes."""
         loop = *self.inputs, self.result
-        return Form(self.operation, loop, self.is_scalar, shape, self.dtypes, strides, output)
-
-
-_signatures: Cache[tuple[Any, ...], Signature] = Cache(1 << 14)
+        return form_of(self.operation, loop, self.is_scalar, shape, self.dtypes, strides, output)
 
 
 class Form:
@@ -95,50 +94,58 @@ class Form:
     each array in that space. `output` is the layout of the result if that is a new array.
     """
 
-    __slots__ = ("footprints", "output", "packers", "shape", "signature", "strides")
+    __slots__ = ("output", "shape", "signature", "strides")
 
     def __init__(
-        self,
-        operation: Operation,
-        loop: tuple[DType, ...],
-        is_scalar: tuple[bool, ...],
-        shape: Ints,
-        dtypes: tuple[DType, ...],
-        strides: Sequence[Ints],
-        output: Layout | None,
-        reduced: Ints = (),
+        self, signature: Signature, shape: Ints, strides: Sequence[Ints], output: Layout | None
     ) -> None:
-        if 1 in shape:
-            stays = [size != 1 for size in shape]
-            reduced = tuple([sum(stays[:axis]) for axis in reduced if stays[axis]])
-            strides = [tuple(compress(each, stays)) for each in strides]
-            shape = tuple(compress(shape, stays))
-        self.shape, self.strides, self.output = shape, strides, output
-        every = tuple(range(len(shape)))
-        axes = []
-        self.footprints: list[Footprint] = []
-        for dtype, each in zip(dtypes, strides, strict=True):
-            if 0 in each:
-                axes.append(tuple(compress(every, each)))
-                moving = tuple(compress(shape, each)), tuple(filter(None, each))
-                self.footprints.append((dtype.itemsize, *moving))
-            else:
-                axes.append(every)
-                self.footprints.append((dtype.itemsize, shape, each))
-        inputs, fresh = loop[:-1], output is not None
-        key = (
-            operation,
-            inputs,
-            loop[-1],
-            is_scalar,
-            dtypes,
-            tuple(axes),
-            len(shape),
-            reduced,
-            fresh,
-        )
-        self.signature = _signatures.get(key) or _signatures.keep(key, Signature(*key))
-        self.packers = list(map(packer, compress(inputs, is_scalar)))
+        self.signature, self.shape, self.strides, self.output = signature, shape, strides, output
+
+    def footprint(self, position: int) -> Footprint:
+        """The elements that one array visits, in order, without the axes along which it is still."""
+        shape, strides = self.shape, self.strides[position]
+        if 0 in strides:
+            shape, strides = tuple(compress(shape, strides)), tuple(filter(None, strides))
+        return shape, strides, self.signature.dtypes[position]
+
+
+_signatures: Cache[tuple[Any, ...], Signature] = Cache(1 << 14)
+
+
+def form_of(
+    operation: Operation,
+    loop: tuple[DType, ...],
+    is_scalar: tuple[bool, ...],
+    shape: Ints,
+    dtypes: tuple[DType, ...],
+    strides: Sequence[Ints],
+    output: Layout | None,
+    reduced: Ints = (),
+) -> Form:
+    """The form of an operation whose `loop` gives the dtypes of its inputs and then its result."""
+    if 1 in shape:
+        stays = [size != 1 for size in shape]
+        reduced = tuple([sum(stays[:axis]) for axis in reduced if stays[axis]])
+        strides = [tuple(compress(each, stays)) for each in strides]
+        shape = tuple(compress(shape, stays))
+    every = tuple(range(len(shape)))
+    axes = tuple([tuple(compress(every, each)) if 0 in each else every for each in strides])
+    key = (
+        operation,
+        loop[:-1],
+        loop[-1],
+        is_scalar,
+        dtypes,
+        axes,
+        len(shape),
+        reduced,
+        output is not None,
+    )
+    signature = _signatures.get(key)
+    if signature is None:
+        packers = tuple(map(packer, compress(loop, is_scalar)))
+        signature = _signatures.keep(key, Signature(*key, packers, set(axes) == {every}))
+    return Form(signature, shape, strides, output)
 
 
 # A form; the storage and byte offset of each array, the output first; the scalars' bytes.
@@ -159,7 +166,7 @@ class Backend(abc.ABC):
 
     name: str
     dlpack_device: tuple[int, int]
-    capacity: float  # the bytes of memory that it has in all
+    capacity: int  # the bytes of memory that it has in all
     positions: Storage
 
     submit: Callable[[Instruction], None]

@@ -22,15 +22,22 @@ class Layout:
     """A shape, strides and a dtype. Get one from `layout_of`.
 
     Equal layouts are nearly always one object, which makes them quick keys. They compare by
-    identity, so a second copy costs a cache miss and nothing more.
+    identity, so a second copy costs a cache miss and nothing more. A layout `is_regular` if it has
+    several elements along every axis, and strides that shrink from each axis to the next.
     """
 
-    __slots__ = ("dtype", "nbytes", "shape", "size", "strides")
+    __slots__ = ("dtype", "is_regular", "nbytes", "shape", "size", "strides")
 
     def __init__(self, shape: Ints, strides: Ints, dtype: DType) -> None:
         self.shape, self.strides, self.dtype = shape, strides, dtype
         self.size: int = math.prod(shape)
         self.nbytes: int = self.size * dtype.itemsize
+        self.is_regular = (
+            self.size > 1
+            and strides[-1] != 0
+            and 1 not in shape
+            and (len(shape) == 1 or all(map(operator.gt, map(abs, strides), map(abs, strides[1:]))))
+        )
 
     def is_dense(self, order: Iterable[int]) -> bool:
         """Whether the elements lie without gaps, with the axes in `order`, outermost first."""
@@ -70,6 +77,8 @@ def layout_of(shape: Ints, strides: Ints, dtype: DType) -> Layout:
 def dense(shape: Ints, dtype: DType, order: Sequence[int] | None = None) -> Layout:
     """The layout of a new array, with its axes in `order`, outermost first (by default C's)."""
     strides, stride = [0] * len(shape), dtype.itemsize
+    if len(shape) == 1:
+        return layout_of(shape, (stride,), dtype)
     for axis in reversed(range(len(shape)) if order is None else order):
         strides[axis] = stride
         stride *= shape[axis] or 1
@@ -161,7 +170,7 @@ def merge_axes(
     sizes: list[int] = []
     leaders: list[int] = []
     for axis in axes:
-        if sizes and all(s[axis] == s[leaders[-1]] * sizes[-1] for s in operands):
+        if sizes and all([s[axis] == s[leaders[-1]] * sizes[-1] for s in operands]):
             sizes[-1] *= shape[axis]
         else:
             sizes.append(shape[axis])
@@ -187,9 +196,9 @@ def reshaped(layout: Layout, shape: Ints) -> Layout | None:
     return layout_of(shape, tuple(strides[::-1]), layout.dtype)
 
 
-def extent(shape: Sequence[int], strides: Sequence[int], itemsize: int) -> tuple[int, int]:
+def extent(shape: Sequence[int], strides: Sequence[int], dtype: DType) -> tuple[int, int]:
     """The range of bytes that a non-empty view spans, measured from its first element."""
-    low, high = 0, itemsize
+    low, high = 0, dtype.itemsize
     for size, stride in zip(shape, strides, strict=True):
         if stride < 0:
             low += (size - 1) * stride
@@ -212,7 +221,7 @@ def array_at(
     return np.asarray(SimpleNamespace(__array_interface__=interface, keep=keep))
 
 
-Footprint = tuple[int, Ints, Ints]  # itemsize, shape and strides
+Footprint = tuple[Ints, Ints, DType]  # a shape, strides and a dtype
 _overlaps: Cache[tuple[Footprint, Footprint, int], bool] = Cache(1 << 12)
 
 
@@ -222,14 +231,14 @@ def overlap(first: Footprint, second: Footprint, distance: int) -> bool:
     found = _overlaps.get(key)
     if found is not None:
         return found
-    low, high = extent(first[1], first[2], first[0])
-    other_low, other_high = extent(second[1], second[2], second[0])
+    low, high = extent(*first)
+    other_low, other_high = extent(*second)
     if other_low + distance >= high or other_high + distance <= low:
         return _overlaps.keep(key, False)
     # The ranges interleave. NumPy solves that exactly, and never reads the memory.
     a, b = (
-        array_at((1 << 62) + start, shape, strides, f"|V{itemsize}")
-        for (itemsize, shape, strides), start in ((first, 0), (second, distance))
+        array_at((1 << 62) + start, shape, strides, f"|V{dtype.itemsize}")
+        for (shape, strides, dtype), start in ((first, 0), (second, distance))
     )
     return _overlaps.keep(key, np.may_share_memory(a, b, max_work=1000))  # type: ignore[arg-type]
 

@@ -10,10 +10,11 @@ from ndarray._core.cache import Cache
 from ndarray._core.config import settings
 from ndarray._core.dtypes import DType
 from ndarray._core.elementwise import submit
-from ndarray._core.instructions import Form
+from ndarray._core.instructions import Form, form_of
 from ndarray._core.layout import Ints, Layout, broadcast_strides, common_order, dense, layout_of
 from ndarray._core.operations import ARGMAX, ARGMIN, MATMUL, MATMUL_TF32, Operation
 
+_SEARCHES = ARGMAX, ARGMIN
 _forms: Cache[tuple[Any, ...], Form] = Cache(1 << 13)
 
 
@@ -57,7 +58,21 @@ def reduce(operation: Operation, x: NDArray, axes: Ints, keepdims: bool, dtype: 
 def _reduction_form(
     operation: Operation, layout: Layout, axes: Ints, keepdims: bool, dtype: DType
 ) -> Form:
-    shape, searches = layout.shape, operation in (ARGMAX, ARGMIN)
+    """The form. That of a whole regular array differs from the last such only in its sizes."""
+    rank = len(layout.shape)
+    if len(axes) < rank or not layout.is_regular or operation in _SEARCHES:
+        return _general_form(operation, layout, axes, keepdims, dtype)
+    key = operation, rank, layout.dtype, keepdims, dtype
+    last = _forms.get(key) or _forms.keep(
+        key, _general_form(operation, layout, axes, keepdims, dtype)
+    )
+    return Form(last.signature, layout.shape, (last.strides[0], layout.strides), last.output)
+
+
+def _general_form(
+    operation: Operation, layout: Layout, axes: Ints, keepdims: bool, dtype: DType
+) -> Form:
+    shape, searches = layout.shape, operation in _SEARCHES
     result = dtypes.INT64 if searches else dtype
     output = reduced_layout(layout, axes, keepdims, result, searches)
     remaining = iter(output.strides)
@@ -70,7 +85,7 @@ def _reduction_form(
         loop.append(dtypes.INT64)
         held.append(dtypes.POSITION)
     is_scalar = (False,) * len(loop)
-    return Form(
+    return form_of(
         operation,
         (*loop, result),
         is_scalar,
@@ -106,7 +121,7 @@ def _product_form(operation: Operation, a: Layout, b: Layout, batch: Ints, shape
         (*right, 0, right_column, right_inner),
     ]
     space = *batch, rows, columns, inner
-    return Form(
+    return form_of(
         operation,
         (dtype,) * 3,
         (False, False),

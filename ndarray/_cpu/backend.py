@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -19,7 +18,7 @@ class HostBuffer(NamedTuple):
 
 
 class CpuBackend(Backend):
-    name, dlpack_device, capacity = "cpu", (1, 0), math.inf
+    name, dlpack_device, capacity = "cpu", (1, 0), 1 << 47  # the address space
 
     def __init__(self) -> None:
         self.positions = Storage(self, 0, pinned)

@@ -45,7 +45,10 @@ class CudaStep:
             if buffer is None:
                 buffer = storage.buffer = storage.backend.allocate(storage.nbytes)
             pointers.append(buffer.pointer + offset)
-        self.launch(pointers, self._scalars and [scalars[number] for number in self._scalars], done)  # type: ignore[arg-type]
+        if self._scalars:
+            scalars = [scalars[number] for number in self._scalars]
+            return self.launch.run(pointers, scalars, done)
+        return self.launch.run(pointers, (), done)
 
     def describe(self) -> list[tuple[str, str]]:
         return [(kernel.source.name, kernel.source.text) for kernel in self.launch.kernels]
@@ -163,7 +166,7 @@ class CudaBackend(Backend):
 
 def _compile_together(steps: list[Any]) -> None:
     """Compile the new kernels of a plan in parallel. A failure shows when its step runs."""
-    new = {kernel for step in steps for kernel in step.launch.kernels if kernel.module is None}
+    new = {kernel for step in steps for kernel in step.launch.kernels if not kernel.function}
     if len(new) == 1:
         with contextlib.suppress(Error):
             new.pop().load()

@@ -32,6 +32,7 @@ def generate(program: Program, variant: Variant) -> Source:
     if any(node.dtype.kind == "c" for node in program.nodes):
         headers.insert(0, "complex")
     fields, layout = _arguments(program, writer.loops)
+    bounds = ", ".join(str(n) for n in (variant.threads, variant.min_blocks) if n)
     lines = [
         *(f'#include "{header}.cuh"' for header in headers),
         "\nnamespace nd {\n",
@@ -39,7 +40,7 @@ def generate(program: Program, variant: Variant) -> Source:
         "struct Arguments {",
         *_indented(fields),
         "};\n",
-        f'extern "C" __global__ void __launch_bounds__({variant.threads})',
+        f'extern "C" __global__ void __launch_bounds__({bounds})',
         f"{name}(const __grid_constant__ Arguments args) {{",
         *_indented(["Walker at(args.geometry);", *writer.body()]),
         "}\n\n}  // namespace nd\n",
@@ -97,6 +98,7 @@ class _Writer:
             for number in states:
                 node = self.nodes[number]
                 taken = dtypes.name(self.nodes[node.inputs[0]].dtype)
+                taken += ", Walker::Index" * (len(node.inputs) - 1)  # of positions
                 lines.append(f"{node.operation}<{taken}> r{number}[Walker::rows];")
             if self.loops:
                 names = ", ".join(f"r{number}" for number in states)

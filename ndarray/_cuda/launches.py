@@ -12,12 +12,13 @@ from ndarray._core.cache import Cache
 from ndarray._core.counters import counters
 from ndarray._core.layout import Ints, common_order, dense
 from ndarray._cuda import rules
+from ndarray._cuda.axes import Arrangement
 from ndarray._cuda.codegen import generate
-from ndarray._cuda.phases import passes_of, phases_of
-from ndarray._cuda.variants import Variant
+from ndarray._cuda.phases import passes_of
+from ndarray._cuda.variants import Variant, Walk
 from ndarray._fusion.program import Program
 from ndarray.cuda._context import INVALID_CONTEXT, INVALID_HANDLE, Context, checked
-from ndarray.cuda._jit import Module, module_for
+from ndarray.cuda._jit import module_for
 from ndarray.cuda._pool import Block, Pool
 
 MAX_ARGUMENT_BYTES = 32764
@@ -27,7 +28,7 @@ STATE_BYTES = 32  # kStateBytes in kernels/reduce.cuh
 class Launch(Protocol):
     """Anything that runs a program: one kernel, several, or a library call."""
 
-    def __call__(self, pointers: list[int], scalars: Sequence[bytes], done: list[Any]) -> None:
+    def run(self, pointers: list[int], scalars: Sequence[bytes], done: list[Any]) -> None:
         """Launch, and append to `done` as `Step.run` must."""
 
     @property
@@ -44,12 +45,14 @@ class Compiled:
         self.context = context
         self.source = generate(program, variant)
         self.pack_into = struct.Struct(f"{self.source.layout}{geometry_bytes}s").pack_into
-        self.module: Module | None = None
+        self.threads = variant.threads
+        self.function: Any = None
 
     def load(self) -> Any:
-        """The function's handle."""
-        self.module = self.module or module_for(self.context, self.source.text)
-        return self.module[self.source.name]
+        """The function's handle, which stays valid for as long as this object."""
+        self._module = module_for(self.context, self.source.text)
+        self.function = self._module[self.source.name]
+        return self.function
 
 
 class Launcher:
@@ -58,33 +61,38 @@ class Launcher:
     def __init__(self, context: Context, pool: Pool) -> None:
         self.context, self.pool = context, pool
         self.arguments = ctypes.create_string_buffer(MAX_ARGUMENT_BYTES)
-        self.argument_list = (ctypes.c_void_p * 1)(ctypes.addressof(self.arguments))
+        self._argument_list = ctypes.c_void_p(ctypes.addressof(self.arguments))
+        self.launch = context.driver.cuLaunchKernel
+        self.settings = 0, context.stream, ctypes.addressof(self._argument_list), 0  # its last four
         self._tickets: Block | None = None
+        self._arrangements: Cache[tuple[Any, ...], Arrangement] = Cache(2048)
         self._compiled: Cache[tuple[Program, Variant], Compiled] = Cache(2048)
 
     def prepare(
         self, program: Program, shape: Ints, reduced: Ints, offsets: Ints, strides: Sequence[Ints]
     ) -> Launch:
         """The launch for operands with these strides, whose addresses are `offsets` modulo 16."""
-        geometry = rules.choose(
-            program, shape, reduced, offsets, strides, self.context.multiprocessors
+        known = program, reduced, offsets, *strides
+        arrangement = self._arrangements.get(known) or self._arrangements.keep(
+            known, Arrangement(program, len(shape), reduced, offsets, strides)
         )
+        geometry = rules.choose(arrangement, shape, self.context.multiprocessors)
         if geometry is None:
             return Passes(self, program, shape, reduced, offsets, strides)
         key = program, geometry.variant
         compiled = self._compiled.get(key) or self._compiled.keep(
             key, Compiled(self.context, *key, len(geometry.argument))
         )
-        phases = phases_of(program)
-        if phases.reductions and phases.count == 1:
-            return Reduction(self, compiled, geometry, phases.reductions)
+        if arrangement.phases.reductions and arrangement.phases.count == 1:
+            return Reduction(self, compiled, geometry, arrangement.phases.reductions)
         return Single(self, compiled, geometry)
 
     def tickets(self) -> int:
         """Counters for the blocks of split reductions, which leave them at zero."""
         if self._tickets is None:
-            block = self.pool.allocate(4 * rules.MAX_TICKETS)
-            self.context.call("cuMemsetD8", block.pointer, 0, 4 * rules.MAX_TICKETS)
+            nbytes = 4 * self.context.multiprocessors * rules.SPLIT_THREADS // rules.THREADS
+            block = self.pool.allocate(nbytes)
+            self.context.call("cuMemsetD8", block.pointer, 0, nbytes)
             self._tickets = block
         return self._tickets.pointer
 
@@ -92,38 +100,30 @@ class Launcher:
 class Single:
     """One kernel."""
 
-    __slots__ = ("_call", "_compiled", "_geometry", "_launcher")
+    __slots__ = ("_argument", "_call", "_compiled", "_grid", "_launcher")
 
     def __init__(self, launcher: Launcher, compiled: Compiled, geometry: rules.Geometry) -> None:
-        self._launcher, self._compiled, self._geometry = launcher, compiled, geometry
+        self._launcher, self._compiled = launcher, compiled
+        _, self._grid, self._argument = geometry
         self._call: tuple[tuple[Any, ...], ...] = ()
 
     @property
     def kernels(self) -> list[Compiled]:
         return [self._compiled]
 
-    def __call__(self, pointers: list[int], scalars: Sequence[bytes], done: list[Any]) -> None:
-        launcher, geometry = self._launcher, self._geometry
-        context = launcher.context
+    def run(self, pointers: list[int], scalars: Sequence[bytes], done: list[Any]) -> None:
+        launcher, compiled = self._launcher, self._compiled
         if not self._call:
-            block, arguments = (
-                (geometry.variant.threads, 1, 1),
-                ctypes.addressof(launcher.argument_list),
-            )
-            self._call = (
-                (self._compiled.load(), *geometry.grid, 1, *block, 0, context.stream, arguments, 0),
-            )
-        self._compiled.pack_into(launcher.arguments, 0, *pointers, *scalars, geometry.argument)
+            function = compiled.function or compiled.load()
+            self._call = ((function, *self._grid, 1, compiled.threads, 1, 1, *launcher.settings),)
+        compiled.pack_into(launcher.arguments, 0, *pointers, *scalars, self._argument)
         # No bytecode runs between the launch and its record, so no interrupt can fall there.
-        done += starmap(context.driver.cuLaunchKernel, self._call)
+        done += starmap(launcher.launch, self._call)
         if done[-1][0]:
             (status,) = done.pop()
-            if status in (
-                INVALID_CONTEXT,
-                INVALID_HANDLE,
-            ):  # the thread has another context, or none
-                context.activate()
-                done += starmap(context.driver.cuLaunchKernel, self._call)
+            if status in (INVALID_CONTEXT, INVALID_HANDLE):  # the thread has another, or none
+                launcher.context.activate()
+                done += starmap(launcher.launch, self._call)
                 (status,) = done.pop() if done[-1][0] else done[-1]
             checked("cuLaunchKernel", status)
         counters.launches += 1
@@ -138,15 +138,16 @@ class Reduction(Single):
         self, launcher: Launcher, compiled: Compiled, geometry: rules.Geometry, reductions: int
     ) -> None:
         super().__init__(launcher, compiled, geometry)
-        blocks, splits = geometry.grid
-        states = reductions * blocks * splits * geometry.rows_per_block
-        self._partial_bytes = states * STATE_BYTES if splits > 1 else 0
+        (blocks, splits), walk = geometry.grid, geometry.variant
+        assert isinstance(walk, Walk)
+        rows = blocks * walk.kept.width * walk.kept.items * walk.kept.lanes
+        self._partial_bytes = reductions * splits * rows * STATE_BYTES if splits > 1 else 0
 
-    def __call__(self, pointers: list[int], scalars: Sequence[bytes], done: list[Any]) -> None:
+    def run(self, pointers: list[int], scalars: Sequence[bytes], done: list[Any]) -> None:
         if not self._partial_bytes:
-            return Single.__call__(self, [*pointers, 0, 0], scalars, done)
+            return Single.run(self, [*pointers, 0, 0], scalars, done)
         partials = self._launcher.pool.allocate(self._partial_bytes)
-        return Single.__call__(
+        return Single.run(
             self, [*pointers, partials.pointer, self._launcher.tickets()], scalars, done
         )
 
@@ -196,9 +197,9 @@ class Passes:
     def kernels(self) -> list[Compiled]:
         return [kernel for launch, _, _ in self._passes for kernel in launch.kernels]
 
-    def __call__(self, pointers: list[int], scalars: Sequence[bytes], done: list[Any]) -> None:
+    def run(self, pointers: list[int], scalars: Sequence[bytes], done: list[Any]) -> None:
         scratch = [self._pool.allocate(nbytes) for nbytes in self._scratch_bytes]
         pointers = pointers + [block.pointer for block in scratch]
         for launch, operands, numbers in self._passes:
             record = done if launch is self._passes[-1][0] else []
-            launch([pointers[n] for n in operands], [scalars[n] for n in numbers], record)
+            launch.run([pointers[n] for n in operands], [scalars[n] for n in numbers], record)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 from typing import NamedTuple
 
@@ -9,7 +10,8 @@ from ndarray._core.dtypes import POSITION, DType
 from ndarray._fusion.program import Graph, Node, Program, Store, program_of
 
 
-class Phases(NamedTuple):
+@dataclasses.dataclass(frozen=True, eq=False, slots=True)
+class Phases:
     """A program's schedule within one kernel, and the figures that its launch depends on.
 
     Each phase is a loop over a thread's elements, which ends by completing some reductions.

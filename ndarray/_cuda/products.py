@@ -152,12 +152,12 @@ class Product:
     def kernels(self) -> list[Compiled]:
         return [kernel for launch, _ in self._copies.values() for kernel in launch.kernels]
 
-    def __call__(self, pointers: list[int], scalars: Sequence[bytes], done: list[Any]) -> None:
+    def run(self, pointers: list[int], scalars: Sequence[bytes], done: list[Any]) -> None:
         assert self.gemm
         allocate, scratch = self._launcher.pool.allocate, []
         for operand, (launch, nbytes) in self._copies.items():
             scratch.append(allocate(nbytes))
-            launch([pointers[operand], scratch[-1].pointer], (), [])
+            launch.run([pointers[operand], scratch[-1].pointer], (), [])
             pointers[operand] = scratch[-1].pointer
         workspace = allocate(self.gemm.workspace_bytes)
         self._launcher.context.activate()

@@ -12,42 +12,41 @@ from collections.abc import Iterator, Sequence
 from ndarray._core.dtypes import POSITION
 from ndarray._core.instructions import Storage
 from ndarray._core.layout import Ints, extent
-from ndarray._fusion.plan import Plan, Stage
+from ndarray._fusion.plan import Plan, Step
+from ndarray._fusion.program import Kernel
 from ndarray._fusion.tape import Tape
 from ndarray.cuda._context import Context, Event
 
 
-def stage_name(stage: Stage) -> str:
-    names = [name for name, _ in stage.step.describe()]
-    if stage.kernel.is_product and all(name == "fused_copy" for name in names):
+def stage_name(kernel: Kernel, step: Step) -> str:
+    names = [name for name, _ in step.describe()]
+    if kernel.is_product and all(name == "fused_copy" for name in names):
         names.append("cublasLtMatmul")
     return " + ".join(names)
 
 
-def stage_shape(plan: Plan, stage: Stage) -> Ints:
-    return plan.instructions[stage.kernel.widest][0].shape
+def stage_shape(plan: Plan, kernel: Kernel) -> Ints:
+    return plan.instructions[kernel.widest][0].shape
 
 
-def stage_bytes(plan: Plan, stage: Stage) -> int:
+def stage_bytes(plan: Plan, kernel: Kernel) -> int:
     """The least traffic: overlapping reads of one storage count once, as do overlapping writes."""
     spans: dict[tuple[int, bool], list[tuple[int, int, int]]] = {}
-    for operand, dtype in zip(stage.kernel.operands, stage.kernel.program.operands, strict=True):
+    for operand, dtype in zip(kernel.operands, kernel.program.operands, strict=True):
         if dtype != POSITION:
             form, _, offsets, _ = plan.instructions[operand.line]
-            itemsize, shape, strides = form.footprints[operand.position]
-            low, high = (
-                offsets[operand.position] + end for end in extent(shape, strides, itemsize)
-            )
-            span = low, high, math.prod(shape) * itemsize
+            footprint = form.footprint(operand.position)
+            low, high = (offsets[operand.position] + end for end in extent(*footprint))
+            span = low, high, math.prod(footprint[0]) * dtype.itemsize
             spans.setdefault((operand.slot, operand.position == 0), []).append(span)
     columns = (zip(*each, strict=True) for each in spans.values())
     return sum(min(max(highs) - min(lows), sum(sizes)) for lows, highs, sizes in columns)
 
 
 @contextlib.contextmanager
-def log_stage(plan: Plan, stage: Stage) -> Iterator[None]:
+def log_stage(plan: Plan, kernel: Kernel, step: Step) -> Iterator[None]:
     """Log a launch: through `logging` if that is set up to show it, and to stderr if not."""
-    text = f"launch {stage_name(stage)} over {stage_shape(plan, stage)}, {stage_bytes(plan, stage):,} bytes"
+    text = f"launch {stage_name(kernel, step)} over {stage_shape(plan, kernel)}, {stage_bytes(plan, kernel):,} bytes"
     logger = logging.getLogger("ndarray")
     if logger.hasHandlers() and logger.isEnabledFor(logging.DEBUG):
         logger.debug(text)
@@ -87,13 +86,14 @@ class Explanation:
         for tape in tapes:
             plan, storages = tape.preview()
             needed = {slot for slot, storage in enumerate(storages) if storage in wanted}
-            for stage in reversed(plan.stages):
-                operands = stage.kernel.operands
+            for stage, step, _ in reversed(plan.stages):
+                kernel = stage.kernel
+                operands = kernel.operands
                 if not wanted or any(
                     each.slot in needed and not each.position for each in operands
                 ):
                     needed.update(each.slot for each in operands)
-                    kernels.insert(0, _planned(plan, stage))
+                    kernels.insert(0, _planned(plan, kernel, step))
         return cls(tuple(kernels))
 
     def __repr__(self) -> str:
@@ -106,15 +106,15 @@ class Explanation:
         )
 
 
-def _planned(plan: Plan, stage: Stage) -> PlannedKernel:
-    signatures = [plan.instructions[line][0].signature for line in stage.kernel.lines]
+def _planned(plan: Plan, kernel: Kernel, step: Step) -> PlannedKernel:
+    signatures = [plan.instructions[line][0].signature for line in kernel.lines]
     return PlannedKernel(
-        stage_name(stage),
-        stage_shape(plan, stage),
+        stage_name(kernel, step),
+        stage_shape(plan, kernel),
         tuple(signature.operation.name.lower() for signature in signatures),
-        stage_bytes(plan, stage),
-        stage.kernel.reason or "nothing else pending can use its results",
-        "\n".join(source for _, source in stage.step.describe()),
+        stage_bytes(plan, kernel),
+        kernel.reason or "nothing else pending can use its results",
+        "\n".join(source for _, source in step.describe()),
     )
 
 
@@ -141,12 +141,18 @@ class Profile:
         spans: list[tuple[str, Ints, int, Event, Event]] = []
 
         @contextlib.contextmanager
-        def watch(plan: Plan, stage: Stage) -> Iterator[None]:
+        def watch(plan: Plan, kernel: Kernel, step: Step) -> Iterator[None]:
             start = Event(context, timed=True)
             yield
             end = Event(context, timed=True)
             spans.append(
-                (stage_name(stage), stage_shape(plan, stage), stage_bytes(plan, stage), start, end)
+                (
+                    stage_name(kernel, step),
+                    stage_shape(plan, kernel),
+                    stage_bytes(plan, kernel),
+                    start,
+                    end,
+                )
             )
 
         tape.flush()

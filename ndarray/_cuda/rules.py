@@ -1,163 +1,87 @@
-"""The launch rules: how threads share a program's elements, given its shape and strides."""
+"""The launch rules: how threads share a program's elements. The figures were tuned on Hopper."""
 
 from __future__ import annotations
 
+import functools
 import math
-import struct
-from collections.abc import Sequence
+from operator import mul
 from typing import NamedTuple
 
-from ndarray._core.dtypes import POSITION
-from ndarray._core.layout import Ints, common_order, merge_axes
-from ndarray._cuda.phases import Phases, phases_of
-from ndarray._cuda.variants import ANY, REPEAT, STILL, UNIT, Side, Tile, Variant, Walk
-from ndarray._fusion.program import Program
+from ndarray._core.layout import Ints, merge_axes
+from ndarray._cuda.axes import UNROLLED_COST, Arrangement, Packing, as_bytes, divisors, side_fields
+from ndarray._cuda.phases import Phases
+from ndarray._cuda.variants import Side, Tile, Variant, Walk
 
 THREADS, MAX_THREADS = 256, 1024
-PACK_BYTES = 16
-# The bytes that a thread has in flight. In an elementwise kernel: of each input when packed, of
-# each when not, and of all together. Then in a reduction.
-MAP_BYTES, SCALAR_BYTES, MAX_MAP_BYTES = 16, 32, 128
-REDUCE_BYTES = 64
-HELD_BYTES, MAX_HELD_BYTES = 64, 128  # of a row, in one thread's registers
-UNROLLED_COST = 1600  # bounds the elements per thread of a long program, and so its compile time
-BLOCKS_PER_MULTIPROCESSOR = 16  # that a long reduction is split into
-MIN_TURNS = 4  # of its loop, for each block of a split reduction
-MAX_TICKETS = 1 << 13
-FEW_ROWS = 16
-TILE_EDGE, TILE_THREADS, MIN_TILED = 64, 512, 16
 INDEX_LIMIT = (1 << 31) - (1 << 27)  # leaves room for threads beyond the end
+MAX_GRID_ROWS = 65535
+
+# The bytes that a thread of an elementwise kernel has in flight: of each input when packed, of
+# each when not, and of all together.
+PACKED_BYTES, UNPACKED_BYTES, MAX_MAP_BYTES = 16, 32, 128
+STRIP_LANES, STRIP_ITEMS, MIN_STRIP_USE = 128, 4, 0.85
+TILE_EDGE, TILE_THREADS, MIN_TILED = 64, 512, 16
+
+REDUCE_BYTES = 64  # in flight in each thread of a reduction
+SPLIT_THREADS = 1024  # on each multiprocessor, when rows are split among blocks
+MIN_TURNS = 4  # of its loop, for each block of a split reduction
+COLUMN_THREADS = 512
+FEW_ROWS = 16
+
+HELD_BYTES, MAX_HELD_BYTES = 96, 128  # of a row, in one thread's registers
+SPARE_REGISTERS = 24  # that a thread needs beside those
 
 
 class Geometry(NamedTuple):
-    """A variant, its grid, the bytes of its `Geometry` argument, and the rows in each block."""
+    """A variant, its grid, and the bytes of its `Geometry` argument."""
 
     variant: Variant
     grid: tuple[int, int]
     argument: bytes
-    rows_per_block: int = 0
 
 
-class Axes:
-    """The kept or the reduced axes, merged, innermost first, with strides in elements."""
-
-    __slots__ = ("sizes", "strides", "width")
-
-    def __init__(self, shape: Ints, strides: Sequence[Ints], order: Sequence[int]) -> None:
-        sizes, leaders = merge_axes(shape, strides, order)
-        self.sizes = sizes or [1]
-        self.strides = [tuple([each[axis] for axis in leaders]) or (0,) for each in strides]
-        self.width = 1
-
-    @property
-    def inner_packs(self) -> int:
-        return -(-self.sizes[0] // self.width)
-
-    @property
-    def packs(self) -> int:
-        return self.inner_packs * math.prod(self.sizes[1:])
-
-    def side(self, items: int, lanes: int) -> Side:
-        return Side(len(self.sizes), self.width, items, lanes, self.sizes[0] % self.width != 0)
-
-    def header(self) -> list[int]:
-        """The fields of `Axes` in kernels/walk.cuh that come before the strides."""
-        return [self.packs, self.sizes[0], *_divisors([self.inner_packs, *self.sizes[1:]])]
+# How a side is shared: the packs that each thread holds, and the threads.
+Share = tuple[int, int]
 
 
-def choose(
-    program: Program,
-    shape: Ints,
-    reduced: Ints,
-    offsets: Ints,
-    byte_strides: Sequence[Ints],
-    multiprocessors: int,
-) -> Geometry | None:
+def choose(arrangement: Arrangement, shape: Ints, multiprocessors: int) -> Geometry | None:
     """The geometry of one launch, or None if the program's rows are too long to hold."""
-    phases = phases_of(program)
-    sizes = phases.itemsizes
-    strides = [
-        tuple([s // size for s in each]) for each, size in zip(byte_strides, sizes, strict=True)
-    ]
-    order = _axis_order(program, phases, shape, strides)
-    reduced = reduced if phases.reductions else ()
-    kept = Axes(shape, strides, [axis for axis in order if axis not in reduced])
-    wide = math.prod(shape) >= INDEX_LIMIT or any(
-        sum([abs(s) * n for s, n in zip(each, shape, strict=True)]) >= INDEX_LIMIT
-        for each in set(strides)
-    )
-    if not reduced and len(kept.sizes) > 1 and (tiled := _tile(phases, kept, wide)):
-        return tiled
-    rows = Axes(shape, strides, [axis for axis in order if axis in reduced])
-    along_rows = bool(reduced) and order[0] in reduced
-    packed, other = (rows, kept) if along_rows else (kept, rows)
-    aligned = _widen(phases, packed, other, offsets)
+    phases, along_rows = arrangement.phases, arrangement.along_rows
+    wide = max(math.prod(shape), sum(map(mul, shape, arrangement.reach))) >= INDEX_LIMIT
+    kept, kept_axes = merge_axes(shape, arrangement.distinct, arrangement.kept)
+    kept = kept or [1]
+    if not phases.reductions:
+        return _elementwise(arrangement, kept, kept_axes, wide)
 
-    if not reduced:
-        sides: tuple[Side, Side | None] | None = kept.side(_map_items(phases, kept), THREADS), None
+    rows, row_axes = merge_axes(shape, arrangement.distinct, arrangement.reduced)
+    packing = arrangement.packing(kept_axes, row_axes, rows[0] if along_rows else kept[0])
+    width = packing.width
+    widths = (1, width) if along_rows else (width, 1)
+    across, along = side_fields(kept, widths[0]), side_fields(rows, widths[1])
+    if along_rows:
+        shares = _share_rows(phases, width, across[0], along[0])
     else:
-        sides = (_share_rows if along_rows else _share_columns)(phases, kept, rows)
-    if sides is None:
+        shares = _share_columns(phases, width, -(-kept[0] // width), along[0])
+    if shares is None:
         return None
-    classes: dict[tuple[Ints, Ints], int] = {}
-    accesses = tuple([
-        (classes.setdefault((a, b), len(classes)), _step(a, along_rows or ok), _step(b, ok or not along_rows))
-        for a, b, ok in zip(kept.strides, rows.strides, aligned, strict=True)
-    ])  # fmt: skip
-    fields = [*kept.header(), *(s for a, _ in classes for s in a)]
-    fields += [*rows.header(), *(s for _, b in classes for s in b)]
-    mine, theirs = sides
-    blocks, splits = -(-kept.packs // (mine.items * mine.lanes)), 1
-    if theirs and phases.count == 1:
-        turns = -(-rows.packs // (theirs.items * theirs.lanes))
-        wanted = BLOCKS_PER_MULTIPROCESSOR * multiprocessors // blocks
-        splits = max(1, min(wanted, turns // MIN_TURNS)) if blocks <= MAX_TICKETS else 1
-        splits = -(-turns // -(-turns // splits))  # no block takes a turn more than it must
-    variant = Walk(wide, accesses, mine, theirs, along_rows)
-    return Geometry(
-        variant, (blocks, splits), _pack(fields, wide), mine.width * mine.items * mine.lanes
-    )
+    mine, theirs = _side(kept, widths[0], *shares[0]), _side(rows, widths[1], *shares[1])
+    threads, blocks = mine.lanes * theirs.lanes, -(-across[0] // (mine.items * mine.lanes))
+    splits, min_blocks = 1, 0
+    if phases.count > 1:
+        # Left alone, the compiler starts every load early, and the registers cost occupancy.
+        registers = SPARE_REGISTERS + width * mine.items * theirs.items * phases.held_bytes // 4
+        min_blocks = min(2048, 65536 // registers) // threads
+    else:
+        turns = -(-along[0] // (theirs.items * theirs.lanes))
+        wanted = -(-SPLIT_THREADS * multiprocessors // (threads * blocks))
+        splits = max(1, min(wanted, turns // MIN_TURNS))
+    fields = [*across, *packing.kept_fields, *along, *packing.reduced_fields]
+    variant = Walk(wide, packing.accesses, mine, theirs, along_rows, min_blocks)
+    return Geometry(variant, (blocks, splits), as_bytes(fields, wide))
 
 
-def _axis_order(program: Program, phases: Phases, shape: Ints, strides: list[Ints]) -> list[int]:
-    """The axes, innermost first, as the operand that matters most has them."""
-    if len(shape) < 2:
-        return list(range(len(shape)))
-    candidates = phases.loads + phases.stores if phases.reductions else phases.stores
-    for operand in candidates:
-        if 0 not in strides[operand]:
-            return sorted(range(len(shape)), key=[*map(abs, strides[operand])].__getitem__)
-    real = [
-        each for each, dtype in zip(strides, program.operands, strict=True) if dtype != POSITION
-    ]
-    return common_order(len(shape), real)[::-1]
-
-
-def _widen(phases: Phases, packed: Axes, other: Axes, offsets: Ints) -> list[bool]:
-    """Give `packed` the widest packs that suit the large operands; say which operands they suit."""
-    moving = [n for n in phases.loads + phases.stores if packed.strides[n][0]]
-    width = PACK_BYTES // max([phases.itemsizes[n] for n in moving], default=4)
-    while width > 4 and (
-        width * phases.cost > UNROLLED_COST or (len(packed.sizes) > 1 and packed.sizes[0] % width)
-    ):
-        width //= 2
-    aligned = [
-        a[0] == 1 and not (offset % min(width * size, PACK_BYTES) or math.gcd(*a[1:], *b) % width)
-        for a, b, offset, size in zip(
-            packed.strides, other.strides, offsets, phases.itemsizes, strict=True
-        )
-    ]
-    long_enough = packed.sizes[0] >= width or len(packed.sizes) == 1 == other.packs
-    if width > 1 and long_enough and all([aligned[n] for n in moving]):
-        packed.width = width
-        return aligned
-    return [True] * len(offsets)
-
-
-def _step(strides: Ints, aligned: bool) -> str:
-    if strides[0] == 0:
-        return REPEAT if any(strides) else STILL
-    return UNIT if strides[0] == 1 and aligned else ANY
+def _side(sizes: list[int], width: int, items: int, lanes: int) -> Side:
+    return Side(len(sizes), width, items, lanes, sizes[0] % width != 0)
 
 
 def _ceil_power(n: int) -> int:
@@ -170,125 +94,157 @@ def _floor_power(n: int) -> int:
 
 def _items(phases: Phases, width: int, nbytes: int, per_element: int) -> int:
     """How many packs put `nbytes` in flight, within the bound on unrolling."""
-    elements = min(nbytes // max(per_element, 1), UNROLLED_COST // max(phases.cost, 1), 16)
-    return _floor_power(elements // width)
+    return _floor_power(
+        min(nbytes // per_element, UNROLLED_COST // max(phases.cost, 1), 16) // width
+    )
 
 
-def _map_items(phases: Phases, kept: Axes) -> int:
+def _elementwise(
+    arrangement: Arrangement, sizes: list[int], axes: list[int], wide: bool
+) -> Geometry:
+    packing = arrangement.packing(axes, [], sizes[0])
+    if len(sizes) > 1 and packing.width == 1:
+        special = _tiles(arrangement.phases, packing, sizes, wide) or _strips(
+            arrangement, sizes, axes, wide
+        )
+        if special:
+            return special
+    variant = _flat_walk(
+        arrangement.phases, packing, len(sizes), sizes[0] % packing.width != 0, wide
+    )
+    across = side_fields(sizes, packing.width)
+    fields = [*across, *packing.kept_fields, 1, 1, 0, 0, 0, *packing.reduced_fields]
+    return Geometry(
+        variant, (-(-across[0] // (variant.kept.items * THREADS)), 1), as_bytes(fields, wide)
+    )
+
+
+@functools.lru_cache(1 << 10)
+def _flat_walk(phases: Phases, packing: Packing, rank: int, ragged: bool, wide: bool) -> Walk:
+    """Threads take consecutive packs, whatever the axes."""
+    width = packing.width
     # Broadcast operands come from the cache, so only the others count.
-    sizes = [phases.itemsizes[n] for n in phases.loads if 0 not in kept.strides[n]]
-    if not sizes:
-        return _items(phases, kept.width, 4 * MAP_BYTES, max(phases.itemsizes))
-    wanted = _items(phases, kept.width, MAP_BYTES if kept.width > 1 else SCALAR_BYTES, max(sizes))
-    return min(wanted, _items(phases, kept.width, MAX_MAP_BYTES, sum(sizes)))
-
-
-def _reduce_items(phases: Phases, width: int) -> int:
-    loaded = sum([phases.itemsizes[n] for n in phases.loads])
-    return _items(phases, width, REDUCE_BYTES, max(min(loaded, 16), 4 if width == 1 else 1))
-
-
-def _held_items(phases: Phases, width: int, nbytes: int) -> int:
-    return _floor_power(nbytes // (phases.held_bytes * width))
-
-
-def _share_rows(phases: Phases, kept: Axes, rows: Axes) -> tuple[Side, Side] | None:
-    """Neighbouring threads read along a row: part of a warp for short rows, a block for long."""
-    packs, resident = rows.packs, phases.count > 1
-    most = (
-        _held_items(phases, rows.width, HELD_BYTES)
-        if resident
-        else _reduce_items(phases, rows.width)
-    )
-    if kept.packs <= FEW_ROWS:
-        lanes = THREADS  # whatever the length, so that fewer variants are compiled
+    sizes = [phases.itemsizes[n] for n in phases.loads if 0 not in packing.strides[n]]
+    if sizes:
+        wanted = _items(phases, width, PACKED_BYTES if width > 1 else UNPACKED_BYTES, max(sizes))
+        items = min(wanted, _items(phases, width, MAX_MAP_BYTES, sum(sizes)))
     else:
-        # The lanes of a row should read at least a 32-byte sector together.
-        lanes = (
-            min(_floor_power(packs), 2 if rows.width > 1 else 8)
-            if packs > 4 or rows.width > 1
-            else 1
-        )
-    lanes = min(max(lanes, _ceil_power(-(-packs // most))), MAX_THREADS if resident else THREADS)
-    items = -(-packs // lanes)
-    if resident and items > _held_items(phases, rows.width, MAX_HELD_BYTES):
+        items = _items(phases, width, 4 * PACKED_BYTES, max(phases.itemsizes))
+    return Walk(wide, packing.accesses, Side(rank, width, items, THREADS, ragged), None, False, 0)
+
+
+def _strips(
+    arrangement: Arrangement, sizes: list[int], axes: list[int], wide: bool
+) -> Geometry | None:
+    """A block takes the same stretch of a few consecutive rows, if they are long enough.
+
+    The rows' offsets are then the same for all its threads, and a stencil finds its neighbours in
+    the multiprocessor's own cache. The outer axes go on the walk's second side.
+    """
+    phases, packing = arrangement.phases, arrangement.packing(axes[:1], axes[1:], 1)
+    loaded = sum([phases.itemsizes[operand] for operand in phases.loads]) or 1
+    items = min(
+        STRIP_ITEMS * max(4 // max(phases.itemsizes), 1),
+        _items(phases, 1, 2 * MAX_MAP_BYTES, loaded),
+    )
+    across, along = side_fields(sizes[:1], 1), side_fields(sizes[1:], 1)
+    grid = -(-sizes[0] // STRIP_LANES), -(-along[0] // items)
+    if (
+        sizes[0] * along[0] < MIN_STRIP_USE * math.prod(grid) * STRIP_LANES * items
+        or grid[1] > MAX_GRID_ROWS
+    ):
         return None
-    if kept.packs <= FEW_ROWS:
-        return kept.side(1, 1), rows.side(
-            max(most, _ceil_power(items)) if resident else most, lanes
-        )
-    if not resident:
-        items = min(items, most)
-    if items > 4:
-        items = -(-items // (step := _ceil_power(items) // 4)) * step
-    several = min(_floor_power(most // items), 4) if lanes <= 32 else 1
-    return kept.side(several, max(THREADS // lanes, 1)), rows.side(items, lanes)
+    sides = _side(sizes[:1], 1, 1, STRIP_LANES), _side(sizes[1:], 1, items, 1)
+    fields = [*across, *packing.kept_fields, *along, *packing.reduced_fields]
+    return Geometry(Walk(wide, packing.accesses, *sides, False, 0), grid, as_bytes(fields, wide))
 
 
-def _share_columns(phases: Phases, kept: Axes, rows: Axes) -> tuple[Side, Side] | None:
-    """Neighbouring threads hold neighbouring rows, and step through them together."""
-    length, resident = rows.packs, phases.count > 1
-    most = (
-        _held_items(phases, kept.width, HELD_BYTES)
-        if resident
-        else _reduce_items(phases, kept.width)
-    )
-    across = min(_ceil_power(kept.inner_packs), 32)
-    lanes = _ceil_power(-(-length // most))
-    if not resident:
-        lanes = min(lanes, THREADS // across)
-        items = min(most, _ceil_power(-(-length // lanes)))
-    else:
-        across = min(across, max(MAX_THREADS // lanes, 4 if kept.width > 1 else 16))
-        lanes = min(lanes, MAX_THREADS // across)
-        items = _ceil_power(-(-length // lanes))
-        if items > _held_items(phases, kept.width, MAX_HELD_BYTES):
-            return None
-    return kept.side(1, max(across, THREADS // lanes)), rows.side(items, lanes)
-
-
-def _tile(phases: Phases, axes: Axes, wide: bool) -> Geometry | None:
+def _tiles(phases: Phases, packing: Packing, sizes: list[int], wide: bool) -> Geometry | None:
     """The tiled launch, if some input runs along another axis than the output does."""
     inner = {}
     for operand in phases.loads:
-        first, *others = map(abs, axes.strides[operand])
+        first, *others = map(abs, packing.strides[operand])
         least = min(filter(None, others), default=first)
         if least < first and first * phases.itemsizes[operand] >= 32:
             inner[operand] = 1 + others.index(least)
     second = next(iter(inner.values()), 0)
-    if not second or min(axes.sizes[0], axes.sizes[second]) < MIN_TILED:
+    if not second or min(sizes[0], sizes[second]) < MIN_TILED:
         return None
-    order = [0, second, *(axis for axis in range(1, len(axes.sizes)) if axis != second)]
-    sizes = [axes.sizes[axis] for axis in order]
+    order = [0, second, *(axis for axis in range(1, len(sizes)) if axis != second)]
+    sizes = [sizes[axis] for axis in order]
     edge, threads = TILE_EDGE, TILE_THREADS
     elements = edge * edge // threads
-    if (
-        min(sizes[:2]) < edge
-        or max(phases.itemsizes) > 8
-        or phases.held_bytes * elements > MAX_HELD_BYTES
-        or phases.cost * elements > UNROLLED_COST
-    ):
+    is_heavy = (
+        phases.held_bytes * elements > MAX_HELD_BYTES or phases.cost * elements > UNROLLED_COST
+    )
+    if is_heavy or min(sizes[:2]) < edge or max(phases.itemsizes) > 8:
         edge, threads = 32, THREADS
-    classes: dict[Ints, int] = {}
     accesses = tuple(
-        (classes.setdefault(strides, len(classes)), inner.get(operand) == second)
-        for operand, strides in enumerate(axes.strides)
+        (access[0], inner.get(n) == second) for n, access in enumerate(packing.accesses)
     )
     tiles = [-(-size // edge) for size in sizes[:2]] + sizes[2:]
-    fields = [*sizes[:2], *_divisors(tiles), *(each[axis] for each in classes for axis in order)]
-    variant = Tile(wide, accesses, len(sizes), edge, threads)
-    return Geometry(variant, (math.prod(tiles), 1), _pack(fields, wide))
+    starts = range(0, len(packing.kept_fields), len(sizes))
+    strides = [packing.kept_fields[start + axis] for start in starts for axis in order]
+    fields = [*sizes[:2], *divisors(tiles), *strides]
+    return Geometry(
+        Tile(wide, accesses, len(sizes), edge, threads),
+        (math.prod(tiles), 1),
+        as_bytes(fields, wide),
+    )
 
 
-def _divisors(sizes: list[int]) -> list[int]:
-    """For each size: itself, and the multiplier and shift that divide 31-bit numbers by it."""
-    fields = []
-    for size in sizes[:-1]:
-        shift = (size - 1).bit_length()
-        multiplier = (((1 << shift) - size) << 32) // size + 1
-        fields += size, multiplier - (multiplier >> 31 << 32), shift
-    return [*fields, 0, 0, 0]  # nothing is divided by the outermost
+@functools.lru_cache(1 << 10)
+def _item_limits(phases: Phases, width: int) -> tuple[int, int]:
+    """The packs that a thread of a reduction should take at once, and the most that it can hold."""
+    if phases.count > 1:
+        wanted, most = (
+            max(n // (phases.held_bytes * width), 1) for n in (HELD_BYTES, MAX_HELD_BYTES)
+        )
+        return wanted, most
+    loaded = sum([phases.itemsizes[operand] for operand in phases.loads])
+    wanted = _items(phases, width, REDUCE_BYTES, max(min(loaded, 16), 4 if width == 1 else 1))
+    return wanted, wanted
 
 
-def _pack(fields: list[int], wide: bool) -> bytes:
-    return struct.pack(f"={len(fields)}{'q' if wide else 'i'}", *fields)
+def _bucket(items: int) -> int:
+    """`items` rounded up to one of a few values for each power of two."""
+    step = max(_ceil_power(items) // 8, 1)
+    return -(-items // step) * step
+
+
+def _share_rows(phases: Phases, width: int, rows: int, packs: int) -> tuple[Share, Share] | None:
+    """Neighbouring threads read along a row: part of a warp for short rows, a block for long."""
+    (wanted, most), holds_rows = _item_limits(phases, width), phases.count > 1
+    if rows <= FEW_ROWS:
+        lanes = THREADS  # whatever the length, so that fewer variants are compiled
+    elif width == 1 and packs <= 4:
+        lanes = 1
+    else:
+        lanes = min(_floor_power(packs), 2 if width > 1 else 8)  # a 32-byte sector at least
+    lanes = min(
+        max(lanes, _ceil_power(-(-packs // wanted))), MAX_THREADS if holds_rows else THREADS
+    )
+    items = -(-packs // lanes)
+    if holds_rows and items > most:
+        return None
+    if rows <= FEW_ROWS:
+        return (1, 1), (min(_ceil_power(items), most) if holds_rows else wanted, lanes)
+    items = _bucket(min(items, most))
+    several = min(_floor_power(wanted // items), 4) if lanes <= 32 else 1
+    return (several, max(THREADS // lanes, 1)), (items, lanes)
+
+
+def _share_columns(
+    phases: Phases, width: int, packs: int, length: int
+) -> tuple[Share, Share] | None:
+    """Neighbouring threads hold neighbouring rows, `packs` of them, and go down them together."""
+    wanted, most = _item_limits(phases, width)
+    across, lanes = min(_ceil_power(packs), 32), _ceil_power(-(-length // wanted))
+    if phases.count > 1:
+        across = min(across, max(MAX_THREADS // lanes, 4 if width > 1 else 16))
+        lanes = min(lanes, MAX_THREADS // across)
+        if length > most * lanes:
+            return None
+    else:
+        lanes = min(lanes, COLUMN_THREADS // across)
+    return (1, max(across, THREADS // lanes)), (min(_ceil_power(-(-length // lanes)), most), lanes)

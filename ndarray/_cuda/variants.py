@@ -25,6 +25,7 @@ class Walk(NamedTuple):
     kept: Side
     reduced: Side | None
     along_rows: bool
+    min_blocks: int  # that must fit on a multiprocessor, which caps the registers; or 0
 
     @property
     def threads(self) -> int:
@@ -39,6 +40,7 @@ class Tile(NamedTuple):
     rank: int
     edge: int
     threads: int
+    min_blocks: int = 0
 
 
 Variant = Walk | Tile

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from itertools import repeat
+from typing import Any, NamedTuple
 
 from ndarray._core.dtypes import DType
 from ndarray._core.instructions import Form, Signature
-from ndarray._core.layout import Footprint, Ints
+from ndarray._core.layout import Ints
 
 # An instruction with numbers in place of things: its form, then the slots of its storages, their
 # offsets, and the slots of its scalars.
 Numbered = tuple[Form, Ints, Ints, Ints]
 
-# A storage's slot, an offset into it, a footprint and a dtype. Equal views visit the same
+# A storage's slot, an offset into it, and the parts of a footprint. Equal views visit the same
 # elements in the same order.
-View = tuple[int, int, Footprint, DType]
+View = tuple[int, int, Ints, Ints, DType]
 
 
 class Line(NamedTuple):
@@ -35,20 +36,24 @@ class Outline(NamedTuple):
     dead: tuple[bool, ...]
 
 
-def outline_of(
+def sketch(
     instructions: Sequence[Numbered], dead: Sequence[bool]
-) -> tuple[Outline, list[View]]:
-    """The outline of `instructions`, and the views that its numbers stand for."""
+) -> tuple[tuple[Any, ...], list[View]]:
+    """The outline of `instructions` as plain tuples, and the views that its numbers stand for."""
     views: dict[View, int] = {}
     domains: dict[Ints, int] = {}
     lines = []
     for form, slots, offsets, scalars in instructions:
-        signature = form.signature
-        used = zip(slots, offsets, form.footprints, signature.dtypes)  # noqa: B905  (hot path)
-        numbers = tuple([views.setdefault(view, len(views)) for view in used])
-        lines.append((signature, domains.setdefault(form.shape, len(domains)), numbers, scalars))
-    slots = tuple([view[0] for view in views])
-    return Outline(tuple(map(Line._make, lines)), slots, tuple(dead)), list(views)
+        signature, shape, numbers = form.signature, form.shape, []
+        if signature.is_whole:
+            for view in zip(slots, offsets, repeat(shape), form.strides, signature.dtypes):
+                numbers.append(views.setdefault(view, len(views)))
+        else:
+            for position, slot in enumerate(slots):
+                view = slot, offsets[position], *form.footprint(position)
+                numbers.append(views.setdefault(view, len(views)))
+        lines.append((signature, domains.setdefault(shape, len(domains)), tuple(numbers), scalars))
+    return (tuple(lines), tuple([view[0] for view in views]), tuple(dead)), list(views)
 
 
 class Demand:

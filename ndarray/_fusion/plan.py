@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from ndarray._core.cache import Cache
 from ndarray._core.instructions import Storage
 from ndarray._core.layout import Ints, overlap
-from ndarray._fusion.outline import Numbered, Outline, View, outline_of
-from ndarray._fusion.program import Kernel, Operand, lower
+from ndarray._fusion.outline import Line, Numbered, Outline, View, sketch
+from ndarray._fusion.program import Kernel, lower
 from ndarray._fusion.recompute import Candidates, find_candidates, recompute
 from ndarray._fusion.schedule import schedule
 
@@ -32,129 +32,131 @@ class Step(Protocol):
 Prepare = Callable[[Kernel, Ints, list[int], list[Ints]], Step]
 
 
-class Lifetimes(NamedTuple):
-    """Which temporaries a kernel is the last to use, and which outputs could take their memory."""
+@dataclasses.dataclass(frozen=True, slots=True)
+class Stage:
+    """A kernel, the temporaries that it is the last to use, and the outputs that could take their
+    memory: pairs of an input's and an output's number among its operands."""
 
+    kernel: Kernel
     last_used: Ints
-    handovers: tuple[tuple[Operand, Operand], ...]
+    handovers: tuple[tuple[int, int], ...]
 
 
 class Schedule(NamedTuple):
-    """Kernels that are right wherever the answers in `overlaps` hold."""
+    """Stages that are right wherever the answers in `overlaps` hold."""
 
     overlaps: dict[tuple[int, int], bool]
-    kernels: list[tuple[Kernel, Lifetimes]]
+    stages: list[Stage]
     unused: Ints
 
 
-@dataclasses.dataclass(slots=True)
-class Analysis:
+class Analysis(NamedTuple):
     """All that is known of one outline."""
 
+    outline: Outline
     candidates: Candidates | None
     schedules: list[Schedule]
 
 
-class Stage(NamedTuple):
-    step: Step
-    handovers: list[tuple[int, int]]
-    last_used: Ints
-    kernel: Kernel
+@dataclasses.dataclass(slots=True)
+class Plan:
+    """Each stage with its step, and with the slots between which memory does pass.
 
+    `spares` gives, for each slot that the planner added, one of the same size.
+    """
 
-class Plan(NamedTuple):
-    """The stages in order. `spares` gives each slot added by the planner one of the same size."""
-
-    stages: list[Stage]
-    spares: list[int]
+    stages: list[tuple[Stage, Step, Sequence[tuple[int, int]]]]
+    spares: Sequence[int]
     unused: Ints
     instructions: Sequence[Numbered]
 
 
-_analyses: Cache[Outline, Analysis] = Cache(1 << 16)
+_analyses: Cache[tuple[Any, ...], Analysis] = Cache(1 << 16)
 
 
 def make_plan(instructions: list[Numbered], dead: list[bool], prepare: Prepare) -> Plan:
     """The plan for `instructions`, where `dead` marks the slots that no array refers to."""
-    instructions = [each for each in instructions if 0 not in each[0].shape]
-    outline, views = outline_of(instructions, dead)
-    analysis, spares = _analysis(outline), []
+    analysis, views = _analyse(instructions, dead)
+    spares: Sequence[int] = ()
     if analysis.candidates:
         instructions, spares = recompute(instructions, analysis.candidates, len(dead))
-        outline, views = outline_of(instructions, dead + [True] * len(spares))
-        analysis = _analysis(outline)
-    found = _schedule(outline, views, analysis.schedules)
-    stages = [_stage(kernel, lives, instructions, prepare) for kernel, lives in found.kernels]
+        analysis, views = _analyse(instructions, dead + [True] * len(spares))
+    for found in analysis.schedules:
+        for pair, answer in found.overlaps.items():
+            if _share_memory(views, *pair) != answer:
+                break
+        else:
+            break
+    else:
+        found = _schedule(analysis.outline, views)
+        analysis.schedules[:] = found, *analysis.schedules[: MAX_SCHEDULES - 1]
+    stages = [_bind(stage, instructions, prepare) for stage in found.stages]
     return Plan(stages, spares, found.unused, instructions)
 
 
-def _analysis(outline: Outline) -> Analysis:
-    return _analyses.get(outline) or _analyses.keep(
-        outline, Analysis(find_candidates(outline), []), len(outline.lines)
-    )
+def _analyse(instructions: list[Numbered], dead: list[bool]) -> tuple[Analysis, list[View]]:
+    key, views = sketch(instructions, dead)
+    analysis = _analyses.get(key)
+    if analysis is None:
+        outline = Outline(tuple(map(Line._make, key[0])), *key[1:])
+        analysis = _analyses.keep(
+            key, Analysis(outline, find_candidates(outline), []), len(instructions)
+        )
+    return analysis, views
 
 
-def _schedule(outline: Outline, views: list[View], known: list[Schedule]) -> Schedule:
-    def share_memory(a: int, b: int) -> bool:
-        return overlap(views[a][2], views[b][2], views[b][1] - views[a][1])
+def _share_memory(views: list[View], a: int, b: int) -> bool:
+    first, second = views[a], views[b]
+    return overlap(first[2:], second[2:], second[1] - first[1])
 
-    for found in known:
-        if all(share_memory(*pair) == answer for pair, answer in found.overlaps.items()):
-            return found
+
+def _schedule(outline: Outline, views: list[View]) -> Schedule:
     asked: dict[tuple[int, int], bool] = {}
-    groups = schedule(outline, lambda a, b: asked.setdefault((a, b), share_memory(a, b)))
-    kernels, unused = [], {slot for slot, dead in enumerate(outline.dead) if dead}
+    groups = schedule(outline, lambda a, b: asked.setdefault((a, b), _share_memory(views, a, b)))
+    stages, unused = [], {slot for slot, dead in enumerate(outline.dead) if dead}
     for kernel in reversed(lower(groups, outline)):
         last_used = unused & {operand.slot for operand in kernel.operands}
         unused -= last_used
-        kernels.append(
-            (kernel, Lifetimes(tuple(last_used), _handovers(kernel, last_used, outline)))
-        )
-    known.insert(0, Schedule(asked, kernels[::-1], tuple(unused)))
-    del known[MAX_SCHEDULES:]
-    return known[0]
+        stages.append(Stage(kernel, tuple(last_used), _handovers(kernel, last_used, outline)))
+    return Schedule(asked, stages[::-1], tuple(unused))
 
 
 def _handovers(
     kernel: Kernel, last_used: set[int], outline: Outline
-) -> tuple[tuple[Operand, Operand], ...]:
-    """Pairs of a dying input and a new output of its item size, each the only use of its storage."""
-    if kernel.is_product:
-        return ()
+) -> tuple[tuple[int, int], ...]:
+    """Pairs of a dying input and a new output of one item size, each its storage's only use."""
     uses = Counter(operand.slot for operand in kernel.operands)
     rank = outline.lines[kernel.widest].signature.rank
-    dying, pairs = [], []
-    for operand, dtype in zip(kernel.operands, kernel.program.operands, strict=True):
-        signature = outline.lines[operand.line].signature
-        if uses[operand.slot] > 1 or len(signature.axes[operand.position]) < rank:
+    dying: dict[int, list[int]] = defaultdict(list)
+    pairs = []
+    for number, (line, position, _, slot) in enumerate(kernel.operands):
+        signature = outline.lines[line].signature
+        if kernel.is_product or uses[slot] > 1 or len(signature.axes[position]) < rank:
             continue
-        if operand.position and operand.slot in last_used:
-            dying.append((dtype.itemsize, operand))
-        elif not operand.position and signature.fresh:
-            match = next((each for each in dying if each[0] == dtype.itemsize), None)
-            if match:
-                dying.remove(match)
-                pairs.append((match[1], operand))
+        alike = dying[signature.dtypes[position].itemsize]
+        if position and slot in last_used:
+            alike.append(number)
+        elif not position and signature.fresh and alike:
+            pairs.append((alike.pop(0), number))
     return tuple(pairs)
 
 
-def _stage(
-    kernel: Kernel, lives: Lifetimes, instructions: Sequence[Numbered], prepare: Prepare
-) -> Stage:
+def _bind(
+    stage: Stage, instructions: Sequence[Numbered], prepare: Prepare
+) -> tuple[Stage, Step, Sequence[tuple[int, int]]]:
+    kernel = stage.kernel
     shape = instructions[kernel.widest][0].shape
     offsets, strides = [], []
     for line, position, axes, _ in kernel.operands:
         form, _, starts, _ = instructions[line]
         own = form.strides[position]
         if len(axes) < len(shape):
-            own = tuple(
-                [own[axes.index(axis)] if axis in axes else 0 for axis in range(len(shape))]
-            )
+            own = tuple([own[axes.index(n)] if n in axes else 0 for n in range(len(shape))])
         offsets.append(starts[position])
         strides.append(own)
-    handovers = []
-    for pair in lives.handovers:
-        old, new = map(kernel.operands.index, pair)
-        if offsets[old] == offsets[new] and strides[old] == strides[new]:
-            handovers.append((pair[0].slot, pair[1].slot))
-    return Stage(prepare(kernel, shape, offsets, strides), handovers, lives.last_used, kernel)
+    handovers = stage.handovers and [
+        (kernel.operands[old].slot, kernel.operands[new].slot)
+        for old, new in stage.handovers
+        if offsets[old] == offsets[new] and strides[old] == strides[new]
+    ]
+    return stage, prepare(kernel, shape, offsets, strides), handovers

@@ -12,7 +12,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from ndarray._core.dtypes import POSITION, DType
+from ndarray._core.dtypes import POSITION
 from ndarray._core.instructions import Form, Signature
 from ndarray._core.layout import Footprint, Ints, layout_of, merge_axes
 from ndarray._fusion.groups import is_product
@@ -111,19 +111,15 @@ def recompute(
     for number in reversed(candidates.live):
         form, slots, offsets, scalars = instructions[number]
         recipe = candidates.recipes.get(number)
-        uses: dict[tuple[int, Footprint, DType, int], list[tuple[int, int]]] = defaultdict(list)
+        uses: dict[tuple[int, Footprint, int], list[tuple[int, int]]] = defaultdict(list)
         if recipe:
             apart = recipe.expands and recipe.affords(len({at for at, _ in reads[slots[0]]}))
             for at, position in reads[slots[0]]:
                 reader, _, starts, _ = result[at]
-                view = (
-                    starts[position],
-                    reader.footprints[position],
-                    reader.signature.dtypes[position],
-                )
+                view = starts[position], reader.footprint(position)
                 uses[*view, at if apart else 0].append((at, position))
         copies = (
-            [_through(form, offsets, *key[:3]) for key in uses]
+            [_through(form, offsets, *key[:2]) for key in uses]
             if recipe and recipe.affords(len(uses))
             else []
         )
@@ -140,13 +136,13 @@ def recompute(
 
 
 def _through(
-    form: Form, offsets: Ints, start: int, footprint: Footprint, dtype: DType
+    form: Form, offsets: Ints, start: int, footprint: Footprint
 ) -> tuple[Form, Ints] | None:
     """The instruction that computes just one view of its output, if strides can express that."""
-    signature, (_, shape, view_strides) = form.signature, footprint
+    signature, (shape, view_strides, dtype) = form.signature, footprint
     if dtype != signature.dtypes[0]:
         return None
-    if start == offsets[0] and footprint == form.footprints[0]:
+    if start == offsets[0] and footprint == form.footprint(0):
         return form, offsets
     own = form.strides[0]  # without gaps, as the output is a new array
     order = sorted(range(len(own)), key=own.__getitem__)
@@ -171,7 +167,7 @@ def _through(
         return sum(strides[axis] * move for axis, move in zip(axes, moves, strict=True))
 
     strides = [tuple(distance(each, step) for step in steps) for each in form.strides]
-    copy = signature.form(shape, strides, layout_of(shape, view_strides, dtype))
+    copy = signature.over(shape, strides, layout_of(shape, view_strides, dtype))
     return copy, tuple(
         at + distance(each, first) for at, each in zip(offsets, form.strides, strict=True)
     )

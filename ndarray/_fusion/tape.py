@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
-from itertools import count, islice
 from typing import Any
 
 from ndarray._core.cache import Cache
@@ -14,12 +13,13 @@ from ndarray._core.errors import UnsupportedError
 from ndarray._core.instructions import Instruction, Storage
 from ndarray._fusion.cuts import choose_cut
 from ndarray._fusion.outline import Numbered
-from ndarray._fusion.plan import Plan, Prepare, Stage, Step, make_plan
+from ndarray._fusion.plan import Plan, Prepare, Step, make_plan
+from ndarray._fusion.program import Kernel
 
 MAX_PENDING = 512
 MAX_HELD_BYTES = 64 << 20  # of memory that only pending instructions keep alive
 
-Watcher = Callable[[Plan, Stage], AbstractContextManager[None]]
+Watcher = Callable[[Plan, Kernel, Step], AbstractContextManager[None]]
 
 
 class Tape:
@@ -37,20 +37,24 @@ class Tape:
         self._prepare, self._compile, self._log = prepare, compile, log
         self._plans: Cache[tuple[Any, ...], Plan] = Cache(1 << 15)
         self._running = False
-        self._failed = 0  # how many instructions at the front belong to the stage that failed
+        # After a failure: how many instructions the run left at the front of the tape, and how
+        # many of those, first, belong to the stage that failed.
+        self._left = self._failed = 0
         self._arrived = 0
 
     def record(self, instruction: Instruction) -> None:
-        """Append an instruction. If this raises, the instruction has no effect."""
-        with self.lock:
-            if len(self.pending) >= MAX_PENDING:
-                self._make_room()
-            for storage in instruction[1]:
-                if storage.leases:
-                    return self._run_now(instruction)
-            if not settings().fusion:
+        """Append an instruction. If this raises, the instruction has no effect.
+
+        Appending is atomic and needs no lock: a flush works only on the front of the tape.
+        """
+        if len(self.pending) >= MAX_PENDING:
+            self._make_room()
+        for storage in instruction[1]:
+            if storage.leases:
                 return self._run_now(instruction)
-            return self.pending.append(instruction)
+        if not settings().fusion:
+            return self._run_now(instruction)
+        return self.pending.append(instruction)
 
     def flush(self, *wanted: Storage) -> None:
         """Launch all that is pending.
@@ -61,7 +65,7 @@ class Tape:
         with self.lock:
             if self.pending:
                 try:
-                    self._run(len(self.pending), ())
+                    self._run(len(self.pending))
                 except Exception:
                     if self._run_unaffected() & set(wanted) or not wanted:
                         raise
@@ -72,50 +76,49 @@ class Tape:
         if self._arrived >= MAX_HELD_BYTES // 2:
             self._arrived = 0
             with self.lock:
-                held = {s for s in _storages(self.pending) if s.buffer and s.owner() is None}
+                held = {s for s in _storages(self.pending[:]) if s.buffer and s.owner() is None}
                 if sum(storage.nbytes for storage in held) > MAX_HELD_BYTES:
                     self.flush(*held)
 
     def preview(self) -> tuple[Plan, list[Storage]]:
         """The plan that a flush would run now, and the storages in its slots."""
         with self.lock:
-            storages = list(dict.fromkeys(s for each in self.pending for s in each[1]))
+            batch = self.pending[:]
+            storages = list(dict.fromkeys(s for each in batch for s in each[1]))
             dead = [storage.owner() is None for storage in storages]
-            return make_plan(_numbered(self.pending, storages), dead, self._prepare), storages
+            slots = {storage: slot for slot, storage in enumerate(storages)}
+            return make_plan(_numbered(batch, slots), dead, self._prepare), storages
 
     def _run_now(self, instruction: Instruction) -> None:
         form, (output, *_), _, _ = instruction
-        try:
-            self.pending.append(instruction)
-            self.flush(output)
-        except BaseException:
-            mine = [
-                n for n, each in enumerate(self.pending) if each[0] is form and each[1][0] is output
-            ]
-            if mine:
-                del self.pending[mine[-1]]
-            raise
-
-    def _make_room(self) -> None:
-        if self._running:
-            return
-        cut = choose_cut(self.pending)
-        try:
-            self._run(cut, _storages(self.pending[cut:]))
-        except Exception:
-            self._run_unaffected()
-            if len(self.pending) >= MAX_PENDING:
+        with self.lock:
+            try:
+                self.pending.append(instruction)
+                self.flush(output)
+            except BaseException:
+                for number, (left, storages, _, _) in reversed(list(enumerate(self.pending))):
+                    if left is form and storages[0] is output:
+                        del self.pending[number]
+                        break
                 raise
 
-    def _run(self, length: int, held: Collection[Storage]) -> None:
-        """Run the first `length` instructions. Those after them use the storages in `held`."""
+    def _make_room(self) -> None:
+        with self.lock:
+            if len(self.pending) >= MAX_PENDING and not self._running:
+                try:
+                    self._run(choose_cut(self.pending[:]))
+                except Exception:
+                    self._run_unaffected()
+                    if len(self.pending) >= MAX_PENDING:
+                        raise
+
+    def _run(self, length: int) -> None:
+        """Run the first `length` instructions."""
         if self._running:
-            raise UnsupportedError(
-                "an array was read by a finalizer or a signal handler in mid-flush"
-            )
+            raise UnsupportedError("a finalizer or a signal handler read an array in mid-flush")
         pending = self.pending
+        self._left = self._failed = length
         batch = pending[:length]
-        self._failed = length
         slots: dict[Storage, int] = {}
         key: list[Any] = []
         scalars: list[bytes] = []
@@ -125,29 +128,29 @@ class Tape:
                 key.append(slots.setdefault(storage, len(slots)))
             scalars += values
         for storage in slots:
-            key.append(storage.owner() is None and storage not in held)
-        storages = list(slots)
+            key.append(storage.owner() is None)
+        if len(pending) > length:  # looked at second, as another thread may record and then drop
+            for storage in slots.keys() & _storages(pending[length:]):
+                key[slots[storage] - len(slots)] = False
+        storages = [*slots]
         done: list[Any] = []
         plan = None
         try:
             self._running = True
-            plan = self._plans.get(tuple(key)) or self._new_plan(key, batch, storages)
-            stages, spares, unused, _ = plan
-            for slot in spares:
+            plan = self._plans.get(tuple(key)) or self._new_plan(key, batch, slots)
+            for slot in plan.spares:
                 storages.append(Storage(storages[slot].backend, storages[slot].nbytes, type(None)))
-            for slot in unused:
+            for slot in plan.unused:
                 storages[slot].buffer = None
-            watched = self.watchers or settings().debug
-            for stage in stages:
-                step, handovers, last_used, _ = stage
+            for stage, step, handovers in plan.stages:
                 for old, new in handovers:
                     if storages[old].nbytes == storages[new].nbytes:
                         storages[new].buffer = storages[old].buffer
-                if watched:
-                    self._run_watched(plan, stage, storages, scalars, done)
+                if self.watchers or settings().debug:
+                    self._run_watched(plan, stage.kernel, step, storages, scalars, done)
                 else:
                     step.run(storages, scalars, done)
-                for slot in last_used:
+                for slot in stage.last_used:
                     storages[slot].buffer = None
             self._running = False
             del pending[:length]
@@ -157,26 +160,29 @@ class Tape:
                 pending[:length] = self._unfinished(plan, len(done), storages, scalars)
             raise
 
-    def _new_plan(self, key: list[Any], batch: list[Instruction], storages: list[Storage]) -> Plan:
-        plan = make_plan(_numbered(batch, storages), key[-len(storages) :], self._prepare)
-        self._compile([stage.step for stage in plan.stages])
+    def _new_plan(
+        self, key: list[Any], batch: list[Instruction], slots: dict[Storage, int]
+    ) -> Plan:
+        plan = make_plan(_numbered(batch, slots), key[-len(slots) :], self._prepare)
+        self._compile([step for _, step, _ in plan.stages])
         return self._plans.keep(tuple(key), plan, len(batch))
 
-    def _run_watched(self, plan: Plan, stage: Stage, *arguments: Any) -> None:
+    def _run_watched(self, plan: Plan, kernel: Kernel, step: Step, *arguments: Any) -> None:
         with ExitStack() as stack:
             for watcher in [self._log] * settings().debug + self.watchers:
-                stack.enter_context(watcher(plan, stage))
-            stage.step.run(*arguments)
+                stack.enter_context(watcher(plan, kernel, step))
+            step.run(*arguments)
 
     def _unfinished(
         self, plan: Plan, finished: int, storages: list[Storage], scalars: list[bytes]
     ) -> list[Instruction]:
         """The instructions of the stages that did not run, those of the failed one first."""
         stages = plan.stages[finished:]
-        self._failed = len(stages[0].kernel.lines) if stages else 0
-        for _, new in stages[0].handovers if stages else ():
+        self._failed = len(stages[0][0].kernel.lines) if stages else 0
+        for _, new in stages[0][2] if stages else ():
             storages[new].buffer = None
-        left = [plan.instructions[line] for stage in stages for line in stage.kernel.lines]
+        left = [plan.instructions[line] for stage, _, _ in stages for line in stage.kernel.lines]
+        self._left = len(left)
         return [
             (form, tuple(storages[n] for n in slots), offsets, tuple(scalars[n] for n in numbers))
             for form, slots, offsets, numbers in left
@@ -184,31 +190,24 @@ class Tape:
 
     def _run_unaffected(self) -> set[Storage]:
         """After a failure, run what does not depend on it. Returns the storages left unwritten."""
-        stuck: list[Instruction] = []
+        end = len(self.pending)
         while not self._running:
-            end = len(self.pending) - len(stuck)
-            free, read, written = [], set[Storage](), set[Storage]()
-            blocked = []
+            free, stuck, read, written = [], [], set[Storage](), set[Storage]()
             for number, instruction in enumerate(self.pending[:end]):
-                output, *inputs = instruction[1]
-                if (
-                    number < self._failed
-                    or output in read
-                    or not written.isdisjoint(instruction[1])
-                ):
-                    blocked.append(instruction)
+                output, *inputs = storages = instruction[1]
+                if number < self._failed or output in read or not written.isdisjoint(storages):
+                    stuck.append(instruction)
                     written.add(output)
                     read.update(inputs)
                 else:
                     free.append(instruction)
-            stuck = blocked + stuck
-            self.pending[:] = free + stuck
+            self.pending[:end] = free + stuck
             try:
                 if free:
-                    self._run(len(free), _storages(stuck))
+                    self._run(len(free))
                 break
-            except Exception:  # noqa: S112  (it stays on the tape, and raises when it is needed)
-                continue
+            except Exception:  # this stays on the tape too, and raises when it is needed
+                end = self._left
         return {instruction[1][0] for instruction in self.pending}
 
 
@@ -216,9 +215,14 @@ def _storages(instructions: Sequence[Instruction]) -> set[Storage]:
     return {storage for instruction in instructions for storage in instruction[1]}
 
 
-def _numbered(instructions: Sequence[Instruction], storages: list[Storage]) -> list[Numbered]:
-    slot, numbers = dict(zip(storages, count())).__getitem__, count()
-    return [
-        (form, tuple(map(slot, used)), offsets, tuple(islice(numbers, len(values))))
-        for form, used, offsets, values in instructions
-    ]
+def _numbered(instructions: Sequence[Instruction], slots: dict[Storage, int]) -> list[Numbered]:
+    """The instructions that have any elements to compute, with numbers in place of things."""
+    numbered, slot, first = [], slots.__getitem__, 0
+    for form, used, offsets, values in instructions:
+        end = first + len(values)
+        if 0 not in form.shape:
+            numbered.append(
+                (form, tuple(map(slot, used)), offsets, tuple(range(first, end)) if values else ())
+            )
+        first = end
+    return numbered

@@ -194,7 +194,7 @@ def _import(producer: Any) -> tuple[NDArray, bool]:
         if not on_host:
             raise ExchangeError(f"the address {pointer:#x} is misaligned for {dtype}")
         return upload(owner.view(dtype), backend), True
-    low, high = extent(shape, owner.strides, dtype.itemsize)
+    low, high = extent(shape, owner.strides, dtype)
     start = (pointer + low) & ~15
     is_read_only |= any(n > 1 and not s for n, s in zip(shape, owner.strides, strict=True))
     array = new_array(backend, layout_of(shape, owner.strides, dtype), READ_ONLY * is_read_only)

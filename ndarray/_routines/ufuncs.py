@@ -11,7 +11,8 @@ from ndarray._core import dtypes
 from ndarray._core.array import NDArray
 from ndarray._core.counters import caller
 from ndarray._core.dispatch import functions, method, methods, routine
-from ndarray._core.elementwise import apply, binary, kind_of, loop_for, unary
+from ndarray._core.elementwise import apply, binary, unary
+from ndarray._core.forms import DEFAULTS, Options, kind_of, loop_for
 from ndarray._core.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
 from ndarray._core.operations import CHECKED_POWER, UFUNCS, WHERE, Operation
 from ndarray._core.transfers import as_operand, as_operands, common_backend
@@ -91,12 +92,13 @@ class Ufunc:
         order: str | None = "K",
         subok: bool = True,
     ) -> NDArray:
-        out, dtype = as_output(out), None if dtype is None else dtypes.as_dtype(dtype)
+        out = as_output(out)
+        options = None if dtype is None else dtypes.as_dtype(dtype), casting, order or "K"
         if where is True:
-            return self._apply(operands, out, dtype, casting, order or "K")
+            return self._apply(operands, out, options)
         mask = as_operand(where, common_backend((*operands, out, where)))
         dtypes.require_cast(mask.dtype, dtypes.BOOL, "safe", "`where`")
-        result = self._apply(self._masked(operands, mask), None, dtype, casting, order or "K")
+        result = self._apply(self._masked(operands, mask), None, options)
         if out is None:
             return apply(WHERE, (mask, result, result))
         dtypes.require_cast(result.dtype, out.dtype, casting, f"the result of {self.__name__}")
@@ -105,8 +107,8 @@ class Ufunc:
     def _masked(self, operands: Sequence[Any], mask: NDArray) -> Sequence[Any]:
         return operands
 
-    def _apply(self, operands: Sequence[Any], *options: Any) -> NDArray:
-        return apply(self._operation, operands, *options)
+    def _apply(self, operands: Sequence[Any], out: NDArray | None, options: Options) -> NDArray:
+        return apply(self._operation, operands, out, options)
 
     def reduce(
         self,
@@ -145,7 +147,7 @@ class Power(Ufunc):
 
     def __init__(self) -> None:
         super().__init__(UFUNCS["power"])
-        self._plain = lambda x, y, out=None: self._apply((x, y), out, None, "same_kind", "K")
+        self._plain = lambda x, y, out=None: self._apply((x, y), out, DEFAULTS)
 
     def _masked(self, operands: Sequence[Any], mask: NDArray) -> Sequence[Any]:
         base, exponent = operands  # an exponent that is masked out must not count as negative
@@ -153,8 +155,8 @@ class Power(Ufunc):
             exponent
         ) is NDArray and exponent.dtype.kind == "i" else exponent
 
-    def _apply(self, operands: Sequence[Any], *options: Any) -> NDArray:
-        out, dtype, casting, order = options
+    def _apply(self, operands: Sequence[Any], out: NDArray | None, options: Options) -> NDArray:
+        dtype, casting, _ = options
         backend = common_backend((*operands, out))
         base, exponent = (
             x if type(x) is NDArray or np.isscalar(x) else as_operand(x, backend) for x in operands
@@ -166,13 +168,13 @@ class Power(Ufunc):
                 raise ArgumentError(CHECKED_POWER.fault)
             name = self._SHORT_CUTS.get(exponent)  # type: ignore[arg-type]
             if name and type(base) is NDArray and base.dtype == result:
-                return apply(UFUNCS[name], (base,), *options)
+                return apply(UFUNCS[name], (base,), out, options)
         elif result.kind == "i" and exponent.dtype.kind == "i":
             frame, _ = caller()
             place = f"{frame.f_code.co_filename}, line {frame.f_lineno}"
             flag = backend.fault_flag(f"{CHECKED_POWER.fault} (power, at {place})")
-            return apply(CHECKED_POWER, (base, exponent, flag), *options)
-        return apply(self._operation, (base, exponent), *options)
+            return apply(CHECKED_POWER, (base, exponent, flag), out, options)
+        return apply(self._operation, (base, exponent), out, options)
 
 
 _TABLE = {name: Power() if name == "power" else Ufunc(row) for name, row in UFUNCS.items()}

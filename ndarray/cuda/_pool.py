@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import threading
 
+from ndarray._core.cache import Cache
 from ndarray._core.config import settings
 from ndarray._core.errors import OutOfMemoryError
 from ndarray.cuda._context import Context
@@ -16,18 +17,16 @@ SLACK = 64 << 20  # cached bytes that are always tolerated
 class Block:
     """Device memory, which returns to its pool when this object goes."""
 
-    __slots__ = ("_home", "pointer")
-
-    def __init__(self, pointer: int, home: list[int]) -> None:
-        self.pointer = pointer
-        self._home = home
+    __slots__ = ("home", "pointer")
+    home: list[int]
+    pointer: int
 
     def __del__(self) -> None:
         # One atomic step and no lock, since a collection can run this anywhere.
         try:
-            self._home.append(self.pointer)
+            self.home.append(self.pointer)
         except AttributeError:
-            pass  # an interrupt cut __init__ short
+            pass  # the allocation failed
 
 
 def size_class(nbytes: int) -> int:
@@ -42,6 +41,7 @@ class Pool:
     def __init__(self, context: Context) -> None:
         self._context = context
         self._free: dict[int, list[int]] = {}
+        self._homes: Cache[int, list[int]] = Cache(1 << 12)  # the same lists, by exact size
         self._lock = threading.RLock()
         self.reserved = 0
         self.peak = 0  # of the bytes in use, whenever the pool grew
@@ -55,14 +55,19 @@ class Pool:
         return self.reserved - self.cached
 
     def allocate(self, nbytes: int) -> Block:
-        size = size_class(nbytes)
+        home = self._homes.get(nbytes)
+        if home is None:
+            home = self._homes.keep(nbytes, self._free.setdefault(size_class(nbytes), []))
+        block = Block()
+        block.home = home
         try:
-            home = self._free[size]
-            return Block(home.pop(), home)
-        except LookupError:
+            block.pointer = home.pop()
+            return block
+        except IndexError:
             pass
         with self._lock:
-            return Block(self._grow(size), self._free.setdefault(size, []))
+            block.pointer = self._grow(size_class(nbytes))
+        return block
 
     def trim(self) -> None:
         """Give the cached blocks back to the driver."""

@@ -13,13 +13,13 @@ import pytest
 import ndarray as nd
 from benchmarks import workloads
 from ndarray._core.operations import UFUNCS
-from ndarray._cuda import rules
 from ndarray.cuda import _jit, _libraries
 from tests.checks import DTYPES, ROOT, counted, python_command, run_python
 
 PROGRAM = """
 import ndarray as nd
-print((nd.arange(5.0) * 2).sum(), nd.arange(3) + 1, nd.stats().compiles, nd.stats().disk_hits)
+answer = f"{(nd.arange(5.0) * 2).sum()} {nd.arange(3) + 1}"
+print(answer, nd.stats().compiles, nd.stats().disk_hits)
 """
 ANSWER = "20.0 [1 2 3]"
 
@@ -203,7 +203,7 @@ def test_the_real_nvrtc_compiles_every_family(family, architecture, backend, rea
     results = FAMILIES[family]()
     plan, _ = backend.tape.preview()
     backend.tape.pending.clear()
-    sources = {source for stage in plan.stages for _, source in stage.step.describe()}
+    sources = {source for _, step, _ in plan.stages for _, source in step.describe()}
     assert results and sources
     for source in sources:
         cubin = _jit.compile_cubin(source, architecture, _jit.OPTIONS, _jit.kernel_headers())
@@ -217,4 +217,3 @@ def test_aligned_operands_move_16_bytes_at_a_time(dtype, width):
     x = nd.empty(1001, dtype)
     for result, expected in ((x + x, width), ((x * x).max(), width), (x[1:] + x[1:], 1)):
         assert f"Side<int32, 1, {expected}, " in nd.explain(result).kernels[-1].source
-        assert expected == 1 or expected * x.itemsize == rules.PACK_BYTES

@@ -232,7 +232,7 @@ def test_nothing_is_written_outside_the_output(device, dtype, start):
         assert_same(program(nd), program(np))
 
 
-@pytest.mark.parametrize("shape", [(16, 16), (63, 65), (64, 64), (257, 65), (3, 70, 40)], ids=str)
+@pytest.mark.parametrize("shape", [(32, 32), (63, 65), (64, 64), (257, 65), (40, 3, 70)], ids=str)
 @pytest.mark.parametrize("dtype", ["uint8", "float32", "complex128"])
 def test_transposed_operands_are_tiled(shape, dtype):
     a, b = pattern(shape, dtype), pattern(shape[::-1], dtype, 1)

@@ -4,6 +4,7 @@ import gc
 import itertools
 import signal
 import threading
+from traceback import walk_stack
 
 import numpy as np
 import pytest
@@ -55,7 +56,7 @@ def test_each_failure_in_turn(point, error, backend, monkeypatch):
             owner, name = {
                 "allocate": (backend, "allocate"),
                 "compile": (launches, "module_for"),
-            }.get(point, (launches.Single, "__call__"))
+            }.get(point, (launches.Single, "run"))
             injected = failing(getattr(owner, name), number, error, after=point == "after launch")
             patch.setattr(owner, name, injected)
             try:
@@ -92,8 +93,8 @@ def test_a_call_that_raises_has_no_effect(monkeypatch):
     x = nd.asarray(np.zeros(3))
     monkeypatch.setattr(
         launches.Single,
-        "__call__",
-        failing(launches.Single.__call__, 0, nd.errors.CudaError("injected")),
+        "run",
+        failing(launches.Single.run, 0, nd.errors.CudaError("injected")),
     )
     with nd.configure(fusion=False):
         with pytest.raises(nd.errors.CudaError):
@@ -103,8 +104,11 @@ def test_a_call_that_raises_has_no_effect(monkeypatch):
 
 
 def test_real_interrupts_at_any_moment_apply_each_update_once():
-    def interrupt(*_):
-        if armed:
+    def interrupt(number, frame):
+        # The real driver is C, in which no handler runs. The simulator must be as atomic.
+        if any("simulator" in each.f_globals["__name__"] for each, _ in walk_stack(frame)):
+            signal.setitimer(signal.ITIMER_REAL, 1e-4 * len(armed))
+        elif armed:
             armed.clear()
             raise KeyboardInterrupt
 

@@ -29,7 +29,7 @@ xp.eye(3), xp.eye(2, 4, 1, 'int8'), xp.eye(3, k=-5), xp.eye(0), xp.identity(2, b
 xp.tril(a), xp.triu(a, 1), xp.tril(a[0, 0]), xp.triu(a[0] > 0, -1)
 xp.meshgrid(a[0, 0], a[0, :, 0]), xp.meshgrid([1, 2], [3], [4, 5], indexing='ij', sparse=True), xp.meshgrid([1, 2])
 xp.asarray([[1, 2], [3, 4.5]]), xp.asarray(3), xp.asarray([]), xp.asarray(range(3)), xp.asarray(True), xp.asarray(2**63), xp.array(1, ndmin=2)
-xp.asarray([a[0], a[1]]), xp.array([[a.sum(), 1.5], [2, a.max()]]), xp.asarray(np.ones((2, 3)).T), xp.asarray(np.arange(9)[::-2])
+xp.asarray([a[0], a[1]]), xp.array([[a.sum(), 1.5], [2, a.max()]]), xp.asarray(np.ones((2, 3)).T), xp.array(np.arange(9)[::-2])
 xp.asarray(a) is a, xp.array(a) is a, xp.asarray(a, 'float32', copy=False) is a, xp.asarray(a, order='F'), xp.ascontiguousarray(a.T), xp.asfortranarray(a)
 xp.copy(a.T), a.T.copy(), a.T.copy('A'), xp.astype(a, 'int8'), xp.copy(xp.broadcast_to(a[0], (2, 3, 4)))
 xp.asarray(a, 'int8', copy=False)

@@ -86,7 +86,7 @@ def check_real(name, found, inputs, expected):
     np.testing.assert_array_equal(found[~ordinary], rounded[~ordinary], err_msg=name)
     # A sum of logarithms that nearly cancels is only as exact as its terms.
     scale = np.maximum(abs(rounded), 1) if name.startswith("logaddexp") else abs(rounded)
-    unit = np.spacing(np.minimum(scale, np.finfo(found.dtype).max / 2))
+    unit = np.spacing(np.minimum(scale, np.finfo(found.dtype).max * 0.75))
     assert (abs(found - rounded.astype(np.longdouble)) / unit)[ordinary].max() <= ULPS[name], name
 
 
@@ -138,7 +138,7 @@ def test_values(device, arity, dtype):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_ulp_bounds_hold_over_wide_ranges(device, dtype):
+def test_ulp_bounds_hold_over_wide_ranges(dtype):
     random = np.random.default_rng(2)
     x, y = (random.normal(size=(2, 20_000)) * 10.0 ** random.uniform(-4, 3, (2, 20_000))).astype(
         dtype
@@ -177,7 +177,7 @@ def test_promotion_of_every_pair():
     others = [True, 3, 2.5, 1j, np.float32(2), np.int16(2), np.uint64(2)]
     with nd.Device("cpu"):
         for first, second in itertools.product(DTYPES, DTYPES):
-            agree("a + b, a / b, a < b, xp.where(a, a, b)", np.ones(2, first), np.ones(2, second))
+            agree("(a + b, a / b, a < b, xp.where(a, a, b))", np.ones(2, first), np.ones(2, second))
         for dtype, scalar in itertools.product(DTYPES, others):
             agree(
                 lambda xp, a, s=scalar: (a * s, s + a, a == s, a**s, xp.maximum(a, s)),

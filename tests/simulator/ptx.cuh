@@ -14,6 +14,10 @@ inline unsigned short float_to_bfloat16(float value) {
   return value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
+inline float maximum(float x, float y) { return x != x || x > y ? x : y; }
+
+inline float minimum(float x, float y) { return x != x || x < y ? x : y; }
+
 inline float quick_reciprocal(float value) { return 1 / value; }
 
 inline unsigned load_coherent(const unsigned* address) { return *address; }

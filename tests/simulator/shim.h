@@ -27,9 +27,10 @@ extern Dim3 threadIdx, blockIdx, blockDim, gridDim;
 void __syncthreads();
 unsigned __shfl_xor_sync(unsigned mask, unsigned value, int distance);
 double fma(double, double, double);
+long double cbrtl(long double);
 // clang-format off
 SIM_MATH(acos) SIM_MATH(acosh) SIM_MATH(asin) SIM_MATH(asinh) SIM_MATH(atan) SIM_MATH(atanh)
-SIM_MATH(cbrt) SIM_MATH(ceil) SIM_MATH(cos) SIM_MATH(cosh) SIM_MATH(exp) SIM_MATH(exp2)
+SIM_MATH(ceil) SIM_MATH(cos) SIM_MATH(cosh) SIM_MATH(exp) SIM_MATH(exp2)
 SIM_MATH(expm1) SIM_MATH(fabs) SIM_MATH(floor) SIM_MATH(log) SIM_MATH(log10) SIM_MATH(log1p)
 SIM_MATH(log2) SIM_MATH(rint) SIM_MATH(sin) SIM_MATH(sinh) SIM_MATH(sqrt) SIM_MATH(tan)
 SIM_MATH(tanh) SIM_MATH(trunc)
@@ -38,6 +39,10 @@ SIM_MATH_BINARY(nextafter) SIM_MATH_BINARY(pow)
 // clang-format on
 }
 #pragma GCC visibility pop
+
+// glibc's own cbrt is further off than CUDA's may be.
+inline float cbrtf(float x) { return cbrtl(x); }
+inline double cbrt(double x) { return cbrtl(x); }
 
 inline void __threadfence() {}
 
