@@ -10,6 +10,9 @@
 #define ND_EACH(i)            \
   ND_UNROLL (i, Walker::size) \
     if (at.has(i))
+#define ND_EACH_IN(i, pack)    \
+  ND_UNROLL (v, Walker::width) \
+    if (const int i = Walker::element(pack, v); at.has(i))
 #define ND_EACH_ROW(i)        \
   ND_UNROLL (i, Walker::rows) \
     if (at.kept.has(i))
@@ -119,6 +122,7 @@ template <class Kept, class Reduced, int CLASSES, bool ALONG_ROWS>
 struct Walk {
   using Index = typename Kept::Index;
   static constexpr int rows = Kept::size, size = rows * Reduced::size;
+  static constexpr int width = Kept::width * Reduced::width, packs = size / width;
   static constexpr int threads = Kept::lanes * Reduced::lanes;
   // The threads of one row: how many there are, and how far apart.
   static constexpr int lanes = Reduced::lanes, lane_stride = ALONG_ROWS ? 1 : Kept::lanes;
@@ -151,64 +155,78 @@ struct Walk {
 
   ND_INLINE bool has(int i) const { return kept.has(i % rows) && reduced.has(i / rows); }
 
+  // Which of a thread's elements is the `v`th of a pack.
+  ND_INLINE static int element(int pack, int v) {
+    const int first = pack % Kept::items * Kept::width + pack / Kept::items * Reduced::width * rows;
+    return first + v * (Reduced::width > 1 ? rows : 1);
+  }
+
+  // Each of these moves all of a thread's packs, or only the one given.
   template <int CLASS, Step KEPT, Step REDUCED = kStill, class Value, class T>
-  ND_INLINE void load(Value (&values)[size], const T* base) const {
-    transfer<false, CLASS, KEPT, REDUCED>(reduced, values, const_cast<T*>(base));
+  ND_INLINE void load(Value (&values)[size], const T* base, int pack = -1) const {
+    transfer<false, CLASS, KEPT, REDUCED>(reduced, values, const_cast<T*>(base), pack);
   }
 
   template <int CLASS, Step KEPT, Step REDUCED = kStill, class T>
-  ND_INLINE void store(T (&values)[size], T* base) const {
-    transfer<true, CLASS, KEPT, REDUCED>(reduced, values, base);
+  ND_INLINE void store(T (&values)[size], T* base, int pack = -1) const {
+    transfer<true, CLASS, KEPT, REDUCED>(reduced, values, base, pack);
   }
 
   template <int CLASS, Step KEPT, class Value, class T>
   ND_INLINE void load_rows(Value (&values)[rows], const T* base) const {
-    transfer<false, CLASS, KEPT, kStill>(NoSide(), values, const_cast<T*>(base));
+    transfer<false, CLASS, KEPT, kStill>(NoSide(), values, const_cast<T*>(base), -1);
   }
 
   template <int CLASS, Step KEPT, class T>
   ND_INLINE void store_rows(T (&values)[rows], T* base) const {
-    if (lane == 0) transfer<true, CLASS, KEPT, kStill>(NoSide(), values, base);
+    if (lane == 0) transfer<true, CLASS, KEPT, kStill>(NoSide(), values, base, -1);
   }
 
  private:
   template <bool STORE, int CLASS, Step KEPT, Step REDUCED, class Other, class Value, class T>
-  ND_INLINE void transfer(const Other& other, Value* values, T* base) const {
+  ND_INLINE void transfer(const Other& other, Value* values, T* base, int only) const {
+    if (only >= 0) return move_pack<STORE, CLASS, KEPT, REDUCED>(other, values, base, only);
+    ND_UNROLL (pack, Kept::items * Other::items) {
+      move_pack<STORE, CLASS, KEPT, REDUCED>(other, values, base, pack);
+    }
+  }
+
+  template <bool STORE, int CLASS, Step KEPT, Step REDUCED, class Other, class Value, class T>
+  ND_INLINE void move_pack(const Other& other, Value* values, T* base, int pack) const {
     constexpr bool across = Other::width > 1;  // whether packs lie on the reduced side
     constexpr int width = Kept::width * Other::width, gap = across ? rows : 1;
     constexpr Step step = across ? REDUCED : KEPT;
     const Index* kept_strides = geometry.kept.strides[CLASS];
     const Index* other_strides = geometry.reduced.strides[CLASS];
     const Index stride = step == kAny ? (across ? other_strides : kept_strides)[0] : step == kUnit;
-    ND_UNROLL (item, Kept::items * Other::items) {
-      const int k = item % Kept::items, r = item / Kept::items;
-      const int row = k * Kept::width, column = r * Other::width;
-      Value* held = values + row + column * rows;
-      T* address = base + (kept.template offset<KEPT>(kept_strides, k) +
-                           other.template offset<REDUCED>(other_strides, r));
-      const auto has = [&](int v) {
-        return kept.has(across ? row : row + v) && other.has(across ? column + v : column);
-      };
-      if constexpr (step == kUnit && width > 1 && !is_same<T, Position>) {
-        if (has(width - 1)) {
-          Pack<T, width> pack;
-          if constexpr (STORE) {
-            ND_UNROLL (v, width) pack.elements[v] = held[v * gap];
-            *reinterpret_cast<Pack<T, width>*>(address) = pack;
-          } else {
-            pack = *reinterpret_cast<const Pack<T, width>*>(address);
-            ND_UNROLL (v, width) held[v * gap] = pack.elements[v];
-          }
-          continue;
-        }
-        if (!Kept::ragged && !Other::ragged) continue;
-      }
-      ND_UNROLL (v, width) {
+    const int k = pack % Kept::items, r = pack / Kept::items;
+    const int row = k * Kept::width, column = r * Other::width;
+    Value* held = values + row + column * rows;
+    T* address = base + (kept.template offset<KEPT>(kept_strides, k) +
+                         other.template offset<REDUCED>(other_strides, r));
+    const auto has = [&](int v) {
+      return kept.has(across ? row : row + v) && other.has(across ? column + v : column);
+    };
+    if constexpr (step == kUnit && width > 1 && !is_same<T, Position>) {
+      using Whole = Pack<T, width>;
+      if (has(width - 1)) {
+        Whole whole;
         if constexpr (STORE) {
-          if (has(v)) address[v * stride] = held[v * gap];
+          ND_UNROLL (v, width) whole.elements[v] = held[v * gap];
+          *reinterpret_cast<Whole*>(address) = whole;
         } else {
-          if (has(v)) held[v * gap] = read(address + v * stride);
+          whole = *reinterpret_cast<const Whole*>(address);
+          ND_UNROLL (v, width) held[v * gap] = whole.elements[v];
         }
+        return;
+      }
+      if (!Kept::ragged && !Other::ragged) return;
+    }
+    ND_UNROLL (v, width) {
+      if constexpr (STORE) {
+        if (has(v)) address[v * stride] = held[v * gap];
+      } else {
+        if (has(v)) held[v * gap] = read(address + v * stride);
       }
     }
   }

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from ndarray._core import dtypes
 from ndarray._cuda.phases import phases_of
-from ndarray._cuda.variants import Side, Tile, Variant
+from ndarray._cuda.variants import STILL, Side, Tile, Variant
 from ndarray._fusion.program import Node, Program
 
 NAMED_OPERATIONS = 4  # in a kernel's name
@@ -32,7 +31,6 @@ def generate(program: Program, variant: Variant) -> Source:
     if any(node.dtype.kind == "c" for node in program.nodes):
         headers.insert(0, "complex")
     fields, layout = _arguments(program, writer.loops)
-    bounds = ", ".join(str(n) for n in (variant.threads, variant.min_blocks) if n)
     lines = [
         *(f'#include "{header}.cuh"' for header in headers),
         "\nnamespace nd {\n",
@@ -40,7 +38,7 @@ def generate(program: Program, variant: Variant) -> Source:
         "struct Arguments {",
         *_indented(fields),
         "};\n",
-        f'extern "C" __global__ void __launch_bounds__({bounds})',
+        f'extern "C" __global__ void __launch_bounds__({variant.threads})',
         f"{name}(const __grid_constant__ Arguments args) {{",
         *_indented(["Walker at(args.geometry);", *writer.body()]),
         "}\n\n}  // namespace nd\n",
@@ -50,6 +48,10 @@ def generate(program: Program, variant: Variant) -> Source:
 
 def _indented(lines: list[str]) -> list[str]:
     return [f"  {line}" for line in lines]
+
+
+def _block(head: str, lines: list[str]) -> list[str]:
+    return [f"{head} {{", *_indented(lines), "}"] if lines else []
 
 
 def _arguments(program: Program, loops: bool) -> tuple[list[str], str]:
@@ -107,7 +109,7 @@ class _Writer:
             else:
                 lines += self.elements(phase) + [f"combine(at, r{number});" for number in states]
             lines += self.rows(phase + 1)
-        return lines + list(self.store(per_row=True))
+        return lines
 
     def in_phase(self, phase: int) -> list[int]:
         return [
@@ -118,68 +120,86 @@ class _Writer:
         ]
 
     def elements(self, phase: int) -> list[str]:
-        """The loads, the loop and, in the last phase, the stores."""
-        before, turns, loop = [], [], []
+        """The loads, the loop and, in the last phase, the stores.
+
+        With rows held in registers, a last phase that loads what all rows share, such as weights,
+        goes a pack at a time, so as not to take as many registers again.
+        """
+        is_last = phase == self.phases.count - 1
+        shared = [n for n in self.in_phase(phase) if is_last and phase and self.is_shared_load(n)]
+        pack = ", pack" if shared else ""
+        before, loads, turns, loop, stores = [], [], [], [], []
         for number in self.in_phase(phase):
-            node = self.nodes[number]
+            node, name = self.nodes[number], f"v{number}"
             if node.kind == "reduce":
                 loop.append(f"r{number}[i % Walker::rows].take({self.inputs(node, 'i')});")
             elif not self.is_array(number):
                 loop.append(
-                    f"const {dtypes.name(node.dtype)} v{number} = {self.expression(node, 'i')};"
+                    f"const {dtypes.name(node.dtype)} {name} = {self.expression(node, 'i')};"
                 )
-            elif node.kind != "load":
-                before.append(self.declare(number, "size"))
-                loop.append(f"v{number}[i] = {self.expression(node, 'i')};")
             else:
-                before += [
-                    self.declare(number, "size"),
-                    self.transfer("load", node.source, f"v{number}"),
-                ]
-                turns += [f"at.turn(v{number});"] * self.is_transposed(node.source)
-        stores = []
-        if phase == self.phases.count - 1:
-            stores = list(self.store(per_row=False))
-        return before + turns + (["ND_EACH (i) {", *_indented(loop), "}"] if loop else []) + stores
+                before.append(self.declare(name, node, "size"))
+                if node.kind != "load":
+                    loop.append(f"{name}[i] = {self.expression(node, 'i')};")
+                elif number in shared:
+                    loads.append(self.transfer("load", node.source, name, pack))
+                else:
+                    before.append(self.transfer("load", node.source, name))
+                    turns += [f"at.turn({name});"] * self.is_transposed(node.source)
+        for operand, number, per_row in self.stores if is_last else ():
+            if not per_row:
+                name = self.stored(operand, number, "i", before, loop)
+                stores.append(self.transfer("store", operand, name, pack))
+        if not pack:
+            return before + turns + _block("ND_EACH (i)", loop) + stores
+        return before + _block(
+            "ND_UNROLL (pack, Walker::packs)", loads + _block("ND_EACH_IN (i, pack)", loop) + stores
+        )
 
     def rows(self, depth: int) -> list[str]:
-        """The values per row that are known once `depth` rounds of reductions are complete."""
-        before, loop = [], []
+        """The values per row that `depth` rounds of reductions give; after the last, the stores."""
+        before, loop, stores = [], [], []
         for number, node in enumerate(self.nodes):
             if node.per_row and node.depth == depth and node.kind != "scalar":
-                before.append(self.declare(number, "rows"))
+                before.append(self.declare(f"v{number}", node, "rows"))
                 if node.kind == "load":
                     before.append(self.transfer("load_rows", node.source, f"v{number}"))
+                elif node.kind == "reduce":
+                    loop.append(f"v{number}[j] = r{number}[j].result();")
                 else:
-                    value = (
-                        f"r{number}[j].result()"
-                        if node.kind == "reduce"
-                        else self.expression(node, "j")
-                    )
-                    loop.append(f"v{number}[j] = {value};")
-        return before + (["ND_EACH_ROW (j) {", *_indented(loop), "}"] if loop else [])
+                    loop.append(f"v{number}[j] = {self.expression(node, 'j')};")
+        for operand, number, per_row in self.stores if depth == self.phases.count else ():
+            if per_row:
+                name = self.stored(operand, number, "j", before, loop)
+                stores.append(self.transfer("store_rows", operand, name))
+        return before + _block("ND_EACH_ROW (j)", loop) + stores
 
-    def store(self, per_row: bool) -> Iterator[str]:
-        size, each, index = ("rows", "ND_EACH_ROW", "j") if per_row else ("size", "ND_EACH", "i")
-        for operand, number, _ in (store for store in self.stores if store.per_row == per_row):
-            node, name = self.nodes[number], f"v{number}"
-            if node.kind == "scalar" or node.per_row != per_row:
-                name = f"w{operand}"
-                yield f"{dtypes.name(node.dtype)} {name}[Walker::{size}];"
-                yield f"{each} ({index}) {name}[{index}] = {self.value(number, index)};"
-            yield self.transfer("store_rows" if per_row else "store", operand, name)
+    def stored(
+        self, operand: int, number: int, index: str, before: list[str], loop: list[str]
+    ) -> str:
+        """The array to store a value from. One that is not such an array is spread over a new one."""
+        node = self.nodes[number]
+        if node.kind != "scalar" and node.per_row == (index == "j"):
+            return f"v{number}"
+        before.append(self.declare(f"w{operand}", node, "rows" if index == "j" else "size"))
+        loop.append(f"w{operand}[{index}] = {self.value(number, index)};")
+        return f"w{operand}"
 
     def is_array(self, number: int) -> bool:
         node = self.nodes[number]
         return node.per_row or node.kind == "load" or number in self.phases.escapes
 
+    def is_shared_load(self, number: int) -> bool:
+        node = self.nodes[number]
+        return node.kind == "load" and self.variant.accesses[node.source][1] == STILL
+
     def is_transposed(self, operand: int) -> bool:
         return isinstance(self.variant, Tile) and self.variant.accesses[operand][1]
 
-    def declare(self, number: int, size: str) -> str:
-        return f"{dtypes.name(self.nodes[number].dtype)} v{number}[Walker::{size}];"
+    def declare(self, name: str, node: Node, size: str) -> str:
+        return f"{dtypes.name(node.dtype)} {name}[Walker::{size}];"
 
-    def transfer(self, method: str, operand: int, name: str) -> str:
+    def transfer(self, method: str, operand: int, name: str, pack: str = "") -> str:
         method += "_transposed" * self.is_transposed(operand)
         known = (
             1
@@ -187,7 +207,7 @@ class _Writer:
             else 2 + (bool(self.variant.reduced) and "rows" not in method)
         )
         template = ", ".join(map(str, self.variant.accesses[operand][:known]))
-        return f"at.{method}<{template}>({name}, args.a{operand});"
+        return f"at.{method}<{template}>({name}, args.a{operand}{pack});"
 
     def value(self, number: int, index: str) -> str:
         node = self.nodes[number]

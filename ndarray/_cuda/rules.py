@@ -29,7 +29,6 @@ COLUMN_THREADS = 512
 FEW_ROWS = 16
 
 HELD_BYTES, MAX_HELD_BYTES = 96, 128  # of a row, in one thread's registers
-SPARE_REGISTERS = 24  # that a thread needs beside those
 
 
 class Geometry(NamedTuple):
@@ -66,17 +65,13 @@ def choose(arrangement: Arrangement, shape: Ints, multiprocessors: int) -> Geome
         return None
     mine, theirs = _side(kept, widths[0], *shares[0]), _side(rows, widths[1], *shares[1])
     threads, blocks = mine.lanes * theirs.lanes, -(-across[0] // (mine.items * mine.lanes))
-    splits, min_blocks = 1, 0
-    if phases.count > 1:
-        # Left alone, the compiler starts every load early, and the registers cost occupancy.
-        registers = SPARE_REGISTERS + width * mine.items * theirs.items * phases.held_bytes // 4
-        min_blocks = min(2048, 65536 // registers) // threads
-    else:
+    splits = 1
+    if phases.count == 1:
         turns = -(-along[0] // (theirs.items * theirs.lanes))
         wanted = -(-SPLIT_THREADS * multiprocessors // (threads * blocks))
         splits = max(1, min(wanted, turns // MIN_TURNS))
     fields = [*across, *packing.kept_fields, *along, *packing.reduced_fields]
-    variant = Walk(wide, packing.accesses, mine, theirs, along_rows, min_blocks)
+    variant = Walk(wide, packing.accesses, mine, theirs, along_rows)
     return Geometry(variant, (blocks, splits), as_bytes(fields, wide))
 
 
@@ -130,7 +125,7 @@ def _flat_walk(phases: Phases, packing: Packing, rank: int, ragged: bool, wide: 
         items = min(wanted, _items(phases, width, MAX_MAP_BYTES, sum(sizes)))
     else:
         items = _items(phases, width, 4 * PACKED_BYTES, max(phases.itemsizes))
-    return Walk(wide, packing.accesses, Side(rank, width, items, THREADS, ragged), None, False, 0)
+    return Walk(wide, packing.accesses, Side(rank, width, items, THREADS, ragged), None, False)
 
 
 def _strips(
@@ -156,7 +151,7 @@ def _strips(
         return None
     sides = _side(sizes[:1], 1, 1, STRIP_LANES), _side(sizes[1:], 1, items, 1)
     fields = [*across, *packing.kept_fields, *along, *packing.reduced_fields]
-    return Geometry(Walk(wide, packing.accesses, *sides, False, 0), grid, as_bytes(fields, wide))
+    return Geometry(Walk(wide, packing.accesses, *sides, False), grid, as_bytes(fields, wide))
 
 
 def _tiles(phases: Phases, packing: Packing, sizes: list[int], wide: bool) -> Geometry | None:

@@ -25,7 +25,6 @@ class Walk(NamedTuple):
     kept: Side
     reduced: Side | None
     along_rows: bool
-    min_blocks: int  # that must fit on a multiprocessor, which caps the registers; or 0
 
     @property
     def threads(self) -> int:
@@ -40,7 +39,6 @@ class Tile(NamedTuple):
     rank: int
     edge: int
     threads: int
-    min_blocks: int = 0
 
 
 Variant = Walk | Tile

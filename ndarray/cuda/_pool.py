@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import threading
+import weakref
 
 from ndarray._core.cache import Cache
 from ndarray._core.config import settings
@@ -17,16 +18,19 @@ SLACK = 64 << 20  # cached bytes that are always tolerated
 class Block:
     """Device memory, which returns to its pool when this object goes."""
 
-    __slots__ = ("home", "pointer")
-    home: list[int]
+    __slots__ = ("__weakref__", "pointer")
     pointer: int
 
-    def __del__(self) -> None:
-        # One atomic step and no lock, since a collection can run this anywhere.
-        try:
-            self.home.append(self.pointer)
-        except AttributeError:
-            pass  # the allocation failed
+
+class Receipt(weakref.ref[Block]):
+    """Outlives its block, and is then appended to a free list by its callback.
+
+    That is one atomic step in C. Unlike `__del__` it needs no lock, whatever a collection breaks
+    into, and it cannot swallow a KeyboardInterrupt.
+    """
+
+    __slots__ = ("pointer",)
+    pointer: int
 
 
 def size_class(nbytes: int) -> int:
@@ -40,8 +44,9 @@ class Pool:
 
     def __init__(self, context: Context) -> None:
         self._context = context
-        self._free: dict[int, list[int]] = {}
-        self._homes: Cache[int, list[int]] = Cache(1 << 12)  # the same lists, by exact size
+        self._free: dict[int, list[Receipt]] = {}
+        self._homes: Cache[int, list[Receipt]] = Cache(1 << 12)  # the same lists, by exact size
+        self._receipts: dict[int, Receipt] = {}
         self._lock = threading.RLock()
         self.reserved = 0
         self.peak = 0  # of the bytes in use, whenever the pool grew
@@ -58,15 +63,14 @@ class Pool:
         home = self._homes.get(nbytes)
         if home is None:
             home = self._homes.keep(nbytes, self._free.setdefault(size_class(nbytes), []))
-        block = Block()
-        block.home = home
         try:
-            block.pointer = home.pop()
-            return block
+            pointer = home.pop().pointer
         except IndexError:
-            pass
-        with self._lock:
-            block.pointer = self._grow(size_class(nbytes))
+            pointer = 0
+        block = Block()
+        block.pointer = pointer = pointer or self._grow(size_class(nbytes))
+        receipt = self._receipts[pointer] = Receipt(block, home.append)
+        receipt.pointer = pointer
         return block
 
     def trim(self) -> None:
@@ -76,37 +80,34 @@ class Pool:
             for size, free in list(self._free.items()):
                 while free:
                     try:
-                        pointer = free.pop()
+                        pointer = free.pop().pointer
                     except IndexError:
                         break  # another thread took the last
                     self.reserved -= size
+                    del self._receipts[pointer]
                     self._context.call("cuMemFree", pointer)
 
     def _grow(self, size: int) -> int:
-        if self.cached > 2 * max(self.peak, size) + SLACK:
-            self.trim()
-        pointer = self._reserve(size)
-        if not pointer:
-            self.trim()
-            pointer = self._reserve(size)
-        if not pointer:
-            gc.collect()
-            self.trim()
-            pointer = self._reserve(size)
-        if not pointer:
-            limit = settings().memory_limit
-            most = (
-                f"memory_limit is {limit:,}"
-                if limit is not None
-                else f"it has {self._context.total_memory:,}"
-            )
-            raise OutOfMemoryError(
-                f"cuda:{self._context.ordinal} could not allocate {size:,} bytes: "
-                f"arrays hold {self.in_use:,}, and {most}; delete arrays and try again"
-            )
-        self.reserved += size
-        self.peak = max(self.peak, self.in_use)
-        return pointer
+        with self._lock:
+            if self.cached > 2 * max(self.peak, size) + SLACK:
+                self.trim()
+            for relieve in (None, self.trim, self._collect):
+                if relieve:
+                    relieve()
+                if pointer := self._reserve(size):
+                    self.reserved += size
+                    self.peak = max(self.peak, self.in_use)
+                    return pointer
+        limit, total = settings().memory_limit, self._context.total_memory
+        most = f"it has {total:,}" if limit is None else f"memory_limit is {limit:,}"
+        raise OutOfMemoryError(
+            f"cuda:{self._context.ordinal} could not allocate {size:,} bytes: "
+            f"arrays hold {self.in_use:,}, and {most}; delete arrays and try again"
+        )
+
+    def _collect(self) -> None:
+        gc.collect()
+        self.trim()
 
     def _reserve(self, size: int) -> int:
         limit = settings().memory_limit
