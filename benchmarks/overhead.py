@@ -93,7 +93,7 @@ assert abs(float(y[0]) - 0.8412) < 1e-3
 
 
 def start_up(module: str, repeats: int = 3) -> tuple[float, float]:
-    """The median seconds of a process that computes one gelu: with an empty cache, and a warm one."""
+    """The median seconds of a process that computes one gelu, with an empty and a warm cache."""
     times: list[list[float]] = [[], []]
     for _ in range(repeats):
         with tempfile.TemporaryDirectory() as cache:

@@ -50,7 +50,7 @@ ND_LIBRARY(trunc, trunc)
 ND_LIBRARY_BINARY(arctan2, atan2)
 ND_LIBRARY_BINARY(copysign, copysign)
 ND_LIBRARY_BINARY(fmod, fmod)
-ND_LIBRARY_BINARY(hypot, hypot)
+ND_LIBRARY_BINARY(library_hypot, hypot)
 ND_LIBRARY_BINARY(nextafter, nextafter)
 ND_LIBRARY_BINARY(pow, pow)
 
@@ -216,6 +216,14 @@ ND_INLINE T checked_power(T x, T y, uint64 flag) {
   if (y >= 0) return power(x, y);
   *reinterpret_cast<volatile uint32*>(flag) = 1;
   return 0;
+}
+
+// The library's can overflow when the answer is the largest float itself.
+ND_BINARY(T, hypot) {
+  const T larger = fmax(fabs(x), fabs(y)), size = library_hypot(x, y);
+  return isinf(size) && fmin(fabs(x), fabs(y)) < larger * T(sizeof(T) == 4 ? 0x1p-13 : 0x1p-27)
+             ? larger
+             : size;
 }
 
 ND_BINARY(T, logaddexp) {

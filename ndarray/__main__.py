@@ -30,19 +30,17 @@ def _driver() -> str:
 
 
 def _gpus() -> str:
-    contexts = map(_context.Context, range(_context.device_count()))
-    return (
-        "\n".join(
-            f"cuda:{each.ordinal}: {each.name}, {each.architecture}, {each.total_memory / 2**30:.0f} GiB"
-            for each in contexts
-        )
-        or "none"
-    )
+    lines = [
+        f"cuda:{gpu.ordinal}: {gpu.name}, {gpu.architecture}, {gpu.total_memory / 2**30:.0f} GiB"
+        for gpu in map(_context.Context, range(_context.device_count()))
+    ]
+    return "\n".join(lines) or "none"
 
 
 def _library(name: str, version: Callable[[], object]) -> str:
     try:
-        return f"{version()} ({getattr(_libraries.load(name), 'location', None) or _libraries.locate(name)})"
+        path = getattr(_libraries.load(name), "location", None) or _libraries.locate(name)
+        return f"{version()} ({path})"
     except nd.errors.CudaError:
         if nd.cuda_available():
             raise

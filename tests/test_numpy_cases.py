@@ -2,10 +2,10 @@
 
 from random import Random
 
+import numpy as np
 import pytest
 
 import ndarray as nd
-import numpy as np
 from tests import numpy_cases
 from tests.checks import assert_same, quiet_numpy
 

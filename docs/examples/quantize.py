@@ -75,9 +75,7 @@ def main() -> None:
     print(f"{width} x {height} pixels, {options.colours} colours, {options.steps} steps")
     print(f"device   {nd.current_device()}")
     print(f"NumPy    {numpy_seconds * 1000:.1f} ms")
-    print(
-        f"ndarray  {seconds * 1000:.1f} ms with transfers ({first_seconds * 1000:.0f} ms at first use)"
-    )
+    print(f"ndarray  {seconds * 1000:.1f} ms, transfers included (first run {first_seconds:.2f} s)")
     print(f"kernels  {launches} launched")
     print(f"The results agree. Wrote {options.output}")
 

@@ -157,20 +157,20 @@ class NDArray:
         return Device(self._storage.backend.name)
 
     @property
-    def T(self) -> NDArray:  # noqa: N802
+    def T(self) -> NDArray:
         """The view with the axes reversed."""
         layout = self._layout
         return view_of(self, layout_of(layout.shape[::-1], layout.strides[::-1], layout.dtype))
 
     @property
-    def mT(self) -> NDArray:  # noqa: N802
+    def mT(self) -> NDArray:
         """The view with the last two axes swapped."""
-        return functions["matrix_transpose"](self)  # type: ignore[no-any-return]
+        return functions["matrix_transpose"](self)
 
     @property
     def real(self) -> NDArray:
         """A view of the real parts."""
-        return functions["real"](self)  # type: ignore[no-any-return]
+        return functions["real"](self)
 
     @real.setter
     def real(self, value: Any) -> None:
@@ -179,7 +179,7 @@ class NDArray:
     @property
     def imag(self) -> NDArray:
         """A view of the imaginary parts; read-only zeros for a real array."""
-        return functions["imag"](self)  # type: ignore[no-any-return]
+        return functions["imag"](self)
 
     @imag.setter
     def imag(self, value: Any) -> None:
@@ -190,7 +190,7 @@ class NDArray:
     def __getitem__(self, key: Any) -> NDArray:
         layout, offset, is_element = select(self._layout, key)
         if is_element:
-            return methods["snapshot"](self, layout, offset)  # type: ignore[no-any-return]
+            return methods["snapshot"](self, layout, offset)
         return view_of(self, layout, offset)
 
     def __setitem__(self, key: Any, value: Any) -> None:
@@ -211,13 +211,13 @@ class NDArray:
 
     def to_numpy(self) -> np.ndarray:
         """A copy on the host, as a NumPy array."""
-        return methods["download"](self)  # type: ignore[no-any-return]
+        return methods["download"](self)
 
     def to_device(self, device: str | Device, /, *, stream: None = None) -> NDArray:
         """This array if it is on `device` already, and otherwise a copy there."""
         if stream is not None:
             raise ArgumentError("to_device takes no stream")
-        return functions["asarray"](self, device=device)  # type: ignore[no-any-return]
+        return functions["asarray"](self, device=device)
 
     def tolist(self) -> Any:
         """The elements as nested lists of Python scalars."""
@@ -271,7 +271,7 @@ class NDArray:
         return round(self._scalar("int")) if ndigits is None else self.round(ndigits)
 
     def __trunc__(self) -> int:
-        return math.trunc(self._scalar("int"))  # type: ignore[no-any-return]
+        return math.trunc(self._scalar("int"))
 
     def __hash__(self) -> int:
         if not self._flags & SCALAR:
@@ -296,12 +296,12 @@ class NDArray:
     def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> NDArray:
         """The same elements under a new shape, given as a tuple or as several integers."""
         shape = shape[0] if len(shape) == 1 else shape
-        return functions["reshape"](self, shape, order=order, copy=copy)  # type: ignore[no-any-return]
+        return functions["reshape"](self, shape, order=order, copy=copy)
 
     def transpose(self, *axes: Any) -> NDArray:
         """The view with the axes in a new order, by default reversed."""
         order = axes[0] if len(axes) == 1 else axes or None
-        return functions["transpose"](self, order)  # type: ignore[no-any-return]
+        return functions["transpose"](self, order)
 
     astype: Callable[..., NDArray] = _hook("astype")
     flatten: Callable[..., NDArray] = _hook("flatten")

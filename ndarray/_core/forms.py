@@ -68,7 +68,7 @@ def _resolve(
     def rule(wanted: DType | None, *kinds: Kind) -> Sequence[DType]:
         signature = {} if wanted is None else {"signature": (*[None] * len(kinds), wanted)}
         try:
-            return ufunc.resolve_dtypes((*kinds, None), casting=casting, **signature)  # type: ignore[no-any-return]
+            return ufunc.resolve_dtypes((*kinds, None), casting=casting, **signature)
         except TypeError as error:
             raise DTypeError(str(error)) from None
 
@@ -96,12 +96,13 @@ def _resized(
     operation: Operation, parts: Sequence[Part], out: Layout | None, options: Options
 ) -> Form:
     """Regular operands of one shape have the same signature at every size, so it is looked up."""
-    shape, strides, kinds = None, [], []
+    kinds: list[object] = []
+    shape, strides = None, []
     for part in (out, *parts) if out else parts:
         if type(part) is not Layout:
             kinds.append(part)
         elif part.is_regular and part.shape == (shape := shape or part.shape):
-            kinds.append((part.dtype,))
+            kinds.append((part.dtype,))  # wrapped, since a dtype equals its Python type
             strides.append(part.strides)
         else:
             return _general(operation, parts, out, options)

@@ -80,5 +80,5 @@ def _as_index(item: Any) -> int:
         return operator.index(item)
     except TypeError:
         raise IndexingError(
-            f"only integers, slices (`:`), ellipsis (`...`) and None are valid indices, not {item!r}"
+            f"only integers, slices, `...` and None are valid indices, not {item!r}"
         ) from None

@@ -102,7 +102,7 @@ class Form:
         self.signature, self.shape, self.strides, self.output = signature, shape, strides, output
 
     def footprint(self, position: int) -> Footprint:
-        """The elements that one array visits, in order, without the axes along which it is still."""
+        """The elements that one array visits, without the axes along which it is still."""
         shape, strides = self.shape, self.strides[position]
         if 0 in strides:
             shape, strides = tuple(compress(shape, strides)), tuple(filter(None, strides))
@@ -173,7 +173,7 @@ class Backend(abc.ABC):
     """Take an instruction. No input may overlap its output, unless the two are the same view."""
 
     flush: Callable[..., None]
-    """Launch what is pending. Given storages, raise only for failures that affect them."""
+    """Launch what is pending. Given a storage, raise only for a failure that affects it."""
 
     allocate: Callable[[int], Buffer]
     """That many bytes of new memory, with arbitrary contents."""
@@ -183,8 +183,8 @@ class Backend(abc.ABC):
         """Fill a new storage from a host array of the same size, which has no gaps."""
 
     @abc.abstractmethod
-    def download(self, storage: Storage, offset: int, target: np.ndarray) -> None:
-        """Fill a host array, which has no gaps, once the work before it is done."""
+    def download(self, storage: Storage, offset: int, shape: Ints, dtype: DType) -> np.ndarray:
+        """A host copy of some elements that lie without gaps, once the work on them is done."""
 
     @abc.abstractmethod
     def synchronize(self) -> None:

@@ -170,7 +170,7 @@ def merge_axes(
     sizes: list[int] = []
     leaders: list[int] = []
     for axis in axes:
-        if sizes and all([s[axis] == s[leaders[-1]] * sizes[-1] for s in operands]):
+        if sizes and all(s[axis] == s[leaders[-1]] * sizes[-1] for s in operands):
             sizes[-1] *= shape[axis]
         else:
             sizes.append(shape[axis])

@@ -16,7 +16,7 @@ class Operation:
     `name` is also that of its device function or reduction state. `reference` is NumPy's version:
     it runs on the `cpu` device and, if it is a ufunc, decides the types. `cost` is a rough count
     of device instructions. Narrow floats are widened for the operation unless it `takes_narrow`.
-    One that has a `fault` can fail on the device, and takes the address of a flag as its last input.
+    One with a `fault` can fail on the device, and takes the address of a flag as its last input.
     """
 
     name: str

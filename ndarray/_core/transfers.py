@@ -31,20 +31,20 @@ def upload(values: np.ndarray, backend: Backend, order: str = "K") -> NDArray:
 @method("download")
 def download(array: NDArray) -> np.ndarray:
     """A copy on the host, in the same memory order."""
-    layout = array._layout
-    if layout.size <= 1:
-        result = target = np.empty(layout.shape, layout.dtype)
+    layout, storage = array._layout, array._storage
+    if layout.size == 1:
+        values = storage.backend.download(storage, array._offset, layout.shape, layout.dtype)
+    elif not layout.size:
+        values = np.empty(layout.shape, layout.dtype)
+    elif layout.is_dense(axes := axis_order("K", len(layout.shape), layout)):
+        shape = tuple([layout.shape[axis] for axis in axes])
+        values = storage.backend.download(storage, array._offset, shape, layout.dtype)
+        if list(axes) != sorted(axes):
+            values = values.transpose(np.argsort(axes))
     else:
-        axes = axis_order("K", len(layout.shape), layout)
-        if not layout.is_dense(axes):
-            array = functions["copy"](array)
-        target = np.empty([layout.shape[axis] for axis in axes], layout.dtype)
-        result = target.transpose(np.argsort(axes)) if list(axes) != sorted(axes) else target
-    storage = array._storage
-    if layout.size:
-        storage.backend.download(storage, array._offset, target)
+        return download(functions["copy"](array))
     counters.downloads += 1
-    return result
+    return values
 
 
 def common_backend(operands: Iterable[Any]) -> Backend:
@@ -70,7 +70,7 @@ def as_operand(
         return value
     if isinstance(value, np.ndarray) and value.ndim:
         permit("transfers", f"a NumPy array of shape {value.shape} is copied to the device")
-    return functions["asarray"](value, dtype, device=backend and backend.name)  # type: ignore[no-any-return]
+    return functions["asarray"](value, dtype, device=backend and backend.name)
 
 
 def as_operands(values: Iterable[Any]) -> list[NDArray]:

@@ -9,7 +9,7 @@ import numpy as np
 from ndarray._core import dtypes
 from ndarray._core.errors import ArgumentError, OutOfMemoryError
 from ndarray._core.instructions import Backend, Form, Instruction, Storage, matrix_axes, pinned
-from ndarray._core.layout import Ints, array_at
+from ndarray._core.layout import Ints, array_at, dense
 
 
 class HostBuffer(NamedTuple):
@@ -49,7 +49,7 @@ class CpuBackend(Backend):
         result = dtypes.host_cast(dtypes.host_cast(result, signature.result), target.dtype)
         np.copyto(target, result)
 
-    def flush(self, *wanted: Storage) -> None:
+    def flush(self, wanted: Storage | None = None) -> None:
         """Nothing is ever pending."""
 
     def allocate(self, nbytes: int) -> HostBuffer:
@@ -62,8 +62,10 @@ class CpuBackend(Backend):
     def upload(self, storage: Storage, source: np.ndarray) -> None:
         _view(storage, 0, source.shape, source.strides, source.dtype)[...] = source
 
-    def download(self, storage: Storage, offset: int, target: np.ndarray) -> None:
-        target[...] = _view(storage, offset, target.shape, target.strides, target.dtype)
+    def download(
+        self, storage: Storage, offset: int, shape: Ints, dtype: dtypes.DType
+    ) -> np.ndarray:
+        return _view(storage, offset, shape, dense(shape, dtype).strides, dtype).copy()
 
     def synchronize(self) -> None:
         """Work is done, and its errors raised, at the call."""

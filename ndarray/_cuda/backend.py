@@ -5,17 +5,20 @@ from __future__ import annotations
 import collections
 import contextlib
 import contextvars
+import math
 import os
 import sys
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
 from ndarray._core.cache import Cache
+from ndarray._core.dtypes import DType
 from ndarray._core.errors import ArgumentError, Error, OutOfMemoryError
 from ndarray._core.instructions import Backend, Storage, pinned
-from ndarray._core.layout import Ints
+from ndarray._core.layout import Ints, array_at
 from ndarray._cuda.faults import Faults
 from ndarray._cuda.launches import Launch, Launcher
 from ndarray._cuda.products import prepare_product
@@ -23,8 +26,10 @@ from ndarray._cuda.reports import log_stage
 from ndarray._fusion.program import Kernel
 from ndarray._fusion.tape import Tape
 from ndarray.cuda import _libraries
-from ndarray.cuda._context import LEGACY_STREAM, Context, Event
+from ndarray.cuda._context import LEGACY_STREAM, Context, Event, checked
 from ndarray.cuda._pool import Pool
+
+STAGING_BYTES = 4096
 
 
 class CudaStep:
@@ -37,7 +42,7 @@ class CudaStep:
         self._places = [(each.slot, at) for each, at in zip(kernel.operands, offsets, strict=True)]
         self._scalars = kernel.scalars
 
-    def run(self, storages: list[Storage], scalars: list[bytes], done: list[Any]) -> None:
+    def run(self, storages: Sequence[Storage], scalars: Sequence[bytes], done: list[Any]) -> None:
         pointers = []
         for slot, offset in self._places:
             storage = storages[slot]
@@ -99,6 +104,8 @@ class CudaBackend(Backend):
         self._launcher = Launcher(self.context, self.pool)
         self._launches: Cache[tuple[Any, ...], Launch] = Cache(1 << 13)
         self._faults = Faults(self.context)
+        self._staging_address = self.context.mapped_memory(STAGING_BYTES)
+        self._staging = array_at(self._staging_address, (STAGING_BYTES,), (1,), "|u1")
 
     def _prepare(
         self, kernel: Kernel, shape: Ints, offsets: list[int], strides: list[Ints]
@@ -117,7 +124,7 @@ class CudaBackend(Backend):
         return CudaStep(launch, kernel, offsets)
 
     def upload(self, storage: Storage, source: np.ndarray) -> None:
-        self.tape.make_way(storage.nbytes)
+        self.tape.make_way(storage)
         try:
             buffer = storage.allocate()
         except OutOfMemoryError:
@@ -125,11 +132,21 @@ class CudaBackend(Backend):
             buffer = storage.allocate()
         self.context.call("cuMemcpyHtoD", buffer.pointer, source.ctypes.data, source.nbytes)
 
-    def download(self, storage: Storage, offset: int, target: np.ndarray) -> None:
-        self.flush(storage)
-        pointer = storage.allocate().pointer + offset
-        self.context.call("cuMemcpyDtoH", target.ctypes.data, pointer, target.nbytes)
+    def download(self, storage: Storage, offset: int, shape: Ints, dtype: DType) -> np.ndarray:
+        context, nbytes = self.context, math.prod(shape) * dtype.itemsize
+        with self.tape.lock:
+            self.flush(storage)
+            pointer = (storage.buffer or storage.allocate()).pointer + offset
+            if nbytes <= STAGING_BYTES:  # the driver copies sooner into pinned memory
+                context.activate()
+                if status := context.driver.cuMemcpyDtoH(self._staging_address, pointer, nbytes)[0]:
+                    checked("cuMemcpyDtoH", status)
+                values = np.ndarray(shape, dtype, self._staging).copy()
+        if nbytes > STAGING_BYTES:
+            values = np.empty(shape, dtype)
+            context.call("cuMemcpyDtoH", values.ctypes.data, pointer, nbytes)
         self._settle()
+        return values
 
     def synchronize(self) -> None:
         self.flush()

@@ -76,7 +76,8 @@ def _walker(program: Program, variant: Variant) -> str:
     classes = 1 + max(access[0] for access in variant.accesses)
     if isinstance(variant, Tile):
         largest = max(dtype.itemsize for dtype in program.operands)
-        return f"Tile<{index}, {variant.rank}, {classes}, {variant.edge}, {variant.threads}, {largest}>"
+        numbers = variant.rank, classes, variant.edge, variant.threads, largest
+        return f"Tile<{index}, {', '.join(map(str, numbers))}>"
 
     def side(of: Side | None) -> str:
         return f"Side<{index}, {', '.join(map(str, of)).lower()}>" if of else "NoSide"
@@ -177,7 +178,7 @@ class _Writer:
     def stored(
         self, operand: int, number: int, index: str, before: list[str], loop: list[str]
     ) -> str:
-        """The array to store a value from. One that is not such an array is spread over a new one."""
+        """The array to store a value from: its own, or a new one over which it is spread."""
         node = self.nodes[number]
         if node.kind != "scalar" and node.per_row == (index == "j"):
             return f"v{number}"

@@ -9,7 +9,6 @@ from ndarray._core.errors import ArgumentError
 from ndarray.cuda._context import Context
 
 PAGE_BYTES = 4096
-PORTABLE_AND_MAPPED = 3
 
 
 class Faults:
@@ -40,6 +39,6 @@ class Faults:
         try:
             return self._spare.pop()
         except IndexError:
-            page = int(self._context.call("cuMemHostAlloc", PAGE_BYTES, PORTABLE_AND_MAPPED))
+            page = self._context.mapped_memory(PAGE_BYTES)
             self._spare += range(page + 4, page + PAGE_BYTES, 4)
             return page

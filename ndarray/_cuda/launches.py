@@ -5,7 +5,6 @@ from __future__ import annotations
 import ctypes
 import struct
 from collections.abc import Sequence
-from itertools import starmap
 from typing import Any, Protocol
 
 from ndarray._core.cache import Cache
@@ -105,7 +104,7 @@ class Single:
     def __init__(self, launcher: Launcher, compiled: Compiled, geometry: rules.Geometry) -> None:
         self._launcher, self._compiled = launcher, compiled
         _, self._grid, self._argument = geometry
-        self._call: tuple[tuple[Any, ...], ...] = ()
+        self._call: tuple[Any, ...] = ()
 
     @property
     def kernels(self) -> list[Compiled]:
@@ -115,18 +114,21 @@ class Single:
         launcher, compiled = self._launcher, self._compiled
         if not self._call:
             function = compiled.function or compiled.load()
-            self._call = ((function, *self._grid, 1, compiled.threads, 1, 1, *launcher.settings),)
+            self._call = function, *self._grid, 1, compiled.threads, 1, 1, *launcher.settings
         compiled.pack_into(launcher.arguments, 0, *pointers, *scalars, self._argument)
-        # No bytecode runs between the launch and its record, so no interrupt can fall there.
-        done += starmap(launcher.launch, self._call)
-        if done[-1][0]:
-            (status,) = done.pop()
-            if status in (INVALID_CONTEXT, INVALID_HANDLE):  # the thread has another, or none
-                launcher.context.activate()
-                done += starmap(launcher.launch, self._call)
-                (status,) = done.pop() if done[-1][0] else done[-1]
+        try:
+            (status,) = launcher.launch(*self._call)
+        except BaseException:
+            done.append(None)  # an interrupt can be delivered only once the driver has returned
+            raise
+        if not status:
+            done.append(None)
+            counters.launches += 1
+        elif status in (INVALID_CONTEXT, INVALID_HANDLE) and not launcher.context.is_current():
+            launcher.context.activate()
+            Single.run(self, pointers, scalars, done)
+        else:
             checked("cuLaunchKernel", status)
-        counters.launches += 1
 
 
 class Reduction(Single):

@@ -114,7 +114,7 @@ def _extract(
         if number in needed and number not in known:
             needed.update(nodes[number].inputs)
     reduces = any(nodes[number].kind == "reduce" for number in needed - known.keys())
-    graph, numbers = Graph(), {}
+    graph, numbers = Graph(), dict[int, int]()
     sources: dict[str, list[int]] = {"load": [], "scalar": []}
     for number in sorted(needed):
         node = nodes[number]

@@ -71,7 +71,7 @@ class Product:
         own = [axis for axis in matrix_axes(strides[0], strides[1], kept) if axis is not None]
         if len(own) < 2 or kept[0] not in own or strides[2][kept[0]] != size:
             return
-        # The library writes columns, so its first operand is the one along the output's unit stride.
+        # The library writes columns, so its first operand runs along the output's unit stride.
         self._order = (0, 1, 2) if own[0] == kept[0] else (1, 0, 2)
         for operand, axis in enumerate(own):
             if not _is_matrix(shape, strides[operand], axis, size):

@@ -46,7 +46,8 @@ def stage_bytes(plan: Plan, kernel: Kernel) -> int:
 @contextlib.contextmanager
 def log_stage(plan: Plan, kernel: Kernel, step: Step) -> Iterator[None]:
     """Log a launch: through `logging` if that is set up to show it, and to stderr if not."""
-    text = f"launch {stage_name(kernel, step)} over {stage_shape(plan, kernel)}, {stage_bytes(plan, kernel):,} bytes"
+    shape, nbytes = stage_shape(plan, kernel), stage_bytes(plan, kernel)
+    text = f"launch {stage_name(kernel, step)} over {shape}, {nbytes:,} bytes"
     logger = logging.getLogger("ndarray")
     if logger.hasHandlers() and logger.isEnabledFor(logging.DEBUG):
         logger.debug(text)
@@ -176,6 +177,6 @@ class Profile:
         rows = [f"{'launches':>8} {'time, us':>10} {'MB':>10} {'of peak':>8}  kernel"]
         for each in self.kernels:
             share = each.nbytes / self.bandwidth / max(each.seconds, 1e-9)
-            figures = f"{each.launches:8} {each.seconds * 1e6:10.1f} {each.nbytes / 1e6:10.2f} {share:8.0%}"
-            rows.append(f"{figures}  {each.name} over {each.shape}")
+            figures = f"{each.launches:8} {each.seconds * 1e6:10.1f} {each.nbytes / 1e6:10.2f}"
+            rows.append(f"{figures} {share:8.0%}  {each.name} over {each.shape}")
         return "\n".join(rows) if self.kernels else "no kernels were launched"

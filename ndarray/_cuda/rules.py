@@ -28,7 +28,7 @@ MIN_TURNS = 4  # of its loop, for each block of a split reduction
 COLUMN_THREADS = 512
 FEW_ROWS = 16
 
-HELD_BYTES, MAX_HELD_BYTES = 96, 128  # of a row, in one thread's registers
+HELD_BYTES, MAX_HELD_BYTES = 64, 128  # of a row, in one thread's registers
 
 
 class Geometry(NamedTuple):
@@ -68,7 +68,7 @@ def choose(arrangement: Arrangement, shape: Ints, multiprocessors: int) -> Geome
     splits = 1
     if phases.count == 1:
         turns = -(-along[0] // (theirs.items * theirs.lanes))
-        wanted = -(-SPLIT_THREADS * multiprocessors // (threads * blocks))
+        wanted = SPLIT_THREADS * multiprocessors // (threads * blocks)
         splits = max(1, min(wanted, turns // MIN_TURNS))
     fields = [*across, *packing.kept_fields, *along, *packing.reduced_fields]
     variant = Walk(wide, packing.accesses, mine, theirs, along_rows)
@@ -234,12 +234,19 @@ def _share_columns(
 ) -> tuple[Share, Share] | None:
     """Neighbouring threads hold neighbouring rows, `packs` of them, and go down them together."""
     wanted, most = _item_limits(phases, width)
-    across, lanes = min(_ceil_power(packs), 32), _ceil_power(-(-length // wanted))
+    several, across = 1, min(_ceil_power(packs), 32)
     if phases.count > 1:
+        lanes = _ceil_power(-(-length // wanted))
         across = min(across, max(MAX_THREADS // lanes, 4 if width > 1 else 16))
         lanes = min(lanes, MAX_THREADS // across)
         if length > most * lanes:
             return None
     else:
-        lanes = min(lanes, COLUMN_THREADS // across)
-    return (1, max(across, THREADS // lanes)), (min(_ceil_power(-(-length // lanes)), most), lanes)
+        if width == 1 and packs >= 4 * 128:  # wider stretches waste less at their misaligned ends
+            several, wanted = min(4, wanted), max(wanted // 4, 1)
+            most = wanted
+        lanes = min(_ceil_power(-(-length // wanted)), COLUMN_THREADS // across)
+    return (several, max(across, THREADS // lanes)), (
+        min(_ceil_power(-(-length // lanes)), most),
+        lanes,
+    )

@@ -1,4 +1,4 @@
-"""The few facts about a launch that a kernel is compiled for. They mirror its template arguments."""
+"""The few facts about a launch that a kernel is compiled for: its template arguments."""
 
 from __future__ import annotations
 

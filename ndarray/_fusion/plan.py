@@ -21,7 +21,7 @@ MAX_SCHEDULES = 8  # for one outline, differing in which views overlap
 class Step(Protocol):
     """A kernel with its sizes and strides, ready to run on any storages."""
 
-    def run(self, storages: list[Storage], scalars: list[bytes], done: list[Any]) -> None:
+    def run(self, storages: Sequence[Storage], scalars: Sequence[bytes], done: list[Any]) -> None:
         """Launch. Append one entry to `done` at the very moment when old data may have changed."""
 
     def describe(self) -> list[tuple[str, str]]:

@@ -71,9 +71,9 @@ class _Scheduler:
                     since_write[slots[position]].add(group)
             writer[line.views[0]], last_write[target] = number, group
             reads.pop(line.views[0], None)
-            if line.signature.fresh and self.outline.dead[target]:
-                if is_product(line) or self.view_counts[target] > 1:
-                    stored.add(target)
+            needs_memory = is_product(line) or self.view_counts[target] > 1
+            if needs_memory and line.signature.fresh and self.outline.dead[target]:
+                stored.add(target)
 
     def run(self) -> list[Group]:
         flows = sorted(self.flows, key=self.urgency)

@@ -36,6 +36,7 @@ class Tape:
         self.watchers: list[Watcher] = []
         self._prepare, self._compile, self._log = prepare, compile, log
         self._plans: Cache[tuple[Any, ...], Plan] = Cache(1 << 15)
+        self._lone_steps: Cache[tuple[Any, ...], Step] = Cache(1 << 12)
         self._running = False
         # After a failure: how many instructions the run left at the front of the tape, and how
         # many of those, first, belong to the stage that failed.
@@ -56,29 +57,30 @@ class Tape:
             return self._run_now(instruction)
         return self.pending.append(instruction)
 
-    def flush(self, *wanted: Storage) -> None:
+    def flush(self, wanted: Storage | None = None) -> None:
         """Launch all that is pending.
 
         Work that fails stays on the tape with what depends on it, and the rest still runs. The
-        error is raised unless `wanted` names storages, and that work writes none of them.
+        error is raised unless a storage is `wanted`, and that work does not write it.
         """
         with self.lock:
             if self.pending:
                 try:
-                    self._run(len(self.pending))
+                    if len(self.pending) > 1 or not self._run_alone():
+                        self._run(len(self.pending))
                 except Exception:
-                    if self._run_unaffected() & set(wanted) or not wanted:
+                    if wanted in self._run_unaffected() or wanted is None:
                         raise
 
-    def make_way(self, nbytes: int) -> None:
-        """Note that `nbytes` are about to be allocated, and flush if that frees much memory."""
-        self._arrived += nbytes
+    def make_way(self, arriving: Storage) -> None:
+        """Note that a new storage is about to get memory, and flush if that frees much memory."""
+        self._arrived += arriving.nbytes
         if self._arrived >= MAX_HELD_BYTES // 2:
             self._arrived = 0
             with self.lock:
                 held = {s for s in _storages(self.pending[:]) if s.buffer and s.owner() is None}
                 if sum(storage.nbytes for storage in held) > MAX_HELD_BYTES:
-                    self.flush(*held)
+                    self.flush(arriving)
 
     def preview(self) -> tuple[Plan, list[Storage]]:
         """The plan that a flush would run now, and the storages in its slots."""
@@ -111,6 +113,36 @@ class Tape:
                     self._run_unaffected()
                     if len(self.pending) >= MAX_PENDING:
                         raise
+
+    def _run_alone(self) -> bool:
+        """Run a lone instruction on live arrays, and say whether it was such a one.
+
+        Which of its arrays share a storage does not matter, so its plan needs no key to be built.
+        """
+        form, storages, offsets, scalars = self.pending[0]
+        for storage in storages:
+            if storage.owner() is None:
+                return False
+        if self._running or self.watchers or settings().debug:
+            return False
+        self._left = self._failed = 1
+        step = self._lone_steps.get((form, offsets))
+        if step is None:
+            if 0 in form.shape:
+                return False
+            alone = form, tuple(range(len(storages))), offsets, tuple(range(len(scalars)))
+            ((_, step, _),) = make_plan([alone], [False] * len(storages), self._prepare).stages
+            self._lone_steps.keep((form, offsets), step)
+        done: list[Any] = []
+        try:
+            self._running = True
+            step.run(storages, scalars, done)
+        finally:
+            self._running = False
+            if done:
+                del self.pending[0]
+                self._left = self._failed = 0
+        return True
 
     def _run(self, length: int) -> None:
         """Run the first `length` instructions."""

@@ -127,7 +127,7 @@ def _export(
     )
     if must_copy and copy is False:
         raise ExchangeError(
-            "another device, negative strides or read-only memory need a copy here, and copy is False"
+            "another device, negative strides or read-only memory need a copy, and copy is False"
         )
     if device != own:
         host = download(self).view(_disguise(self.dtype))
@@ -168,7 +168,7 @@ def from_dlpack(
             raise ExchangeError("misaligned memory needs a copy, and copy is False")
     if copy is False and device is not None and Device(device) != x.device:
         raise ExchangeError(f"moving from {x.device} to {device} needs a copy, and copy is False")
-    return functions["asarray"](x, device=device, copy=copy)  # type: ignore[no-any-return]
+    return functions["asarray"](x, device=device, copy=copy)
 
 
 def _import(producer: Any) -> tuple[NDArray, bool]:
@@ -215,7 +215,7 @@ def _consume(capsule: Any) -> tuple[np.ndarray, dtypes.DType, bool]:
         dtype = None
     if dtype is None or tensor.lanes != 1 or tensor.bits != 8 * dtype.itemsize:
         raise ExchangeError(
-            f"the DLPack type ({tensor.code}, {tensor.bits} bits, {tensor.lanes} lanes) is not supported"
+            f"unsupported DLPack type: code {tensor.code}, {tensor.bits} bits, {tensor.lanes} lanes"
         )
     true = tensor.device_type, tensor.device_id, tensor.code
     tensor.device_type, tensor.device_id, tensor.code = CPU, 0, _CODES[_disguise(dtype).kind]

@@ -61,7 +61,7 @@ def _into_numpy(
     target = upload(dtypes.host_array(host), common_backend((*inputs, options.get("where"))))
     function(*(target if x is host else x for x in inputs), **options | {"out": target})
     host[...] = download(target)
-    return host  # type: ignore[no-any-return]
+    return host
 
 
 @method("__array_function__")

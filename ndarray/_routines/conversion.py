@@ -53,7 +53,7 @@ def asarray(
         or not _has_order(obj, order)
         or (obj._flags & SCALAR and copy is None)
     ):
-        return obj  # type: ignore[no-any-return]
+        return obj
     if copy is False:
         raise ArgumentError("the dtype, order or device asked for needs a copy, and copy is False")
     if moves:

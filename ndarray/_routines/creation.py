@@ -183,7 +183,7 @@ def arange(
         raise ShapeError(f"arange cannot count from {start} to {stop} in steps of {step}")
     length = max(math.ceil(span), 0)
     if dtype == dtypes.BOOL:
-        return asarray(np.arange(start, stop, step, dtype), device=backend.name)
+        return asarray(np.arange(start, stop, step, dtype=dtype), device=backend.name)
     _fitting(backend, dense((length,), dtype))
     # As in NumPy, the step is the difference of the first two elements, once they are rounded.
     wide = dtypes.widened(dtype)
@@ -258,7 +258,7 @@ def eye(
     order: str = "C",
     *,
     device: DeviceLike = None,
-) -> NDArray:  # noqa: N803
+) -> NDArray:
     """A matrix with ones on the diagonal `k` and zeros elsewhere."""
     axis_order(order, 2)
     return (_diagonals(N, M, device) == operator.index(k)).astype(dtype, order)
@@ -273,7 +273,7 @@ def identity(n: int, dtype: Any = None, *, device: DeviceLike = None) -> NDArray
 @routine
 def tri(
     N: int, M: int | None = None, k: int = 0, dtype: Any = None, *, device: DeviceLike = None
-) -> NDArray:  # noqa: N803
+) -> NDArray:
     """A matrix with ones on and below the diagonal `k`, and zeros above."""
     return (_diagonals(N, M, device) <= k).astype(dtype)
 

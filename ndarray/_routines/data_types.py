@@ -50,7 +50,7 @@ def iinfo(int_type: Any, /) -> Any:
 
 
 def isdtype(dtype: Any, kind: Any) -> bool:
-    """Whether `dtype` is of a kind: a dtype, a name such as "real floating", or a tuple of those."""
+    """Whether `dtype` is of a kind: a dtype, a name such as "real floating", or a tuple."""
     if isinstance(kind, tuple):
         return any(isdtype(dtype, each) for each in kind)
     dtype = dtypes.as_dtype(dtype)

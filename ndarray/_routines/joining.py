@@ -157,7 +157,7 @@ def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[NDArray]:
 
 
 @routine
-def tile(A: Any, reps: Any) -> NDArray:  # noqa: N803
+def tile(A: Any, reps: Any) -> NDArray:
     """`A` repeated whole, `reps` times along each axis."""
     a, counts = as_operand(A), as_shape(reps)
     rank = max(a.ndim, len(counts))

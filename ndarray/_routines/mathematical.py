@@ -89,7 +89,7 @@ def angle(z: Any, deg: bool = False) -> NDArray:
 
 
 @routine
-def round(a: Any, decimals: int = 0, out: Any = None) -> NDArray:  # noqa: A001
+def round(a: Any, decimals: int = 0, out: Any = None) -> NDArray:
     """`a` rounded to `decimals` places, with halves going to the even neighbour."""
     a, decimals = as_operand(a), operator.index(decimals)
     scale = math.prod([10.0] * min(abs(decimals), 400))
@@ -124,7 +124,7 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
     subtract = ufuncs.not_equal if a.dtype == dtypes.BOOL else ufuncs.subtract
     for _ in range(n):
         a = subtract(a[along(axis, 1, None)], a[along(axis, None, -1)])
-    return a  # type: ignore[no-any-return]
+    return a
 
 
 @routine
@@ -135,7 +135,7 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool 
     b = b * 1.0 if type(b) is not NDArray or dtypes.kind(b.dtype) in "biu" else b
     finite = ufuncs.isfinite(b) if type(b) is NDArray else bool(np.isfinite(b))
     close = (abs(ufuncs.subtract(a, b)) <= atol + rtol * abs(b)) & finite | (a == b)
-    return close | (a != a) & (b != b) if equal_nan else close  # type: ignore[no-any-return]
+    return close | (a != a) & (b != b) if equal_nan else close
 
 
 @routine

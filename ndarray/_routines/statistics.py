@@ -217,7 +217,7 @@ def _search(operation: Operation, a: Any, axis: Any, out: Any, keepdims: bool) -
     count = _count(a, axes)
     if not count:
         raise ShapeError(
-            f"the {operation.name.lower()} of no elements has no value (shape {a.shape}, axes {axes})"
+            f"{operation.name.lower()} needs elements, and axes {axes} of {a.shape} hold none"
         )
     if count == 1:
         return deliver(_constant(a, axes, keepdims, dtypes.INT64, 0), out)

@@ -12,8 +12,8 @@ from ndarray._core.array import NDArray
 from ndarray._core.counters import caller
 from ndarray._core.dispatch import functions, method, methods, routine
 from ndarray._core.elementwise import apply, binary, unary
-from ndarray._core.forms import DEFAULTS, Options, kind_of, loop_for
 from ndarray._core.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
+from ndarray._core.forms import DEFAULTS, Options, kind_of, loop_for
 from ndarray._core.operations import CHECKED_POWER, UFUNCS, WHERE, Operation
 from ndarray._core.transfers import as_operand, as_operands, common_backend
 
@@ -72,7 +72,7 @@ class Ufunc:
         return named, (self.__name__,)
 
     def __call__(self, *args: Any, **options: Any) -> NDArray:
-        """Takes the operands, then `out`; and by keyword `where`, `dtype`, `casting` and `order`."""
+        """Takes the operands and `out`; by keyword, `where`, `dtype`, `casting` and `order`."""
         if len(args) == self.nin and not options:
             return self._plain(*args)
         if len(args) not in (self.nin, self.nin + 1):
@@ -132,7 +132,7 @@ class Ufunc:
         axis = None if axis == 0 and not array.ndim else axis
         return functions[_REDUCTIONS[self.__name__]](
             array, axis=axis, out=out, keepdims=keepdims, **options
-        )  # type: ignore[no-any-return]
+        )
 
     def outer(self, a: Any, b: Any, /, **options: Any) -> NDArray:
         """The function of every pair of an element of `a` and one of `b`."""
@@ -158,6 +158,7 @@ class Power(Ufunc):
     def _apply(self, operands: Sequence[Any], out: NDArray | None, options: Options) -> NDArray:
         dtype, casting, _ = options
         backend = common_backend((*operands, out))
+        exponent: Any
         base, exponent = (
             x if type(x) is NDArray or np.isscalar(x) else as_operand(x, backend) for x in operands
         )
@@ -166,7 +167,7 @@ class Power(Ufunc):
         if type(exponent) is not NDArray:
             if result.kind == "i" and exponent < 0:
                 raise ArgumentError(CHECKED_POWER.fault)
-            name = self._SHORT_CUTS.get(exponent)  # type: ignore[arg-type]
+            name = self._SHORT_CUTS.get(exponent)
             if name and type(base) is NDArray and base.dtype == result:
                 return apply(UFUNCS[name], (base,), out, options)
         elif result.kind == "i" and exponent.dtype.kind == "i":
@@ -189,12 +190,12 @@ def named(name: str) -> Ufunc:
 @method("power")
 def _power_operator(x: Any, y: Any, out: NDArray | None = None) -> NDArray:
     """Unlike `power`, `x**2` is `square` even for booleans."""
-    return methods["square"](x, out) if type(y) is int and y == 2 else power._plain(x, y, out)  # type: ignore[no-any-return]
+    return methods["square"](x, out) if type(y) is int and y == 2 else power._plain(x, y, out)
 
 
 @routine
 @method("divmod")
-def divmod(x1: Any, x2: Any, /) -> tuple[NDArray, NDArray]:  # noqa: A001
+def divmod(x1: Any, x2: Any, /) -> tuple[NDArray, NDArray]:
     """The floored quotient and the remainder."""
     return floor_divide(x1, x2), remainder(x1, x2)
 

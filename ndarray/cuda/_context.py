@@ -11,6 +11,7 @@ from ndarray.cuda import _libraries
 
 OUT_OF_MEMORY, STUB_DRIVER, NO_DEVICE, INVALID_CONTEXT, INVALID_HANDLE = 2, 34, 100, 201, 400
 LEGACY_STREAM = 1
+PORTABLE_AND_MAPPED = 3
 OLDEST_DRIVER = 13000
 
 _first_user: list[int] = []  # the process that initialised CUDA
@@ -76,14 +77,23 @@ class Context:
         which = getattr(self.driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
         return int(call("cuDeviceGetAttribute", which, self._device))
 
+    def is_current(self) -> bool:
+        """Whether this is the calling thread's context."""
+        return int(call("cuCtxGetCurrent")) == int(self._handle)
+
     def activate(self) -> None:
         """Make this the calling thread's context."""
-        checked("cuCtxSetCurrent", *self.driver.cuCtxSetCurrent(self._handle))
+        if status := self.driver.cuCtxSetCurrent(self._handle)[0]:
+            checked("cuCtxSetCurrent", status)
 
     def call(self, name: str, *arguments: Any) -> Any:
         """Call the driver in this context."""
         self.activate()
         return checked(name, *getattr(self.driver, name)(*arguments))
+
+    def mapped_memory(self, nbytes: int) -> int:
+        """Pinned host memory, which the GPU reaches at the same address. It is never freed."""
+        return int(self.call("cuMemHostAlloc", nbytes, PORTABLE_AND_MAPPED))
 
     def synchronize(self) -> None:
         self.call("cuStreamSynchronize", self.stream)

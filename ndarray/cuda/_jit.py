@@ -6,7 +6,8 @@ import functools
 import hashlib
 import threading
 import weakref
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +20,7 @@ from ndarray.cuda._context import Context
 
 # Contraction would make a fused result differ from an unfused one.
 OPTIONS = ("--std=c++17", "--fmad=false", "--ftz=false", "--prec-div=true", "--prec-sqrt=true")
+STACK_BYTES = 16 << 20
 
 
 def kernel_directory() -> Path:
@@ -72,6 +74,21 @@ _builders: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
 _cubins: Cache[str, bytes] = Cache(64 << 20)
 
 
+def _on_a_deep_stack(function: Callable[..., bytes], *arguments: Any) -> bytes:
+    """Call on a new thread, since the caller's stack may be too small for NVRTC."""
+    worker = ThreadPoolExecutor(1)
+    with _lock:
+        usual = threading.stack_size(STACK_BYTES)
+        try:
+            future = worker.submit(function, *arguments)
+        except RuntimeError:  # no thread can start once Python is shutting down
+            future = None
+        finally:
+            threading.stack_size(usual)
+    worker.shutdown(wait=False)
+    return future.result() if future else function(*arguments)
+
+
 def cubin_for(
     source: str,
     architecture: str,
@@ -97,7 +114,7 @@ def cubin_for(
         if cubin is None:
             directory = settings().cache_dir
             saved = _disk_cache.read(directory, key)
-            cubin = saved or compile_cubin(source, architecture, options, headers)
+            cubin = saved or _on_a_deep_stack(compile_cubin, source, architecture, options, headers)
             if not saved:
                 _disk_cache.write(directory, key, cubin)
             with _lock:

@@ -89,6 +89,18 @@ def test_an_array_that_cannot_be_allocated_does_not_hold_up_the_others(backend):
     assert corner.tolist() == [4, 4] and float(x[0]) == 2
 
 
+@pytest.mark.parametrize("after", [False, True])
+def test_a_lone_update_applies_once_whichever_side_of_its_launch_fails(after, monkeypatch):
+    x = nd.asarray(np.zeros(3))
+    x += 1
+    monkeypatch.setattr(
+        launches.Single, "run", failing(launches.Single.run, 0, KeyboardInterrupt(), after)
+    )
+    with pytest.raises(KeyboardInterrupt):
+        nd.eval()
+    assert x.tolist() == [1, 1, 1]
+
+
 def test_a_call_that_raises_has_no_effect(monkeypatch):
     x = nd.asarray(np.zeros(3))
     monkeypatch.setattr(

@@ -1,4 +1,3 @@
-# ruff: noqa: E501
 """Creation, shape and joining functions against NumPy, errors and result layouts included."""
 
 import numpy as np

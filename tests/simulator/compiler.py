@@ -26,7 +26,7 @@ void simulated_call(void (*kernel)(Parameters...), void** arguments) {
     Call(void (*kernel)(Parameters...), Parameters... values) { kernel(values...); }
   } call{kernel, *static_cast<Parameters*>(arguments[n++])...};
 }
-extern "C" char __bss_start[], _end[];
+extern "C" __attribute__((visibility("hidden"))) char __bss_start[], _end[];
 #pragma GCC visibility push(default)
 extern "C" { char* simulated_shared[] = {__bss_start, _end}; }
 namespace nd {}

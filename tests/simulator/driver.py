@@ -69,7 +69,10 @@ class Driver:
         return OK, ATTRIBUTES[attribute.name.removeprefix("CU_DEVICE_ATTRIBUTE_")]
 
     def cuDevicePrimaryCtxRetain(self, device):
-        return OK, f"context {device}"
+        return OK, 1 + device
+
+    def cuCtxGetCurrent(self):
+        return OK, getattr(self._thread, "context", 0)
 
     def cuCtxSetCurrent(self, context):
         self._thread.context = context
@@ -129,7 +132,7 @@ class Driver:
     def cuLaunchKernel(
         self, function, columns, rows, layers, threads, y, z, shared, stream, arguments, extra
     ):
-        if function.module.context != getattr(self._thread, "context", "none"):
+        if function.module.context != self.cuCtxGetCurrent()[1]:
             return (Status.CUDA_ERROR_INVALID_HANDLE,)
         if not (0 < columns < 1 << 31 and 0 < rows < 1 << 16 and 0 < threads <= 1024):
             return (Status.CUDA_ERROR_INVALID_VALUE,)
