@@ -49,9 +49,10 @@ REDUCTIONS = [
 ]
 
 VIEWS = [
-    Case("transposed copy", lambda xp, a: xp.zeros_like(a) + a.T, [SQUARE]),
+    Case("symmetrize", lambda xp, a: 0.5 * (a + a.T), [SQUARE]),
     Case("permuted add", lambda xp, a, b: a + xp.swapaxes(b, 0, 2), [CUBE] * 2),
     Case("transposed dot", lambda xp, a, b: (a.T * b).sum(), [SQUARE] * 2),
+    Case("transposed row dots", lambda xp, a, b: xp.sum(a.T * b, axis=1), [SQUARE] * 2),
     Case("misaligned add", lambda xp, a, b: a[1:] + b[:-1], [(1 << 26,)] * 2),
     Case("every other", lambda xp, a: a[::2] * a[1::2], [(1 << 26,)]),
     Case("shifted producer", lambda xp, a: (lambda e: e[1:] - e[:-1])(xp.exp(a)), [(1 << 26,)]),

@@ -1,7 +1,8 @@
-// The walk for elementwise kernels whose operands disagree on the innermost axis.
+// The walk for kernels whose operands disagree on the innermost axis.
 //
 // A block takes a square of the two axes. A transposed operand is read along its own innermost
 // axis and then turned in shared memory, so that every access to global memory is coalesced.
+// It serves elementwise kernels, and reductions of everything to one row.
 #pragma once
 
 #include "walk.cuh"
@@ -9,25 +10,29 @@
 namespace nd {
 
 // Axis 0 is the output's innermost, axis 1 that of the transposed operands.
-template <class Index, int RANK, int CLASSES, int EDGE, int THREADS, int LARGEST_ITEM>
+template <class Index_, int RANK, int CLASSES, int EDGE, int THREADS, int LARGEST_ITEM>
 struct Tile {
-  static constexpr int size = EDGE * EDGE / THREADS;
+  using Index = Index_;
+  static constexpr int size = EDGE * EDGE / THREADS, threads = THREADS;
+  static constexpr int rows = 1, lanes = THREADS, lane_stride = 1, kept_lane = 0;
 
   struct Geometry {
-    Index width, height;
+    Index count, width, height;
     Divisor<Index> tiles[RANK];
     Index strides[CLASSES][RANK];
   };
 
   const Geometry& geometry;
-  Index corner[RANK];
+  NoSide kept;
+  int lane = threadIdx.x;
+  Index cursor = blockIdx.x + blockIdx.y, corner[RANK];  // the grid lies along one of its axes
 
-  ND_INLINE explicit Tile(const Geometry& geometry) : geometry(geometry) {
-    Index rest = blockIdx.x;
-    ND_UNROLL (axis, RANK) {
-      corner[axis] = axis + 1 < RANK ? geometry.tiles[axis].take(rest) : rest;
-      if (axis < 2) corner[axis] *= EDGE;
-    }
+  ND_INLINE explicit Tile(const Geometry& geometry) : geometry(geometry) { seek(); }
+
+  ND_INLINE bool next() {
+    cursor += gridDim.y;
+    seek();
+    return cursor < geometry.count;
   }
 
   ND_INLINE bool has(int i) const { return inside(fast(), slow(i)); }
@@ -44,6 +49,16 @@ struct Tile {
     ND_UNROLL (i, size) {
       if (has(i)) base[offset<CLASS>(fast(), slow(i))] = values[i];
     }
+  }
+
+  template <int CLASS, class Value, class T>
+  ND_INLINE void load_rows(Value (&values)[rows], const T* base) const {
+    values[0] = read(base);
+  }
+
+  template <int CLASS, class T>
+  ND_INLINE void store_rows(T (&values)[rows], T* base) const {
+    if (lane == 0) *base = values[0];
   }
 
   // Must be followed by `turn`. They are apart so that all loads start before the first barrier.
@@ -65,6 +80,14 @@ struct Tile {
   }
 
  private:
+  ND_INLINE void seek() {
+    Index rest = cursor;
+    ND_UNROLL (axis, RANK) {
+      corner[axis] = axis + 1 < RANK ? geometry.tiles[axis].take(rest) : rest;
+      if (axis < 2) corner[axis] *= EDGE;
+    }
+  }
+
   ND_INLINE static int fast() { return threadIdx.x % EDGE; }
   ND_INLINE static int slow(int i) { return threadIdx.x / EDGE + i * (THREADS / EDGE); }
 

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from ndarray._core.dtypes import POSITION
 from ndarray._core.layout import Ints, common_order
 from ndarray._cuda.phases import phases_of
-from ndarray._cuda.variants import ANY, REPEAT, STILL, UNIT
+from ndarray._cuda.variants import ANY, REPEAT, STILL, UNIT, Accesses
 from ndarray._fusion.program import Program
 
 PACK_BYTES = 16
@@ -23,9 +23,10 @@ class Packing:
 
     width: int
     strides: list[Ints]
-    accesses: tuple[tuple[int, str, str], ...]
+    accesses: Accesses
     kept_fields: Ints
     reduced_fields: Ints
+    is_crossed: bool  # some large input runs along the side that the threads do not
 
 
 class Arrangement:
@@ -38,7 +39,7 @@ class Arrangement:
     def __init__(
         self, program: Program, rank: int, reduced: Ints, offsets: Ints, strides: Sequence[Ints]
     ) -> None:
-        self.program, self.phases, self._offsets = program, phases_of(program), offsets
+        self.program, self.phases, self.offsets = program, phases_of(program), offsets
         self.strides = [
             tuple([stride // size for stride in each])
             for each, size in zip(strides, self.phases.itemsizes, strict=True)
@@ -88,7 +89,7 @@ class Arrangement:
             and not offset % min(width * size, PACK_BYTES)
             and not math.gcd(*a[1:], *b) % width
             for a, b, offset, size in zip(
-                packed, other, self._offsets, phases.itemsizes, strict=True
+                packed, other, self.offsets, phases.itemsizes, strict=True
             )
         ]
         # Packs must suit every large operand, or its accesses would not be coalesced.
@@ -104,7 +105,8 @@ class Arrangement:
             for a, b, ok in zip(sides[0], sides[1], aligned, strict=True)
         )
         kept_fields, reduced_fields = (sum(each, ()) for each in zip(*classes, strict=True))
-        return Packing(width, sides[0], accesses, kept_fields, reduced_fields)
+        is_crossed = any(other[n][0] == 1 and abs(packed[n][0]) >= 8 for n in phases.loads)
+        return Packing(width, sides[0], accesses, kept_fields, reduced_fields, is_crossed)
 
 
 def _step(strides: Ints, aligned: bool) -> str:
@@ -126,9 +128,9 @@ def divisors(sizes: Sequence[int]) -> list[int]:
 def side_fields(sizes: list[int], width: int) -> list[int]:
     """The fields of `Axes` in kernels/walk.cuh, up to its strides. The first counts the packs."""
     if len(sizes) == 1:
-        return [-(-sizes[0] // width), sizes[0], 0, 0, 0]
+        return [-(-sizes[0] // width), sizes[0], 0, 0, 0, 0]
     packs = [-(-sizes[0] // width), *sizes[1:]]
-    return [math.prod(packs), sizes[0], *divisors(packs)]
+    return [math.prod(packs), sizes[0], 0, *divisors(packs)]
 
 
 def as_bytes(fields: list[int], wide: bool) -> bytes:

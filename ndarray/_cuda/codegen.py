@@ -25,14 +25,14 @@ def generate(program: Program, variant: Variant) -> Source:
     writer = _Writer(program, variant)
     used = dict.fromkeys(node.operation.name.lower() for node in program.nodes if node.operation)
     name = "_".join(["fused", *(list(used)[-NAMED_OPERATIONS:] or ["copy"])])
-    headers = [
-        "tile" if isinstance(variant, Tile) else "reduce" if writer.phases.reductions else "walk"
-    ]
-    if any(node.dtype.kind == "c" for node in program.nodes):
-        headers.insert(0, "complex")
-    fields, layout = _arguments(program, writer.loops)
+    wanted = {
+        "complex": any(node.dtype.kind == "c" for node in program.nodes),
+        "reduce": writer.phases.reductions,
+        "tile" if isinstance(variant, Tile) else "walk": True,
+    }
+    fields, layout = _arguments(program, writer.may_split)
     lines = [
-        *(f'#include "{header}.cuh"' for header in headers),
+        *(f'#include "{header}.cuh"' for header in wanted if wanted[header]),
         "\nnamespace nd {\n",
         f"using Walker = {_walker(program, variant)};\n",
         "struct Arguments {",
@@ -54,14 +54,14 @@ def _block(head: str, lines: list[str]) -> list[str]:
     return [f"{head} {{", *_indented(lines), "}"] if lines else []
 
 
-def _arguments(program: Program, loops: bool) -> tuple[list[str], str]:
+def _arguments(program: Program, may_split: bool) -> tuple[list[str], str]:
     written = {store.operand for store in program.stores}
     fields = [
         f"{'' if number in written else 'const '}{dtypes.name(dtype)}* a{number};"
         for number, dtype in enumerate(program.operands)
     ]
-    pointers = len(fields) + 2 * loops
-    fields += ["Partials partials;"] * loops
+    pointers = len(fields) + 2 * may_split
+    fields += ["Partials partials;"] * may_split
     layout, offset = f"={pointers}Q", 8 * pointers
     for node in sorted((n for n in program.nodes if n.kind == "scalar"), key=lambda n: n.source):
         size = node.dtype.itemsize
@@ -92,33 +92,32 @@ class _Writer:
     def __init__(self, program: Program, variant: Variant) -> None:
         self.nodes, self.stores, self.variant = program.nodes, program.stores, variant
         self.phases = phases_of(program)
-        self.loops = self.phases.count == 1 and self.phases.reductions > 0
+        self.may_split = self.phases.count == 1 and self.phases.reductions > 0
+        self.numbers = self.phases.needed if variant.streams else self.phases.first_needed
 
     def body(self) -> list[str]:
         lines = self.rows(0)
         for phase in range(self.phases.count):
-            states = [n for n in self.in_phase(phase) if self.nodes[n].kind == "reduce"]
+            states = [n for n in self.numbers[phase] if self.nodes[n].kind == "reduce"]
             for number in states:
                 node = self.nodes[number]
                 taken = dtypes.name(self.nodes[node.inputs[0]].dtype)
                 taken += ", Walker::Index" * (len(node.inputs) - 1)  # of positions
                 lines.append(f"{node.operation}<{taken}> r{number}[Walker::rows];")
-            if self.loops:
+            work = self.elements(phase)
+            if self.variant.streams:
+                work = ["at.rewind();"] * bool(phase) + [
+                    "do {",
+                    *_indented(work),
+                    "} while (at.next());",
+                ]
+            if self.may_split:
                 names = ", ".join(f"r{number}" for number in states)
-                lines += ["do {", *_indented(self.elements(phase)), "} while (at.next());"]
-                lines.append(f"if (!finish(at, args.partials, {names})) return;")
+                work.append(f"if (!finish(at, args.partials, {names})) return;")
             else:
-                lines += self.elements(phase) + [f"combine(at, r{number});" for number in states]
-            lines += self.rows(phase + 1)
+                work += [f"combine(at, r{number});" for number in states]
+            lines += work + self.rows(phase + 1)
         return lines
-
-    def in_phase(self, phase: int) -> list[int]:
-        return [
-            number
-            for number, node in enumerate(self.nodes)
-            if self.phases.of_node[number] == phase
-            and (node.kind == "reduce" or not (node.per_row or node.kind == "scalar"))
-        ]
 
     def elements(self, phase: int) -> list[str]:
         """The loads, the loop and, in the last phase, the stores.
@@ -127,10 +126,10 @@ class _Writer:
         goes a pack at a time, so as not to take as many registers again.
         """
         is_last = phase == self.phases.count - 1
-        shared = [n for n in self.in_phase(phase) if is_last and phase and self.is_shared_load(n)]
+        shared = [n for n in self.numbers[phase] if is_last and phase and self.is_shared_load(n)]
         pack = ", pack" if shared else ""
         before, loads, turns, loop, stores = [], [], [], [], []
-        for number in self.in_phase(phase):
+        for number in self.numbers[phase]:
             node, name = self.nodes[number], f"v{number}"
             if node.kind == "reduce":
                 loop.append(f"r{number}[i % Walker::rows].take({self.inputs(node, 'i')});")

@@ -14,7 +14,7 @@ from ndarray._cuda import rules
 from ndarray._cuda.axes import Arrangement
 from ndarray._cuda.codegen import generate
 from ndarray._cuda.phases import passes_of
-from ndarray._cuda.variants import Variant, Walk
+from ndarray._cuda.variants import Variant
 from ndarray._fusion.program import Program
 from ndarray.cuda._context import INVALID_CONTEXT, INVALID_HANDLE, Context, checked
 from ndarray.cuda._jit import module_for
@@ -140,9 +140,8 @@ class Reduction(Single):
         self, launcher: Launcher, compiled: Compiled, geometry: rules.Geometry, reductions: int
     ) -> None:
         super().__init__(launcher, compiled, geometry)
-        (blocks, splits), walk = geometry.grid, geometry.variant
-        assert isinstance(walk, Walk)
-        rows = blocks * walk.kept.width * walk.kept.items * walk.kept.lanes
+        blocks, splits = geometry.grid
+        rows = blocks * geometry.variant.rows_per_block
         self._partial_bytes = reductions * splits * rows * STATE_BYTES if splits > 1 else 0
 
     def run(self, pointers: list[int], scalars: Sequence[bytes], done: list[Any]) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+from operator import itemgetter
 from typing import NamedTuple
 
 from ndarray._core.dtypes import POSITION, DType
@@ -15,12 +16,14 @@ class Phases:
     """A program's schedule within one kernel, and the figures that its launch depends on.
 
     Each phase is a loop over a thread's elements, which ends by completing some reductions.
-    Values are computed in the first phase that needs them, and all stores are in the last.
+    All stores are in the last. With rows held in registers, a value is computed in the first phase
+    that needs it; with rows streamed, in every one.
     """
 
     count: int
-    of_node: list[int]  # meaningless for values per row
-    escapes: set[int]  # values that are needed outside their phase's loop
+    first_needed: list[list[int]]  # by phase: its reductions, and the values per element
+    needed: list[list[int]]
+    escapes: set[int]  # values that a later phase or a store needs
     held_bytes: int  # per element, in registers at once
     cost: int
     reductions: int
@@ -35,25 +38,29 @@ def phases_of(program: Program) -> Phases:
     stored = [store.node for store in program.stores if not store.per_row]
     reduce_depths = [node.depth for node in nodes if node.kind == "reduce"]
     last = max([depth - 1 for depth in reduce_depths] + [nodes[n].depth for n in stored], default=0)
-    first_use, last_use = [last] * len(nodes), [0] * len(nodes)
-    for number in stored:
-        last_use[number] = last
-    for number, node in reversed(list(enumerate(nodes))):
-        if node.kind == "reduce":
-            first_use[number] = node.depth - 1
-        for each in node.inputs:
-            first_use[each] = min(first_use[each], first_use[number])
-            last_use[each] = max(last_use[each], first_use[number])
-    full = [number for number, node in enumerate(nodes) if not node.per_row]
+    needed = [_needed(nodes, phase, stored if phase == last else []) for phase in range(last + 1)]
+    first_use = {n: phase for phase, each in reversed(list(enumerate(needed))) for n in each}
+    last_use = {
+        n: phase
+        for number, phase in sorted(first_use.items(), key=itemgetter(1))
+        for n in nodes[number].inputs
+    }
+    last_use |= dict.fromkeys(stored, last)
+    full = [number for number in sorted(first_use) if not nodes[number].per_row]
     loads = [
         n for n in full if nodes[n].kind == "load" and program.operands[nodes[n].source] != POSITION
     ]
-    held = [[n for n in full if first_use[n] <= phase < last_use[n]] for phase in range(last)]
+    held = [
+        [n for n in full if first_use[n] <= phase < last_use.get(n, 0)] for phase in range(last)
+    ]
     held.append([n for n in loads if first_use[n] == 0])
     return Phases(
         count=last + 1,
-        of_node=first_use,
-        escapes={n for n in full if last_use[n] > first_use[n]} | set(stored),
+        first_needed=[
+            [n for n in each if first_use[n] == phase] for phase, each in enumerate(needed)
+        ],
+        needed=needed,
+        escapes={n for each in held[:-1] for n in each} | set(stored),
         held_bytes=max(4, *(sum(max(4, nodes[n].dtype.itemsize) for n in each) for each in held)),
         cost=sum(_cost(nodes[number]) for number in full),
         reductions=len(reduce_depths),
@@ -61,6 +68,16 @@ def phases_of(program: Program) -> Phases:
         loads=[nodes[number].source for number in loads],
         stores=[store.operand for store in program.stores if not store.per_row],
     )
+
+
+def _needed(nodes: tuple[Node, ...], phase: int, stored: list[int]) -> list[int]:
+    """A phase's reductions, and the values per element behind those, its stores and its checks."""
+    found = {n for n in stored if not nodes[n].per_row}
+    for number, node in reversed(list(enumerate(nodes))):
+        ends_here = node.kind == "reduce" and node.depth == phase + 1
+        if number in found or ends_here or (node.operation and node.operation.fault):
+            found.update([number], (n for n in node.inputs if not nodes[n].per_row))
+    return [number for number in sorted(found) if nodes[number].kind != "scalar"]
 
 
 def _cost(node: Node) -> int:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from ndarray._core.layout import Ints, merge_axes
 from ndarray._cuda.axes import UNROLLED_COST, Arrangement, Packing, as_bytes, divisors, side_fields
 from ndarray._cuda.phases import Phases
-from ndarray._cuda.variants import Side, Tile, Variant, Walk
+from ndarray._cuda.variants import Accesses, Side, Tile, Variant, Walk
 
 THREADS, MAX_THREADS = 256, 1024
 INDEX_LIMIT = (1 << 31) - (1 << 27)  # leaves room for threads beyond the end
@@ -20,13 +20,15 @@ MAX_GRID_ROWS = 65535
 # each when not, and of all together.
 PACKED_BYTES, UNPACKED_BYTES, MAX_MAP_BYTES = 16, 32, 128
 STRIP_LANES, STRIP_ITEMS, MIN_STRIP_USE = 128, 4, 0.85
+ALIGN_STRIPS = True
 TILE_EDGE, TILE_THREADS, MIN_TILED = 64, 512, 16
 
 REDUCE_BYTES = 64  # in flight in each thread of a reduction
 SPLIT_THREADS = 1024  # on each multiprocessor, when rows are split among blocks
 MIN_TURNS = 4  # of its loop, for each block of a split reduction
-COLUMN_THREADS = 512
-FEW_ROWS = 16
+COLUMN_THREADS, STREAM_THREADS = 512, 1024
+MIN_LANES = 8  # on a row that is not packed
+FEW_ROWS, CACHED_ROW = 16, 1 << 16
 
 HELD_BYTES, MAX_HELD_BYTES = 64, 128  # of a row, in one thread's registers
 
@@ -55,23 +57,37 @@ def choose(arrangement: Arrangement, shape: Ints, multiprocessors: int) -> Geome
     rows, row_axes = merge_axes(shape, arrangement.distinct, arrangement.reduced)
     packing = arrangement.packing(kept_axes, row_axes, rows[0] if along_rows else kept[0])
     width = packing.width
+    if not kept_axes and phases.count == 1 and len(rows) > 1 and width == 1:
+        tiled = _tiles(phases, packing.accesses, packing.reduced_fields, rows, wide)
+        if tiled:
+            tiles, wanted = tiled.grid[0], SPLIT_THREADS * multiprocessors // tiled.variant.threads
+            return tiled._replace(grid=(1, max(1, min(wanted, tiles // MIN_TURNS))))
     widths = (1, width) if along_rows else (width, 1)
     across, along = side_fields(kept, widths[0]), side_fields(rows, widths[1])
-    if along_rows:
-        shares = _share_rows(phases, width, across[0], along[0])
-    else:
+    streams = phases.count == 1
+    shares: tuple[Share, Share] | None
+    if streams and width == 1 and min(kept[0], rows[0]) >= 32 and packing.is_crossed:
+        # A warp covers 4 by 8 elements, so that it uses whole sectors along either axis.
+        shares = ((1, 32), (8, 8)) if along_rows else ((1, 8), (8, 32))
+    elif not along_rows:
         shares = _share_columns(phases, width, -(-kept[0] // width), along[0])
+    else:
+        shares = _share_rows(phases, width, across[0], along[0])
+        # With a block for each row, later phases may read from the L2 cache. That needs rows
+        # enough to keep the card busy: many, if they are too long for the cache.
+        enough = multiprocessors / 2 if along[0] * width <= CACHED_ROW else 4 * multiprocessors
+        if shares is None and across[0] >= enough:
+            shares, streams = ((1, 1), (_loading_items(phases, width), STREAM_THREADS)), True
     if shares is None:
         return None
     mine, theirs = _side(kept, widths[0], *shares[0]), _side(rows, widths[1], *shares[1])
-    threads, blocks = mine.lanes * theirs.lanes, -(-across[0] // (mine.items * mine.lanes))
-    splits = 1
+    blocks, splits = -(-across[0] // (mine.items * mine.lanes)), 1
     if phases.count == 1:
         turns = -(-along[0] // (theirs.items * theirs.lanes))
-        wanted = SPLIT_THREADS * multiprocessors // (threads * blocks)
+        wanted = SPLIT_THREADS * multiprocessors // (mine.lanes * theirs.lanes * blocks)
         splits = max(1, min(wanted, turns // MIN_TURNS))
     fields = [*across, *packing.kept_fields, *along, *packing.reduced_fields]
-    variant = Walk(wide, packing.accesses, mine, theirs, along_rows)
+    variant = Walk(wide, packing.accesses, mine, theirs, along_rows, streams)
     return Geometry(variant, (blocks, splits), as_bytes(fields, wide))
 
 
@@ -99,16 +115,14 @@ def _elementwise(
 ) -> Geometry:
     packing = arrangement.packing(axes, [], sizes[0])
     if len(sizes) > 1 and packing.width == 1:
-        special = _tiles(arrangement.phases, packing, sizes, wide) or _strips(
-            arrangement, sizes, axes, wide
-        )
-        if special:
+        tiled = _tiles(arrangement.phases, packing.accesses, packing.kept_fields, sizes, wide)
+        if special := tiled or _strips(arrangement, sizes, axes, wide):
             return special
     variant = _flat_walk(
         arrangement.phases, packing, len(sizes), sizes[0] % packing.width != 0, wide
     )
     across = side_fields(sizes, packing.width)
-    fields = [*across, *packing.kept_fields, 1, 1, 0, 0, 0, *packing.reduced_fields]
+    fields = [*across, *packing.kept_fields, 1, 1, 0, 0, 0, 0, *packing.reduced_fields]
     return Geometry(
         variant, (-(-across[0] // (variant.kept.items * THREADS)), 1), as_bytes(fields, wide)
     )
@@ -139,11 +153,16 @@ def _strips(
     phases, packing = arrangement.phases, arrangement.packing(axes[:1], axes[1:], 1)
     loaded = sum([phases.itemsizes[operand] for operand in phases.loads]) or 1
     items = min(
-        STRIP_ITEMS * max(4 // max(phases.itemsizes), 1),
+        STRIP_ITEMS * max(4 // max(phases.itemsizes), min(len(sizes) - 1, 2)),
         _items(phases, 1, 2 * MAX_MAP_BYTES, loaded),
     )
     across, along = side_fields(sizes[:1], 1), side_fields(sizes[1:], 1)
-    grid = -(-sizes[0] // STRIP_LANES), -(-along[0] // items)
+    # Starting before the first element aligns the warps with the output, if all its rows agree.
+    output = phases.stores[0] if phases.stores else 0
+    steps, itemsize = arrangement.strides[output], phases.itemsizes[output]
+    agree = steps[axes[0]] == 1 and not any(steps[axis] * itemsize % 16 for axis in axes[1:])
+    across[2] = arrangement.offsets[output] // itemsize if agree and ALIGN_STRIPS else 0
+    grid = -(-(sizes[0] + across[2]) // STRIP_LANES), -(-along[0] // items)
     if (
         sizes[0] * along[0] < MIN_STRIP_USE * math.prod(grid) * STRIP_LANES * items
         or grid[1] > MAX_GRID_ROWS
@@ -154,11 +173,17 @@ def _strips(
     return Geometry(Walk(wide, packing.accesses, *sides, False), grid, as_bytes(fields, wide))
 
 
-def _tiles(phases: Phases, packing: Packing, sizes: list[int], wide: bool) -> Geometry | None:
-    """The tiled launch, if some input runs along another axis than the output does."""
+def _tiles(
+    phases: Phases, accesses: Accesses, fields: Ints, sizes: list[int], wide: bool
+) -> Geometry | None:
+    """The tiled launch, if some input runs along another axis than the first.
+
+    `fields` holds the strides of each class of operands along the axes of `sizes`.
+    """
+    classes = [fields[start : start + len(sizes)] for start in range(0, len(fields), len(sizes))]
     inner = {}
     for operand in phases.loads:
-        first, *others = map(abs, packing.strides[operand])
+        first, *others = map(abs, classes[accesses[operand][0]])
         least = min(filter(None, others), default=first)
         if least < first and first * phases.itemsizes[operand] >= 32:
             inner[operand] = 1 + others.index(least)
@@ -172,20 +197,20 @@ def _tiles(phases: Phases, packing: Packing, sizes: list[int], wide: bool) -> Ge
     is_heavy = (
         phases.held_bytes * elements > MAX_HELD_BYTES or phases.cost * elements > UNROLLED_COST
     )
-    if is_heavy or min(sizes[:2]) < edge or max(phases.itemsizes) > 8:
+    if is_heavy or min(sizes[:2]) < edge or phases.reductions > 2 or max(phases.itemsizes) > 8:
         edge, threads = 32, THREADS
-    accesses = tuple(
-        (access[0], inner.get(n) == second) for n, access in enumerate(packing.accesses)
-    )
+    turned = tuple((access[0], inner.get(n) == second) for n, access in enumerate(accesses))
     tiles = [-(-size // edge) for size in sizes[:2]] + sizes[2:]
-    starts = range(0, len(packing.kept_fields), len(sizes))
-    strides = [packing.kept_fields[start + axis] for start in starts for axis in order]
-    fields = [*sizes[:2], *divisors(tiles), *strides]
-    return Geometry(
-        Tile(wide, accesses, len(sizes), edge, threads),
-        (math.prod(tiles), 1),
-        as_bytes(fields, wide),
-    )
+    strides = [each[axis] for each in classes for axis in order]
+    argument = as_bytes([math.prod(tiles), *sizes[:2], *divisors(tiles), *strides], wide)
+    variant = Tile(wide, turned, len(sizes), edge, threads, phases.reductions > 0)
+    return Geometry(variant, (math.prod(tiles), 1), argument)
+
+
+def _loading_items(phases: Phases, width: int) -> int:
+    """The packs that a thread takes on each turn of a reduction's loop."""
+    loaded = sum([phases.itemsizes[operand] for operand in phases.loads])
+    return _items(phases, width, REDUCE_BYTES, max(min(loaded, 16), 4 if width == 1 else 1))
 
 
 @functools.lru_cache(1 << 10)
@@ -196,9 +221,7 @@ def _item_limits(phases: Phases, width: int) -> tuple[int, int]:
             max(n // (phases.held_bytes * width), 1) for n in (HELD_BYTES, MAX_HELD_BYTES)
         )
         return wanted, most
-    loaded = sum([phases.itemsizes[operand] for operand in phases.loads])
-    wanted = _items(phases, width, REDUCE_BYTES, max(min(loaded, 16), 4 if width == 1 else 1))
-    return wanted, wanted
+    return _loading_items(phases, width), _loading_items(phases, width)
 
 
 def _bucket(items: int) -> int:
@@ -215,7 +238,7 @@ def _share_rows(phases: Phases, width: int, rows: int, packs: int) -> tuple[Shar
     elif width == 1 and packs <= 4:
         lanes = 1
     else:
-        lanes = min(_floor_power(packs), 2 if width > 1 else 8)  # a 32-byte sector at least
+        lanes = min(_floor_power(packs), 2 if width > 1 else MIN_LANES)  # a 32-byte sector at least
     lanes = min(
         max(lanes, _ceil_power(-(-packs // wanted))), MAX_THREADS if holds_rows else THREADS
     )

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 STILL, REPEAT, UNIT, ANY = "kStill", "kRepeat", "kUnit", "kAny"  # see Step in kernels/walk.cuh
+Accesses = tuple[tuple[int, str, str], ...]
 
 
 class Side(NamedTuple):
@@ -21,14 +22,19 @@ class Walk(NamedTuple):
     """`accesses` has each operand's class of strides, and its step on each side."""
 
     wide: bool  # whether indices need 64 bits
-    accesses: tuple[tuple[int, str, str], ...]
+    accesses: Accesses
     kept: Side
     reduced: Side | None
     along_rows: bool
+    streams: bool = False  # whether each phase loops over the rows, rather than holding them
 
     @property
     def threads(self) -> int:
         return self.kept.lanes * (self.reduced.lanes if self.reduced else 1)
+
+    @property
+    def rows_per_block(self) -> int:
+        return self.kept.width * self.kept.items * self.kept.lanes
 
 
 class Tile(NamedTuple):
@@ -39,6 +45,11 @@ class Tile(NamedTuple):
     rank: int
     edge: int
     threads: int
+    streams: bool
+
+    @property
+    def rows_per_block(self) -> int:
+        return 1
 
 
 Variant = Walk | Tile

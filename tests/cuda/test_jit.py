@@ -163,14 +163,17 @@ def every_walk():
         nd.empty((70, 70), "bfloat16"),
     )
     return [
-        *(workloads.softmax(nd, each) for each in (x, x[:, :9], x.T[:, :8], nd.empty((2, 10**5)))),
+        *(
+            workloads.softmax(nd, each)
+            for each in (x, x[:, :9], x.T[:, :8], nd.empty((1, 10**5)), nd.empty((200, 10**5)))
+        ),
         *(
             odd * nd.arange(1001),
             odd.argmin(),
             workloads.stencil(nd, x),
             x[:, :64] + x[:, 64:128].T,
         ),
-        *(half + half.T, nd.empty(8, "float8_e4m3fn").astype("float16")),
+        *(half + half.T, (half * half.T).argmax(), nd.empty(8, "float8_e4m3fn").astype("float16")),
         nd.empty(1 << 32, "uint8").reshape(4, -1)[:, 1:].max(1),
     ]
 

@@ -76,6 +76,8 @@ EXPRESSIONS = {
     "xp.log(xp.exp(a - a.max(1)[:, None]).sum(1))": 1,
     "a.sum(1).max()": 2,
     "(a > b).any(0)": 1,
+    "(a[:, :37].T * b[:, :37]).sum(0)": 1,
+    "(a[:, :37].T * b[:, :37]).argmax(1)": 1,
     "xp.stack([xp.cos(a) * b, xp.sin(a) * b], -1)": 1,
 }
 
@@ -89,7 +91,7 @@ def test_expressions(expression):
 @pytest.mark.parametrize(
     ("shape", "axis", "launches"),
     [((300, 2), 1, 1), ((70, 10), 1, 1), ((70, 256), 1, 1), ((20, 1001), 1, 1), ((18, 4096), 1, 1), ((2, 8000), 1, 1),
-     ((2, 70_000), 1, 3), ((5, 300), 0, 1), ((200, 40), 0, 1), ((9000, 12), 0, 3), ((4, 50, 6), 1, 1), ((3, 9000, 5), 1, 3)],
+     ((70, 8201), 1, 1), ((1, 70_000), 1, 3), ((5, 300), 0, 1), ((200, 40), 0, 1), ((9000, 12), 0, 3), ((4, 50, 6), 1, 1), ((3, 9000, 5), 1, 3)],
     ids=str,
 )  # fmt: skip
 def test_row_fusion_at_every_length(shape, axis, launches):
@@ -102,6 +104,27 @@ def test_row_fusion_at_every_length(shape, axis, launches):
         return e / total, top + xp.log(total), x
 
     check(program, [shape] * 2, launches, rtol=1e-12)
+
+
+@pytest.mark.parametrize("shape", [(16, 40), (300, 257), (33, 5, 70)], ids=str)
+def test_a_whole_reduction_of_transposed_operands_is_tiled(shape):
+    def program(xp, a, b):
+        scaled = a * b.T * b[(0,) * b.ndim]
+        found = scaled.sum(), scaled.argmax(), scaled.var(), scaled
+        assert xp is np or "Tile<" in nd.explain().kernels[0].source
+        return found
+
+    check(program, [shape, shape[::-1]], 1, rtol=1e-12)
+
+
+@pytest.mark.parametrize("shape", [(18, 128), (34, 252), (6, 6, 255)], ids=str)
+@pytest.mark.parametrize("halo", [1, 3])
+def test_stencils_over_long_rows(shape, halo):
+    def program(xp, a, b):
+        b[1:-1, ..., halo:-halo] = a[2:, ..., halo:-halo] - a[:-2, ..., 2 * halo :]
+        return b
+
+    check(program, [shape] * 2, 1, rtol=0)
 
 
 def test_a_running_statistic_updated_in_place_applies_once_when_rows_are_long():

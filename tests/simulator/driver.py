@@ -16,7 +16,7 @@ Status = real.CUresult
 OK = Status.CUDA_SUCCESS
 MEMORY_BYTES = 8 << 30
 ATTRIBUTES = {
-    "MULTIPROCESSOR_COUNT": 2,  # so that small reductions are split among blocks
+    "MULTIPROCESSOR_COUNT": 4,  # so that small reductions are split among blocks
     "COMPUTE_CAPABILITY_MAJOR": 9,
     "COMPUTE_CAPABILITY_MINOR": 0,
     "MEMORY_CLOCK_RATE": 1_000_000,
