@@ -47,7 +47,6 @@ struct Divisor {
 template <class Index, int RANK, int CLASSES>
 struct Axes {
   Index packs, length;  // packs in all, and elements along the innermost axis
-  Index lead;           // lanes that stay idle before the first pack, to align the others
   Divisor<Index> sizes[RANK];
   Index strides[CLASSES][RANK];
 };
@@ -78,7 +77,7 @@ struct Side {
   ND_INLINE void seek(const Axes& axes, Index first) {
     ND_UNROLL (item, ITEMS) {
       Index rest = first + item * LANES;
-      counts[item] = Wrapping<Index>(rest) < Wrapping<Index>(axes.packs) ? WIDTH : 0;
+      counts[item] = rest < axes.packs ? WIDTH : 0;
       ND_UNROLL (axis, RANK) {
         coordinates[item][axis] = axis + 1 < RANK ? axes.sizes[axis].take(rest) : rest;
       }
@@ -142,7 +141,7 @@ struct Walk {
   ND_INLINE explicit Walk(const Geometry& geometry) : geometry(geometry) {
     lane = threadIdx.x / lane_stride % lanes;
     kept_lane = ALONG_ROWS ? threadIdx.x / lanes : threadIdx.x % Kept::lanes;
-    kept.seek(geometry.kept, Index(blockIdx.x) * Kept::span + kept_lane - geometry.kept.lead);
+    kept.seek(geometry.kept, Index(blockIdx.x) * Kept::span + kept_lane);
     rewind();
   }
 

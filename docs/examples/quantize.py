@@ -10,6 +10,8 @@ from PIL import Image, ImageOps
 
 import ndarray as nd
 
+LONGEST_SIDE = 2000  # NumPy needs about a gigabyte for each million pixels
+
 
 def quantize(xp: Any, pixels: Any, palette: Any, steps: int) -> Any:
     """Each pixel replaced by the nearest colour of an improved palette. `xp` is either library."""
@@ -23,7 +25,7 @@ def quantize(xp: Any, pixels: Any, palette: Any, steps: int) -> Any:
 
 
 def load(path: str | None) -> np.ndarray:
-    """The picture as 8-bit RGB, the right way up."""
+    """The picture as 8-bit RGB, the right way up, and scaled down if it is large."""
     if path is None:
         from sklearn.datasets import load_sample_image
 
@@ -33,7 +35,9 @@ def load(path: str | None) -> np.ndarray:
             picture = ImageOps.exif_transpose(file)
             if picture.mode.startswith("I"):  # 16-bit grey, which `convert` would clip
                 picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
-            return np.asarray(picture.convert("RGB"))
+            picture = picture.convert("RGB")
+            picture.thumbnail((LONGEST_SIDE, LONGEST_SIDE))
+            return np.asarray(picture)
     except (OSError, Image.DecompressionBombError) as error:
         sys.exit(f"cannot read {path} as a picture: {error}")
 

@@ -14,7 +14,9 @@ from ndarray._cuda.variants import ANY, REPEAT, STILL, UNIT, Accesses
 from ndarray._fusion.program import Program
 
 PACK_BYTES = 16
-UNROLLED_COST = 1600  # bounds the elements per thread of a long program, and so its compile time
+# Bounds on what one thread does, and so on the time to compile: the cost of its elements, and the
+# states of its reductions.
+UNROLLED_COST, MAX_STATES = 1600, 16
 
 
 @dataclasses.dataclass(frozen=True, eq=False, slots=True)
@@ -39,7 +41,7 @@ class Arrangement:
     def __init__(
         self, program: Program, rank: int, reduced: Ints, offsets: Ints, strides: Sequence[Ints]
     ) -> None:
-        self.program, self.phases, self.offsets = program, phases_of(program), offsets
+        self.program, self.phases, self._offsets = program, phases_of(program), offsets
         self.strides = [
             tuple([stride // size for stride in each])
             for each, size in zip(strides, self.phases.itemsizes, strict=True)
@@ -80,16 +82,17 @@ class Arrangement:
         moving = [operand for operand in phases.loads + phases.stores if packed[operand][0]]
         width = PACK_BYTES // max([phases.itemsizes[operand] for operand in moving], default=4)
         is_flat = len(kept) + len(reduced) <= 1
-        while width > 4 and (
-            width * phases.cost > UNROLLED_COST or (not is_flat and length % width)
-        ):
+        while width > 4 and not is_flat and length % width:
+            width //= 2
+        states = 0 if along_rows else phases.reductions  # for each element of a pack
+        while width > 1 and (width * phases.cost > UNROLLED_COST or width * states > MAX_STATES):
             width //= 2
         aligned = [
             a[0] == 1
             and not offset % min(width * size, PACK_BYTES)
             and not math.gcd(*a[1:], *b) % width
             for a, b, offset, size in zip(
-                packed, other, self.offsets, phases.itemsizes, strict=True
+                packed, other, self._offsets, phases.itemsizes, strict=True
             )
         ]
         # Packs must suit every large operand, or its accesses would not be coalesced.
@@ -128,9 +131,9 @@ def divisors(sizes: Sequence[int]) -> list[int]:
 def side_fields(sizes: list[int], width: int) -> list[int]:
     """The fields of `Axes` in kernels/walk.cuh, up to its strides. The first counts the packs."""
     if len(sizes) == 1:
-        return [-(-sizes[0] // width), sizes[0], 0, 0, 0, 0]
+        return [-(-sizes[0] // width), sizes[0], 0, 0, 0]
     packs = [-(-sizes[0] // width), *sizes[1:]]
-    return [math.prod(packs), sizes[0], 0, *divisors(packs)]
+    return [math.prod(packs), sizes[0], *divisors(packs)]
 
 
 def as_bytes(fields: list[int], wide: bool) -> bytes:

@@ -25,7 +25,7 @@ from ndarray._cuda.products import prepare_product
 from ndarray._cuda.reports import log_stage
 from ndarray._fusion.program import Kernel
 from ndarray._fusion.tape import Tape
-from ndarray.cuda import _libraries
+from ndarray.cuda import _background, _libraries
 from ndarray.cuda._context import LEGACY_STREAM, Context, Event, checked
 from ndarray.cuda._pool import Pool
 
@@ -90,8 +90,10 @@ class Lease:
 
 class CudaBackend(Backend):
     def __init__(self, ordinal: int) -> None:
-        _libraries.load("nvrtc")  # so that a missing library shows before any work is recorded
+        # Each takes a tenth of a second. A missing NVRTC shows here, before any work is recorded.
+        wait_for_nvrtc = _background.start(_libraries.load, "nvrtc")
         self.context = Context(ordinal)
+        wait_for_nvrtc()
         self.name, self.dlpack_device = f"cuda:{ordinal}", (2, ordinal)
         self.capacity = self.context.total_memory
         self.positions = Storage(self, 0, pinned)

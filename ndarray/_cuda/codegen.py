@@ -92,7 +92,7 @@ class _Writer:
     def __init__(self, program: Program, variant: Variant) -> None:
         self.nodes, self.stores, self.variant = program.nodes, program.stores, variant
         self.phases = phases_of(program)
-        self.may_split = self.phases.count == 1 and self.phases.reductions > 0
+        self.may_split = self.phases.count == 1 and variant.streams
         self.numbers = self.phases.needed if variant.streams else self.phases.first_needed
 
     def body(self) -> list[str]:

@@ -82,7 +82,7 @@ class Launcher:
         compiled = self._compiled.get(key) or self._compiled.keep(
             key, Compiled(self.context, *key, len(geometry.argument))
         )
-        if arrangement.phases.reductions and arrangement.phases.count == 1:
+        if geometry.variant.streams and arrangement.phases.count == 1:
             return Reduction(self, compiled, geometry, arrangement.phases.reductions)
         return Single(self, compiled, geometry)
 

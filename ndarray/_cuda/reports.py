@@ -114,7 +114,7 @@ def _planned(plan: Plan, kernel: Kernel, step: Step) -> PlannedKernel:
         stage_shape(plan, kernel),
         tuple(signature.operation.name.lower() for signature in signatures),
         stage_bytes(plan, kernel),
-        kernel.reason or "nothing else pending can use its results",
+        kernel.reason,
         "\n".join(source for _, source in step.describe()),
     )
 

@@ -8,7 +8,15 @@ from operator import mul
 from typing import NamedTuple
 
 from ndarray._core.layout import Ints, merge_axes
-from ndarray._cuda.axes import UNROLLED_COST, Arrangement, Packing, as_bytes, divisors, side_fields
+from ndarray._cuda.axes import (
+    MAX_STATES,
+    UNROLLED_COST,
+    Arrangement,
+    Packing,
+    as_bytes,
+    divisors,
+    side_fields,
+)
 from ndarray._cuda.phases import Phases
 from ndarray._cuda.variants import Accesses, Side, Tile, Variant, Walk
 
@@ -20,7 +28,6 @@ MAX_GRID_ROWS = 65535
 # each when not, and of all together.
 PACKED_BYTES, UNPACKED_BYTES, MAX_MAP_BYTES = 16, 32, 128
 STRIP_LANES, STRIP_ITEMS, MIN_STRIP_USE = 128, 4, 0.85
-ALIGN_STRIPS = True
 TILE_EDGE, TILE_THREADS, MIN_TILED = 64, 512, 16
 
 REDUCE_BYTES = 64  # in flight in each thread of a reduction
@@ -64,9 +71,9 @@ def choose(arrangement: Arrangement, shape: Ints, multiprocessors: int) -> Geome
             return tiled._replace(grid=(1, max(1, min(wanted, tiles // MIN_TURNS))))
     widths = (1, width) if along_rows else (width, 1)
     across, along = side_fields(kept, widths[0]), side_fields(rows, widths[1])
-    streams = phases.count == 1
+    streams = False
     shares: tuple[Share, Share] | None
-    if streams and width == 1 and min(kept[0], rows[0]) >= 32 and packing.is_crossed:
+    if phases.count == 1 and width == 1 and min(kept[0], rows[0]) >= 32 and packing.is_crossed:
         # A warp covers 4 by 8 elements, so that it uses whole sectors along either axis.
         shares = ((1, 32), (8, 8)) if along_rows else ((1, 8), (8, 32))
     elif not along_rows:
@@ -86,6 +93,7 @@ def choose(arrangement: Arrangement, shape: Ints, multiprocessors: int) -> Geome
         turns = -(-along[0] // (theirs.items * theirs.lanes))
         wanted = SPLIT_THREADS * multiprocessors // (mine.lanes * theirs.lanes * blocks)
         splits = max(1, min(wanted, turns // MIN_TURNS))
+        streams = turns > 1 or across[0] <= FEW_ROWS
     fields = [*across, *packing.kept_fields, *along, *packing.reduced_fields]
     variant = Walk(wide, packing.accesses, mine, theirs, along_rows, streams)
     return Geometry(variant, (blocks, splits), as_bytes(fields, wide))
@@ -122,7 +130,7 @@ def _elementwise(
         arrangement.phases, packing, len(sizes), sizes[0] % packing.width != 0, wide
     )
     across = side_fields(sizes, packing.width)
-    fields = [*across, *packing.kept_fields, 1, 1, 0, 0, 0, 0, *packing.reduced_fields]
+    fields = [*across, *packing.kept_fields, 1, 1, 0, 0, 0, *packing.reduced_fields]
     return Geometry(
         variant, (-(-across[0] // (variant.kept.items * THREADS)), 1), as_bytes(fields, wide)
     )
@@ -157,12 +165,7 @@ def _strips(
         _items(phases, 1, 2 * MAX_MAP_BYTES, loaded),
     )
     across, along = side_fields(sizes[:1], 1), side_fields(sizes[1:], 1)
-    # Starting before the first element aligns the warps with the output, if all its rows agree.
-    output = phases.stores[0] if phases.stores else 0
-    steps, itemsize = arrangement.strides[output], phases.itemsizes[output]
-    agree = steps[axes[0]] == 1 and not any(steps[axis] * itemsize % 16 for axis in axes[1:])
-    across[2] = arrangement.offsets[output] // itemsize if agree and ALIGN_STRIPS else 0
-    grid = -(-(sizes[0] + across[2]) // STRIP_LANES), -(-along[0] // items)
+    grid = -(-sizes[0] // STRIP_LANES), -(-along[0] // items)
     if (
         sizes[0] * along[0] < MIN_STRIP_USE * math.prod(grid) * STRIP_LANES * items
         or grid[1] > MAX_GRID_ROWS
@@ -217,8 +220,10 @@ def _loading_items(phases: Phases, width: int) -> int:
 def _item_limits(phases: Phases, width: int) -> tuple[int, int]:
     """The packs that a thread of a reduction should take at once, and the most that it can hold."""
     if phases.count > 1:
+        affordable = 2 * UNROLLED_COST // phases.cost
         wanted, most = (
-            max(n // (phases.held_bytes * width), 1) for n in (HELD_BYTES, MAX_HELD_BYTES)
+            max(min(nbytes // phases.held_bytes, affordable) // width, 1)
+            for nbytes in (HELD_BYTES, MAX_HELD_BYTES)
         )
         return wanted, most
     return _loading_items(phases, width), _loading_items(phases, width)
@@ -248,7 +253,9 @@ def _share_rows(phases: Phases, width: int, rows: int, packs: int) -> tuple[Shar
     if rows <= FEW_ROWS:
         return (1, 1), (min(_ceil_power(items), most) if holds_rows else wanted, lanes)
     items = _bucket(min(items, most))
-    several = min(_floor_power(wanted // items), 4) if lanes <= 32 else 1
+    several = (
+        min(_floor_power(wanted // items), 4, MAX_STATES // phases.reductions) if lanes <= 32 else 1
+    )
     return (several, max(THREADS // lanes, 1)), (items, lanes)
 
 
@@ -266,7 +273,7 @@ def _share_columns(
             return None
     else:
         if width == 1 and packs >= 4 * 128:  # wider stretches waste less at their misaligned ends
-            several, wanted = min(4, wanted), max(wanted // 4, 1)
+            several, wanted = min(4, wanted, MAX_STATES // phases.reductions), max(wanted // 4, 1)
             most = wanted
         lanes = min(_ceil_power(-(-length // wanted)), COLUMN_THREADS // across)
     return (several, max(across, THREADS // lanes)), (

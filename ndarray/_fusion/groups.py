@@ -51,7 +51,7 @@ class Group:
         self.is_product, self.can_fail = is_product(line), bool(signature.operation.fault)
         self.before: set[Group] = set()
         self.after: set[Group] = set()
-        self.reason = ""  # why it last failed to take in a reader of its results
+        self.reason = ""  # why it did not take in a reader of its results
 
     @property
     def kept(self) -> Ints:
@@ -75,7 +75,6 @@ class Group:
         self.cost += other.cost
         self.reductions += other.reductions
         self.can_fail |= other.can_fail
-        self.reason = self.reason or other.reason
         for group in other.before:
             group.after ^= {other} if self in group.after else {other, self}
         for group in other.after:

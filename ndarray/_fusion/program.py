@@ -14,6 +14,9 @@ from ndarray._core.operations import COPY, Operation
 from ndarray._fusion.groups import Group, Use, placed
 from ndarray._fusion.outline import Demand, Outline
 
+OTHER_VIEWS = "later work uses its arrays through other views"
+NO_READER = "no pending work reads its results"
+
 
 class Node(NamedTuple):
     """One value. `source` numbers the operand of a load, or a scalar.
@@ -177,5 +180,5 @@ def _lower_group(group: Group, outline: Outline, demand: Demand) -> Kernel:
         group.reduced,
         tuple(lines),
         group.is_product,
-        group.reason,
+        group.reason or (OTHER_VIEWS if group.after else NO_READER),
     )

@@ -43,6 +43,7 @@ class _Scheduler:
         self.group_of: dict[int, Group] = {}
         self.flows: list[Link] = []
         self.siblings: list[Link] = []
+        self.refusals: dict[Link, str] = {}
         self.trace()
 
     def trace(self) -> None:
@@ -82,6 +83,10 @@ class _Scheduler:
             self.join(link)
         for link in reversed(self.flows):
             self.join(link, repeating=True)
+        for link, reason in self.refusals.items():
+            producer, reader = (self.group_of[access.line] for access in link)
+            if producer is not reader and link.first.position == 0:
+                producer.reason = reason
         return sorted(set(self.group_of.values()), key=lambda group: group.place)
 
     def is_whole(self, access: Access) -> bool:
@@ -101,8 +106,8 @@ class _Scheduler:
         a, b = (self.group_of[access.line] for access in link)
         if a is not b:
             reason = self.try_join(link, a, b, repeating)
-            if reason and link.first.position == 0 and not repeating:
-                a.reason = reason
+            if not repeating:
+                self.refusals[link] = reason
 
     def try_join(self, link: Link, a: Group, b: Group, repeating: bool) -> str:
         """Join the groups at the two ends of `link`, or say why not."""

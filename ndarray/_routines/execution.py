@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Iterator
+from numbers import Number
 from typing import Any
 
 from ndarray._core.array import NDArray
@@ -14,9 +15,11 @@ from ndarray._cuda.reports import Explanation, Profile
 
 
 def _arrays(values: Any, name: str) -> list[NDArray]:
-    """The arrays in `values`, which may nest in tuples, lists and dictionaries."""
+    """The arrays in `values`, which may nest in tuples, lists and dictionaries with numbers."""
     if type(values) is NDArray:
         return [values]
+    if values is None or isinstance(values, Number):
+        return []
     if not isinstance(values, tuple | list | dict):
         raise DTypeError(f"{name} takes arrays and containers of them, not {type(values).__name__}")
     inside = values.values() if isinstance(values, dict) else values

@@ -6,8 +6,7 @@ import functools
 import hashlib
 import threading
 import weakref
-from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,12 +14,11 @@ from ndarray._core.cache import Cache
 from ndarray._core.config import settings
 from ndarray._core.counters import counters
 from ndarray._core.errors import CompileError, CudaError
-from ndarray.cuda import _disk_cache, _libraries
+from ndarray.cuda import _background, _disk_cache, _libraries
 from ndarray.cuda._context import Context
 
 # Contraction would make a fused result differ from an unfused one.
 OPTIONS = ("--std=c++17", "--fmad=false", "--ftz=false", "--prec-div=true", "--prec-sqrt=true")
-STACK_BYTES = 16 << 20
 
 
 def kernel_directory() -> Path:
@@ -74,21 +72,6 @@ _builders: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
 _cubins: Cache[str, bytes] = Cache(64 << 20)
 
 
-def _on_a_deep_stack(function: Callable[..., bytes], *arguments: Any) -> bytes:
-    """Call on a new thread, since the caller's stack may be too small for NVRTC."""
-    worker = ThreadPoolExecutor(1)
-    with _lock:
-        usual = threading.stack_size(STACK_BYTES)
-        try:
-            future = worker.submit(function, *arguments)
-        except RuntimeError:  # no thread can start once Python is shutting down
-            future = None
-        finally:
-            threading.stack_size(usual)
-    worker.shutdown(wait=False)
-    return future.result() if future else function(*arguments)
-
-
 def cubin_for(
     source: str,
     architecture: str,
@@ -114,7 +97,9 @@ def cubin_for(
         if cubin is None:
             directory = settings().cache_dir
             saved = _disk_cache.read(directory, key)
-            cubin = saved or _on_a_deep_stack(compile_cubin, source, architecture, options, headers)
+            cubin = (
+                saved or _background.start(compile_cubin, source, architecture, options, headers)()
+            )
             if not saved:
                 _disk_cache.write(directory, key, cubin)
             with _lock:

@@ -2,6 +2,7 @@
 
 import ctypes
 import importlib
+import os
 import subprocess
 import threading
 import uuid
@@ -72,6 +73,13 @@ def test_the_kernels_of_one_flush_compile_in_parallel(backend, monkeypatch):
     )
     a, b = nd.cbrt(nd.full(3, 8.0)) // 1.5 > 0, nd.arcsinh(nd.zeros(4)) % 3 < 1
     assert a.tolist() + b.tolist() == [True] * 7
+
+
+def test_first_use_may_come_as_python_shuts_down():
+    code = (
+        "import atexit, ndarray as nd; atexit.register(lambda: print(nd.ones(2) + 1, nd.arange(3)))"
+    )
+    assert run_python(code, NDARRAY_CACHE_DIR=os.devnull).stdout == "[2. 2.] [0 1 2]\n"
 
 
 def test_the_key_holds_everything_that_changes_the_code(cache, monkeypatch):
@@ -211,6 +219,25 @@ def test_the_real_nvrtc_compiles_every_family(family, architecture, backend, rea
     for source in sources:
         cubin = _jit.compile_cubin(source, architecture, _jit.OPTIONS, _jit.kernel_headers())
         assert cubin.startswith(b"\x7fELF")
+
+
+def test_long_programs_are_unrolled_less(backend, real_nvrtc):
+    x, small = nd.empty((100, 4099), "float32"), nd.empty((64, 4096), "int8")
+    for _ in range(40):
+        x = nd.sin(x) * 1.1
+    results = (
+        x / x.sum(1, keepdims=True),
+        small.argmax(0),
+        small.var(0),
+        small.sum(0),
+        small.prod(0),
+    )
+    sources = [kernel.source for kernel in nd.explain(*results).kernels]
+    backend.tape.pending.clear()
+    cubins = [
+        _jit.compile_cubin(each, "sm_90a", _jit.OPTIONS, _jit.kernel_headers()) for each in sources
+    ]
+    assert len(cubins) == 2 and max(map(len, cubins)) < 250_000  # the size stands for the time
 
 
 @pytest.mark.parametrize(

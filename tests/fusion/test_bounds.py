@@ -162,6 +162,20 @@ def test_a_steady_loop_compiles_nothing_once_it_is_warm(body, new_work):
     assert new_work["schedules"] - warm["schedules"] <= (10 if body is shrinking else 0)
 
 
+def test_a_long_time_stepping_loop_costs_one_launch_for_each_assignment():
+    def program(a, b):
+        for _ in range(300):
+            for u, v in ((a, b), (b, a)):
+                v[1:-1, 1:-1] = (4 * u[1:-1, 1:-1] + u[2:, 1:-1] + u[1:-1, :-2]) % 101
+        return a, b
+
+    hosts = pattern((9, 9)), pattern((9, 9), seed=1)
+    arrays = [nd.asarray(x) for x in hosts]
+    with counted(launches=600):
+        program(*arrays)
+    assert_same(arrays, program(*hosts))
+
+
 @pytest.mark.parametrize("count", [2, 33, 2000])
 @pytest.mark.parametrize(("dtype", "rank"), [("float16", 1), ("float64", 8), ("complex128", 1)])
 def test_kernels_with_too_many_operands_split(count, dtype, rank):

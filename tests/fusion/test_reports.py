@@ -30,6 +30,17 @@ def test_explain_says_what_fused_and_why_it_ended_and_runs_nothing():
         assert repr(nd.explain(wanted, other)) == "no kernels are pending"
 
 
+def test_explain_gives_each_kind_of_reason():
+    x = nd.asarray(np.ones((6, 6)))
+    x[1:] += 1
+    y = (x[:-1] * 2) @ x
+    assert [kernel.reason for kernel in nd.explain(y).kernels] == [
+        "later work uses its arrays through other views",
+        "a matrix product is a call of its own",
+        "no pending work reads its results",
+    ]
+
+
 def test_profile_prints_each_kernel(capsys):
     x = nd.asarray(np.ones((16, 16), "float32"))
     earlier = x - 1
@@ -56,7 +67,7 @@ def test_debug_logs_launches(capsys, caplog):
 def test_eval_takes_nested_containers_and_nothing_else():
     x = nd.ones(3)
     before = nd.stats()
-    nd.eval({"a": [x], "b": (x,)})
+    nd.eval({"a": [x], "b": (x, 1.5, None)})
     assert (nd.stats() - before).launches == 1
     with pytest.raises(TypeError, match="ndarray"):
         nd.eval(np.ones(3))
