@@ -28,6 +28,24 @@ def burgers(xp: Namespace, u: Array) -> Array:
     return 0.5 * (u[2:] + u[:-2]) - 0.25 * (flux[2:] - flux[:-2])
 
 
+def gray_scott(xp: Namespace, u: Array, v: Array) -> Array:
+    """A step of a reaction-diffusion system on a periodic grid."""
+
+    def laplacian(w: Array) -> Array:
+        return xp.roll(w, 1, 0) + xp.roll(w, -1, 0) + xp.roll(w, 1, 1) + xp.roll(w, -1, 1) - 4 * w
+
+    reaction = u * v * v
+    return u + 0.16 * laplacian(u) - reaction + 0.04 * (1 - u), v + 0.08 * laplacian(
+        v
+    ) + reaction - 0.1 * v
+
+
+def kernel_density(xp: Namespace, points: Array, samples: Array) -> Array:
+    """A Gaussian density estimate in the plane."""
+    squared = xp.sum((points[:, None, :] - samples[None, :, :]) ** 2, axis=-1)
+    return xp.mean(xp.exp(-50 * squared), axis=1)
+
+
 def n_body(xp: Namespace, position: Array, mass: Array) -> Array:
     """The gravitational acceleration of every body."""
     apart = position[None, :, :] - position[:, None, :]
@@ -92,6 +110,8 @@ FIELDS = [
     Case("heat_2d float64", heat_2d, [(4096, 4096)] * 2, "float64"),
     Case("heat_3d", heat_3d, [(384, 384, 384)] * 2),
     Case("burgers float64", burgers, [(1 << 25,)], "float64"),
+    Case("gray_scott", gray_scott, [(6144, 6144)] * 2),
+    Case("kernel_density float64", kernel_density, [(8192, 2)] * 2, "float64", sweeps=0),
     Case("n_body float64", n_body, [(4096, 3), (4096,)], "float64", sweeps=0),
     Case("mandelbrot float64", mandelbrot, [(2048,)] * 2, "float64", sweeps=0),
     Case("logistic_regression", logistic_regression, [(10**6, 64), (10**6,), (64,)], sweeps=2),

@@ -109,6 +109,12 @@ ND_INLINE T where(bool condition, T x, T y) {
   return condition ? x : y;
 }
 
+template <class T>
+ND_INLINE T rolled(const T* memory, int64 index, int64 place, int64 shift, int64 step,
+                   int64 wrapped) {
+  return memory[index + (place < shift ? wrapped : step)];
+}
+
 // Logic and bits.
 
 ND_UNARY(bool, logical_not) { return !cast<bool>(x); }
@@ -136,6 +142,7 @@ ND_BINARY(T, add) { return T(Arithmetic<T>(x) + Arithmetic<T>(y)); }
 ND_BINARY(T, subtract) { return T(Arithmetic<T>(x) - Arithmetic<T>(y)); }
 ND_BINARY(T, multiply) { return T(Arithmetic<T>(x) * Arithmetic<T>(y)); }
 ND_BINARY(T, divide) { return x / y; }
+ND_BINARY(T, sum_of) { return add(add(cast<T>(0), x), y); }
 ND_UNARY(T, square) { return multiply(x, x); }
 ND_UNARY(T, positive) { return x; }
 ND_UNARY(T, conjugate) { return x; }

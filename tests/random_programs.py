@@ -56,8 +56,8 @@ class Writer:
     def write(self, length):
         """The source of a program of about `length` statements, and the names that survive it."""
         self.create()
-        steps = [self.create, self.copy_of_shape, self.cast, self.product, self.join, self.flush]
-        steps += [self.unary, self.select, self.normalise, self.shifted] * 2
+        steps = [self.create, self.copy_of_shape, self.cast, self.product, self.flush]
+        steps += [self.unary, self.select, self.normalise, self.shifted, self.pairs, self.join] * 2
         steps += [self.reduction, self.view, self.assign, self.update] * 3
         steps += [self.binary, self.drop] * 7
         for _ in range(length):
@@ -193,6 +193,20 @@ class Writer:
                 f"(lambda t: t[{axis}1:] - t[{axis}:-1])({name} * {self.partner(self.shape(name))})"
             )
 
+    def pairs(self):
+        a, b = self.pick(), self.pick()
+        if len(self.shape(a)) == len(self.shape(b)) == 2:
+            width = self.random.randint(1, 4)
+            apart = f"tame({a})[:, None, :{width}] * tame({b})[None, :, -{width}:]"
+            inner = self.random.choice(REDUCTIONS[2:7]).format(
+                f"({apart})", self.random.choice([-1, -1, 0])
+            )
+            self.bind(
+                self.random.choice(REDUCTIONS).format(
+                    f"({inner})", self.random.choice([None, 0, 1])
+                )
+            )
+
     def view(self):
         name = self.pick()
         shape = self.shape(name)
@@ -243,7 +257,11 @@ class Writer:
         name = self.pick()
         self.bind(
             self.random.choice(
-                [f"xp.concatenate([{name}, {self.pick()}], -1)", f"xp.roll({name}, 1, 0)"]
+                [
+                    f"xp.concatenate([{name}, {self.pick()}], -1)",
+                    f"xp.roll({name}, 1, 0)",
+                    f"xp.roll({name}, -2, -1)",
+                ]
             )
         )
 

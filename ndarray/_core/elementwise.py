@@ -15,7 +15,7 @@ from ndarray._core.dispatch import method
 from ndarray._core.dtypes import DType
 from ndarray._core.errors import ArgumentError, RangeError, ShapeError
 from ndarray._core.forms import DEFAULTS, WEAK, Options, copy_form, elementwise_form, known
-from ndarray._core.instructions import Backend, Form
+from ndarray._core.instructions import Backend, Form, form_of
 from ndarray._core.layout import (
     Ints,
     Layout,
@@ -25,7 +25,7 @@ from ndarray._core.layout import (
     layout_of,
     overlap,
 )
-from ndarray._core.operations import UFUNCS, WHERE, Operation
+from ndarray._core.operations import ROLLED, UFUNCS, WHERE, Operation
 from ndarray._core.transfers import as_operand, common_backend
 
 _COMPARISONS = {
@@ -240,3 +240,30 @@ def positions(backend: Backend, shape: Ints, strides: Ints) -> NDArray:
     array = new_array(backend, layout_of(shape, strides, dtypes.POSITION))
     array._storage = backend.positions
     return array
+
+
+def rolled(array: NDArray, axis: int, shift: int) -> NDArray:
+    """A new array with the elements `shift` places further along an axis, wrapping round."""
+    backend, (shape, dtype), size = (
+        array._storage.backend,
+        (array.shape, array.dtype),
+        array.itemsize,
+    )
+    layout = dense(shape, dtype, axis_order("K", len(shape), array._layout))
+    steps = tuple([stride // size for stride in array.strides])
+    strides = [
+        layout.strides,
+        (0,) * len(shape),
+        steps,
+        tuple([int(n == axis) for n in range(len(shape))]),
+    ]
+    loop, held = (dtype, *[dtypes.INT64] * 5, dtype), (dtype, dtype, *[dtypes.POSITION] * 2)
+    form = form_of(ROLLED, loop, (False,) * 3 + (True,) * 3, shape, held, strides, layout)
+    step = array._offset // size - shift * steps[axis]
+    scalars = tuple(
+        map(dtypes.packer(dtypes.INT64), (shift, step, step + shape[axis] * steps[axis]))
+    )
+    result = new_array(backend, layout)
+    storages = result._storage, array._storage, backend.positions, backend.positions
+    backend.submit((form, storages, (0,) * 4, scalars))
+    return result

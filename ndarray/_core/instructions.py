@@ -11,9 +11,11 @@ from typing import Any, Protocol
 import numpy as np
 
 from ndarray._core.cache import Cache
-from ndarray._core.dtypes import DType, packer
+from ndarray._core.dtypes import UINT8, DType, packer
 from ndarray._core.layout import Footprint, Ints, Layout
 from ndarray._core.operations import Operation
+
+EVERYTHING: Footprint = (1 << 61,), (1,), UINT8  # from the start of a storage
 
 
 class Buffer(Protocol):
@@ -103,6 +105,8 @@ class Form:
 
     def footprint(self, position: int) -> Footprint:
         """The elements that one array visits, without the axes along which it is still."""
+        if position == 1 and self.signature.operation.is_indirect:
+            return EVERYTHING
         shape, strides = self.shape, self.strides[position]
         if 0 in strides:
             shape, strides = tuple(compress(shape, strides)), tuple(filter(None, strides))
@@ -144,7 +148,8 @@ def form_of(
     signature = _signatures.get(key)
     if signature is None:
         packers = tuple(map(packer, compress(loop, is_scalar)))
-        signature = _signatures.keep(key, Signature(*key, packers, set(axes) == {every}))
+        is_whole = set(axes) == {every} and not operation.is_indirect
+        signature = _signatures.keep(key, Signature(*key, packers, is_whole))
     return Form(signature, shape, strides, output)
 
 

@@ -17,6 +17,7 @@ class Operation:
     it runs on the `cpu` device and, if it is a ufunc, decides the types. `cost` is a rough count
     of device instructions. Narrow floats are widened for the operation unless it `takes_narrow`.
     One with a `fault` can fail on the device, and takes the address of a flag as its last input.
+    The first input of one that `is_indirect` is a whole storage, of which it may read any element.
     """
 
     name: str
@@ -24,6 +25,7 @@ class Operation:
     cost: int = 1
     takes_narrow: bool = False
     fault: str | None = None
+    is_indirect: bool = False
 
     def __repr__(self) -> str:
         return self.name
@@ -55,6 +57,16 @@ CHECKED_POWER = Operation(
     cost=48,
     fault="integers to negative integer powers are not allowed",
 )
+# The element at `index + step`, or at `index + wrapped` for the first `shift` places along an axis.
+ROLLED = Operation(
+    "rolled",
+    lambda memory, index, place, shift, step, wrapped: memory[
+        index + np.where(place < shift, wrapped, step)
+    ],
+    cost=6,
+    takes_narrow=True,
+    is_indirect=True,
+)
 
 
 def _flat_position(search: Callable[..., Any]) -> Callable[..., Any]:
@@ -76,6 +88,14 @@ MIN = Operation("Min", np.minimum.reduce, cost=2)
 ARGMAX = Operation("ArgMax", _flat_position(np.argmax), cost=8)
 ARGMIN = Operation("ArgMin", _flat_position(np.argmin), cost=8)
 DEVIATION = Operation("Deviation", _deviation, cost=8)
+
+# The elementwise step of each reduction that has one. A sum starts from 0, so it is never -0.0.
+FOLDS = {
+    SUM: Operation("sum_of", lambda x, y: x + y + x.dtype.type(0)),
+    PROD: UFUNCS["multiply"],
+    MAX: UFUNCS["maximum"],
+    MIN: UFUNCS["minimum"],
+}
 
 # Sums products over one axis. It never fuses, and TF32 is its own row so that a pending product
 # keeps the setting of its call.

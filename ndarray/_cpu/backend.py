@@ -35,6 +35,9 @@ class CpuBackend(Backend):
                 storages, offsets, form.strides, signature.dtypes, strict=True
             )
         )
+        if operation.is_indirect:
+            size = target.itemsize
+            arrays[0] = _view(storages[1], 0, (storages[1].nbytes // size,), (size,), target.dtype)
         sources = {False: iter(arrays), True: iter(scalars)}
         inputs = []
         for dtype, is_scalar in zip(signature.inputs, signature.is_scalar, strict=True):

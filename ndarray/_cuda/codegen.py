@@ -62,7 +62,7 @@ def _arguments(program: Program, may_split: bool) -> tuple[list[str], str]:
     ]
     pointers = len(fields) + 2 * may_split
     fields += ["Partials partials;"] * may_split
-    layout, offset = f"={pointers}Q", 8 * pointers
+    layout, offset = f"={pointers}q", 8 * pointers  # signed, as positions can be negative
     for node in sorted((n for n in program.nodes if n.kind == "scalar"), key=lambda n: n.source):
         size = node.dtype.itemsize
         fields.append(f"{dtypes.name(node.dtype)} s{node.source};")
@@ -160,7 +160,7 @@ class _Writer:
         """The values per row that `depth` rounds of reductions give; after the last, the stores."""
         before, loop, stores = [], [], []
         for number, node in enumerate(self.nodes):
-            if node.per_row and node.depth == depth and node.kind != "scalar":
+            if node.per_row and node.depth == depth and not node.is_argument:
                 before.append(self.declare(f"v{number}", node, "rows"))
                 if node.kind == "load":
                     before.append(self.transfer("load_rows", node.source, f"v{number}"))
@@ -211,8 +211,8 @@ class _Writer:
 
     def value(self, number: int, index: str) -> str:
         node = self.nodes[number]
-        if node.kind == "scalar":
-            return f"args.s{node.source}"
+        if node.is_argument:
+            return f"args.{node.kind[0]}{node.source}"
         if node.per_row and index == "i":
             return f"v{number}[i % Walker::rows]"
         return f"v{number}[{index}]" if self.is_array(number) else f"v{number}"

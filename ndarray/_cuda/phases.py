@@ -77,7 +77,7 @@ def _needed(nodes: tuple[Node, ...], phase: int, stored: list[int]) -> list[int]
         ends_here = node.kind == "reduce" and node.depth == phase + 1
         if number in found or ends_here or (node.operation and node.operation.fault):
             found.update([number], (n for n in node.inputs if not nodes[n].per_row))
-    return [number for number in sorted(found) if nodes[number].kind != "scalar"]
+    return [number for number in sorted(found) if not nodes[number].is_argument]
 
 
 def _cost(node: Node) -> int:
@@ -133,6 +133,7 @@ def _extract(
     reduces = any(nodes[number].kind == "reduce" for number in needed - known.keys())
     graph, numbers = Graph(), dict[int, int]()
     sources: dict[str, list[int]] = {"load": [], "scalar": []}
+    sources["address"] = sources["load"]
     for number in sorted(needed):
         node = nodes[number]
         if number in known:

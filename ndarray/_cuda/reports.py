@@ -10,7 +10,7 @@ import sys
 from collections.abc import Iterator, Sequence
 
 from ndarray._core.dtypes import POSITION
-from ndarray._core.instructions import Storage
+from ndarray._core.instructions import EVERYTHING, Storage
 from ndarray._core.layout import Ints, extent
 from ndarray._fusion.plan import Plan, Step
 from ndarray._fusion.program import Kernel
@@ -36,6 +36,7 @@ def stage_bytes(plan: Plan, kernel: Kernel) -> int:
         if dtype != POSITION:
             form, _, offsets, _ = plan.instructions[operand.line]
             footprint = form.footprint(operand.position)
+            footprint = form.footprint(0) if footprint is EVERYTHING else footprint
             low, high = (offsets[operand.position] + end for end in extent(*footprint))
             span = low, high, math.prod(footprint[0]) * dtype.itemsize
             spans.setdefault((operand.slot, operand.position == 0), []).append(span)

@@ -19,19 +19,23 @@ NO_READER = "no pending work reads its results"
 
 
 class Node(NamedTuple):
-    """One value. `source` numbers the operand of a load, or a scalar.
+    """One value. `source` numbers the operand of a load or an address, or a scalar.
 
     A value is `per_row` if it is the same along all the reduced axes, and its `depth` counts the
     reductions that must finish, one after another, before it is known.
     """
 
-    kind: Literal["load", "scalar", "cast", "apply", "reduce"]
+    kind: Literal["load", "address", "scalar", "cast", "apply", "reduce"]
     dtype: DType
     inputs: Ints = ()
     operation: Operation | None = None
     source: int = -1
     per_row: bool = False
     depth: int = 0
+
+    @property
+    def is_argument(self) -> bool:
+        return self.kind in ("address", "scalar")
 
 
 class Store(NamedTuple):
@@ -155,7 +159,9 @@ def _lower_group(group: Group, outline: Outline, demand: Demand) -> Kernel:
             if use not in values:
                 held = signature.dtypes[operand.position]
                 held = dtypes.INT64 if held == dtypes.POSITION else held
-                values[use] = graph.add(Node("load", held, (), None, len(operands), per_row(use)))
+                is_address = signature.operation.is_indirect and operand.position == 1
+                node = Node("address" if is_address else "load", held, source=len(operands))
+                values[use] = graph.add(node._replace(per_row=per_row(use)))
                 operands.append(operand)
             inputs.append(graph.cast(values[use], dtype))
         reduces = bool(signature.reduced)

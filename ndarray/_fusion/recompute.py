@@ -4,21 +4,26 @@ A temporary that is read through a slice, a transpose or a reshape cannot stay i
 instruction is therefore repeated for each such view, with the same view taken of its inputs. So is
 one that only expands small inputs, for each of its readers. The copies stand where the original
 stood, and the scheduler then fuses them like any other instruction.
+
+A kernel cannot nest reductions. So a short one that feeds another, as in the distances between all
+pairs of points in space, is first spelled out over slices of its input.
 """
 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ndarray._core.dtypes import POSITION
-from ndarray._core.instructions import Form, Signature
+from ndarray._core.dtypes import POSITION, is_narrow
+from ndarray._core.instructions import Form, Signature, form_of
 from ndarray._core.layout import Footprint, Ints, layout_of, merge_axes
+from ndarray._core.operations import FOLDS
 from ndarray._fusion.groups import is_product
-from ndarray._fusion.outline import Numbered, Outline, live_lines
+from ndarray._fusion.outline import Line, Numbered, Outline, live_lines
 
 MAX_EXTRA_COST = 48  # device instructions per element that the copies may add
+MAX_SPELLED = 8  # elements of a reduction
 MAX_LOADS = 24  # per element, over all the copies
 
 
@@ -36,10 +41,14 @@ class Recipe(NamedTuple):
 
 
 class Candidates(NamedTuple):
-    """The live lines, and a recipe for those among them that may be repeated."""
+    """The live lines, and a recipe for those among them that may be repeated.
+
+    `inner` has the reductions that feed another, each with the recipe of its input.
+    """
 
     live: list[int]
     recipes: dict[int, Recipe]
+    inner: dict[int, Recipe]
 
 
 def find_candidates(outline: Outline) -> Candidates | None:
@@ -65,7 +74,7 @@ def find_candidates(outline: Outline) -> Candidates | None:
         # Its inputs must not change before its last reader, or the copies could not join that.
         if any(number < at < uses[-1][0] for view in inputs for at in writes[slots[view]]):
             continue
-        if any(is_product(outline.lines[at]) for at, _ in uses):
+        if any(_needs_memory(outline.lines[at]) for at, _ in uses):
             continue
         parts = {
             view: _recipe_of_input(signature, position, by_view.get(view))
@@ -79,7 +88,30 @@ def find_candidates(outline: Outline) -> Candidates | None:
         readers = len({at for at, _ in uses})
         worthwhile |= any(view != output for _, view in uses)
         worthwhile |= recipe.expands and readers > 1 and recipe.affords(readers)
-    return Candidates(live, recipes) if worthwhile else None
+    inner = {
+        number: source
+        for number in _inner_reductions(outline, live)
+        if (source := by_view.get(outline.lines[number].views[1])) and source.expands
+    }
+    return Candidates(live, recipes, inner) if worthwhile or inner else None
+
+
+def _needs_memory(reader: Line) -> bool:
+    return is_product(reader) or reader.signature.operation.is_indirect
+
+
+def _inner_reductions(outline: Outline, live: list[int]) -> Iterator[int]:
+    """The lines that fold one axis into a temporary that, element for element, is reduced again."""
+    reduced_later: set[int] = set()
+    for number in reversed(live):
+        signature, _, views, _ = line = outline.lines[number]
+        feeds = views[0] in reduced_later and outline.dead[outline.slots[views[0]]]
+        is_plain = signature.operation in FOLDS and not is_narrow(signature.result)
+        if feeds and is_plain and len(signature.reduced) == 1:
+            yield number
+        if (feeds or signature.reduced) and not is_product(line):
+            reads = zip(views[1:], signature.axes[1:], strict=True)
+            reduced_later.update(view for view, axes in reads if len(axes) == signature.rank)
 
 
 def _repeats(signature: Signature) -> bool:
@@ -89,6 +121,8 @@ def _repeats(signature: Signature) -> bool:
 def _recipe_of_input(signature: Signature, position: int, own: Recipe | None) -> Recipe:
     if signature.dtypes[position] == POSITION:
         return Recipe(1, 0, True)
+    if signature.operation.is_indirect:
+        return Recipe(0, 1, False)
     if len(signature.axes[position]) < signature.rank:
         return Recipe(0, 1, True)
     return own or Recipe(0, 1, False)
@@ -110,6 +144,17 @@ def recompute(
     # Readers come first, so that the views which a copy takes are known to its own producers.
     for number in reversed(candidates.live):
         form, slots, offsets, scalars = instructions[number]
+        inner = candidates.inner.get(number)
+        if (
+            inner
+            and (length := form.shape[form.signature.reduced[0]]) <= MAX_SPELLED
+            and inner.affords(length)
+        ):
+            partials = range(slot_count + len(originals), slot_count + len(originals) + length - 2)
+            originals += [slots[0]] * len(partials)
+            for step in _spelled_out(instructions[number], partials):
+                emit(*step)
+            continue
         recipe = candidates.recipes.get(number)
         uses: dict[tuple[int, Footprint, int], list[tuple[int, int]]] = defaultdict(list)
         if recipe:
@@ -133,6 +178,39 @@ def recompute(
                 result[at][1][position] = slot
             emit(copy[0], [slot, *slots[1:]], copy[1], scalars)
     return [(form, tuple(slots), *rest) for form, slots, *rest in reversed(result)], originals  # type: ignore[misc]
+
+
+def _spelled_out(
+    instruction: Numbered, partials: Sequence[int]
+) -> Iterator[tuple[Form, list[int], Ints, Ints]]:
+    """A reduction as elementwise steps, the last first. `partials` are slots for their results."""
+    form, (output, source), (_, start), _ = instruction
+    signature, (axis,) = form.signature, form.signature.reduced
+    shape, own, read = (each[:axis] + each[axis + 1 :] for each in (form.shape, *form.strides))
+    targets, gap = [source, *partials, output], form.strides[1][axis]
+    for index in reversed(range(1, len(targets))):
+        is_first = index == 1
+        held = (
+            signature.result,
+            signature.dtypes[1] if is_first else signature.result,
+            signature.dtypes[1],
+        )
+        strides = [own, read if is_first else own, read]
+        step = form_of(
+            FOLDS[signature.operation],
+            (signature.result,) * 3,
+            (False, False),
+            shape,
+            held,
+            strides,
+            form.output,
+        )
+        yield (
+            step,
+            [targets[index], targets[index - 1], source],
+            (0, start * is_first, start + index * gap),
+            (),
+        )
 
 
 def _through(

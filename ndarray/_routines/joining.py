@@ -12,12 +12,12 @@ import numpy as np
 from ndarray._core import dtypes
 from ndarray._core.array import NDArray, new_array
 from ndarray._core.dispatch import routine
+from ndarray._core.elementwise import rolled
 from ndarray._core.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
 from ndarray._core.layout import (
     as_axis,
     as_ints,
     as_shape,
-    axis_order,
     dense,
     joined_order,
 )
@@ -194,16 +194,8 @@ def roll(a: Any, shift: Any, axis: Any = None) -> NDArray:
     totals = [0] * a.ndim
     for steps, each in np.broadcast(as_ints(shift, "shift"), as_ints(axis, "axis")):
         totals[as_axis(each, a.ndim)] += operator.index(steps)
-    pieces: list[tuple[tuple[slice, ...], tuple[slice, ...]]] = [((), ())]
-    for length, total in zip(a.shape, totals, strict=True):
-        cut = total % length if length else 0
-        halves = [(slice(cut, None), slice(length - cut)), (slice(cut), slice(length - cut, None))]
-        pieces = [
-            ((*to, t), (*source, s)) for to, source in pieces for t, s in halves[: 1 + bool(cut)]
-        ]
-    result = new_array(
-        a._storage.backend, dense(a.shape, a.dtype, axis_order("K", a.ndim, a._layout))
-    )
-    for to, source in pieces:
-        result[(*to, ...)] = a[(*source, ...)]
-    return result
+    result = a
+    for each, (length, total) in enumerate(zip(a.shape, totals, strict=True)):
+        if a.size and total % length:
+            result = rolled(result, each, total % length)
+    return a.copy("K") if result is a else result

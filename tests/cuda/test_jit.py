@@ -181,7 +181,11 @@ def every_walk():
             workloads.stencil(nd, x),
             x[:, :64] + x[:, 64:128].T,
         ),
-        *(half + half.T, (half * half.T).argmax(), nd.empty(8, "float8_e4m3fn").astype("float16")),
+        *(
+            half + nd.roll(half, 1, 0).T,
+            (half * half.T).argmax(),
+            nd.empty(8, "float8_e4m3fn").astype("float16"),
+        ),
         nd.empty(1 << 32, "uint8").reshape(4, -1)[:, 1:].max(1),
     ]
 

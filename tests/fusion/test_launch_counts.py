@@ -37,6 +37,8 @@ PROGRAMS = [
     (fields.heat_2d, [TABLE] * 2, 2),
     (fields.heat_3d, [CUBE] * 2, 2),
     (fields.burgers, [LINE], 1),
+    (fields.gray_scott, [TABLE] * 2, 1),
+    (fields.kernel_density, [(50, 2), (70, 2)], 1),
     (fields.n_body, [(50, 3), (50,)], 2),
     (fields.mandelbrot, [(20,), (30,)], 5),
     (fields.logistic_regression, [TABLE, (37,), (100,)], 5),
@@ -76,6 +78,14 @@ EXPRESSIONS = {
     "xp.log(xp.exp(a - a.max(1)[:, None]).sum(1))": 1,
     "a.sum(1).max()": 2,
     "(a > b).any(0)": 1,
+    "xp.eye(37, 100)[5:, ::-1] * a[5:]": 1,
+    "xp.roll(a, 1, 0) + xp.roll(a, -1, 1) - 2 * a": 1,
+    "xp.roll(a[::-1, 3:], 2, 1)[1:].sum(1)": 1,
+    "xp.roll(a, 1, 0)[0, 0] + a[0, 0]": 1,
+    "xp.roll(a * b, (1, 2), (0, 1))": 3,
+    "xp.exp(-((a[:, None, :3] - b[None, :, :3]) ** 2).sum(-1)).mean(1)": 1,
+    "abs(a[:, None, :2] - b[None, :, :2]).max(-1).argmin(0)": 1,
+    "xp.signbit((a[:, None, :2] * -0.0 * b[None, :, :2]).sum(-1)).any()": 1,
     "(a[:, :37].T * b[:, :37]).sum(0)": 1,
     "(a[:, :37].T * b[:, :37]).argmax(1)": 1,
     "xp.stack([xp.cos(a) * b, xp.sin(a) * b], -1)": 1,
@@ -134,6 +144,16 @@ def test_a_running_statistic_updated_in_place_applies_once_when_rows_are_long():
         return x - running, running
 
     check(program, [(9000, 12), (12,)], 2, rtol=1e-9)
+
+
+def test_rolling_an_array_into_itself():
+    def program(xp, u, long):
+        for _ in range(3):
+            u += xp.roll(u, 1, 0)
+        shifted = xp.roll(long, 7)
+        return u, shifted - shifted.max()
+
+    check(program, [(700, 100), (70_000,)], 3 * 2 + 2, rtol=0)
 
 
 def test_work_that_nothing_can_see_is_dropped():
