@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 import contextlib
 import contextvars
+import functools
 import math
 import os
 import sys
@@ -20,7 +21,7 @@ from ndarray._core.errors import ArgumentError, Error, OutOfMemoryError
 from ndarray._core.instructions import Backend, Storage, pinned
 from ndarray._core.layout import Ints, array_at
 from ndarray._cuda.faults import Faults
-from ndarray._cuda.launches import Launch, Launcher
+from ndarray._cuda.launches import Launch, Launcher, Retry
 from ndarray._cuda.products import prepare_product
 from ndarray._cuda.reports import log_stage
 from ndarray._fusion.program import Kernel
@@ -113,17 +114,24 @@ class CudaBackend(Backend):
         self, kernel: Kernel, shape: Ints, offsets: list[int], strides: list[Ints]
     ) -> CudaStep:
         alignments = tuple([offset & 15 for offset in offsets])
+        try:
+            launch = self._launch(kernel, shape, alignments, strides)
+        except Exception:
+            launch = Retry(functools.partial(self._launch, kernel, shape, alignments, strides))
+        return CudaStep(launch, kernel, offsets)
+
+    def _launch(self, kernel: Kernel, shape: Ints, alignments: Ints, strides: list[Ints]) -> Launch:
         key = kernel.program, shape, kernel.reduced, alignments, *strides
         launch = self._launches.get(key)
-        if launch is None:
-            if kernel.is_product:
-                launch = prepare_product(self._launcher, kernel.program, shape, alignments, strides)
-            else:
-                launch = self._launcher.prepare(
-                    kernel.program, shape, kernel.reduced, alignments, strides
-                )
-            self._launches.keep(key, launch)
-        return CudaStep(launch, kernel, offsets)
+        if launch is not None:
+            return launch
+        if kernel.is_product:
+            launch = prepare_product(self._launcher, kernel.program, shape, alignments, strides)
+        else:
+            launch = self._launcher.prepare(
+                kernel.program, shape, kernel.reduced, alignments, strides
+            )
+        return self._launches.keep(key, launch)
 
     def upload(self, storage: Storage, source: np.ndarray) -> None:
         self.tape.make_way(storage)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from ndarray._core.cache import Cache
@@ -204,3 +204,14 @@ class Passes:
         for launch, operands, numbers in self._passes:
             record = done if launch is self._passes[-1][0] else []
             launch.run([pointers[n] for n in operands], [scalars[n] for n in numbers], record)
+
+
+class Retry:
+    """A launch that could not be prepared. Failing when it runs holds up only its own readers."""
+
+    def __init__(self, prepare: Callable[[], Launch]) -> None:
+        self._prepare = prepare
+        self.kernels: list[Compiled] = []
+
+    def run(self, pointers: list[int], scalars: Sequence[bytes], done: list[Any]) -> None:
+        self._prepare().run(pointers, scalars, done)

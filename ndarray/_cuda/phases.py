@@ -62,7 +62,7 @@ def phases_of(program: Program) -> Phases:
         needed=needed,
         escapes={n for each in held[:-1] for n in each} | set(stored),
         held_bytes=max(4, *(sum(max(4, nodes[n].dtype.itemsize) for n in each) for each in held)),
-        cost=sum(_cost(nodes[number]) for number in full),
+        cost=sum(_cost(nodes[number]) for number in full) or 1,
         reductions=len(reduce_depths),
         itemsizes=[dtype.itemsize for dtype in program.operands],
         loads=[nodes[number].source for number in loads],

@@ -113,9 +113,7 @@ def _floor_power(n: int) -> int:
 
 def _items(phases: Phases, width: int, nbytes: int, per_element: int) -> int:
     """How many packs put `nbytes` in flight, within the bound on unrolling."""
-    return _floor_power(
-        min(nbytes // per_element, UNROLLED_COST // max(phases.cost, 1), 16) // width
-    )
+    return _floor_power(min(nbytes // per_element, UNROLLED_COST // phases.cost, 16) // width)
 
 
 def _elementwise(

@@ -101,6 +101,20 @@ def test_a_lone_update_applies_once_whichever_side_of_its_launch_fails(after, mo
     assert x.tolist() == [1, 1, 1]
 
 
+def test_a_missing_library_holds_up_only_the_work_that_needs_it(monkeypatch):
+    def missing(context, problem):
+        raise nd.errors.CudaError("cublasLt could not be loaded")
+
+    x = nd.asarray(np.ones((11, 11)))
+    with monkeypatch.context() as patch:
+        patch.setattr("ndarray._cuda.products.gemm_for", missing)
+        product, total = x @ x + 1, x.sum()
+        assert float(total) == 121
+        with pytest.raises(nd.errors.CudaError, match="could not be loaded"):
+            product.tolist()
+    assert_same(product, np.full((11, 11), 12.0))
+
+
 def test_a_call_that_raises_has_no_effect(monkeypatch):
     x = nd.asarray(np.zeros(3))
     monkeypatch.setattr(

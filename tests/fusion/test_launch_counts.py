@@ -78,6 +78,7 @@ EXPRESSIONS = {
     "xp.log(xp.exp(a - a.max(1)[:, None]).sum(1))": 1,
     "a.sum(1).max()": 2,
     "(a > b).any(0)": 1,
+    "(lambda x: x - x.max(1, keepdims=True))(xp.ones_like(a))": 1,
     "xp.eye(37, 100)[5:, ::-1] * a[5:]": 1,
     "xp.roll(a, 1, 0) + xp.roll(a, -1, 1) - 2 * a": 1,
     "xp.roll(a[::-1, 3:], 2, 1)[1:].sum(1)": 1,
