@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ndarray._core.errors import DTypeError, RangeError
+from ndarray._core.errors import ArgumentError, DTypeError, RangeError
 
 DType = np.dtype[Any]
 Kind = DType | type  # an operand's dtype, or int, float or complex for a weak Python scalar
@@ -24,6 +24,7 @@ STANDARD = (
     *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
     *("float16", "float32", "float64", "complex64", "complex128"),
 )
+CASTINGS = ("no", "equiv", "safe", "same_kind", "unsafe")
 _supported: dict[Any, DType] = {np.dtype(each): np.dtype(each) for each in STANDARD}
 
 
@@ -105,6 +106,8 @@ def promote(*kinds: Kind) -> DType:
 
 def can_cast(source: DType, target: DType, casting: Any) -> bool:
     """`numpy.can_cast`, with the extended types ranked among the floats."""
+    if casting not in CASTINGS:
+        raise ArgumentError(f"casting must be one of {CASTINGS}, not {casting!r}")
     if source == target or casting == "unsafe":
         return True
     pair = [FLOAT16 if is_narrow(each) else each for each in (source, target)]

@@ -181,7 +181,8 @@ def arange(
     span = (stop - start) / step
     if not math.isfinite(span):
         raise ShapeError(f"arange cannot count from {start} to {stop} in steps of {step}")
-    length = max(math.ceil(span), 0)
+    underflows = span == 0 and stop != start and (stop > start) == (step > 0)
+    length = max(math.ceil(span), int(underflows))
     if dtype == dtypes.BOOL:
         return asarray(np.arange(start, stop, step, dtype=dtype), device=backend.name)
     _fitting(backend, dense((length,), dtype))

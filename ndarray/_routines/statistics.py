@@ -13,7 +13,7 @@ from ndarray._core.array import SCALAR, NDArray
 from ndarray._core.dispatch import functions, routine
 from ndarray._core.dtypes import DType
 from ndarray._core.elementwise import filled
-from ndarray._core.errors import ArgumentError, ShapeError
+from ndarray._core.errors import ArgumentError, DTypeError, ShapeError
 from ndarray._core.layout import Ints, as_axes, as_axis
 from ndarray._core.operations import Operation
 from ndarray._core.reductions import reduce, reduced_layout
@@ -29,6 +29,8 @@ def _axes(a: NDArray, axis: Any) -> Ints:
     rank = len(a._layout.shape)
     if type(axis) is int:
         return () if not rank and axis in (0, -1) else (as_axis(axis, rank),)
+    if isinstance(axis, bool):  # most likely meant for keepdims
+        raise DTypeError(f"axis must be an integer or a tuple of them, not {axis}")
     return as_axes(axis, rank)
 
 

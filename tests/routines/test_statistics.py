@@ -81,7 +81,7 @@ def test_every_shape_is_one_reproducible_kernel(shape, axis):
         "a[:1].sum(0), a[:1].var(0), a[:1].argmax(0), a[0, 0].sum(), a[0, 0].max(0), a[0, 0].argmin(), 1 / (a[:1] * -0.0).sum(0)",
         "a.argmax(keepdims=True), a.T.argmin(), a[::-1].argmax(0), xp.broadcast_to(a[0], (9, 4)).sum(0), xp.broadcast_to(a[0], (9, 4)).argmax(0)",
         "(a / 0 * 0).max(), (a / (a + 1)).argmax(), (a / a).argmin(1), (a / a).min(1), (a / 0).var(1), (a - xp.inf).argmax()",
-        "a[:0].max()", "a[:0].argmin(0)", "a.max(where=a > 0)", "a.sum(2)", "a.sum((0, 0))", "a.sum(0.5)",
+        "a[:0].max()", "a[:0].argmin(0)", "a.max(where=a > 0)", "a.sum(2)", "a.sum((0, 0))", "a.sum(0.5)", "a.sum(True)",
         "a.argmax((0, 1))", "a.sum(0, out=a)", "xp.var(a, ddof=1, correction=1)",
     ],
 )  # fmt: skip
