@@ -109,9 +109,9 @@ ND_INLINE T where(bool condition, T x, T y) {
   return condition ? x : y;
 }
 
-template <class T>
-ND_INLINE T rolled(const T* memory, int64 index, int64 place, int64 shift, int64 step,
-                   int64 wrapped) {
+template <class T, class Index>
+ND_INLINE T rolled(const T* memory, Index index, Index place, Index shift, Index step,
+                   Index wrapped) {
   return memory[index + (place < shift ? wrapped : step)];
 }
 

@@ -8,6 +8,7 @@ import pytest
 
 import ndarray as nd
 from ndarray._core.devices import backend_for
+from ndarray.cuda._pool import Pool
 from tests import simulator
 
 pytest.register_assert_rewrite("tests.checks")
@@ -19,6 +20,22 @@ if os.environ.get("NDARRAY_SIMULATOR") or not nd.cuda_available():
 os.environ.setdefault("NDARRAY_CACHE_DIR", str(Path(__file__).parents[1] / ".kernel_cache"))
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 nd.configure(cache_dir=os.environ["NDARRAY_CACHE_DIR"], device="cuda:0", host_fallback="raise")
+
+
+def _poison_new_blocks(backend):
+    """A reused block may hold the right answer from an earlier run, and hide an unwritten result."""
+
+    def allocate(nbytes):
+        block = Pool.allocate(backend.pool, nbytes)
+        if 0 < nbytes <= POISONED_BYTES:
+            backend.context.call("cuMemsetD8", block.pointer, 0xFF, nbytes)
+        return block
+
+    backend.allocate = backend.pool.allocate = allocate
+
+
+POISONED_BYTES = 16 << 20
+_poison_new_blocks(backend_for("cuda:0"))
 
 
 def pytest_report_header():

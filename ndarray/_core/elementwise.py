@@ -14,8 +14,16 @@ from ndarray._core.array import READ_ONLY, SCALAR, NDArray, new_array, view_of
 from ndarray._core.dispatch import method
 from ndarray._core.dtypes import DType
 from ndarray._core.errors import ArgumentError, RangeError, ShapeError
-from ndarray._core.forms import DEFAULTS, WEAK, Options, copy_form, elementwise_form, known
-from ndarray._core.instructions import Backend, Form, form_of
+from ndarray._core.forms import (
+    DEFAULTS,
+    WEAK,
+    Options,
+    copy_form,
+    elementwise_form,
+    known,
+    roll_form,
+)
+from ndarray._core.instructions import Backend, Form
 from ndarray._core.layout import (
     Ints,
     Layout,
@@ -25,7 +33,7 @@ from ndarray._core.layout import (
     layout_of,
     overlap,
 )
-from ndarray._core.operations import ROLLED, UFUNCS, WHERE, Operation
+from ndarray._core.operations import UFUNCS, WHERE, Operation
 from ndarray._core.transfers import as_operand, common_backend
 
 _COMPARISONS = {
@@ -244,26 +252,14 @@ def positions(backend: Backend, shape: Ints, strides: Ints) -> NDArray:
 
 def rolled(array: NDArray, axis: int, shift: int) -> NDArray:
     """A new array with the elements `shift` places further along an axis, wrapping round."""
-    backend, (shape, dtype), size = (
-        array._storage.backend,
-        (array.shape, array.dtype),
-        array.itemsize,
-    )
-    layout = dense(shape, dtype, axis_order("K", len(shape), array._layout))
-    steps = tuple([stride // size for stride in array.strides])
-    strides = [
-        layout.strides,
-        (0,) * len(shape),
-        steps,
-        tuple([int(n == axis) for n in range(len(shape))]),
-    ]
-    loop, held = (dtype, *[dtypes.INT64] * 5, dtype), (dtype, dtype, *[dtypes.POSITION] * 2)
-    form = form_of(ROLLED, loop, (False,) * 3 + (True,) * 3, shape, held, strides, layout)
-    step = array._offset // size - shift * steps[axis]
-    scalars = tuple(
-        map(dtypes.packer(dtypes.INT64), (shift, step, step + shape[axis] * steps[axis]))
-    )
-    result = new_array(backend, layout)
-    storages = result._storage, array._storage, backend.positions, backend.positions
+    layout, storage = array._layout, array._storage
+    backend, length, itemsize = storage.backend, layout.shape[axis], layout.dtype.itemsize
+    form = roll_form(layout, axis, wide=max(storage.nbytes, length) >= 1 << 30)
+    step = (array._offset - shift * layout.strides[axis]) // itemsize
+    values = shift, step, step + length * layout.strides[axis] // itemsize
+    assert form.output
+    result = new_array(backend, form.output)
+    storages = result._storage, storage, backend.positions, backend.positions
+    scalars = tuple(map(operator.call, form.signature.packers, values))
     backend.submit((form, storages, (0,) * 4, scalars))
     return result

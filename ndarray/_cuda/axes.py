@@ -84,6 +84,8 @@ class Arrangement:
         is_flat = len(kept) + len(reduced) <= 1
         while width > 4 and not is_flat and length % width:
             width //= 2
+        if any(node.kind == "address" for node in self.program.nodes):
+            width = 1  # neighbouring threads then read neighbouring elements through the address
         states = 0 if along_rows else phases.reductions  # for each element of a pack
         while width > 1 and (width * phases.cost > UNROLLED_COST or width * states > MAX_STATES):
             width //= 2

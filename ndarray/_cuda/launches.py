@@ -9,8 +9,8 @@ from typing import Any, Protocol
 
 from ndarray._core.cache import Cache
 from ndarray._core.counters import counters
-from ndarray._core.layout import Ints, common_order, dense
-from ndarray._cuda import rules
+from ndarray._core.layout import Ints, broadcast_strides, common_order, dense
+from ndarray._cuda import rules, sharing
 from ndarray._cuda.axes import Arrangement
 from ndarray._cuda.codegen import generate
 from ndarray._cuda.phases import passes_of
@@ -89,7 +89,7 @@ class Launcher:
     def tickets(self) -> int:
         """Counters for the blocks of split reductions, which leave them at zero."""
         if self._tickets is None:
-            nbytes = 4 * self.context.multiprocessors * rules.SPLIT_THREADS // rules.THREADS
+            nbytes = 4 * self.context.multiprocessors * rules.SPLIT_THREADS // sharing.THREADS
             block = self.pool.allocate(nbytes)
             self.context.call("cuMemsetD8", block.pointer, 0, nbytes)
             self._tickets = block
@@ -148,9 +148,8 @@ class Reduction(Single):
         if not self._partial_bytes:
             return Single.run(self, [*pointers, 0, 0], scalars, done)
         partials = self._launcher.pool.allocate(self._partial_bytes)
-        return Single.run(
-            self, [*pointers, partials.pointer, self._launcher.tickets()], scalars, done
-        )
+        pointers = [*pointers, partials.pointer, self._launcher.tickets()]
+        return Single.run(self, pointers, scalars, done)
 
 
 class Passes:
@@ -172,27 +171,11 @@ class Passes:
         scratch = [dense(row_shape, dtype, order) for dtype in scratch_dtypes]
         self._scratch_bytes = [layout.nbytes for layout in scratch]
         offsets += (0,) * len(scratch)
-        strides = [
-            *strides,
-            *(
-                tuple(0 if axis in reduced else s for axis, s in enumerate(each.strides))
-                for each in scratch
-            ),
-        ]
-        self._passes = [
-            (
-                launcher.prepare(
-                    part,
-                    shape,
-                    reduced,
-                    tuple(offsets[n] for n in operands),
-                    [strides[n] for n in operands],
-                ),
-                operands,
-                scalars,
-            )
-            for part, operands, scalars in passes
-        ]
+        strides = [*strides, *(broadcast_strides(layout, shape) for layout in scratch)]
+        self._passes = []
+        for part, operands, scalars in passes:
+            own = tuple(offsets[n] for n in operands), [strides[n] for n in operands]
+            self._passes.append((launcher.prepare(part, shape, reduced, *own), operands, scalars))
 
     @property
     def kernels(self) -> list[Compiled]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 from typing import Any
@@ -18,6 +17,7 @@ from ndarray._core.layout import (
     as_axis,
     as_ints,
     as_shape,
+    broadcast_shapes,
     dense,
     joined_order,
 )
@@ -191,9 +191,10 @@ def roll(a: Any, shift: Any, axis: Any = None) -> NDArray:
     a = as_operand(a)
     if axis is None:
         return roll(a.ravel(), shift, 0).reshape(a.shape)
-    totals = [0] * a.ndim
-    for steps, each in np.broadcast(as_ints(shift, "shift"), as_ints(axis, "axis")):
-        totals[as_axis(each, a.ndim)] += operator.index(steps)
+    totals, shifts, axes = [0] * a.ndim, as_ints(shift, "shift"), as_ints(axis, "axis")
+    (count,) = broadcast_shapes([(len(shifts),), (len(axes),)])
+    for number in range(count):
+        totals[as_axis(axes[number % len(axes)], a.ndim)] += shifts[number % len(shifts)]
     result = a
     for each, (length, total) in enumerate(zip(a.shape, totals, strict=True)):
         if a.size and total % length:

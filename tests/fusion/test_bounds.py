@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 
 import ndarray as nd
+from benchmarks import fields
+from ndarray._core import forms, layout
 from ndarray._cuda import launches, rules
 from ndarray._fusion import groups, plan, tape
 from tests.checks import LENGTHS, assert_same, counted, pattern
@@ -125,6 +127,31 @@ def test_scalars_lengths_and_offsets_compile_only_a_few_kernels(new_work):
     for length in range(2, 3000, 7):
         assert float(x[length // 3 : length].max()) == length - 1
     assert new_work["kernels"] <= 7 and new_work["schedules"] <= 3
+
+
+def test_the_caches_of_plans_and_forms_are_bounded(backend):
+    x = nd.empty(40_000, "uint8")
+    caches = backend.tape._plans, backend._launches, forms.known, layout._layouts
+    for length in range(2, x.size):
+        result = x[:length] + 1
+        if length < 10_000:
+            backend.tape.preview()  # prepares the launch, and spares the time to run it
+        del result
+        nd.eval()
+    assert all(0 < len(cache) <= cache.capacity < x.size for cache in caches)
+
+
+@pytest.mark.parametrize("case", fields.FIELDS, ids=lambda case: case.name)
+def test_a_repeated_program_is_planned_once(case, monkeypatch):
+    arrays = [nd.ones([min(n, 9) for n in shape], case.dtype) for shape in case.shapes]
+    for _ in range(2):
+        nd.eval(case.program(nd, *arrays))
+    plans = []
+    monkeypatch.setattr(
+        tape, "make_plan", lambda *args: plans.append(args) or plan.make_plan(*args)
+    )
+    nd.eval(case.program(nd, *arrays))
+    assert plans == []
 
 
 def stepping(x, y, step):
@@ -298,6 +325,7 @@ def test_more_elements_than_32_bits_count(count):
     assert (int(x.sum()), int(x.argmax()), int(x[::-1].argmax())) == (count + 6, count - 2, 1)
     assert x[count - 2 :: -(count // 2)].tolist()[:2] == [7, 1]
     del y
+    assert nd.roll(x, 3)[:3].tolist() == [1, 7, 1] and int(nd.roll(x, -1).argmax()) == count - 3
     assert int(nd.concatenate([x, x[-2:]])[count]) == 7
     assert float(x[: count // 4 * 4].view("float32")[-2]) == np.ones(4, "uint8").view("float32")[0]
 

@@ -128,7 +128,9 @@ def test_a_whole_reduction_of_transposed_operands_is_tiled(shape):
     check(program, [shape, shape[::-1]], 1, rtol=1e-12)
 
 
-@pytest.mark.parametrize("shape", [(18, 128), (34, 252), (6, 6, 255)], ids=str)
+@pytest.mark.parametrize(
+    "shape", [(18, 128), (34, 252), (6, 6, 255), (10, 380), (10, 1000)], ids=str
+)
 @pytest.mark.parametrize("halo", [1, 3])
 def test_stencils_over_long_rows(shape, halo):
     def program(xp, a, b):
