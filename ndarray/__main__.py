@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import functools
 import importlib.metadata
 import platform
 import sys
@@ -65,7 +66,7 @@ def _checks() -> Iterator[tuple[str, Callable[[], object]]]:
     yield "ndarray", lambda: f"{nd.__version__} ({nd.__path__[0]})"
     yield "Python", platform.python_version
     for package in PACKAGES:
-        yield package, lambda package=package: _version(package)  # type: ignore[misc]
+        yield package, functools.partial(_version, package)
     yield "driver", _driver
     yield "GPUs", _gpus
     yield "NVRTC", lambda: _library("nvrtc", lambda: ".".join(map(str, _jit.nvrtc_version())))

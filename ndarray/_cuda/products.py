@@ -75,10 +75,8 @@ class Product:
         self._order = (0, 1, 2) if own[0] == kept[0] else (1, 0, 2)
         for operand, axis in enumerate(own):
             if not _is_matrix(shape, strides[operand], axis, size):
-                starts[operand], strides[operand] = (
-                    0,
-                    self._copy(operand, dtype, shape, offsets, strides, axis),
-                )
+                strides[operand] = self._copy(operand, dtype, shape, offsets, strides, axis)
+                starts[operand] = 0
 
         sizes, leaders = merge_axes(shape, strides, kept)
         lengths = dict(zip(leaders, sizes, strict=True)) | {inner: shape[inner]}
@@ -93,20 +91,10 @@ class Product:
             steps = strides[operand]
             transposed = steps[down] != size or steps[across] < lengths[down] * size
             down, across = (across, down) if transposed else (down, across)
-            alignment = math.gcd(
-                16,
-                starts[operand],
-                *(s for axis, s in enumerate(steps) if axis != down and axis in lengths),
-            )
-            between = 0 if batch is None else steps[batch] // size
-            return Matrix(
-                lengths[down],
-                lengths[across],
-                steps[across] // size,
-                between,
-                alignment,
-                transposed,
-            )
+            jumps = [steps[axis] for axis in lengths if axis != down]
+            between = 0 if batch is None else steps[batch]
+            stored = lengths[down], lengths[across], steps[across] // size, between // size
+            return Matrix(*stored, math.gcd(16, starts[operand], *jumps), transposed)
 
         a, b = matrix(self._order[0], rows, inner), matrix(self._order[1], inner, columns)
         count = 1 if batch is None else lengths[batch]

@@ -11,13 +11,14 @@ pairs of points in space, is first spelled out over slices of its input.
 
 from __future__ import annotations
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ndarray._core.dtypes import POSITION, is_narrow
 from ndarray._core.instructions import Form, Signature, form_of
-from ndarray._core.layout import Footprint, Ints, layout_of, merge_axes
+from ndarray._core.layout import Footprint, Ints, extent, layout_of, merge_axes
 from ndarray._core.operations import FOLDS
 from ndarray._fusion.groups import is_product
 from ndarray._fusion.outline import Line, Numbered, Outline, live_lines
@@ -132,85 +133,80 @@ def recompute(
     instructions: Sequence[Numbered], candidates: Candidates, slot_count: int
 ) -> tuple[list[Numbered], list[int]]:
     """The new instructions, and for each new slot the slot whose size it shares."""
-    result: list[tuple[Form, list[int], Ints, Ints]] = []
-    reads: dict[int, list[tuple[int, int]]] = defaultdict(list)  # place in `result`, position
-    originals: list[int] = []
-
-    def emit(form: Form, slots: list[int], offsets: Ints, scalars: Ints) -> None:
-        for position in range(1, len(slots)):
-            reads[slots[position]].append((len(result), position))
-        result.append((form, slots, offsets, scalars))
-
+    rewriter = _Rewriter(slot_count)
     # Readers come first, so that the views which a copy takes are known to its own producers.
     for number in reversed(candidates.live):
-        form, slots, offsets, scalars = instructions[number]
-        inner = candidates.inner.get(number)
-        if (
-            inner
-            and (length := form.shape[form.signature.reduced[0]]) <= MAX_SPELLED
-            and inner.affords(length)
-        ):
-            partials = range(slot_count + len(originals), slot_count + len(originals) + length - 2)
-            originals += [slots[0]] * len(partials)
-            for step in _spelled_out(instructions[number], partials):
-                emit(*step)
+        instruction = instructions[number]
+        inner, recipe = candidates.inner.get(number), candidates.recipes.get(number)
+        if inner and rewriter.spell_out(instruction, inner):
             continue
-        recipe = candidates.recipes.get(number)
+        if not (recipe and rewriter.repeat(instruction, recipe)):
+            rewriter.emit(*instruction)
+    return [
+        (form, tuple(slots), offsets, scalars)
+        for form, slots, offsets, scalars in rewriter.emitted[::-1]
+    ], rewriter.originals
+
+
+class _Rewriter:
+    """Builds the new tape from its end."""
+
+    def __init__(self, slot_count: int) -> None:
+        self.emitted: list[tuple[Form, list[int], Ints, Ints]] = []
+        self.originals: list[int] = []
+        self._slot_count = slot_count
+        self._reads: dict[int, list[tuple[int, int]]] = defaultdict(list)  # place, position
+
+    def emit(self, form: Form, slots: Sequence[int], offsets: Ints, scalars: Ints) -> None:
+        for position in range(1, len(slots)):
+            self._reads[slots[position]].append((len(self.emitted), position))
+        self.emitted.append((form, list(slots), offsets, scalars))
+
+    def _slot_like(self, original: int) -> int:
+        self.originals.append(original)
+        return self._slot_count + len(self.originals) - 1
+
+    def repeat(self, instruction: Numbered, recipe: Recipe) -> bool:
+        """Emit a copy for each view that is read of the result, if that is possible and pays."""
+        form, (output, *inputs), offsets, scalars = instruction
+        reads = self._reads[output]
+        for_each_reader = recipe.expands and recipe.affords(len({place for place, _ in reads}))
         uses: dict[tuple[int, Footprint, int], list[tuple[int, int]]] = defaultdict(list)
-        if recipe:
-            apart = recipe.expands and recipe.affords(len({at for at, _ in reads[slots[0]]}))
-            for at, position in reads[slots[0]]:
-                reader, _, starts, _ = result[at]
-                view = starts[position], reader.footprint(position)
-                uses[*view, at if apart else 0].append((at, position))
-        copies = (
-            [_through(form, offsets, *key[:2]) for key in uses]
-            if recipe and recipe.affords(len(uses))
-            else []
-        )
-        if not copies or None in copies:
-            emit(form, list(slots), offsets, scalars)
-            continue
-        for copy, readers in zip(filter(None, copies), uses.values(), strict=True):
-            slot = slot_count + len(originals)
-            originals.append(slots[0])
-            for at, position in readers:
-                result[at][1][position] = slot
-            emit(copy[0], [slot, *slots[1:]], copy[1], scalars)
-    return [(form, tuple(slots), *rest) for form, slots, *rest in reversed(result)], originals  # type: ignore[misc]
+        for place, position in reads:
+            reader, _, starts, _ = self.emitted[place]
+            key = starts[position], reader.footprint(position), place * for_each_reader
+            uses[key].append((place, position))
+        if not recipe.affords(len(uses)):
+            return False
+        copies = [copy for start, view, _ in uses if (copy := _through(form, offsets, start, view))]
+        if len(copies) < len(uses):
+            return False
+        for (repeated, starts), readers in zip(copies, uses.values(), strict=True):
+            slot = self._slot_like(output)
+            for place, position in readers:
+                self.emitted[place][1][position] = slot
+            self.emit(repeated, [slot, *inputs], starts, scalars)
+        return True
 
-
-def _spelled_out(
-    instruction: Numbered, partials: Sequence[int]
-) -> Iterator[tuple[Form, list[int], Ints, Ints]]:
-    """A reduction as elementwise steps, the last first. `partials` are slots for their results."""
-    form, (output, source), (_, start), _ = instruction
-    signature, (axis,) = form.signature, form.signature.reduced
-    shape, own, read = (each[:axis] + each[axis + 1 :] for each in (form.shape, *form.strides))
-    targets, gap = [source, *partials, output], form.strides[1][axis]
-    for index in reversed(range(1, len(targets))):
-        is_first = index == 1
-        held = (
-            signature.result,
-            signature.dtypes[1] if is_first else signature.result,
-            signature.dtypes[1],
-        )
-        strides = [own, read if is_first else own, read]
-        step = form_of(
-            FOLDS[signature.operation],
-            (signature.result,) * 3,
-            (False, False),
-            shape,
-            held,
-            strides,
-            form.output,
-        )
-        yield (
-            step,
-            [targets[index], targets[index - 1], source],
-            (0, start * is_first, start + index * gap),
-            (),
-        )
+    def spell_out(self, instruction: Numbered, source_recipe: Recipe) -> bool:
+        """Emit a reduction as elementwise steps, if it is short enough."""
+        form, (output, source), (_, start), _ = instruction
+        signature, (axis,) = form.signature, form.signature.reduced
+        length, gap = form.shape[axis], form.strides[1][axis]
+        if length > MAX_SPELLED or not source_recipe.affords(length):
+            return False
+        shape, own, read = (each[:axis] + each[axis + 1 :] for each in (form.shape, *form.strides))
+        fold, (dtype, source_dtype) = FOLDS[signature.operation], signature.dtypes
+        for index in reversed(range(1, length)):
+            # The first step takes two slices, and each of the others a slice and the one before.
+            slot, offset, strides, held = source, start, read, source_dtype
+            if index > 1:
+                slot, offset, strides, held = self._slot_like(output), 0, own, dtype
+            arrays = (dtype, held, source_dtype), [own, strides, read]
+            step = form_of(fold, (dtype,) * 3, (False, False), shape, *arrays, form.output)
+            self.emit(step, [output, slot, source], (0, offset, start + index * gap), ())
+            output = slot
+        return True
 
 
 def _through(
@@ -222,7 +218,9 @@ def _through(
         return None
     if start == offsets[0] and footprint == form.footprint(0):
         return form, offsets
-    own = form.strides[0]  # without gaps, as the output is a new array
+    own = form.strides[0]
+    if offsets[0] or extent(*form.footprint(0)) != (0, math.prod(form.shape) * dtype.itemsize):
+        return None  # it is a copy itself, back on the tape after a failure
     order = sorted(range(len(own)), key=own.__getitem__)
     sizes, axes = merge_axes(form.shape, form.strides, order)
 

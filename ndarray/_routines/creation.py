@@ -188,15 +188,16 @@ def arange(
     _fitting(backend, dense((length,), dtype))
     # As in NumPy, the step is the difference of the first two elements, once they are rounded.
     wide = dtypes.widened(dtype)
-    ends = [start if length else 0, start + step if length > 1 else start if length else 0]
-    first, second = ends = dtypes.host_cast(
-        dtypes.host_array([np.asarray(x).item() for x in ends], dtype), wide
-    )  # type: ignore[assignment]
+    leading = [np.asarray(x).item() for x in (start, start + step)[:length]] + [0, 0]
+    ends = dtypes.host_cast(dtypes.host_array(leading[:2], dtype), wide)
+    first, second = ends
     with np.errstate(all="ignore"):
         delta = np.diff(ends)[0]
-        second_is_off = first + delta != second
+        second_is_off = length > 1 and first + delta != second
     result = index = _ramp(backend, (length,), (1,), wide)
-    if length < 2 or first != 0 or delta != 1:
+    if length == 1:
+        result = filled(backend, index._layout, first)
+    elif first != 0 or delta != 1:
         result = index * delta + first
     if second_is_off:
         result = where(index == 1, second, result)

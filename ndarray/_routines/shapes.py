@@ -218,8 +218,8 @@ def shares_memory(a: Any, b: Any, /, max_work: Any = None) -> bool:
     if type(a) is not NDArray or type(b) is not NDArray or not (a.size and b.size):
         return False
     distance = a._storage.distance_to(b._storage)
-    footprints = ((x.shape, x.strides, x.dtype) for x in (a, b))
-    return distance is not None and layouts.overlap(*footprints, distance + b._offset - a._offset)  # type: ignore[call-arg, arg-type]
+    first, second = ((x.shape, x.strides, x.dtype) for x in (a, b))
+    return distance is not None and layouts.overlap(first, second, distance + b._offset - a._offset)
 
 
 may_share_memory = functions["may_share_memory"] = shares_memory

@@ -17,6 +17,8 @@ from ndarray._core.forms import DEFAULTS, Options, kind_of, loop_for
 from ndarray._core.operations import CHECKED_POWER, UFUNCS, WHERE, Operation
 from ndarray._core.transfers import as_operand, as_operands, common_backend
 
+_SHORT_POWERS = {2: "square", 0.5: "sqrt", -1: "reciprocal", 1: "positive"}
+
 # The ufuncs that reduce, with the routine that does it.
 _REDUCTIONS = {
     "add": "sum",
@@ -143,17 +145,15 @@ class Ufunc:
 class Power(Ufunc):
     """`power`, whose operation depends on the exponent."""
 
-    _SHORT_CUTS = {2: "square", 0.5: "sqrt", -1: "reciprocal", 1: "positive"}  # noqa: RUF012
-
     def __init__(self) -> None:
         super().__init__(UFUNCS["power"])
         self._plain = lambda x, y, out=None: self._apply((x, y), out, DEFAULTS)
 
     def _masked(self, operands: Sequence[Any], mask: NDArray) -> Sequence[Any]:
-        base, exponent = operands  # an exponent that is masked out must not count as negative
-        return base, apply(WHERE, (mask, exponent, 0)) if type(
-            exponent
-        ) is NDArray and exponent.dtype.kind == "i" else exponent
+        base, exponent = operands
+        if type(exponent) is NDArray and exponent.dtype.kind == "i":
+            exponent = apply(WHERE, (mask, exponent, 0))  # a masked one must not count as negative
+        return base, exponent
 
     def _apply(self, operands: Sequence[Any], out: NDArray | None, options: Options) -> NDArray:
         dtype, casting, _ = options
@@ -167,7 +167,7 @@ class Power(Ufunc):
         if type(exponent) is not NDArray:
             if result.kind == "i" and exponent < 0:
                 raise ArgumentError(CHECKED_POWER.fault)
-            name = self._SHORT_CUTS.get(exponent)
+            name = _SHORT_POWERS.get(exponent)
             if name and type(base) is NDArray and base.dtype == result:
                 return apply(UFUNCS[name], (base,), out, options)
         elif result.kind == "i" and exponent.dtype.kind == "i":

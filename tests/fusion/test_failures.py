@@ -101,6 +101,22 @@ def test_a_lone_update_applies_once_whichever_side_of_its_launch_fails(after, mo
     assert x.tolist() == [1, 1, 1]
 
 
+def test_copies_made_by_the_planner_can_be_planned_again(monkeypatch):
+    def program(xp, x):
+        sliced = (x * 2)[1:, ::-2] + 1
+        return sliced, sliced[1:].T * 3
+
+    host = pattern((6, 8))
+    sliced, result = program(nd, nd.asarray(host))
+    monkeypatch.setattr(
+        launches.Single, "run", failing(launches.Single.run, 0, KeyboardInterrupt())
+    )
+    with pytest.raises(KeyboardInterrupt):
+        nd.eval()
+    del sliced
+    assert_same(result, program(np, host)[1])
+
+
 def test_a_missing_library_holds_up_only_the_work_that_needs_it(monkeypatch):
     def missing(context, problem):
         raise nd.errors.CudaError("cublasLt could not be loaded")
