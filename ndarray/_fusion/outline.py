@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import repeat
 from typing import Any, NamedTuple
 
@@ -78,13 +78,20 @@ class Demand:
         self._overwritten.pop(slot, None)
 
 
-def live_lines(outline: Outline) -> list[int]:
-    """The numbers of the lines whose effects can be seen."""
+def live_lines(outline: Outline, groups: Sequence[Iterable[int]] | None = None) -> list[int]:
+    """The numbers of the lines whose effects can be seen, alone or run in these groups.
+
+    Within a group a value reaches its readers without memory, which can hide more writes.
+    """
     demand, live = Demand(outline), []
-    for number in reversed(range(len(outline.lines))):
-        signature, _, views, _ = outline.lines[number]
-        if demand.write(views[0]) or signature.operation.fault:
-            live.append(number)
-            for view in views[1:]:
-                demand.read(view)
-    return live[::-1]
+    for group in reversed(groups or [[number] for number in range(len(outline.lines))]):
+        read: set[int] = set()
+        for number in sorted(group, reverse=True):
+            signature, _, (output, *inputs), _ = outline.lines[number]
+            if demand.write(output) or output in read or signature.operation.fault:
+                live.append(number)
+                read.discard(output)
+                read.update(inputs)
+        for view in read:
+            demand.read(view)
+    return sorted(live)

@@ -28,13 +28,20 @@ class Link(NamedTuple):
 
 def schedule(outline: Outline, overlap: Callable[[int, int], bool]) -> list[Group]:
     """The groups in the order of running. `overlap` says whether two views share memory."""
-    return _Scheduler(outline, overlap).run()
+    live = live_lines(outline)
+    while live:
+        groups = _Scheduler(outline, live, overlap).run()
+        count, live = len(live), live_lines(outline, [group.members for group in groups])
+        if len(live) == count:
+            return groups
+    return []
 
 
 class _Scheduler:
-    def __init__(self, outline: Outline, overlap: Callable[[int, int], bool]) -> None:
-        self.outline, self.overlap = outline, overlap
-        self.live = live_lines(outline)
+    def __init__(
+        self, outline: Outline, live: list[int], overlap: Callable[[int, int], bool]
+    ) -> None:
+        self.outline, self.live, self.overlap = outline, live, overlap
         lines, slots = outline.lines, outline.slots
         views = [view for number in self.live for view in lines[number].views]
         accesses = Counter(slots[view] for view in views)

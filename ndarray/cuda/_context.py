@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import os
+import weakref
+from collections.abc import Callable
 from typing import Any
 
 from ndarray._core.errors import CudaError, OutOfMemoryError
@@ -52,6 +54,11 @@ def device_count() -> int:
 def driver_version() -> int:
     """The newest CUDA that the driver supports, as 1000 * major + 10 * minor."""
     return int(call("cuDriverGetVersion"))
+
+
+def release_with(owner: object, release: Callable[[Any], object], handle: Any) -> None:
+    """Release a handle when its owner goes, except at exit, when the bindings may be gone."""
+    weakref.finalize(owner, release, handle).atexit = False
 
 
 class Context:
@@ -103,8 +110,9 @@ class Event:
     """The point that a context's stream has reached when this is made."""
 
     def __init__(self, context: Context, *, timed: bool = False) -> None:
-        self._context, self._handle = context, None
+        self._context = context
         self._handle = context.call("cuEventCreate", 0 if timed else 2)
+        release_with(self, context.driver.cuEventDestroy, self._handle)
         context.call("cuEventRecord", self._handle, context.stream)
 
     def is_done(self) -> bool:
@@ -119,7 +127,3 @@ class Event:
     def seconds_since(self, earlier: Event) -> float:
         self._context.call("cuEventSynchronize", self._handle)
         return float(self._context.call("cuEventElapsedTime", earlier._handle, self._handle)) / 1000
-
-    def __del__(self) -> None:
-        if self._handle is not None:
-            self._context.driver.cuEventDestroy(self._handle)

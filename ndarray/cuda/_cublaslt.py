@@ -9,7 +9,7 @@ import numpy as np
 from ndarray._core.cache import Cache
 from ndarray._core.errors import CudaError
 from ndarray.cuda import _libraries
-from ndarray.cuda._context import LEGACY_STREAM, Context
+from ndarray.cuda._context import LEGACY_STREAM, Context, release_with
 
 WORKSPACE_BYTES = 32 << 20
 NOT_SUPPORTED = 15
@@ -53,7 +53,6 @@ class Gemm:
 
     def __init__(self, library: Any, handle: int, problem: Problem) -> None:
         self._library, self._handle = library, handle
-        self._owned: list[tuple[Any, int]] = []
         data_type, compute_type, scale = TYPES[problem.dtype]
         self._scales = np.array([1, 0], scale)
         self._alpha = self._scales.ctypes.data
@@ -76,7 +75,7 @@ class Gemm:
 
     def _create(self, kind: str, *arguments: int) -> int:
         descriptor: int = getattr(self._library, f"{kind}_create")(*arguments)
-        self._owned.append((getattr(self._library, f"{kind}_destroy"), descriptor))
+        release_with(self, getattr(self._library, f"{kind}_destroy"), descriptor)
         return descriptor
 
     def _set(self, kind: str, descriptor: int, **values: int) -> None:
@@ -134,10 +133,6 @@ class Gemm:
             )
         except self._library.cuBLASLtError as error:
             raise CudaError(f"cublasLtMatmul failed: {error}") from error
-
-    def __del__(self) -> None:
-        for destroy, descriptor in self._owned:
-            destroy(descriptor)
 
 
 _handles: dict[Context, int] = {}

@@ -15,7 +15,7 @@ from ndarray._core.config import settings
 from ndarray._core.counters import counters
 from ndarray._core.errors import CompileError, CudaError
 from ndarray.cuda import _background, _disk_cache, _libraries
-from ndarray.cuda._context import Context
+from ndarray.cuda._context import Context, release_with
 
 # Contraction would make a fused result differ from an unfused one.
 OPTIONS = ("--std=c++17", "--fmad=false", "--ftz=false", "--prec-div=true", "--prec-sqrt=true")
@@ -113,8 +113,9 @@ class Module:
     """A source loaded on one GPU. `module[name]` is the handle of one of its entry points."""
 
     def __init__(self, context: Context, source: str) -> None:
-        self._context, self._handle = context, None
+        self._context = context
         self._handle = context.call("cuModuleLoadData", cubin_for(source, context.architecture))
+        release_with(self, context.driver.cuModuleUnload, self._handle)
         self._entries: dict[str, Any] = {}
 
     def __getitem__(self, name: str) -> Any:
@@ -123,10 +124,6 @@ class Module:
                 "cuModuleGetFunction", self._handle, name.encode()
             )
         return self._entries[name]
-
-    def __del__(self) -> None:
-        if self._handle is not None:
-            self._context.driver.cuModuleUnload(self._handle)
 
 
 _modules: Cache[tuple[Context, str], Module] = Cache(2048)

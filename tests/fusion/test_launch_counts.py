@@ -172,6 +172,18 @@ def test_work_that_nothing_can_see_is_dropped():
     assert x.tolist() == [7] * 5
 
 
+def test_a_write_that_only_fusion_hides_is_dropped():
+    x = nd.asarray(np.ones((4, 3)))
+    with counted(launches=1):
+        scratch = x * 2
+        scratch[1] = 5
+        scratch[2] = x.sum(0)
+        scratch[...] = x + 1
+        result = scratch * 3
+        del scratch
+    assert_same(result, np.full((4, 3), 6.0))
+
+
 def test_with_fusion_off_each_operation_is_launched_at_its_call():
     x = nd.asarray(np.ones(5))
     before = nd.stats()

@@ -120,7 +120,7 @@ def test_each_side_keeps_the_other_alive_only_as_long_as_needed(backend):
 def test_exit_is_clean_with_capsules_alive():
     code = """
         import ndarray as nd, types
-        x = nd.ones(3)
+        x = nd.ones((3, 3)) @ nd.ones((3, 3))
         capsule = x.__dlpack__(stream=2)
         twin = nd.from_dlpack(types.SimpleNamespace(__dlpack__=x.__dlpack__, __dlpack_device__=x.__dlpack_device__))
     """

@@ -118,8 +118,8 @@ class Driver:
             file.flush()
             return OK, SimpleNamespace(library=ctypes.CDLL(file.name), context=self._thread.context)
 
-    def cuModuleUnload(self, module, close=_ctypes.dlclose):
-        close(module.library._handle)
+    def cuModuleUnload(self, module):
+        _ctypes.dlclose(module.library._handle)
         module.context = None
         return (OK,)
 
