@@ -89,8 +89,8 @@ def test_the_demo_explains_a_bad_file():
 def test_examples_in_the_documentation(page):
     text = page.read_text()
     assert "```python" not in text, "write examples as pycon blocks, so that they run"
-    session = "\n".join(re.findall(r"```pycon\n(.*?)```", text, re.DOTALL))
-    test = doctest.DocTestParser().get_doctest(session, {}, page.name, str(page), 0)
+    examples = "\n".join(re.findall(r"```pycon\n(.*?)```", text, re.DOTALL))
+    test = doctest.DocTestParser().get_doctest(examples, {}, page.name, str(page), 0)
     assert doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test).failed == 0
     for target in re.findall(r"\]\(([^)#:]+)[)#]", text):
         assert (page.parent / target).exists(), target

@@ -1,5 +1,6 @@
 """Long loops, large kernels and large arrays: nothing may grow without bound."""
 
+import gc
 import threading
 import time
 
@@ -246,10 +247,13 @@ def test_planning_time_grows_linearly(backend, monkeypatch):
             x = (x * x + table[step - 1]) / x.sum()
             table[step] = x
         calls.clear()
+        gc.disable()  # a full collection takes as long as the short tape
         start = time.process_time()
         backend.tape.preview()
+        seconds = time.process_time() - start
+        gc.enable()
         backend.tape.pending.clear()
-        return sum(calls), time.process_time() - start
+        return sum(calls), seconds
 
     short, long = work(301), work(2401)
     assert long[0] < 9 * short[0] and long[1] < 24 * short[1]  # quadratic would be 64 times
