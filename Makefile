@@ -11,6 +11,8 @@ endif
 SUITE ?= numpy
 CXX_SOURCES := $(wildcard kernels/*.cuh tests/simulator/*.cuh tests/simulator/*.h tests/simulator/*.cpp)
 RUN := PYTHONPATH="$(CURDIR)$${PYTHONPATH:+:$$PYTHONPATH}" "$(PYTHON)"
+# Every core has a worker, so a pool of BLAS threads in each would make a large machine crawl.
+RUN_WORKERS := OMP_NUM_THREADS=1 $(RUN)
 TOOL = $(RUN) -c 'import sys, $(1) as tool; sys.exit(tool.$(2)())'
 
 # The standard's own tests, at a commit that covers its revision 2025.12.
@@ -26,19 +28,20 @@ demo: $(ENVIRONMENT)
 	$(RUN) docs/examples/quantize.py $(if $(IMAGE),"$(IMAGE)")
 
 test: $(ENVIRONMENT)
-	$(RUN) -m pytest -n auto --dist worksteal $(ARGS)
+	$(RUN_WORKERS) -m pytest -n auto --dist worksteal $(ARGS)
 
 conformance: $(ENVIRONMENT) | $(STANDARD)
 	PYTHONPATH="$(CURDIR)/$(STANDARD)$${PYTHONPATH:+:$$PYTHONPATH}"; \
 	NDARRAY_DEVICE=$(DEVICE) NDARRAY_HOST_FALLBACK=raise \
 	ARRAY_API_TESTS_MODULE=ndarray ARRAY_API_TESTS_VERSION=2025.12 \
-	$(RUN) -m pytest $(STANDARD)/array_api_tests -n auto --dist worksteal \
+	$(RUN_WORKERS) -m pytest $(STANDARD)/array_api_tests -n auto --dist worksteal \
 		--max-examples=$(EXAMPLES) --disable-deadline --derandomize \
 		-p tests.expected_failures $(ARGS)
 
 # SciPy's and scikit-learn's own array API tests; MODULES="scipy.fft sklearn.svm" takes only those.
 ecosystem: $(ENVIRONMENT)
-	NDARRAY_DEVICE=$(DEVICE) $(RUN) -m tests.suites $(MODULES) -n $(WORKERS) --dist worksteal $(ARGS)
+	NDARRAY_DEVICE=$(DEVICE) \
+	$(RUN_WORKERS) -m tests.suites $(MODULES) -n $(WORKERS) --dist worksteal $(ARGS)
 
 lint: $(ENVIRONMENT)
 	$(RUN) -m ruff check .
