@@ -24,8 +24,8 @@ HOST = "127.0.0.1"
 
 
 def rows_of_a_chunk(memory: int, columns: int) -> int:
-    """A worker must hold a few chunks, and QR's workspace, which is large however thin they are."""
-    return memory // (8 * max(32 * columns, 1024))
+    """A worker must hold a few chunks, and QR takes room for four more."""
+    return memory // 32 // (8 * columns)
 
 
 def local_cluster(workers: int, memory: int) -> SpecCluster:

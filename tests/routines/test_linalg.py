@@ -188,7 +188,7 @@ def test_q_is_the_same_when_products_form_it(device, dtype, shape, monkeypatch):
         assert_close(called("qr", a).Q, q)
 
 
-def test_qr_of_more_rows_than_the_library_can_count(device):
+def test_qr_of_a_very_tall_matrix(device):
     q, r = nd.linalg.qr(nd.full((1 << 24, 1), 3.0))
     found = r.item(), float(q.min()), float(q.max())
     assert found == pytest.approx((-3 * 4096, -1 / 4096, -1 / 4096), rel=1e-9)

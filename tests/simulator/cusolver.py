@@ -226,13 +226,13 @@ def _getrs(dtype, handle, trans, n, nrhs, a, lda, dev_ipiv, b, ldb, dev_info):
     b[...], vector(dev_info, 1, "int32")[:] = lapack("getrs", a, pivots - 1, b, trans=trans)
 
 
-def _orgqr_length(m):
-    """The real query is reported to overflow at about 2^24 rows, which suggests 128 for each."""
-    return (128 * m + 2**31) % 2**32 - 2**31
+def _orgqr_length(m, n):
+    """The real one takes up to 128 columns of the matrix, and counts them in 32 bits."""
+    return (min(n, 128) * m + 2**31) % 2**32 - 2**31
 
 
 def _orgqr(dtype, handle, m, n, k, a, lda, tau, work, lwork, info):
-    _use(dtype, handle, work, lwork, _orgqr_length(m))
+    _use(dtype, handle, work, lwork, _orgqr_length(m, n))
     assert m >= n >= k
     a = matrix(a, m, n, lda, dtype)
     a[...], _, vector(info, 1, "int32")[:] = lapack("orgqr", a, vector(tau, k, dtype))
@@ -272,7 +272,7 @@ def _query_for(routine):
     def query(*arguments):
         given = query.__signature__.bind(*arguments).arguments
         assert given["handle"] == HANDLE
-        return _orgqr_length(given["m"]) if "tau" in given else WORK_LENGTH
+        return _orgqr_length(given["m"], given["n"]) if "tau" in given else WORK_LENGTH
 
     query.__signature__ = _signature(
         name for name in inspect.signature(routine).parameters if name not in dropped

@@ -24,7 +24,7 @@ from ndarray._routines.linalg.operands import (
     verdicts,
 )
 
-# To form Q, cuSOLVER counts its workspace in 32 bits, and is reported to overflow at twice this.
+# To form Q, cuSOLVER takes up to 128 elements a row. At twice this, its 32-bit count can overflow.
 MOST_LIBRARY_ROWS = 1 << 23
 
 _MODES = ("reduced", "complete", "r", "raw")
