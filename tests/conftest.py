@@ -3,6 +3,7 @@
 import fcntl
 import gc
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -36,7 +37,7 @@ def _poison_new_blocks(backend):
     backend.allocate = backend.pool.allocate = allocate
 
 
-POISONED_BYTES = 16 << 20
+POISONED_BYTES, KEPT_BYTES = 16 << 20, 256 << 20
 _poison_new_blocks(backend_for("cuda:0"))
 if simulator.is_installed():  # so that every block ends at a guard page
     nd.cuda.memory.set_resource(nd.cuda.memory.Pool(splits=False))
@@ -60,6 +61,15 @@ def _nothing_left_behind():
     except nd.errors.OutOfMemoryError:
         gc.collect()  # a traceback may still hold an array that cannot be allocated
         nd.synchronize()
+    _share_the_card()
+
+
+def _share_the_card():
+    """What a worker keeps cached, the other workers cannot have."""
+    if (pool := backend_for("cuda:0").pool).reserved > KEPT_BYTES:
+        pool.trim()
+    if (torch := sys.modules.get("torch")) and torch.cuda.memory_reserved() > KEPT_BYTES:
+        torch.cuda.empty_cache()
 
 
 @pytest.fixture(params=["cuda:0", "cpu"])
@@ -82,6 +92,14 @@ def whole_card(backend):
         gc.collect()
         nd.synchronize()
         backend.pool.trim()
+
+
+@pytest.fixture
+def many_processes():
+    """Their contexts take gigabytes together, so such tests never run beside `whole_card`."""
+    with open(__file__) as lock:
+        fcntl.flock(lock, fcntl.LOCK_SH)
+        yield
 
 
 @pytest.fixture

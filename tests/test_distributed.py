@@ -81,7 +81,7 @@ def run_ranks(code, count, folder, **more):
         list(pool.map(run, range(count)))
 
 
-def test_four_ranks(tmp_path):
+def test_four_ranks(tmp_path, many_processes):
     run_ranks(FOUR_RANKS, 4, tmp_path)
 
 

@@ -118,7 +118,7 @@ def test_a_second_process_compiles_nothing_and_damage_only_costs_a_compile(tmp_p
         assert run() == f"{ANSWER} 2 0\n"
 
 
-def test_processes_can_share_an_empty_cache(tmp_path, monkeypatch):
+def test_processes_can_share_an_empty_cache(tmp_path, monkeypatch, many_processes):
     monkeypatch.setenv("NDARRAY_CACHE_DIR", str(tmp_path))
     command = [*python_command(), "-c", PROGRAM]
     processes = [

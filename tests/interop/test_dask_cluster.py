@@ -12,7 +12,7 @@ SIZE = "4MiB" if simulator.is_installed() else "1GiB"
 
 
 @pytest.fixture
-def environment(tmp_path):
+def environment(tmp_path, many_processes):
     return {
         "DASK_DISTRIBUTED__WORKER__PRELOAD": '["tests.interop.worker_setup"]',
         "DASK_TEMPORARY_DIRECTORY": str(tmp_path),
