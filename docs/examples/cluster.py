@@ -21,11 +21,7 @@ from distributed import Client, Nanny, Scheduler, SpecCluster
 import ndarray as nd
 
 HOST = "127.0.0.1"
-
-
-def rows_of_a_chunk(memory: int, columns: int) -> int:
-    """A worker must hold a few chunks, and QR takes room for four more."""
-    return memory // 32 // (8 * columns)
+CHUNKS_IN_MEMORY = 32  # a worker needs room for a few chunks, and for a factorisation's workspace
 
 
 def local_cluster(workers: int, memory: int) -> SpecCluster:
@@ -77,7 +73,7 @@ def main() -> None:
     workers = max(len(nd.devices()) - 1, 1) if options.workers is None else options.workers
     if min(columns, workers) < 1:
         parser.error("--columns and --workers must be at least 1")
-    chunk_rows = rows_of_a_chunk(options.memory, columns)
+    chunk_rows = options.memory // CHUNKS_IN_MEMORY // (8 * columns)
     if min(chunk_rows, options.size // (8 * columns)) < 2 * columns:
         parser.error(f"--size or --memory is too small for chunks of {columns} columns")
     rows = math.ceil(options.size / (8 * columns * chunk_rows)) * chunk_rows

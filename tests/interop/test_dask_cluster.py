@@ -37,7 +37,7 @@ def test_chunks_spill_and_a_killed_worker_loses_nothing(environment, tmp_path):
 
         example = runpy.run_path("docs/examples/cluster.py")
         memory, marker = parse_bytes(os.environ["MEMORY"]), os.environ["MARKER"]
-        rows = example["rows_of_a_chunk"](memory, 16)
+        rows = memory // 8 // 64
 
         def fatal_once(chunk, block_id=None):
             if block_id[0] == 12 and not os.path.exists(marker):
@@ -52,7 +52,7 @@ def test_chunks_spill_and_a_killed_worker_loses_nothing(environment, tmp_path):
             assert {each.laddr.ip for each in sockets} == {"127.0.0.1"}, sockets
             before = set(client.run(os.getpid).values())
 
-            x = example["samples"](3 * memory // (8 * 16), 16, rows).persist()
+            x = example["samples"](24 * rows, 8, rows).persist()
             wait(x)
             assert all(client.run(lambda dask_worker: len(dask_worker.data.slow)).values())
             host = x.to_backend("numpy").compute()
