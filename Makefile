@@ -18,17 +18,22 @@ TOOL = $(RUN) -c 'import sys, $(1) as tool; sys.exit(tool.$(2)())'
 # The standard's own tests, at a commit that covers its revision 2025.12.
 STANDARD := .array_api_tests_cache
 STANDARD_COMMIT := 55fcc60179efa2680ddd6cd926ddf17b83530e2b
+OLDEST := tests/core tests/interop/test_dlpack.py tests/routines/test_products.py tests/test_pickled.py
 DEVICE ?= cuda:0
 EXAMPLES ?= 20
 WORKERS ?= auto
 
-.PHONY: demo test conformance ecosystem lint benchmark
+.PHONY: demo test test-oldest conformance ecosystem lint benchmark
 
 demo: $(ENVIRONMENT)
 	$(RUN) docs/examples/quantize.py $(if $(IMAGE),"$(IMAGE)")
 
 test: $(ENVIRONMENT)
 	$(RUN_WORKERS) -m pytest -n auto --dist worksteal $(ARGS)
+
+# A slice of the suite, on the lowest version of each dependency that pyproject.toml allows.
+test-oldest: .venv/oldest/installed
+	PYTHONPATH="$(CURDIR)" OMP_NUM_THREADS=1 .venv/oldest/bin/python -m pytest -n auto $(OLDEST) $(ARGS)
 
 conformance: $(ENVIRONMENT) | $(STANDARD)
 	PYTHONPATH="$(CURDIR)/$(STANDARD)$${PYTHONPATH:+:$$PYTHONPATH}"; \
@@ -56,6 +61,12 @@ benchmark: $(ENVIRONMENT)
 .venv/installed-%: pyproject.toml
 	python3 -m venv .venv
 	$(PYTHON) -m pip install --quiet --editable ".[$*]"
+	touch $@
+
+.venv/oldest/installed: pyproject.toml
+	python3 -m venv $(@D)
+	sed -n '/^dependencies/,/^]/s/^ *"\([^>]*\)>=\([0-9.]*\).*/\1==\2/p' $< > $(@D)/lowest.txt
+	$(@D)/bin/python -m pip install --quiet -r $(@D)/lowest.txt pytest-xdist
 	touch $@
 
 $(STANDARD):

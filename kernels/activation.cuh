@@ -69,7 +69,8 @@ ND_BINARY(T, gelu_tanh_backward) {
   return y * Logistic<T>(gelu_inner(x)).gated(x, multiply_add(x * x, T(3 * kCubic), T(kTwiceRoot)));
 }
 
-// A reduction's state: the sum of exp(x - peak), rescaled whenever the peak rises.
+// A reduction's state: the sum of exp(x - peak), rescaled whenever the peak rises. The result
+// leaves the peak out.
 template <class T>
 struct LogSumExp {
   static constexpr bool commutes = true;
@@ -81,7 +82,7 @@ struct LogSumExp {
     peak = maximum(peak, x);
   }
   ND_INLINE void merge(const LogSumExp& other) { take(other.peak, other.sum); }
-  ND_INLINE double result() const { return double(peak) + log(double(sum)); }
+  ND_INLINE T result() const { return log(sum); }
 };
 
 }  // namespace nd

@@ -175,13 +175,25 @@ struct Attention {
     return block;
   }
 
+  // A finite double stays finite. Those beyond 2^100 absorb any score, so only their order counts,
+  // and they are squeezed into the floats above that.
+  ND_INLINE static Wide as_bias(Mask x) {
+    if constexpr (sizeof(Mask) > sizeof(Wide)) {
+      if (fabs(x) > 0x1p100 && isfinite(x)) {
+        const uint32 beyond = (bit_cast<uint64>(fabs(x)) - bit_cast<uint64>(0x1p100)) >> 35;
+        return copysign(bit_cast<float>(bit_cast<uint32>(0x1p100f) + beyond), float(x));
+      }
+    }
+    return cast<Wide>(x);
+  }
+
   // A product under the mask's element `at`. It comes out scaled only if the mask is added to it.
   ND_INLINE Wide masked(Wide product, const Mask* at) const {
     if constexpr (is_biased) {
-      const Wide bias = cast<Wide>(*at);
+      const Wide bias = as_bias(*at);
       return bias == -infinity<Wide>() ? bias : multiply_add(product, Wide(scale), bias);
     } else if constexpr (is_masked) {
-      return *at ? product : -infinity<Wide>();
+      return read(at) ? product : -infinity<Wide>();
     } else {
       return product;
     }

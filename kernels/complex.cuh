@@ -33,10 +33,22 @@ ND_COMPLEX_BINARY(bool, less_equal) { return less(z, w) || equal(z, w); }
 ND_COMPLEX_UNARY(Complex<T>, negative) { return {negative(z.re), negative(z.im)}; }
 ND_COMPLEX_UNARY(Complex<T>, conjugate) { return {z.re, negative(z.im)}; }
 ND_COMPLEX_UNARY(Complex<T>, rint) { return {rint(z.re), rint(z.im)}; }
-ND_COMPLEX_UNARY(T, absolute) { return hypot(z.re, z.im); }
 ND_COMPLEX_BINARY(Complex<T>, add) { return {z.re + w.re, z.im + w.im}; }
 ND_COMPLEX_BINARY(Complex<T>, subtract) { return {z.re - w.re, z.im - w.im}; }
+
+// These two round as NumPy's vector loops do, on every processor with FMA.
 ND_COMPLEX_BINARY(Complex<T>, multiply) {
+  return {multiply_add(z.re, w.re, -(z.im * w.im)), multiply_add(z.re, w.im, z.im * w.re)};
+}
+ND_COMPLEX_UNARY(T, absolute) {
+  if (isinf(z)) return infinity<T>();
+  const T larger = maximum(fabs(z.re), fabs(z.im)), smaller = minimum(fabs(z.re), fabs(z.im));
+  const T ratio = larger == 0 ? 0 : smaller / larger;
+  return sqrt(multiply_add(ratio, ratio, T(1))) * larger;
+}
+
+// NumPy's powers round each product.
+ND_COMPLEX_BINARY(Complex<T>, rounded_product) {
   return {z.re * w.re - z.im * w.im, z.re * w.im + z.im * w.re};
 }
 
@@ -59,7 +71,7 @@ ND_COMPLEX_UNARY(Complex<T>, reciprocal) {
 }
 
 ND_COMPLEX_UNARY(Complex<T>, sign) {
-  const T size = absolute(z), nan = not_a_number<T>();
+  const T size = hypot(z.re, z.im), nan = not_a_number<T>();
   if (size == 0) return {0, 0};
   if (!isinf(size)) return {z.re / size, z.im / size};
   if (!isinf(z.re)) return {0, z.im > 0 ? T(1) : T(-1)};
@@ -217,11 +229,11 @@ ND_CALLED Complex<T> power(Complex<T> z, Complex<T> w) {
   }
   // Small whole exponents multiply, as in NumPy, so that whole results are exact.
   if (w.re == 1) return z;
-  if (w.re == 2) return multiply(z, z);
-  if (w.re == 3) return multiply(z, multiply(z, z));
+  if (w.re == 2) return rounded_product(z, z);
+  if (w.re == 3) return rounded_product(z, rounded_product(z, z));
   Complex<T> result = {1, 0};
-  for (int bits = int(fabs(w.re)); bits; bits >>= 1, z = multiply(z, z)) {
-    if (bits & 1) result = multiply(result, z);
+  for (int bits = int(fabs(w.re)); bits; bits >>= 1, z = rounded_product(z, z)) {
+    if (bits & 1) result = rounded_product(result, z);
   }
   return w.re < 0 ? divide(Complex<T>{1, 0}, result) : result;
 }

@@ -59,7 +59,7 @@ struct Tally {
       Wrapping<T> loaded[batch];
       ND_UNROLL (item, batch) {
         const int i = item * blockDim.x + threadIdx.x;
-        loaded[item] = i < count ? Wrapping<T>(next[i]) : MAX_BINS;
+        loaded[item] = i < count ? Wrapping<T>(read(next + i)) : MAX_BINS;
       }
       ND_UNROLL (item, batch) {
         if (loaded[item] < uint32(length)) atomicAdd(own + loaded[item], 1u);

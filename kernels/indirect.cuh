@@ -8,27 +8,27 @@ namespace nd {
 template <class T, class Index>
 ND_INLINE T rolled(const T* memory, Index index, Index place, Index shift, Index step,
                    Index wrapped) {
-  return memory[index + (place < shift ? wrapped : step)];
+  return read(memory + (index + (place < shift ? wrapped : step)));
 }
 
 // Gathers and scatters number the slices of an array. A negative number stands for none.
 constexpr int64 kOutside = -1;
 
-ND_INLINE int64 locate(int64 number, int64 index, int64 length, int64 step) {
-  index += index < 0 ? length : 0;
+// A negative index has `wrap` added to it.
+ND_INLINE int64 locate(int64 number, int64 index, int64 length, int64 wrap, int64 step) {
+  index += index < 0 ? wrap : 0;
   return number >= 0 && uint64(index) < uint64(length) ? number + index * step : kOutside;
+}
+
+ND_INLINE int64 checked_locate(int64 number, int64 index, int64 length, int64 wrap, int64 step,
+                               uint64 fault) {
+  if (index < -wrap || index >= length) report(fault, index);
+  return locate(number, index, length, wrap, step);
 }
 
 template <class T>
 ND_INLINE T gather(const T* memory, int64 within, int64 number, int64 start, int64 unit) {
-  return number < 0 ? T{} : memory[start + within + number * unit];
-}
-
-template <class T>
-ND_INLINE T checked_gather(const T* memory, int64 within, int64 number, int64 start, int64 unit,
-                           uint64 flag) {
-  if (number == kOutside) report(flag);
-  return gather(memory, within, number, start, unit);
+  return number < 0 ? T{} : read(memory + (start + within + number * unit));
 }
 
 #define ND_SCATTER(name, update)                                                              \
@@ -39,12 +39,6 @@ ND_INLINE T checked_gather(const T* memory, int64 within, int64 number, int64 st
       update;                                                                                 \
     }                                                                                         \
     return value;                                                                             \
-  }                                                                                           \
-  template <class T>                                                                          \
-  ND_INLINE T checked_##name(T* memory, int64 within, int64 number, T value, int64 start,     \
-                             int64 unit, uint64 flag) {                                       \
-    if (number == kOutside) report(flag);                                                     \
-    return name(memory, within, number, value, start, unit);                                  \
   }
 
 // Only integers are combined atomically: their results do not depend on the order.
@@ -73,7 +67,7 @@ ND_INLINE int64 search(const T* memory, T value, Index start, Index stride, Inde
                        bool right) {
   Index low = 0;
   for (Index left = length; left > 0; left >>= 1) {
-    const T probe = memory[start + (low + (left - 1) / 2) * stride];
+    const T probe = read(memory + (start + (low + (left - 1) / 2) * stride));
     const bool passes = right ? !sorts_before(value, probe) : sorts_before(probe, value);
     low += passes ? (left + 1) / 2 : 0;
   }

@@ -119,16 +119,15 @@ struct Adam {
 };
 
 // `states` has a row of `span` for each slot, and then one for the master copies of narrow floats.
-// `decays` and `steps`, the steps so far, have an element for each parameter. With `rereads`, an
-// element that no longer agrees with its master copy replaces it.
+// `settings` has four for the rule, and then each parameter's decay. `steps` has each one's steps
+// so far. With `rereads`, an element that no longer agrees with its master copy replaces it.
 template <template <class> class RuleFor, class T, class Gradient, class Wide>
 struct Update {
   using Rule = RuleFor<Wide>;
-  const double *rate, *decays;
+  const double *rate, *settings;
   const int64* steps;
   Wide* states;
   int64 span, rereads;
-  double settings[4];
   Listed<1> list;
 
   ND_INLINE void run() const {
@@ -144,7 +143,7 @@ struct Update {
     gradients.load(reinterpret_cast<const Gradient*>(entry.gradient) + start, left);
     if (!is_narrow<T> || rereads) values.load(address, left);
     ND_UNROLL (row, rows) held[row].load(state + row * span, left);
-    const Rule rule(*rate, decays[entry.number], steps[entry.number] + 1, settings);
+    const Rule rule(*rate, settings[4 + entry.number], steps[entry.number] + 1, settings);
     ND_UNROLL (v, kListWidth) {
       Wide own[Rule::slots + 1];
       ND_UNROLL (row, rows) own[row] = held[row].get(v);

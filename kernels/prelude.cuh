@@ -43,6 +43,14 @@ using complex128 = Complex<double>;
 // The element of an array without memory: reading one gives its own address, counted from zero.
 struct Position {};
 
+template <class T>
+ND_INLINE T read(const T* address) {
+  return *address;
+}
+// Any byte but 0 is true. Pillow stores 255, and a view of other data can hold anything.
+ND_INLINE bool read(const bool* address) { return *reinterpret_cast<const uint8*>(address) != 0; }
+ND_INLINE int64 read(const Position* address) { return reinterpret_cast<int64>(address); }
+
 template <class A, class B>
 constexpr bool is_same = false;
 template <class A>

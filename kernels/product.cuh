@@ -46,7 +46,7 @@ struct TiledProduct {
     ND_INLINE void fetch(int64 levels) {
       ND_UNROLL (i, kLoads) {
         const bool inside = line + i * line_step < lines && level + i * level_step < levels;
-        held[i] = inside ? Word(base[offset + i * apart]) : 0;
+        held[i] = inside ? Word(read(base + (offset + i * apart))) : 0;
       }
       offset += ahead;
     }
@@ -137,7 +137,7 @@ struct SlidingSums {
       const int end = minimum(high - from, int64(kStretch));
       const T *const x = signal + (start + from), *const w = weights + from;
       T sum = {};
-      for (int j = skipped; j < end; ++j) sum = add(sum, multiply(x[j], w[j]));
+      for (int j = skipped; j < end; ++j) sum = add(sum, multiply(read(x + j), read(w + j)));
       total = add(total, sum);
     }
     results[i] = total;

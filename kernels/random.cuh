@@ -250,10 +250,4 @@ ND_SAMPLER(double, draw_vonmises, double kappa) {
   }
 }
 
-// `flag` is as for `checked_power`.
-ND_INLINE bool check_parameter(bool is_valid, uint64 flag) {
-  if (!is_valid) *reinterpret_cast<volatile uint32*>(flag) = 1;
-  return is_valid;
-}
-
 }  // namespace nd

@@ -213,13 +213,22 @@ ND_BINARY(T, power) {
   }
 }
 
-// `flag` is the address of a word of host memory, which tells the host of an error.
-ND_INLINE void report(uint64 flag) { *reinterpret_cast<volatile uint32*>(flag) = 1; }
+// `fault` is the address of two words of host memory: a flag, and the value that was wrong.
+ND_INLINE void report(uint64 fault, int64 value = 0) {
+  volatile int64* words = reinterpret_cast<volatile int64*>(fault);
+  words[1] = value;
+  words[0] = 1;
+}
+
+ND_INLINE bool check(bool is_valid, uint64 fault) {
+  if (!is_valid) report(fault);
+  return is_valid;
+}
 
 template <class T>
-ND_INLINE T checked_power(T x, T y, uint64 flag) {
+ND_INLINE T checked_power(T x, T y, uint64 fault) {
   if (y >= 0) return power(x, y);
-  report(flag);
+  report(fault);
   return 0;
 }
 

@@ -18,10 +18,10 @@ struct AddRuns {
   const Raw<Values>* values;
   Sums* edges;
   T* target;
-  int64 count, packs, unit, flag;
+  int64 count, packs, unit;
 
   ND_INLINE void add_to(Key key, int64 pack, const Sums& sums) const {
-    if (key == 0) return flag ? report(flag) : void();
+    if (key == 0) return;
     auto* own = reinterpret_cast<Pack<T, WIDTH>*>(target + (key - 1) * unit) + pack;
     Pack<T, WIDTH> total = *own;
     ND_UNROLL (v, WIDTH)

@@ -46,7 +46,7 @@ struct ScanRows {
     In loaded[ITEMS];
     ND_UNROLL (item, ITEMS) {
       const int i = item * threads + threadIdx.x;
-      loaded[item] = i < count ? input[first + i] : In{};
+      loaded[item] = i < count ? read(input + first + i) : In{};
     }
     ND_UNROLL (item, ITEMS) {
       staged[slot(item * threads + threadIdx.x)] = cast<T>(cast<Cast>(loaded[item]));
@@ -121,7 +121,7 @@ struct ScanColumns {
     bool has_head = false;
     for (int64 start = first; start < end; start += batch) {
       In loaded[batch];
-      ND_UNROLL (i, batch) loaded[i] = start + i < end ? input[origin + (start + i) * inner] : In{};
+      ND_UNROLL (i, batch) loaded[i] = start + i < end ? read(input + origin + (start + i) * inner) : In{};
       ND_UNROLL (i, batch) {
         const int64 along = start + i;
         if (along >= end) break;

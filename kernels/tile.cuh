@@ -65,7 +65,7 @@ struct Tile {
   template <int CLASS, class T>
   ND_INLINE void load_transposed(T (&values)[size], const T* base) const {
     ND_UNROLL (i, size) {
-      values[i] = inside(slow(i), fast()) ? base[offset<CLASS>(slow(i), fast())] : T{};
+      values[i] = inside(slow(i), fast()) ? read(base + offset<CLASS>(slow(i), fast())) : T{};
     }
   }
 

@@ -62,12 +62,6 @@ template <class Whole>
 using Raw = Choose<(sizeof(Whole::elements[0]) < 4 && sizeof(Whole) >= 4),
                    Pack<uint32, (sizeof(Whole) + 3) / 4>, Whole>;
 
-template <class T>
-ND_INLINE T read(const T* address) {
-  return *address;
-}
-ND_INLINE int64 read(const Position* address) { return reinterpret_cast<int64>(address); }
-
 // One thread's share of a side: ITEMS packs of WIDTH neighbouring elements. LANES threads take
 // neighbouring packs. RAGGED says that the innermost axis may end in a short pack.
 template <class Index_, int RANK, int WIDTH, int ITEMS, int LANES, bool RAGGED>
@@ -233,7 +227,7 @@ struct Walk {
         Raw<Whole> raw;
         if (has(width - 1)) raw = *reinterpret_cast<const Raw<Whole>*>(address);
         whole = bit_cast<Whole>(raw);
-        ND_UNROLL (v, width) held[v * gap] = whole.elements[v];
+        ND_UNROLL (v, width) held[v * gap] = read(whole.elements + v);
       }
       if (is_even || has(width - 1)) return;
     }

@@ -7,9 +7,9 @@ import typing as _typing
 import numpy as _numpy
 from numpy import (
     False_, True_, bool, bool_, byte, cdouble, complex128, complex64, complexfloating, csingle,
-    double, dtype, e, errstate, euler_gamma, exceptions, float16, float32, float64, floating,
+    double, e, errstate, euler_gamma, exceptions, float16, float32, float64, floating,
     generic, get_printoptions, geterr, half, index_exp, inexact, inf, int16, int32, int64, int8,
-    int_, intc, integer, intp, issubdtype, long, longlong, nan, ndindex, newaxis, number, pi,
+    int_, intc, integer, intp, long, longlong, nan, ndindex, newaxis, number, pi,
     printoptions, s_, set_printoptions, seterr, short, signedinteger, single, ubyte, uint, uint16,
     uint32, uint64, uint8, uintc, uintp, ulong, ulonglong, unsignedinteger, ushort,
 )
@@ -56,7 +56,7 @@ from ndarray._routines.creation import (
 )
 from ndarray._routines.cumulative import cumprod, cumsum, cumulative_prod, cumulative_sum
 from ndarray._routines.data_types import (
-    can_cast, common_type, finfo, iinfo, iscomplexobj, isdtype, isrealobj, isscalar,
+    can_cast, common_type, finfo, iinfo, iscomplexobj, isdtype, isrealobj, isscalar, issubdtype,
     min_scalar_type, promote_types, result_type,
 )
 from ndarray._routines.einstein import einsum, einsum_path
@@ -138,6 +138,7 @@ from ndarray._routines.value_checks import (
 )
 
 if _typing.TYPE_CHECKING:
+    from numpy import dtype
     from ndarray import (
         distributed as distributed, sparse as sparse,
         fft as fft, lib as lib, linalg as linalg, nn as nn, optim as optim, random as random,
@@ -216,6 +217,9 @@ def __getattr__(name: str) -> _typing.Any:
     """What is slow to import, and the rest of NumPy, whose functions run on the host."""
     if name in _SUBMODULES:
         return _importlib.import_module(f"ndarray.{name}")
+    if name == "dtype":
+        _dtypes.extended_type("bfloat16")  # NumPy knows the extended types by name once they load
+        return globals().setdefault(name, _numpy.dtype)
     if name in _dtypes.EXTENDED:
         return _dtypes.extended_type(name)
     return _host.borrowed(_numpy, name)

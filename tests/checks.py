@@ -65,7 +65,7 @@ def agree(program, *inputs, rtol=0.0, layout=False):
     """
     label = program if isinstance(program, str) else program.__name__
     if isinstance(program, str):
-        program = eval(f"lambda xp, a=None, b=None, c=None: {program}", {"np": np})
+        program = eval(f"lambda xp, a=None, b=None, c=None: ({program})", {"np": np})
     arrays = [nd.asarray(x) for x in inputs]
     try:
         with quiet_numpy():

@@ -29,7 +29,11 @@ REDUCTIONS = [
         "{}.argmin({})",
     ],
 ]
+READS = "waiting("  # marks the statements that wait for the device
 PRELUDE = """
+def waiting(x):
+    return x
+
 def tame(x):
     if x.dtype.kind == "b":
         return x
@@ -41,6 +45,8 @@ def tame(x):
 def namespace(xp, flush):
     names = {"xp": xp, "pattern": pattern, "flush": flush}
     names["unshared"] = np.copy if xp is np else lambda x: x
+    names["attention"] = (lambda q, *_, **__: q.copy()) if xp is np else xp.nn.attention
+    names["seeded"] = xp.random.default_rng
     exec(PRELUDE, names)
     return names
 
@@ -59,7 +65,8 @@ class Writer:
         steps = [self.create, self.copy_of_shape, self.cast, self.product, self.flush]
         steps += [self.unary, self.select, self.normalise, self.shifted, self.pairs, self.join] * 2
         steps += [self.reduction, self.view, self.assign, self.update] * 3
-        steps += [self.gather, self.scatter] * 2 + [self.ordered, self.masked]
+        steps += [self.gather, self.scatter] * 2 + [self.ordered, self.masked, self.padded]
+        steps += [self.transform, self.solve] + [self.draw, self.attend] * self.inexact
         steps += [self.binary, self.drop] * 7
         for _ in range(length):
             self.random.choice(steps)()
@@ -260,6 +267,7 @@ class Writer:
             self.random.choice(
                 [
                     f"xp.concatenate([{name}, {self.pick()}], -1)",
+                    f"xp.stack([{name}, {name} + {name}], {self.random.choice([0, -1])})",
                     f"xp.roll({name}, 1, 0)",
                     f"xp.roll({name}, -2, -1)",
                 ]
@@ -305,7 +313,7 @@ class Writer:
     def masked(self):
         name = self.pick()
         if self.random.random() < 0.5:
-            self.bind(f"xp.asarray({name})[{name} > 1]")
+            self.bind(f"waiting(xp.asarray({name})[{name} > 1])")
         elif isinstance(self.names[name], np.ndarray):
             self.run(f"{name}[{name} > 2] = 1")
 
@@ -317,6 +325,32 @@ class Writer:
             "xp.cumsum(tame({}), {})",
         ]
         self.bind(self.random.choice(forms).format(name, self.random.choice([0, -1])) + ".copy()")
+
+    def padded(self):
+        mode = self.random.choice(["constant", "edge", "reflect", "symmetric", "wrap"])
+        self.bind(f"xp.pad({self.pick()}, {self.random.choice([1, (0, 2), (3, 1)])}, {mode!r})")
+
+    def transform(self):
+        """There and back, or a circular convolution: either gives whole numbers."""
+        x, axis = f"tame({self.pick()}).astype(float)", self.random.choice([0, -1])
+        spectrum = f"xp.fft.fft({x}, axis={axis}){self.random.choice(['', ' ** 2'])}"
+        self.bind(f"(xp.rint(xp.fft.ifft({spectrum}, axis={axis}).real) + 0).copy()")
+
+    def solve(self):
+        """A triangle of ones takes differences."""
+        name = self.pick()
+        if len(self.shape(name)) in (1, 2) and len(self.names[name]) <= max(LENGTHS):
+            solved = f"xp.linalg.solve(xp.tri(len({name})), tame({name}).astype(float))"
+            self.bind(f"(xp.rint({solved}) + 0).copy()")
+
+    def draw(self):
+        name, kind = self.pick(), self.random.choice(["random", "standard_normal"])
+        self.bind(f"{name} + seeded({self.made}).{kind}({name}.shape)")
+
+    def attend(self):
+        if len(self.shape(name := self.pick())) == 2:
+            x = f"tame({name}).astype('float32')[None, None, :, :8]"
+            self.bind(f"attention({x}, {x}, {x}, causal={self.random.random() < 0.5})[0, 0]")
 
     def drop(self):
         if len(self.alive) > 1:

@@ -5,6 +5,7 @@
 
 import ast
 import contextlib
+import itertools
 import os
 from random import Random
 
@@ -15,7 +16,7 @@ from hypothesis import strategies as st
 
 import ndarray as nd
 from tests.checks import assert_same, quiet_numpy
-from tests.random_programs import Writer, namespace
+from tests.random_programs import READS, Writer, namespace
 
 EXAMPLES = int(os.environ.get("DIFFERENTIAL_EXAMPLES", "6"))
 SEED = int(os.environ.get("DIFFERENTIAL_SEED", "0"))
@@ -40,12 +41,18 @@ def on_streams(source, alive):
 
 
 def replayed(source, alive):
-    """None if the program reads the device."""
-    with contextlib.suppress(nd.errors.CaptureError):
-        with nd.cuda.Graph() as graph:
-            found = results(source, alive, nd)
-        graph.launch(), graph.launch()
-        return found
+    """Graphs run all but the statements that read the device."""
+    names, statements, graphs = namespace(nd, nd.eval), ast.parse(source).body, []
+    for reads, run in itertools.groupby(map(ast.unparse, statements), lambda x: READS in x):
+        with contextlib.nullcontext() if reads else nd.cuda.Graph() as graph, quiet_numpy():
+            exec("\n".join(run), names)
+        if not reads:
+            graph.launch()
+            graphs.append(graph)
+    assert graphs
+    if READS not in source and "seeded" not in source:  # a second replay then gives the same
+        graph.launch()
+    return [names[name] for name in alive]
 
 
 def bits(array):
@@ -64,7 +71,7 @@ def check(source, alive, inexact):
     others = {
         "fusion": results(source, alive, nd, fusion=False),
         "streams": on_streams(source, alive),
-        "capture": replayed(source, alive) or fused,
+        "capture": replayed(source, alive),
     }
     for cause, found in others.items():
         for name, ours, theirs in zip(alive, fused, found, strict=True):

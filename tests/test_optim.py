@@ -1,7 +1,9 @@
 """The optimizers against their formulas and PyTorch's; their state; gradient clipping."""
 
 import base64
+import itertools
 import pickle
+from copy import deepcopy
 
 import numpy as np
 import pytest
@@ -206,3 +208,54 @@ def test_the_norm_of_huge_gradients(device):
     x = nd.full(4, 1e30, "float32")
     assert float(optim.clip_grad_norm(x, 1)) == pytest.approx(2e30)
     assert x.tolist() == pytest.approx([0.5] * 4) and float(optim.clip_grad_norm([], 1)) == 0
+
+
+def test_a_graph_follows_a_loaded_state_and_assigned_settings():
+    w, grad = nd.zeros(2, "float32"), nd.ones(2, "float32")
+    optimizer = nd.optim.SGD([w], lr=1.0, momentum=0.5)
+    optimizer.step([grad])
+    saved = optimizer.state_dict()  # with a velocity of 1
+    with nd.cuda.Graph() as graph:
+        optimizer.step([grad])
+    graph.launch()
+    w[...] = 0
+    optimizer.load_state_dict(saved)
+    graph.launch()
+    assert w.tolist() == [-1.5, -1.5]
+    optimizer.momentum, optimizer.weight_decay = 0.25, 2
+    graph.launch()
+    assert w.tolist() == [-1.5 - (0.25 * 1.5 + 1 - 3)] * 2
+    optimizer.momentum = 0
+    with pytest.raises(nd.errors.CaptureError, match="capture it again"):
+        graph.launch()
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "value"),
+    [("AdamW", "weight_decay", 1.0), ("Adam", "betas", (0.5, 0.6)), ("Adam", "eps", 0.5), ("SGD", "momentum", 0.5)],
+)  # fmt: skip
+def test_an_assigned_setting_is_checked_and_acts(device, kind, name, value):
+    first, second = nd.ones(2, "bfloat16"), nd.ones(2, "bfloat16")
+    assigned = getattr(nd.optim, kind)([first], lr=0.25)
+    setattr(assigned, name, value)
+    with pytest.raises(ValueError):
+        setattr(assigned, name, -1)
+    given = getattr(nd.optim, kind)([second], lr=0.25, **{name: value})
+    for optimizer, size in itertools.product((assigned, given), (1, 3)):
+        optimizer.step([nd.full(2, size, "float32")])
+    assert first.tolist() == second.tolist() and getattr(assigned, name) == value
+
+
+@pytest.mark.parametrize("duplicate", [deepcopy, lambda x: pickle.loads(pickle.dumps(x))])
+@pytest.mark.parametrize("kind", ["SGD", "Adam", "AdamW"])
+def test_an_optimizer_is_copied_with_its_parameters(device, kind, duplicate):
+    w, grad = nd.ones(3, "bfloat16"), nd.asarray([1, -2, 3], "float32")
+    optimizer = getattr(nd.optim, kind)({"w": w}, lr=0.25)
+    optimizer.step({"w": grad})
+    optimizer.note = "kept"
+    twin_w, twin = duplicate((w, optimizer))
+    before = w.tolist()
+    twin.step({"w": grad * 3})
+    assert w.tolist() == before != twin_w.tolist() and twin.note == "kept"
+    optimizer.step({"w": grad * 3})
+    assert twin_w.tolist() == w.tolist()

@@ -106,8 +106,8 @@ QUICK_EXP = _row("quick_exp", np.exp, 1, 0, 2)
 
 def _log_sum_exp(x: np.ndarray, axis: tuple[int, ...]) -> Any:
     peak = np.maximum(x.max(axis, keepdims=True), np.finfo(x.dtype).min)
-    return np.log(np.exp(x - peak).sum(axis), dtype=float) + peak.squeeze(axis)
+    return np.log(np.exp(x - peak).sum(axis))
 
 
-# A reduction in one pass. Its result is a float64, so that a large maximum costs it no digits.
+# The logarithm of the sum of `exp(x - x.max())`, in one pass.
 LOG_SUM_EXP = Operation("LogSumExp", _log_sum_exp, cost=8, header="activation")

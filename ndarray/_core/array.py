@@ -6,7 +6,6 @@ import math
 import operator
 from collections.abc import Callable, Iterator
 from typing import Any
-from weakref import ref
 
 import numpy as np
 
@@ -60,14 +59,18 @@ def _operators(name: str) -> tuple[Operator, Operator, Operator]:
         return isinstance(other, np.ndarray | np.generic | int | float | complex | range)
 
     def plain(self: NDArray, other: Any) -> Any:
-        if type(other) in _OPERANDS or takes(self, other):
+        if type(other) in _OPERANDS:
             return methods[name](self, other)
-        return NotImplemented
+        if isinstance(other, np.matrix):
+            return methods["with_matrix"](name, self, other)
+        return methods[name](self, other) if takes(self, other) else NotImplemented
 
     def reflected(self: NDArray, other: Any) -> Any:
-        if type(other) in _OPERANDS or takes(self, other):
+        if type(other) in _OPERANDS:
             return methods[name](other, self)
-        return NotImplemented
+        if isinstance(other, np.matrix):
+            return methods["with_matrix"](name, other, self)
+        return methods[name](other, self) if takes(self, other) else NotImplemented
 
     def in_place(self: NDArray, other: Any) -> Any:
         if not self._flags & SCALAR:
@@ -86,7 +89,7 @@ class NDArray:
     `NDArray(shape, dtype)` is uninitialised; `asarray`, `zeros` and the like are the usual way.
     """
 
-    __slots__ = ("__weakref__", "_base", "_flags", "_layout", "_offset", "_storage")
+    __slots__ = ("__weakref__", "_base", "_flags", "_layout", "_offset", "_storage", "_token")
     __array_priority__ = 100.0
 
     _storage: Storage
@@ -94,6 +97,7 @@ class NDArray:
     _layout: Layout
     _base: NDArray | None
     _flags: int
+    _token: object  # see Storage
 
     def __new__(
         cls,
@@ -252,6 +256,11 @@ class NDArray:
     def tobytes(self, order: Any = "C") -> bytes:
         """The elements' bytes."""
         return self.to_numpy().tobytes(order)
+
+    def __bytes__(self) -> bytes:
+        if not self.shape and self.dtype.kind in "iu":  # to `bytes`, an index is a length
+            return bytes(operator.index(self))
+        return self.tobytes()
 
     def item(self, *index: Any) -> Any:
         """One element as a Python scalar: the only one, or that at a flat or a full index."""
@@ -447,8 +456,9 @@ def new_array(backend: Backend, layout: Layout, flags: int = 0) -> NDArray:
     """An array with a storage of its own, which has no memory yet."""
     array = _blank(NDArray)
     storage = array._storage = _blank(Storage)  # its __init__ would cost a tenth of an operation
-    storage.backend, storage.nbytes, storage.owner = backend, layout.nbytes, ref(array)
-    storage.buffer = storage.leases = None
+    storage.backend, storage.nbytes = backend, layout.nbytes
+    storage.token = array._token = [layout]
+    storage.buffer = storage.leases = storage.suspects = None
     storage.writes = 0
     array._offset = 0
     array._layout = layout

@@ -4,9 +4,15 @@ from __future__ import annotations
 
 import os
 import re
+import sys
+import threading
+import weakref
 from collections.abc import Callable
 from contextvars import ContextVar
+from dis import opname
+from fractions import Fraction
 from pathlib import Path
+from types import FrameType
 from typing import Any, ClassVar
 
 from ndarray._core.errors import ArgumentError, DeviceError
@@ -34,29 +40,37 @@ settings = _scope.get
 
 def device_name(value: object) -> str:
     """The full name of a device that is given by name or as an object."""
-    name = str(value)
+    name = re.sub("^gpu", "cuda", str(value).strip().lower())
     if not re.fullmatch(r"cpu|cuda(:(0|[1-9]\d*))?", name):
         raise DeviceError(f"unknown device {value!r}; use 'cpu', 'cuda' or 'cuda:N'")
     return "cuda:0" if name == "cuda" else name
 
 
 def _switch(value: object) -> bool:
-    words = {"1": True, "true": True, "on": True, "0": False, "false": False, "off": False}
-    if str(value).lower() not in words:
+    word = str(value).strip().lower()
+    if word not in ("1", "true", "on", "yes", "0", "false", "off", "no"):
         raise ValueError("use true or false")
-    return words[str(value).lower()]
+    return word in ("1", "true", "on", "yes")
 
 
 def _policy(value: object) -> str:
-    if value not in ("allow", "warn", "raise"):
+    if (word := str(value).strip().lower()) not in ("allow", "warn", "raise"):
         raise ValueError("use 'allow', 'warn' or 'raise'")
-    return str(value)
+    return word
 
 
 def _byte_count(value: Any) -> int | None:
-    if value is not None and int(value) < 0:
-        raise ValueError("use a number of bytes, or None")
-    return None if value is None else int(value)
+    """A whole number of bytes, or text such as "8GB", "1.5 GiB" or "2e9"."""
+    if value is None or str(value).lower() == "none":
+        return None
+    found = re.fullmatch(r"([\d_.]+(?:e\+?\d+)?) *(?:([kmgt])(i?))?b?", str(value).strip().lower())
+    if found:
+        number, prefix, is_binary = found.groups()
+        unit = (1024 if is_binary else 1000) ** " kmgt".index(prefix or " ")
+        if (count := Fraction(number) * unit) > 1 or count == 0 or type(value) is int:
+            return int(count)
+        raise ValueError("it is a number of bytes, and not a share of the GPU's memory")
+    raise ValueError("use a number of bytes, such as 8_000_000_000, '8GB' or '7.5 GiB', or None")
 
 
 _PARSERS: dict[str, Callable[[Any], Any]] = {
@@ -72,13 +86,13 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
 }
 
 
-def _parse(name: str, value: object) -> Any:
+def _parse(name: str, value: object, source: str = "the setting {}") -> Any:
     if name not in _PARSERS:
         raise ArgumentError(f"unknown setting {name!r}; the settings are {', '.join(_PARSERS)}")
     try:
         return _PARSERS[name](value)
     except (TypeError, ValueError) as error:
-        raise ArgumentError(f"bad value {value!r} for the setting {name}: {error}") from None
+        raise ArgumentError(f"bad value {value!r} for {source.format(name)}: {error}") from None
 
 
 def _override(values: dict[str, Any]) -> None:
@@ -88,30 +102,57 @@ def _override(values: dict[str, Any]) -> None:
 
 
 class Change:
-    """New settings, in force for the caller from the start.
-
-    Whether a `with` follows is not known at the call. So they become process-wide only when this
-    object is discarded without having been entered, and other threads never see a block's values.
-    """
+    """New settings. They hold for the process, unless a `with` takes them for its block."""
 
     def __init__(self, values: dict[str, Any]) -> None:
-        self._values, self._before, self._entered = values, settings(), False
-        _override(vars(self._before) | values)
+        self._values = values
+        self._scopes: tuple[Settings, Settings] | None = None  # before and after `publish`
+
+    def publish(self) -> None:
+        before = settings()
+        with _publishing:
+            for name, value in self._values.items():
+                # A change that is gone cannot be withdrawn, so what came before it is not needed.
+                entries = _published.setdefault(name, [(lambda: None, getattr(Settings, name))])
+                del entries[: max(n for n, (change, _) in enumerate(entries) if change() is None)]
+                entries.append((weakref.ref(self), value))
+                setattr(Settings, name, value)
+        _override({name: x for name, x in vars(before).items() if name not in self._values})
+        self._scopes = before, settings()
+
+    def _withdraw(self, before: Settings, after: Settings) -> None:
+        with _publishing:
+            for name in self._values:
+                _published[name] = [each for each in _published[name] if each[0]() is not self]
+                setattr(Settings, name, _published[name][-1][1])
+        if settings() is after:
+            _scope.set(before)
+        self._scopes = None
 
     def __enter__(self) -> None:
-        self._entered = True
+        if self._scopes:
+            self._withdraw(*self._scopes)
+        enter_block(**self._values)
 
     def __exit__(self, *exception: object) -> None:
-        _scope.set(self._before)
-
-    def __del__(self) -> None:
-        if not self._entered:
-            for name, value in self._values.items():
-                setattr(Settings, name, value)
-            _override({k: v for k, v in vars(settings()).items() if k not in self._values})
+        exit_block()
 
     def __repr__(self) -> str:
         return repr(config)
+
+
+_published: dict[str, list[tuple[Callable[[], Change | None], Any]]] = {}  # by name, oldest first
+_publishing = threading.RLock()
+
+
+def _enters_next(frame: FrameType) -> bool:
+    """Whether the call that a frame is making is the subject of a `with` statement.
+
+    Then other threads need not see the settings even for a moment. To miss one costs only that.
+    """
+    following = frame.f_code.co_code[frame.f_lasti + 2 : frame.f_lasti + 24 : 2]
+    names = [opname[code] for code in following if opname[code] != "CACHE"]
+    return names[:1] == ["BEFORE_WITH"] or names[:2] == ["COPY", "LOAD_SPECIAL"]
 
 
 _outer: ContextVar[tuple[Settings, ...]] = ContextVar("ndarray.blocks", default=())
@@ -135,7 +176,10 @@ def configure(**values: object) -> Change:
     The settings are `device`, `fusion`, `tf32`, `autotune`, `debug`, `cache_dir`, `memory_limit`,
     `transfers` and `host_fallback`. Each starts from the variable `NDARRAY_<NAME>`, if set.
     """
-    return Change({name: _parse(name, value) for name, value in values.items()})
+    change = Change({name: _parse(name, value) for name, value in values.items()})
+    if not _enters_next(sys._getframe(1)):
+        change.publish()
+    return change
 
 
 class Config:
@@ -158,6 +202,16 @@ class Config:
 
 config = Config()
 
-for _name in _PARSERS:
-    if _text := os.environ.get(f"NDARRAY_{_name.upper()}"):
-        setattr(Settings, _name, _parse(_name, _text))
+
+def read_environment() -> None:
+    for name in _PARSERS:
+        if text := os.environ.get(variable := f"NDARRAY_{name.upper()}"):
+            setattr(Settings, name, _parse(name, text, variable))
+
+
+try:
+    read_environment()
+except ArgumentError as _error:
+    if sys.argv[:1] == ["-m"]:  # the command line of `python -m ndarray`, which has not begun yet
+        sys.exit(f"ndarray: {_error}")
+    raise

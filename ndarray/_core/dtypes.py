@@ -157,6 +157,16 @@ def host_array(value: Any, dtype: DType | None = None) -> np.ndarray:
         raise RangeError(str(error)) from None
 
 
+def assigned(value: np.generic, dtype: DType) -> np.generic:
+    """A NumPy scalar after assignment to integers. Unlike a cast, that refuses NaN and overflow."""
+    cell = np.empty(1, dtype)
+    try:
+        cell[:] = value.astype(widened(value.dtype))
+    except OverflowError as error:
+        raise RangeError(str(error)) from None
+    return cell[0]
+
+
 @functools.cache
 def packer(dtype: DType) -> Callable[[Any], bytes]:
     """A function from a host scalar to the bytes of its value as `dtype`."""

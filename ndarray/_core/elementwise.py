@@ -14,7 +14,7 @@ from ndarray._core.array import READ_ONLY, SCALAR, NDArray, new_array, view_of
 from ndarray._core.counters import callers_line
 from ndarray._core.dispatch import method
 from ndarray._core.dtypes import DType
-from ndarray._core.errors import ArgumentError, RangeError, ShapeError
+from ndarray._core.errors import ArgumentError, Error, RangeError, ShapeError
 from ndarray._core.forms import (
     DEFAULTS,
     WEAK,
@@ -23,7 +23,7 @@ from ndarray._core.forms import (
     elementwise_form,
     known,
 )
-from ndarray._core.instructions import Backend, Form
+from ndarray._core.instructions import Backend, Fault, Form
 from ndarray._core.layout import (
     Ints,
     Layout,
@@ -112,6 +112,10 @@ def apply(
     parts: list[Any] = []
     arrays, values = [], []
     for operand in operands:
+        if isinstance(operand, Fault):
+            parts.append(np.uint64)
+            values.append(operand)
+            continue
         if type(operand) is not NDArray and type(operand) not in _SCALARS:
             operand = _as_input(operand, backend)
         if type(operand) is NDArray:
@@ -228,6 +232,8 @@ def assign(
     if type(value) is not NDArray and not np.isscalar(value):
         value = as_operand(value, backend, layout.dtype)
     if type(value) is not NDArray:
+        if isinstance(value, np.generic) and layout.dtype.kind in "iu" and not fresh:
+            value = dtypes.assigned(value, layout.dtype)
         form = copy_form(float, layout, fresh)
         return _write(form, array, offset, [], (form.signature.packers[0](value),))
     if value._storage.backend is not backend:
@@ -251,6 +257,8 @@ def positions(backend: Backend, shape: Ints, strides: Ints) -> NDArray:
     return array
 
 
-def fault_flag(backend: Backend, operation: Operation, what: str) -> int:
-    """The flag through which `operation` reports its fault, naming `what` and the user's line."""
-    return backend.fault_flag(f"{operation.fault} ({what}, at {callers_line()})", operation.error)
+def fault_for(backend: Backend, error: type[Error], message: str, what: str) -> Fault:
+    """The last operand of an operation that can fail. It names `what` and the user's line."""
+    fault = backend.new_fault()
+    fault.error, fault.message = error, f"{message} ({what}, at {callers_line()})"
+    return fault

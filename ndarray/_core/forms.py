@@ -22,7 +22,16 @@ from ndarray._core.layout import (
     dense,
     layout_of,
 )
-from ndarray._core.operations import CHECKED_POWER, COPY, EXPONENT, LOCATE, UFUNCS, WHERE, Operation
+from ndarray._core.operations import (
+    CHECKED_LOCATE,
+    CHECKED_POWER,
+    COPY,
+    EXPONENT,
+    LOCATE,
+    UFUNCS,
+    WHERE,
+    Operation,
+)
 
 WEAK = (int, float, complex)
 Part = Layout | type  # an operand's layout, or its type if it is a host scalar
@@ -58,8 +67,8 @@ def _resolve(
         return dtype, dtype
     if operation is WHERE:
         return dtypes.BOOL, *[dtypes.promote(*kinds[1:])] * 3
-    if operation is LOCATE:
-        return (dtypes.INT64,) * 5
+    if operation in (LOCATE, CHECKED_LOCATE):
+        return *[dtypes.INT64] * 5, *[dtypes.UINT64] * operation.can_fail, dtypes.INT64
     if operation is EXPONENT:
         return _resolve(UFUNCS["fabs"], kinds, dtype, casting)
     if operation is CHECKED_POWER:

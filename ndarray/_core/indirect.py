@@ -5,14 +5,14 @@ from __future__ import annotations
 import functools
 import math
 import operator
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from ndarray._core import dtypes, operations
 from ndarray._core.array import READ_ONLY, SCALAR, NDArray, new_array
-from ndarray._core.dtypes import INT64, POSITION, UINT64, DType
-from ndarray._core.elementwise import apply, converted, filled
-from ndarray._core.errors import ArgumentError
+from ndarray._core.dtypes import INT64, POSITION, DType
+from ndarray._core.elementwise import apply, converted, fault_for
+from ndarray._core.errors import ArgumentError, IndexingError
 from ndarray._core.forms import known
 from ndarray._core.instructions import Form, form_of
 from ndarray._core.layout import (
@@ -24,7 +24,7 @@ from ndarray._core.layout import (
     dense,
     layout_of,
 )
-from ndarray._core.operations import CHECKED, Operation
+from ndarray._core.operations import Operation
 
 WIDE_BYTES = 1 << 30  # a larger storage needs 64-bit indices
 
@@ -32,8 +32,7 @@ WIDE_BYTES = 1 << 30  # a larger storage needs 64-bit indices
 class Slices(NamedTuple):
     """Slices of `array` with one layout. Slice n is `start + n * unit` elements into the storage.
 
-    `numbers` has the chosen ones, each below `span` or else negative. `flag` is where to report
-    those that are OUTSIDE, or 0 if nobody is to be told.
+    `numbers` has the chosen ones, each below `span` or else negative.
     """
 
     array: NDArray
@@ -42,17 +41,33 @@ class Slices(NamedTuple):
     unit: int
     numbers: NDArray
     span: int
-    flag: int
 
 
-def slices_of(array: NDArray, axes: Sequence[int], indices: Sequence[NDArray], flag: int) -> Slices:
-    """The slices that integer arrays choose, one for each of `axes`. They broadcast together."""
+def slices_of(
+    array: NDArray,
+    axes: Sequence[int],
+    indices: Sequence[NDArray],
+    checked: Mapping[int, int] | None = None,
+    what: str = "indexing",
+    wraps: bool = True,
+) -> Slices:
+    """The slices that integer arrays choose, one for each of `axes`. They broadcast together.
+
+    An index out of range chooses none. On a `checked` axis it is also an error, which names `what`
+    and the number that the user has for that axis. With `wraps`, negative ones count from the end.
+    """
     layout, unit, steps, first, span = _numbering(array._layout, *axes)
     numbers: Any = first
-    for index, (length, step) in zip(indices, steps, strict=True):
-        numbers = apply(operations.LOCATE, (numbers, index, length, step))
+    for axis, index, (length, step) in zip(axes, indices, steps, strict=True):
+        operands = numbers, index, length, length * wraps, step
+        if checked and axis in checked:
+            message = f"index {{}} is out of bounds for axis {checked[axis]} with size {length}"
+            fault = fault_for(array._storage.backend, IndexingError, message, what)
+            numbers = apply(operations.CHECKED_LOCATE, (*operands, fault))
+        else:
+            numbers = apply(operations.LOCATE, operands)
     start = array._offset // layout.dtype.itemsize - first * unit
-    return Slices(array, layout, start, unit, numbers, span, flag)
+    return Slices(array, layout, start, unit, numbers, span)
 
 
 @functools.lru_cache(1 << 10)
@@ -72,7 +87,7 @@ def numbered(vector: NDArray, numbers: NDArray) -> Slices:
     """The elements of a vector at `numbers`, which are in range or else negative."""
     size, element = vector.itemsize, dense((), vector.dtype)
     start, unit = vector._offset // size, vector.strides[0] // size
-    return Slices(vector, element, start, unit, numbers, vector.size, 0)
+    return Slices(vector, element, start, unit, numbers, vector.size)
 
 
 def gather(slices: Slices, axis: int = 0, order: str = "K") -> NDArray:
@@ -80,15 +95,12 @@ def gather(slices: Slices, axis: int = 0, order: str = "K") -> NDArray:
 
     A negative number gives zeros. Order "K" follows the array's, so that reads are coalesced.
     """
-    array, layout, start, unit, numbers, _, flag = slices
-    operation = CHECKED[operations.GATHER] if flag else operations.GATHER
-    key = operation, layout, numbers._layout, axis, order == "K" and unit
+    array, layout, start, unit, numbers, _ = slices
+    key = operations.GATHER, layout, numbers._layout, axis, order == "K" and unit
     form = known.get(key) or known.keep(key, _slices_form(*key, None))
     assert form.output
     result = new_array(array._storage.backend, form.output, 0 if form.output.shape else SCALAR)
-    _submit(form, result, array, [None, numbers], (start, unit, flag))
-    if flag and not layout.size:
-        _check_alone(slices)
+    _submit(form, result, array, [None, numbers], (start, unit))
     return result
 
 
@@ -97,24 +109,15 @@ def scatter(slices: Slices, values: NDArray, operation: Operation = operations.S
 
     Plain writes to one slice must agree, since they land in no fixed order.
     """
-    array, layout, start, unit, numbers, _, flag = slices
+    array, layout, start, unit, numbers, _ = slices
     if array._flags & READ_ONLY:
         raise ArgumentError("the array to write to is read-only")
     if array._storage.distance_to(values._storage) is not None:
         values = converted(values, values.dtype)
-    operation = CHECKED[operation] if flag else operation
     array._storage.writes += 1
     key = operation, layout, numbers._layout, 0, 0, values._layout
     form = known.get(key) or known.keep(key, _slices_form(*key))
-    _submit(form, array, array, [None, numbers, values], (start, unit, flag))
-    if flag and not layout.size:
-        _check_alone(slices)
-
-
-def _check_alone(slices: Slices) -> None:
-    """Empty slices are never visited, yet their indices must be in range."""
-    element = filled(slices.array._storage.backend, dense((), dtypes.BOOL), False)
-    gather(slices._replace(array=element, layout=element._layout, start=0, unit=0))
+    _submit(form, array, array, [None, numbers, values], (start, unit))
 
 
 def _slices_form(
@@ -138,7 +141,7 @@ def _slices_form(
             INT64,
         ),
     ]
-    scalars = [INT64, INT64] + [UINT64] * bool(operation.fault)
+    scalars = [INT64, INT64]
     if values:
         arrays.append((values.dtype, broadcast_strides(values, shape), dtype))
         return _form(operation, dtype, shape, arrays, scalars, None)
@@ -204,7 +207,7 @@ def _form(
 def _submit(
     form: Form, out: NDArray, memory: NDArray, arrays: list[NDArray | None], values: tuple[Any, ...]
 ) -> None:
-    """None stands for positions. Values beyond the form's scalars are left out."""
+    """None stands for positions."""
     backend = memory._storage.backend
     storages, offsets = [out._storage, memory._storage], [0, 0]
     for array in arrays:

@@ -8,13 +8,14 @@ import functools
 import importlib
 from collections.abc import Callable, Sequence
 from itertools import compress
+from sys import getrefcount
 from typing import Any, Protocol
 
 import numpy as np
 
 from ndarray._core.cache import Cache
 from ndarray._core.dtypes import DType, packer
-from ndarray._core.errors import ArgumentError, Error
+from ndarray._core.errors import Error
 from ndarray._core.layout import Footprint, Ints, Layout
 from ndarray._core.operations import Operation
 
@@ -31,19 +32,21 @@ class Buffer(Protocol):
 class Storage:
     """The bytes behind an array and its views. It gets a buffer when something first needs one.
 
-    `owner` is a weak reference to the array that made it, which every view keeps alive; once that
-    is gone, only pending instructions can see the storage. `leases` has an entry for each other
-    library that can see the memory. `writes` counts our own writes to it since it was made.
+    The array that made it holds a reference to `token`, and every view keeps that array alive.
+    `leases` has an entry for each other library that can see the memory. `writes` counts our own
+    writes to it since it was made. `suspects` leads to the faults that may have spoiled it.
     """
 
     __slots__ = (
+        "_pinned",
         "backend",
         "buffer",
         "empty_in",
         "leases",
         "nbytes",
         "origin",
-        "owner",
+        "suspects",
+        "token",
         "uses",
         "writes",
     )
@@ -51,13 +54,26 @@ class Storage:
     origin: str  # the line that made it; set only under the setting `debug`
     uses: dict[tuple[int, bool], Any]  # by stream, and whether it wrote; set once there are two
 
-    def __init__(self, backend: Backend, nbytes: int, owner: Callable[[], object]) -> None:
+    def __init__(self, backend: Backend, nbytes: int) -> None:
         self.backend = backend
         self.nbytes = nbytes
-        self.owner = owner
+        self.token: list[Any] = []  # it has the layout of that array, for reports
         self.buffer: Buffer | None = None
         self.leases: list[object] | None = None
+        self.suspects: list[Any] | None = None
         self.writes = 0
+
+    def is_dead(self) -> bool:
+        """Whether only pending instructions can see it.
+
+        A weak reference to the array could not tell, for the reason given in lifetimes.py.
+        """
+        return getrefcount(self.token) == 2  # the attribute and the argument
+
+    def pin(self) -> Storage:
+        """Itself, never to count as dead."""
+        self._pinned = self.token
+        return self
 
     def allocate(self) -> Buffer:
         """The buffer, made now if there is none."""
@@ -78,9 +94,18 @@ class Storage:
         return distance is not None and -other.nbytes < distance < self.nbytes
 
 
-def pinned() -> bool:
-    """The `owner` of a storage that never counts as dead."""
-    return True
+class Fault(bytes):
+    """Where one instruction reports an error that only the device can find.
+
+    It is that instruction's last scalar, and its bytes are the address of two words: a flag, and
+    the value that takes the place of "{}" in `message`. The words are its own while it lives.
+    """
+
+    error: type[Error]
+    message: str
+
+    def text(self, value: int) -> str:
+        return self.message.replace("{}", str(value), 1)
 
 
 @dataclasses.dataclass(frozen=True, eq=False, slots=True)
@@ -170,6 +195,8 @@ def form_of(
     signature = _signatures.get(key)
     if signature is None:
         packers = tuple(map(packer, compress(loop, is_scalar)))
+        if operation.can_fail:
+            packers = *packers[:-1], lambda fault: fault
         is_whole = set(axes) == {every} and not operation.is_indirect
         signature = _signatures.keep(key, Signature(*key, packers, is_whole))
     return Form(signature, shape, strides, output)
@@ -243,8 +270,8 @@ class Backend(abc.ABC):
         """Finish all work, and raise the error of an instruction that failed on the device."""
 
     @abc.abstractmethod
-    def fault_flag(self, message: str, error: type[Error] = ArgumentError) -> int:
-        """The address, never 0, at which an instruction reports this error to this thread."""
+    def new_fault(self) -> Fault:
+        """For an instruction that this thread is about to record."""
 
     @abc.abstractmethod
     def borrow(self, pointer: int, owner: object) -> Buffer:

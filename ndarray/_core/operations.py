@@ -10,8 +10,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ndarray._core.errors import ArgumentError, Error, IndexingError
-
 
 @dataclasses.dataclass(frozen=True, eq=False, slots=True)
 class Operation:
@@ -20,8 +18,8 @@ class Operation:
     `name` is also that of its device function or reduction state. `reference` is NumPy's version:
     it runs on the `cpu` device and, if it is a ufunc, decides the types. `cost` is a rough count
     of device instructions. Narrow floats are widened for the operation unless it `takes_narrow`.
-    One with a `fault` can fail on the device with that `error`, and takes the address of a flag as
-    its last input. The first input of one that `is_indirect` is a whole storage, of which it may
+    One that `can_fail` on the device takes a `Fault` as its last input, and its reference raises
+    ValueError. The first input of one that `is_indirect` is a whole storage, of which it may
     read any element; if it `scatters`, that storage is its output too.
     `header` names the file in kernels/ that has its device function, unless its `source` does.
     """
@@ -30,17 +28,16 @@ class Operation:
     reference: Callable[..., Any]
     cost: int = 1
     takes_narrow: bool = False
-    fault: str | None = None
+    can_fail: bool = False
     is_indirect: bool = False
     header: str = "real"
     scatters: bool = False
-    error: type[Error] = ArgumentError
     source: str = ""
 
     @property
     def has_effect(self) -> bool:
         """Whether it must run even if nothing uses its value."""
-        return self.scatters or self.fault is not None
+        return self.scatters or self.can_fail
 
     def __repr__(self) -> str:
         return self.name
@@ -73,39 +70,31 @@ ASSOCIATIVE = frozenset(
 EXPONENT = Operation("exponent", lambda x: np.frexp(x)[1], cost=8)  # typed as its input
 COPY = Operation("copy", lambda x: x, cost=0, takes_narrow=True)
 WHERE = Operation("where", np.where, takes_narrow=True)
-CHECKED_POWER = Operation(
-    "checked_power",
-    lambda x, y, flag: np.power(x, y),
-    cost=48,
-    fault="integers to negative integer powers are not allowed",
-)
+CHECKED_POWER = Operation("checked_power", lambda x, y, _: np.power(x, y), cost=48, can_fail=True)
 
-OUTSIDE, SKIPPED = -1, -2  # the numbers of slices that are not there; only the first is an error
+OUTSIDE = -1  # the number of a slice that is not there
 MAX_TALLIED_BINS = 8192  # for the procedure "counting.tally"
 SQUARED_TOGETHER = 8192  # elements, for each partial sum of "optimizers.sum_squares"
 
 
-def _locate(number: Any, index: Any, length: Any, step: Any) -> Any:
-    index = np.where(index < 0, index + length, index)
+def _locate(number: Any, index: Any, length: Any, wrap: Any, step: Any) -> Any:
+    index = np.where(index < 0, index + wrap, index)
     return np.where((number >= 0) & (index >= 0) & (index < length), number + index * step, OUTSIDE)
 
 
-def _require_inside(number: Any, flag: Any) -> None:
-    if flag is not None and (number == OUTSIDE).any():
-        raise ValueError
+def _checked_locate(number: Any, index: Any, length: Any, wrap: Any, step: Any, _: Any) -> Any:
+    if (outside := index[(index < -wrap) | (index >= length)]).size:
+        raise ValueError(outside[0])
+    return _locate(number, index, length, wrap, step)
 
 
-def _gather(memory: Any, within: Any, number: Any, start: Any, unit: Any, flag: Any = None) -> Any:
-    _require_inside(number, flag)
+def _gather(memory: Any, within: Any, number: Any, start: Any, unit: Any) -> Any:
     found = memory[np.where(number < 0, 0, start + within + number * unit)]
     return np.where(number < 0, np.zeros((), memory.dtype), found)
 
 
 def _scatter(update: Callable[..., None]) -> Callable[..., None]:
-    def reference(
-        memory: Any, within: Any, number: Any, value: Any, start: Any, unit: Any, flag: Any = None
-    ) -> None:
-        _require_inside(number, flag)
+    def reference(memory: Any, within: Any, number: Any, value: Any, start: Any, unit: Any) -> None:
         at, value, chosen = np.broadcast_arrays(start + within + number * unit, value, number >= 0)
         update(memory, at[chosen], value[chosen])
 
@@ -125,6 +114,7 @@ def _roll(memory: Any, index: Any, place: Any, shift: Any, step: Any, wrapped: A
 # kernels/indirect.cuh says what these do.
 _indirect = functools.partial(Operation, takes_narrow=True, is_indirect=True, header="indirect")
 LOCATE = Operation("locate", _locate, cost=4, header="indirect")
+CHECKED_LOCATE = Operation("checked_locate", _checked_locate, 4, can_fail=True, header="indirect")
 ROLLED = _indirect("rolled", _roll, cost=6)
 GATHER = _indirect("gather", _gather, cost=6)
 SEARCH = _indirect("search", _search, cost=100)
@@ -132,11 +122,6 @@ SCATTER = _indirect("scatter", _scatter(operator.setitem), cost=6, scatters=True
 ATOMICS = {
     name: _indirect(f"scatter_{name}", _scatter(getattr(np, name).at), cost=6, scatters=True)
     for name in ("add", "maximum", "minimum")
-}
-INDEX_FAULT = "an index is out of bounds"
-CHECKED = {
-    row: dataclasses.replace(row, name=f"checked_{row}", fault=INDEX_FAULT, error=IndexingError)
-    for row in (GATHER, SCATTER, *ATOMICS.values())
 }
 
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from ndarray._core import dtypes
-from ndarray._core.activations import LOG_SUM_EXP
 from ndarray._core.array import SCALAR, NDArray, new_array
 from ndarray._core.cache import Cache
 from ndarray._core.config import settings
@@ -16,7 +15,6 @@ from ndarray._core.layout import Ints, Layout, broadcast_strides, common_order, 
 from ndarray._core.operations import ARGMAX, ARGMIN, Operation, matmul_with
 
 _SEARCHES = ARGMAX, ARGMIN
-_RESULTS = {ARGMAX: dtypes.INT64, ARGMIN: dtypes.INT64, LOG_SUM_EXP: dtypes.FLOAT64}
 _forms: Cache[tuple[Any, ...], Form] = Cache(1 << 13)
 
 
@@ -75,7 +73,7 @@ def _general_form(
     operation: Operation, layout: Layout, axes: Ints, keepdims: bool, dtype: DType
 ) -> Form:
     shape, searches = layout.shape, operation in _SEARCHES
-    result = _RESULTS.get(operation, dtype)
+    result = dtypes.INT64 if searches else dtype
     output = reduced_layout(layout, axes, keepdims, result, searches)
     remaining = iter(output.strides)
     steps = [next(remaining) if keepdims or axis not in axes else 0 for axis in range(len(shape))]

@@ -8,15 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ndarray._core import dtypes
-from ndarray._core.errors import ArgumentError, Error, OutOfMemoryError
+from ndarray._core.errors import ArgumentError, OutOfMemoryError
 from ndarray._core.instructions import (
     Backend,
+    Fault,
     Form,
     Instruction,
     Placed,
     Storage,
     matrix_axes,
-    pinned,
     procedure,
 )
 from ndarray._core.layout import Ints, Layout, array_at, dense
@@ -31,7 +31,7 @@ class CpuBackend(Backend):
     name, dlpack_device, capacity = "cpu", (1, 0), 1 << 47  # the address space
 
     def __init__(self) -> None:
-        self.positions = Storage(self, 0, pinned)
+        self.positions = Storage(self, 0).pin()
 
     def submit(self, instruction: Instruction) -> None:
         form, storages, offsets, scalars = instruction
@@ -59,7 +59,7 @@ class CpuBackend(Backend):
                 value if operation.takes_narrow else dtypes.host_cast(value, dtypes.widened(dtype))
             )
         with np.errstate(all="ignore"):
-            result = np.asarray(_compute(form, inputs))
+            result = np.asarray(_compute(form, inputs, scalars))
         if not operation.scatters:
             result = dtypes.host_cast(result, signature.result)
             np.copyto(target, dtypes.host_cast(result, target.dtype))
@@ -69,7 +69,7 @@ class CpuBackend(Backend):
         with np.errstate(all="ignore"):
             return procedure("ndarray._cpu", name)(*views, **options)
 
-    def flush(self, wanted: Storage | None = None) -> None:
+    def flush(self, wanted: Storage | None = None, may_write: bool = False) -> None:
         """Nothing is ever pending."""
 
     def allocate(self, nbytes: int) -> HostBuffer:
@@ -90,8 +90,8 @@ class CpuBackend(Backend):
     def synchronize(self) -> None:
         """Work is done, and its errors raised, at the call."""
 
-    def fault_flag(self, message: str, error: type[Error] = ArgumentError) -> int:
-        return 1
+    def new_fault(self) -> Fault:
+        return Fault(8)
 
     def borrow(self, pointer: int, owner: object) -> HostBuffer:
         return HostBuffer(pointer, owner)
@@ -119,7 +119,7 @@ def _dense_view(storage: Storage, offset: int, layout: Layout) -> Any:
     )
 
 
-def _compute(form: Form, inputs: list[np.ndarray]) -> Any:
+def _compute(form: Form, inputs: list[np.ndarray], scalars: Sequence[Any]) -> Any:
     operation, reduced = form.signature.operation, form.signature.reduced
     if operation.reference is np.matmul:
         return _product(form, *inputs)
@@ -128,9 +128,9 @@ def _compute(form: Form, inputs: list[np.ndarray]) -> Any:
         return np.expand_dims(operation.reference(first, *inputs[1:], axis=reduced), reduced)
     try:
         return operation.reference(*inputs)
-    except ValueError:
-        if operation.fault:
-            raise operation.error(operation.fault) from None
+    except ValueError as error:
+        if operation.can_fail:  # its argument, if any, is the value at fault
+            raise scalars[-1].error(scalars[-1].text(*error.args or [0])) from None
         raise
 
 

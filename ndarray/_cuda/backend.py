@@ -8,7 +8,6 @@ import contextvars
 import functools
 import math
 import os
-import sys
 from collections.abc import Collection, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
@@ -22,8 +21,9 @@ from ndarray._core.counters import callers_line
 from ndarray._core.dtypes import DType
 from ndarray._core.errors import ArgumentError, Error
 from ndarray._core.happenings import delivered_afterwards
-from ndarray._core.instructions import Backend, Buffer, Placed, Storage, pinned, procedure
+from ndarray._core.instructions import Backend, Buffer, Fault, Placed, Storage, procedure
 from ndarray._core.layout import Ints, array_at
+from ndarray._core.lifetimes import when_freed
 from ndarray._cuda.faults import Faults
 from ndarray._cuda.launches import Launch, Launcher, Retry
 from ndarray._cuda.ordering import Ordering, Turn
@@ -73,34 +73,14 @@ class CudaStep:
 
 
 class Borrowed:
-    """Another library's memory. Its owner is let go only when our work so far has ended."""
+    """Another library's memory."""
 
-    def __init__(self, pointer: int, owner: object, backend: CudaBackend | None) -> None:
-        self.pointer, self._owner, self._backend = pointer, owner, backend
-
-    def __del__(self, finalizing: Any = sys.is_finalizing) -> None:
-        if self._backend and not finalizing():
-            with contextlib.suppress(Error):  # with the context lost, no work is running
-                marker = Marker(self._backend.context, stream=LEGACY_STREAM)
-                if not marker.is_done():
-                    self._backend.returning.append((marker, self._owner))
+    def __init__(self, pointer: int) -> None:
+        self.pointer = pointer
 
 
 class Lease:
-    """Memory lent to another stream, which must not be reused while that stream is busy.
-
-    The stream may no longer exist when the lease ends, so this waits for the whole context.
-    """
-
-    def __init__(self, backend: CudaBackend, buffer: Buffer) -> None:
-        self._backend, self._buffer = backend, buffer
-
-    def __del__(self, finalizing: Any = sys.is_finalizing) -> None:
-        if captures := list(self._backend.ordering.captures.values()):  # CUDA forbids the wait
-            captures[0].held[self._buffer.pointer] = self._buffer
-        elif not finalizing():
-            with contextlib.suppress(Error):
-                self._backend.context.synchronize()
+    """Memory lent to another stream, which must not be reused while that stream is busy."""
 
 
 class CudaBackend(Backend):
@@ -113,10 +93,17 @@ class CudaBackend(Backend):
         wait_for_nvrtc()
         self.name, self.dlpack_device = f"cuda:{ordinal}", (2, ordinal)
         self.capacity = self.context.total_memory
-        self.positions = Storage(self, 0, pinned)
-        self.positions.buffer = Borrowed(0, None, None)
+        self.positions = Storage(self, 0).pin()
+        self.positions.buffer = Borrowed(0)
+        self.faults = Faults(self.context)
         self.tape = Tape(
-            self._prepare, _compile_together, summarise, log_launch, self.name, self._on_stream
+            self._prepare,
+            _compile_together,
+            summarise,
+            log_launch,
+            self.name,
+            self._on_stream,
+            self.faults,
         )
         self.pool = Allocator(self.context, self.tape.flush_if_idle)
         self.allocate = self.pool.allocate
@@ -125,7 +112,6 @@ class CudaBackend(Backend):
         self._launcher = Launcher(self.context, self.pool)
         self.ordering = Ordering(self._launcher, lambda: setattr(self.tape, "are_streams", True))
         self._launches: Cache[tuple[Any, ...], Launch] = Cache(1 << 13)
-        self._faults = Faults(self.context)
         self._staging_address = self.context.mapped_memory(STAGING_BYTES)
         self._staging = array_at(self._staging_address, (STAGING_BYTES,), (1,), "|u1")
         self.context.on_failure.append(self._refuse_all)
@@ -191,12 +177,14 @@ class CudaBackend(Backend):
                     self.flush(storage)
                 if debugs and not hasattr(storage, "origin"):
                     storage.origin = callers_line()
-            with self._here((), storages):  # it is not known which of them are only read
+            if self.faults.exist:
+                self.faults.trace_replay((), storages, storages)
+            # It is not known which of them are only read.
+            with self._here((), storages), self.context.current():
                 dense = [
                     x and Dense(x[0].allocate().pointer + x[1], x[2].shape, x[2].dtype)
                     for x in arrays
                 ]
-                self.context.activate()
                 if not self.tape.watchers and not debugs:
                     return function(self._launcher, *dense, **options)
                 nbytes = sum(layout.nbytes for _, _, layout in present)
@@ -231,9 +219,8 @@ class CudaBackend(Backend):
         target = self._staging_address if values is None else values.ctypes.data
         with self.tape.lock:
             self.flush(storage)
-            with self._here((storage,), ()):
+            with self._here((storage,), ()), context.current():
                 pointer = (storage.buffer or storage.allocate()).pointer + offset
-                context.activate()
                 if values is not None and nbytes >= _staging.LARGE_BYTES:
                     _staging.copy(context, values, pointer, storage.buffer, uploads=False)
                 elif (stream := context.stream) != LEGACY_STREAM:
@@ -243,7 +230,7 @@ class CudaBackend(Backend):
                     checked("cuMemcpyDtoH", status)
             if values is None:
                 values = np.ndarray(shape, dtype, self._staging).copy()
-        self.settle()
+            self.settle(storage, not self.ordering.is_tracking)
         return values
 
     def synchronize(self) -> None:
@@ -255,29 +242,51 @@ class CudaBackend(Backend):
         self.pool.let_go()
         self.settle()
 
-    def settle(self) -> None:
+    def settle(self, read: Storage | None = None, is_idle: bool = False) -> None:
+        """After a read or a wait, raise any error that is due. `is_idle` if all work is done."""
         if self.returning:
             self._return_borrowed()
-        self._faults.check()
+        if self.faults.exist:
+            with self.tape.lock:
+                self.faults.check(read, is_idle)
 
     def _return_borrowed(self) -> None:
         with self.tape.lock:
             while self.returning and self.returning[0][0].is_done():
                 self.returning.popleft()
 
-    def fault_flag(self, message: str, error: type[Error] = ArgumentError) -> int:
-        return self._faults.flag(message, error)
+    def new_fault(self) -> Fault:
+        fault = self.faults.new()
+        if settings().streams and (capture := self.capture()):
+            capture.faults.append(fault)
+        return fault
 
     def borrow(self, pointer: int, owner: object) -> Borrowed:
         self._return_borrowed()
-        return Borrowed(pointer, owner, self)
+        when_freed(borrowed := Borrowed(pointer), self._give_back, owner)
+        return borrowed
+
+    def _give_back(self, owner: object) -> None:
+        """Let go of borrowed memory only when our work so far has ended."""
+        with contextlib.suppress(Error):  # with the context lost, no work is running
+            marker = Marker(self.context, stream=LEGACY_STREAM)
+            if not marker.is_done():
+                self.returning.append((marker, owner))
+
+    def _end_lease(self, buffer: Buffer) -> None:
+        """The consumer's stream may no longer exist, so this waits for the whole context."""
+        if captures := list(self.ordering.captures.values()):  # CUDA forbids the wait
+            captures[0].held[buffer.pointer] = buffer
+        else:
+            with contextlib.suppress(Error):
+                self.context.synchronize()
 
     def lend(self, storage: Storage, stream: int | None) -> Lease | None:
         if stream is not None and (not isinstance(stream, int) or stream == 0 or stream < -1):
             raise ArgumentError(f"{stream!r} is no DLPack stream; use 1 for the default stream")
         refuse_in_capture(self._tenant, "exporting an array")
         with self.tape.lock:
-            self.flush()
+            self.flush(storage, may_write=True)
             with self.ordering.on(LEGACY_STREAM, (), (storage,)):
                 buffer = storage.allocate()
         if stream not in (None, -1, LEGACY_STREAM):
@@ -285,7 +294,10 @@ class CudaBackend(Backend):
         is_ordered = (
             stream in (None, LEGACY_STREAM) and self.pool.home_of(buffer.pointer) == LEGACY_STREAM
         )
-        return None if is_ordered else Lease(self, buffer)
+        if is_ordered:
+            return None
+        when_freed(lease := Lease(), self._end_lease, buffer)
+        return lease
 
 
 def _compile_together(steps: list[Any]) -> None:

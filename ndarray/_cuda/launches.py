@@ -138,8 +138,8 @@ class Single:
             done.append(None)
             counters.launches += 1
         elif status in (INVALID_CONTEXT, INVALID_HANDLE) and not launcher.context.is_current():
-            launcher.context.activate()
-            Single.run(self, pointers, scalars, done)
+            with launcher.context.current():
+                Single.run(self, pointers, scalars, done)
         else:
             checked("cuLaunchKernel", status)
 

@@ -16,7 +16,7 @@ from ndarray._core.instructions import matrix_axes
 from ndarray._core.layout import Ints, broadcast_strides, common_order, dense, extent, merge_axes
 from ndarray._cuda.launches import Compiled, Launch, Launcher
 from ndarray._fusion.program import Node, Store, program_of
-from ndarray.cuda._cublaslt import TYPES, Gemm, Matrix, Problem, gemm_for
+from ndarray.cuda._cublaslt import TYPES, Gemm, Matrix, Problem, RefusedError, gemm_for
 from ndarray.cuda._pool import Block
 
 MAX_SMALL_CALLS = 16  # batch axes beyond the first cost a call for each of their elements
@@ -59,13 +59,12 @@ class LibraryProduct:
 
     def __init__(self, launcher: Launcher, request: Request) -> None:
         self._launcher, self._request = launcher, request
-        self._activate = launcher.context.activate
         self._copies: dict[int, tuple[Launch, int]] = {}
         self._numbers = {role: number for number, role in enumerate(request.roles, 3)}
         self._pointed = [number for role, number in self._numbers.items() if role != "c"]
 
     def fit(self) -> bool:
-        """Find the problem and its algorithm, and say whether there are any."""
+        """Put the product as a problem of the library's, and say whether it is one."""
         shape, types, offsets, given, *_ = self._request
         inner, starts, strides = len(shape) - 1, list(offsets), list(given)
         kept = sorted(range(inner), key=strides[D].__getitem__)
@@ -119,7 +118,7 @@ class LibraryProduct:
             ]
             for index in itertools.product(*(range(lengths[axis]) for axis in looped))
         ]
-        return self.gemm.algorithm is not None
+        return True
 
     def _with_epilogue(
         self, matrices: Sequence[Matrix], count: int, rows: int, columns: int, axes: list[int]
@@ -178,14 +177,19 @@ class LibraryProduct:
         self._scales[0], self._scales[1] = alpha, beta
 
     def run(self, pointers: list[int], scalars: Sequence[bytes], done: list[Any]) -> None:
-        """As `Launch.run`, except that it does nothing if a trial leaves no algorithm."""
+        """As `Launch.run`, except that it does nothing if the library refuses every algorithm."""
         gemm, _scratch = self.gemm, self._copies and self._copy_operands(pointers)
-        self._activate()
-        if gemm.needs_trial and not self._launcher.capture:
-            self._try_out(pointers[:])
-        if gemm.algorithm:
-            self._launch(pointers, done)
-            counters.launches += len(self._calls)
+        with self._launcher.context.current():
+            if gemm.needs_trial and not self._launcher.capture:
+                self._try_out(pointers[:])
+            while gemm.algorithm:
+                try:
+                    self._launch(pointers, done)
+                except RefusedError:
+                    gemm.reject()
+                else:
+                    counters.launches += len(self._calls)
+                    return
 
     def _copy_operands(self, pointers: list[int]) -> list[Block]:
         scratch = []

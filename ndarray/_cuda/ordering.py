@@ -95,7 +95,7 @@ class Ordering:
         for storage in storages:
             uses = getattr(storage, "uses", {})
             # A dying storage's buffer may be handed on to an output.
-            is_changed = storage in written or storage.owner() is None
+            is_changed = storage in written or storage.is_dead()
             markers.update(
                 marker
                 for (other, is_write), marker in uses.items()
@@ -124,12 +124,12 @@ class Ordering:
 
 def _note(capture: Capture, storages: set[Storage], written: Collection[Storage]) -> None:
     """Keep the memory that the work finds, and the storages that arrays can still see."""
-    for storage in [each for each in capture.touched if each.owner() is None]:
+    for storage in [each for each in capture.touched if each.is_dead()]:
         del capture.touched[storage]
     for storage in storages:
         if not storage.buffer and getattr(storage, "empty_in", capture) is not capture:
             storage.buffer = capture.constant(storage.nbytes)  # it may be filled between replays
         if storage.buffer:
             capture.held.setdefault(storage.buffer.pointer, storage.buffer)
-        if storage.owner() is not None:
+        if not storage.is_dead():
             capture.touched[storage] = storage in written or capture.touched.get(storage, False)

@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Sequence
+import warnings
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from ndarray._core import dtypes
+from ndarray._core.counters import caller
 from ndarray._core.dtypes import DType
+from ndarray._core.happenings import emit
 from ndarray._core.instructions import matrix_axes
 from ndarray._core.layout import Ints, merge_axes
 from ndarray._core.operations import SUM, UFUNCS
 from ndarray._cuda.codegen import Source
 from ndarray._cuda.epilogues import Folded, Parts
 from ndarray._cuda.launches import Compiled, Launch, Launcher
-from ndarray._cuda.library_products import Request, library_product
+from ndarray._cuda.library_products import LibraryProduct, Request
 from ndarray._cuda.templates import Template
 from ndarray._fusion.program import Graph, Node, Program, Store, program_of
 from ndarray.cuda._context import Context
@@ -38,11 +42,11 @@ def prepare_product(
         return launcher.prepare(summing, shape, (inner,), offsets, strides)
 
     def plain(request: Request) -> Launch:
+        summed = functools.partial(reduction, request.offsets, request.strides, False)
         if dtypes.kind(dtype) in "biu":
-            found: Launch | None = _tiled(launcher, dtype, shape, request.strides)
-        else:
-            found = library_product(launcher, request)
-        return found or reduction(request.offsets, request.strides, False)
+            return _tiled(launcher, dtype, shape, request.strides) or summed()
+        product = LibraryProduct(launcher, request)
+        return Plain(product, request, summed) if product.fit() else summed()
 
     if parts.sources["b"] == 0 or None in matrix_axes(strides[0], strides[1], range(inner)):
         return reduction(offsets, strides, True)
@@ -51,6 +55,33 @@ def prepare_product(
     if operation.epilogue:
         return Folded(launcher, parts, request, plain, offsets, strides)
     return plain(request)
+
+
+class Plain:
+    """The library's product or, if it has no algorithm that runs, a slower one with a warning."""
+
+    def __init__(
+        self, product: LibraryProduct, request: Request, summed: Callable[[], Launch]
+    ) -> None:
+        self._product, self._request, self._summed = product, request, summed
+
+    @property
+    def kernels(self) -> list[Compiled]:
+        return (self._product if self._product.gemm.algorithm else self._fallback).kernels
+
+    def run(self, pointers: list[int], scalars: Sequence[bytes], done: list[Any]) -> None:
+        if self._product.gemm.algorithm:
+            self._product.run(pointers[:], scalars, done)
+        if not self._product.gemm.algorithm:
+            shape, (dtype, *_), *_ = self._request
+            what = f"cuBLASLt has no algorithm for a product of {dtype} over the axes {shape}"
+            emit("fallback", function="matmul")
+            warnings.warn(f"{what}, so a far slower kernel sums it", RuntimeWarning, caller()[1])
+            self._fallback.run(pointers, scalars, done)
+
+    @functools.cached_property
+    def _fallback(self) -> Launch:
+        return self._summed()
 
 
 def _sum_of_products(parts: Parts, operands: int, epilogue: bool) -> Program:
@@ -100,8 +131,8 @@ class TiledProduct:
         self.kernels: list[Compiled] = [_Written(launcher.context, name, text)]
 
     def run(self, pointers: list[int], scalars: Sequence[bytes], done: list[Any]) -> None:
-        self._launcher.context.activate()
-        TILED.launch(self._launcher, self._parameters, self._blocks, *pointers, *self._geometry)
+        with self._launcher.context.current():
+            TILED.launch(self._launcher, self._parameters, self._blocks, *pointers, *self._geometry)
         done.append(None)  # the output is no input, so running again would be harmless
 
 

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ndarray._core.errors import DeviceError
-from ndarray._core.instructions import Storage, pinned
+from ndarray._core.instructions import Storage
 from ndarray._core.layout import Layout
 from ndarray.cuda._context import LEGACY_STREAM
 from ndarray.cuda._graphs import Capture
@@ -44,7 +44,9 @@ class Tenancy:
     ) -> Iterator[list[int]]:
         sources, targets = ({x._storage for x in each} for each in (read, written))
         with self._tape.lock:
-            self.flush()
+            for storage in sources | targets:
+                self._backend.flush(storage, may_write=storage in targets)
+            self._backend.faults.trace_replay((), sources, targets)
             with self._ordering.on(stream, sources, targets):
                 yield [x._storage.allocate().pointer + x._offset for x in (*read, *written)]
         for storage in targets:
@@ -70,9 +72,9 @@ class Tenancy:
             del self._ordering.captures[capture.stream], self.context.capturing[capture.stream]
             self._tape.are_streams = self._ordering.is_tracking or bool(self._ordering.captures)
             touched = capture.touched.items() if is_wanted and not capture.error else ()
-            capture.touched = {s: writes for s, writes in touched if s.owner() is not None}
+            capture.touched = {s: writes for s, writes in touched if not s.is_dead()}
             for storage in capture.touched:
-                storage.owner = _Replayed(storage.owner)
+                storage.pin()  # a replay needs its buffer where it is
             if not self.context.failure:  # its memory came from the default stream's cache
                 self.context.call("cuStreamSynchronize", LEGACY_STREAM)
 
@@ -82,11 +84,13 @@ class Tenancy:
             written = [storage for storage, is_written in capture.touched.items() if is_written]
             for storage in written:
                 storage.writes += 1
+            if self._backend.faults.exist:
+                self._backend.faults.trace_replay(capture.faults, capture.touched, written)
             if stream == LEGACY_STREAM and not self._ordering.is_tracking:
                 launch()
                 return
             # Two replays share the graph's own memory, for which this storage stands.
-            itself = capture.shared.setdefault("storage", Storage(self._backend, 0, pinned))
+            itself = capture.shared.setdefault("storage", Storage(self._backend, 0).pin())
             with self._ordering.on(stream, capture.touched, {*written, itself}, capture):
                 launch()
 
@@ -96,13 +100,9 @@ class Tenancy:
             if type(each) is Capture:
                 graphs.update(each.held.keys())
             elif type(each) is Storage and each.backend is self._backend and each.buffer:
-                array: Any = getattr(each.owner, "array", each.owner)()
-                shape = getattr(array, "shape", None)
-                owner = (
-                    "pending work or a graph"
-                    if shape is None
-                    else f"an array of {shape} {array.dtype}"
-                )
+                owner = "pending work"
+                if each.token and not each.is_dead():
+                    owner = f"an array of {each.token[0].shape} {each.token[0].dtype}"
                 origin = getattr(each, "origin", None)
                 found[each.buffer.pointer] = Ownership(owner, len(each.leases or ()), origin)
         for pointer, count in graphs.items():
@@ -111,13 +111,3 @@ class Tenancy:
                 known._replace(leases=known.leases + count) if known else Ownership("a graph")
             )
         return found
-
-
-class _Replayed:
-    """The `owner` of a storage that a graph uses. Never counted as dead, it keeps its buffer."""
-
-    def __init__(self, array: Any) -> None:
-        self.array = getattr(array, "array", array)
-
-    def __call__(self) -> bool:
-        return True

@@ -27,7 +27,7 @@ def choose_cut(pending: Sequence[Instruction]) -> int:
     last_uses: dict[Storage, int] = {}
     for number, (form, storages, _, _) in enumerate(pending):
         last_uses.update(dict.fromkeys(storages, number))
-        if form.signature.fresh and storages[0].owner() is None:
+        if form.signature.fresh and storages[0].is_dead():
             births[storages[0]] = number
     changes = [0] * (len(pending) + 1)
     for storage, birth in births.items():

@@ -48,7 +48,7 @@ class Group:
         self.accesses = Counter(outline.slots[view] for view in line.views)
         self.waits_for = waits_for
         self.cost, self.reductions = signature.operation.cost, int(bool(self.reduced))
-        self.is_product, self.can_fail = is_product(line), bool(signature.operation.fault)
+        self.is_product = is_product(line)
         self.scattered = {outline.slots[line.views[0]]} if signature.operation.scatters else set()
         self.before: set[Group] = set()
         self.after: set[Group] = set()
@@ -75,7 +75,6 @@ class Group:
         self.waits_for |= other.waits_for
         self.cost += other.cost
         self.reductions += other.reductions
-        self.can_fail |= other.can_fail
         self.scattered |= other.scattered
         for group in other.before:
             group.after ^= {other} if self in group.after else {other, self}

@@ -88,7 +88,7 @@ def live_lines(outline: Outline, groups: Sequence[Iterable[int]] | None = None) 
         read: set[int] = set()
         for number in sorted(group, reverse=True):
             signature, _, (output, *inputs), _ = outline.lines[number]
-            if demand.write(output) or output in read or signature.operation.fault:
+            if demand.write(output) or output in read or signature.operation.can_fail:
                 live.append(number)
                 read.discard(output)
                 read.update(inputs)

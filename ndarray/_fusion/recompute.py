@@ -118,7 +118,7 @@ def _inner_reductions(outline: Outline, live: list[int]) -> Iterator[int]:
 
 
 def _repeats(signature: Signature) -> bool:
-    return signature.fresh and not signature.reduced and not signature.operation.fault
+    return signature.fresh and not signature.reduced and not signature.operation.can_fail
 
 
 def _recipe_of_input(signature: Signature, position: int, own: Recipe | None) -> Recipe:

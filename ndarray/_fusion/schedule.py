@@ -152,7 +152,7 @@ class _Scheduler:
 
     def is_worth_repeating(self, small: Group, large: Group) -> bool:
         """Whether `small` is cheap, and only `large` can see what it computes."""
-        if small.reduced or small.can_fail or small.cost > MAX_REPEATED_COST:
+        if small.reduced or small.cost > MAX_REPEATED_COST:
             return False
         return all(
             small.accesses[slot] + large.accesses[slot] == self.private[slot]

@@ -43,6 +43,7 @@ class Tape:
         log: Watcher,
         device: str,
         on_stream: OnStreamBlock,
+        faults: Any,
     ) -> None:
         self.pending: list[Instruction] = []
         self.lock = threading.RLock()
@@ -52,7 +53,7 @@ class Tape:
         self._plans: Cache[tuple[Any, ...], Plan] = Cache(1 << 15)
         self._lone_steps: Cache[tuple[Any, ...], Step] = Cache(1 << 12)
         self._device, self._on_stream, self.are_streams = device, on_stream, False
-        self._running = False
+        self._running, self._faults = False, faults
         # After a failure: how many instructions the run left at the front of the tape, and how
         # many of those, first, belong to the stage that failed.
         self._left = self._failed = 0
@@ -102,11 +103,12 @@ class Tape:
             with suppress(Error):
                 self.flush()
 
-    def flush(self, wanted: Storage | None = None) -> None:
+    def flush(self, wanted: Storage | None = None, may_write: bool = False) -> None:
         """Launch all that is pending.
 
         Work that fails stays on the tape with what depends on it, and the rest still runs. The
-        error is raised unless a storage is `wanted`, and that work does not write it.
+        error is raised unless a storage is `wanted`, and that work neither writes it nor, if the
+        caller `may_write` it, reads it.
         """
         with self.lock:
             if self.pending:
@@ -116,8 +118,10 @@ class Tape:
                 except Exception as error:
                     before, unwritten = len(self.pending), self._run_unaffected()
                     if isinstance(error, MemoryError) and len(self.pending) < before:
-                        self.flush(wanted)  # what has just run may have freed enough
-                    elif wanted in unwritten or wanted is None:
+                        self.flush(wanted, may_write)  # what has just run may have freed enough
+                    elif wanted is None or wanted in (
+                        _storages(self.pending) if may_write else unwritten
+                    ):
                         raise
 
     def make_way(self, arriving: Storage) -> None:
@@ -126,7 +130,7 @@ class Tape:
         if self._arrived >= MAX_HELD_BYTES // 2:
             self._arrived = 0
             with self.lock:
-                held = {s for s in _storages(self.pending[:]) if s.buffer and s.owner() is None}
+                held = {s for s in _storages(self.pending[:]) if s.buffer and s.is_dead()}
                 if sum(storage.nbytes for storage in held) > MAX_HELD_BYTES:
                     self.flush(arriving)
 
@@ -143,7 +147,7 @@ class Tape:
         with self.lock:
             batch = self.pending[:]
             storages = list(dict.fromkeys(s for each in batch for s in each[1]))
-            dead = [storage.owner() is None for storage in storages]
+            dead = [storage.is_dead() for storage in storages]
             slots = {storage: slot for slot, storage in enumerate(storages)}
             return make_plan(_numbered(batch, slots), dead, self._prepare), storages
 
@@ -189,11 +193,13 @@ class Tape:
         """
         form, storages, offsets, scalars = self.pending[0]
         for storage in storages:
-            if storage.owner() is None:
+            if storage.is_dead():
                 return False
         if self._running or self.watchers or settings().debug:
             return False
         self._left = self._failed = 1
+        if self._faults.exist:
+            self._faults.trace(self.pending[:1])
         step = self._lone_steps.get((form, offsets))
         if step is None:
             if 0 in form.shape:
@@ -234,6 +240,8 @@ class Tape:
         pending = self.pending
         self._left = self._failed = length
         batch = pending[:length]
+        if self._faults.exist:
+            self._faults.trace(batch)
         slots: dict[Storage, int] = {}
         key: list[Any] = []
         scalars: list[bytes] = []
@@ -243,7 +251,7 @@ class Tape:
                 key.append(slots.setdefault(storage, len(slots)))
             scalars += values
         for storage in slots:
-            key.append(storage.owner() is None)
+            key.append(storage.is_dead())
         if len(pending) > length:  # looked at second, as another thread may record and then drop
             for storage in slots.keys() & _storages(pending[length:]):
                 key[slots[storage] - len(slots)] = False
@@ -254,7 +262,7 @@ class Tape:
             self._running = True
             plan = self._plans.get(tuple(key)) or self._new_plan(key, batch, slots)
             for slot in plan.spares:
-                storages.append(Storage(storages[slot].backend, storages[slot].nbytes, type(None)))
+                storages.append(Storage(storages[slot].backend, storages[slot].nbytes))
             for slot in plan.unused:
                 storages[slot].buffer = None
             for stage, step, handovers in plan.stages:

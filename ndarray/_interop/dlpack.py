@@ -18,7 +18,7 @@ from ndarray._core.array import READ_ONLY, NDArray, new_array
 from ndarray._core.devices import Device, backend_for
 from ndarray._core.dispatch import functions, method, routine
 from ndarray._core.errors import DTypeError, ExchangeError
-from ndarray._core.instructions import Backend, Storage, pinned
+from ndarray._core.instructions import Backend, Storage
 from ndarray._core.layout import Ints, array_at, dense, extent, layout_of, overlaps_itself
 from ndarray._core.transfers import download, upload
 
@@ -102,6 +102,15 @@ class Loan:
         self._leases.pop()
 
 
+def shared_with_numpy(array: NDArray, stream: int | None) -> np.ndarray:
+    """A NumPy array of unsigned integers at the same address, to which the memory is lent."""
+    storage, is_read_only = array._storage, bool(array._flags & READ_ONLY)
+    loan = Loan(array, storage.backend.lend(storage, stream))
+    pointer = storage.allocate().pointer + array._offset
+    strides = tuple(s if n > 1 else abs(s) for s, n in zip(array.strides, array.shape, strict=True))
+    return array_at(pointer, array.shape, strides, _disguise(array.dtype).str, loan, is_read_only)
+
+
 @method("__dlpack__")
 def _export(
     self: NDArray,
@@ -117,9 +126,7 @@ def _export(
             f"an array on {self.device} cannot be exported to the DLPack device {device}"
         )
     # PyTorch aborts on negative strides, and an unversioned capsule cannot say read-only.
-    is_backwards = own[0] == CUDA and any(
-        s < 0 and n > 1 for s, n in zip(self.strides, self.shape, strict=True)
-    )
+    is_backwards = any(s < 0 and n > 1 for s, n in zip(self.strides, self.shape, strict=True))
     must_copy = (
         device != own or is_backwards or (self._flags & READ_ONLY and (max_version or (0,))[0] < 1)
     )
@@ -130,22 +137,7 @@ def _export(
     if device != own:
         host = download(self).view(_disguise(self.dtype))
     else:
-        array = functions["copy"](self) if copy or must_copy else self
-        backend = array._storage.backend
-        ordering = backend.lend(array._storage, stream)
-        pointer = array._storage.allocate().pointer + array._offset
-        strides = tuple(
-            s if n > 1 else abs(s) for s, n in zip(array.strides, array.shape, strict=True)
-        )
-        loan = Loan(array, ordering)
-        host = array_at(
-            pointer,
-            array.shape,
-            strides,
-            _disguise(self.dtype).str,
-            loan,
-            bool(array._flags & READ_ONLY),
-        )
+        host = shared_with_numpy(functions["copy"](self) if copy or must_copy else self, stream)
     capsule = host.__dlpack__(max_version=max_version)
     tensor, versioned = _open(capsule)
     tensor.device_type, tensor.device_id = device
@@ -209,7 +201,7 @@ def borrowed(
     start = (pointer + low) & ~15
     layout = layout_of(shape, strides, dtype)
     array = new_array(backend, layout, READ_ONLY * (is_read_only or overlaps_itself(layout)))
-    storage = array._storage = Storage(backend, pointer + high - start, pinned)
+    storage = array._storage = Storage(backend, pointer + high - start).pin()
     storage.buffer, storage.leases = backend.borrow(start, owner), [None]
     array._offset = pointer - start
     return array

@@ -12,11 +12,12 @@ import numpy as np
 from ndarray._core import dtypes
 from ndarray._core.array import SCALAR, NDArray, view_of
 from ndarray._core.counters import caller, permit
-from ndarray._core.dispatch import functions, method
+from ndarray._core.dispatch import functions, method, methods
 from ndarray._core.errors import ArgumentError, UnsupportedError
 from ndarray._core.host import arrays_in, on_host
 from ndarray._core.layout import dense, extent
 from ndarray._core.transfers import common_backend, download, upload
+from ndarray._interop.dlpack import shared_with_numpy
 
 _SUBMODULES = {
     f"numpy.{name}": f"ndarray.{name}" for name in ("fft", "lib.stride_tricks", "linalg")
@@ -30,9 +31,7 @@ def _to_numpy(self: NDArray, dtype: Any = None, copy: bool | None = None) -> np.
             raise ArgumentError(
                 f"this array on {self.device} cannot become a NumPy array without a copy"
             )
-        return np.from_dlpack(
-            self.view(f"u{self.itemsize}") if dtypes.is_narrow(self.dtype) else self
-        ).view(self.dtype)
+        return shared_with_numpy(self, None).view(self.dtype)
     permit("transfers", f"an array of shape {self.shape} is copied from {self.device} to NumPy")
     is_restrided = caller()[0].f_code.co_name == "as_strided"
     values = _with_its_surroundings(self) if is_restrided and self.size else download(self)
@@ -96,7 +95,24 @@ def _ufunc(self: NDArray, ufunc: np.ufunc, name: str, *inputs: Any, **options: A
     function = ours if name == "__call__" else getattr(ours, name, None)
     if len(outputs) == 1 and isinstance(outputs[0], np.ndarray) and function:
         return _into_numpy(function, inputs, options)
-    return _call(function, getattr(ufunc, name), label, inputs, options)
+    result = _call(function, getattr(ufunc, name), label, inputs, options)
+    gives_matrix = name == "__call__" and not outputs and np.matrix in map(type, inputs)
+    return _as_matrices(result) if gives_matrix else result
+
+
+def _as_matrices(result: Any) -> Any:
+    """Only NumPy's own class gives the later `*` and `**` the meaning that a program expects."""
+    if isinstance(result, tuple):
+        return tuple(map(_as_matrices, result))
+    return np.asarray(result).view(np.matrix)
+
+
+@method("with_matrix")
+def _with_matrix(name: str, x: Any, y: Any) -> Any:
+    """An operator, of which one operand is a `numpy.matrix`."""
+    if name != "multiply":
+        return _as_matrices(methods[name](x, y))
+    return _as_matrices(functions["dot"](x, y[None] if y.ndim == 1 else y))
 
 
 def _with_pandas(

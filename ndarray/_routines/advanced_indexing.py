@@ -8,12 +8,12 @@ import numpy as np
 
 from ndarray._core.array import SCALAR, NDArray
 from ndarray._core.dispatch import functions, method
-from ndarray._core.elementwise import apply, fault_flag
+from ndarray._core.elementwise import apply
 from ndarray._core.errors import DTypeError, IndexingError
 from ndarray._core.indexing import as_index, is_advanced
 from ndarray._core.indirect import gather, slices_of
 from ndarray._core.layout import broadcast_strides, reshaped
-from ndarray._core.operations import CHECKED, GATHER, WHERE
+from ndarray._core.operations import WHERE
 from ndarray._core.transfers import as_operand, common_backend
 from ndarray._routines.scattering import assign_slices
 from ndarray._routines.selections import (
@@ -34,11 +34,11 @@ def _is_integer_scalar(item: Any) -> bool:
 @method("read_selection")
 def _read(array: NDArray, key: Any) -> NDArray:
     if type(key) is NDArray and key.dtype.kind in "iu" and key.size > 1 < array.size:
-        flag = fault_flag(common_backend((array, key)), CHECKED[GATHER], "indexing")
-        return gather(slices_of(array, (0,), (key,), flag))  # the common call, made short
+        common_backend((array, key))
+        return gather(slices_of(array, (0,), (key,), {0: 0}))  # the common call, made short
     items = key if isinstance(key, tuple) else (key,)
     parsed = parse(array, key)
-    view, indices, _ = parsed
+    view, indices, *_ = parsed
     keeps_axes = view.ndim > len(indices) or any(item is ... for item in items)
     if keeps_axes and all(_is_integer_scalar(x) or not is_advanced(x) for x in items):
         # NumPy's scalars give a view, and for that the host must know them.

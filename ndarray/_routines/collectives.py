@@ -74,10 +74,12 @@ class Communicator:
     def _run(self, name: str, x: NDArray, shape: Ints, *arguments: int) -> NDArray:
         refuse_in_capture(self._tenant, "a collective")
         x, out = x.astype(x.dtype, "C", copy=False), blank(x, shape)
-        flag = self._backend.fault_flag(STUCK, RankError)
+        fault = self._backend.new_fault()
+        fault.error, fault.message = RankError, STUCK
         if out.size:
             with self._tenant.using(current_stream(self._tenant), [x], [out]) as pointers:
-                self._group.run(name, flag, *pointers, *arguments)
+                self._backend.faults.trace_replay([fault], [x._storage], [out._storage])  # type: ignore[attr-defined]
+                self._group.run(name, fault, *pointers, *arguments)
         return out
 
     def _reduce(self, name: str, x: NDArray, shape: Ints, op: str) -> NDArray:

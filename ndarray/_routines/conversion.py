@@ -14,7 +14,7 @@ from ndarray._core.dispatch import functions, method, methods, routine
 from ndarray._core.elementwise import converted, filled
 from ndarray._core.errors import ArgumentError, DTypeError, ShapeError
 from ndarray._core.layout import Layout, axis_order, dense, layout_of
-from ndarray._core.transfers import as_operand, common_backend, download, upload
+from ndarray._core.transfers import as_mask, as_operand, common_backend, download, upload
 
 DeviceLike = str | Device | None
 _HOST_TYPES = (np.ndarray, np.generic, list, tuple, int, float, complex)
@@ -270,6 +270,6 @@ def copyto(dst: NDArray, src: Any, casting: str = "same_kind", where: Any = True
     weak = type(src) in (int, float, complex)
     src = as_operand(src, backend, dtypes.promote(dst.dtype, type(src)) if weak else None)
     dtypes.require_cast(src.dtype, dst.dtype, casting, "the source")
-    dst[...] = (
-        src if where is True else functions["where"](where, src.astype(dst.dtype, copy=False), dst)
-    )
+    if where is not True:
+        src = functions["where"](as_mask(where, backend), src.astype(dst.dtype, copy=False), dst)
+    dst[...] = src

@@ -93,3 +93,14 @@ def isrealobj(x: Any) -> bool:
 def isscalar(element: Any) -> bool:
     """Whether this is a scalar, or an array that stands in for one."""
     return bool(element._flags & SCALAR) if type(element) is NDArray else np.isscalar(element)
+
+
+def issubdtype(arg1: Any, arg2: Any) -> bool:
+    """Whether the first is the second or a kind of it. bfloat16 and float8 are `floating`."""
+    own, other = (
+        dtypes.extended_type(x) if isinstance(x, str) and x in dtypes.EXTENDED else x
+        for x in (arg1, arg2)
+    )
+    if getattr(getattr(own, "type", own), "__name__", None) in dtypes.EXTENDED:
+        return np.issubdtype(own, other) or np.issubdtype(np.floating, other)
+    return np.issubdtype(own, other)

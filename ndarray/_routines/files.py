@@ -40,7 +40,8 @@ def _downloaded(value: Any, extended: Callable[[np.ndarray], np.ndarray]) -> Any
     """`value` on the host, with `extended` applied to each array of bfloat16 or float8."""
     if type(value) in (list, tuple):
         return type(value)([_downloaded(each, extended) for each in value])
-    value = value.to_numpy() if type(value) is NDArray else value
+    if type(value) is NDArray:  # NumPy saves in C order whatever is not in Fortran's already
+        value = np.asarray(value.to_numpy(), order="K" if value._layout.f_contiguous else "C")
     is_extended = isinstance(value, np.ndarray | np.generic) and value.dtype.name in dtypes.EXTENDED
     return extended(value) if is_extended else value
 
@@ -88,8 +89,14 @@ class Archive(Mapping[str, Any]):
     """The arrays in a .npz file, each read and copied to the device whenever it is asked for."""
 
     def __init__(self, archive: Any, backend: Backend) -> None:
-        self._archive, self._backend = archive, backend
-        self.files: list[str] = archive.files
+        vars(self).update(_archive=archive, _backend=backend)
+
+    def __getattr__(self, name: str) -> Any:
+        """`files`, `allow_pickle`, `zip` and the rest are those of NumPy's archive."""
+        return getattr(vars(self).get("_archive"), name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._archive, name, value)
 
     @property
     def f(self) -> Members:
@@ -162,7 +169,7 @@ def _read(
     backend = backend_for(chosen_device(device, like))
     if isinstance(dtype, str) and dtype in dtypes.EXTENDED:
         dtype = dtypes.extended_type(dtype)
-    if is_text and np.dtype(dtype).name in dtypes.EXTENDED:
+    if is_text and getattr(dtype, "__name__", str(dtype)) in dtypes.EXTENDED:
         return upload(dtypes.host_cast(reader(dtypes.FLOAT64), np.dtype(dtype)), backend)
     found = reader(dtype)
     if type(found) is list:  # the fields of a structured dtype, unpacked

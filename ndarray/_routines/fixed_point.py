@@ -15,7 +15,7 @@ from ndarray._core.array import NDArray
 from ndarray._core.dtypes import INT32, INT64, DType
 from ndarray._core.elementwise import apply
 from ndarray._core.indirect import Slices, gather, numbered, scatter
-from ndarray._core.operations import ATOMICS, EXPONENT, SKIPPED
+from ndarray._core.operations import ATOMICS, EXPONENT, OUTSIDE
 from ndarray._routines import ufuncs
 from ndarray._routines.creation import arange, zeros
 from ndarray._routines.mathematical import where
@@ -48,7 +48,7 @@ def _table(slices: Slices, values: NDArray) -> NDArray:
 
     def add(row: NDArray, amount: NDArray) -> None:
         places = where(numbers < 0, numbers, row.astype(INT64) * span + numbers)
-        chosen = numbered(table, places)._replace(flag=slices.flag)
+        chosen = numbered(table, places)
         scatter(chosen, amount.astype(INT64), ATOMICS["add"])
 
     is_finite = ufuncs.isfinite(values)
@@ -71,7 +71,7 @@ def add_at(slices: Slices, values: NDArray) -> None:
     exponents = where(row < rows, 8 * row + first - 24, 1 << 20)
     totals = ufuncs.ldexp(table.astype(dtypes.FLOAT64), exponents).sum(0)
     totals = where(table[-1] != 0, math.nan, totals)
-    bins = where(totals != 0, arange(slices.span, device=table.device), SKIPPED)
-    changed = slices._replace(numbers=bins, flag=0)
+    bins = where(totals != 0, arange(slices.span, device=table.device), OUTSIDE)
+    changed = slices._replace(numbers=bins)
     del table, row, exponents, values
     scatter(changed, gather(changed) + totals)

@@ -189,9 +189,13 @@ def digitize(x: Any, bins: Any, right: bool = False) -> NDArray:
     if edges.ndim != 1:
         raise ShapeError(f"the edges of bins must be a vector, not of shape {edges.shape}")
     known = bins if isinstance(bins, np.ndarray) else edges
-    turns = (known[:-1] < known[1:]).any(), (known[:-1] > known[1:]).any()
-    rises, falls = stack(turns).tolist() if known is edges else turns
-    if rises and falls:
+    # As in NumPy, the first pair that differs sets the direction, and one with a NaN descends.
+    before, after = known[:-1], known[1:]
+    differs = before != after
+    is_first = differs & (differs.cumsum() == 1)
+    turns = (is_first & ~(before < after)).any(), (before < after).any(), (before > after).any()
+    falls, has_rise, has_fall = stack(turns).tolist() if known is edges else turns
+    if has_rise if falls else has_fall:
         raise ArgumentError(f"the edges of bins must ascend or descend, and they are {known}")
     side = "left" if right else "right"
     return len(edges) - edges[::-1].searchsorted(x, side) if falls else edges.searchsorted(x, side)

@@ -136,7 +136,7 @@ def place(arr: NDArray, mask: Any, vals: Any) -> None:
     mask, values = _mask_and_values(arr, mask, vals, "place")
     if values.size:
         turns = (cumsum(mask) - 1).reshape(arr.shape) % values.size
-        arr[...] = where(mask, gather(slices_of(values.reshape(-1), [0], [turns], 0)), arr)
+        arr[...] = where(mask, gather(slices_of(values.reshape(-1), [0], [turns])), arr)
     elif mask.any():
         raise ArgumentError("place cannot take values from an empty array")
 
@@ -242,4 +242,4 @@ def _repeat_each(a: NDArray, repeats: Any, axis: int) -> NDArray:
         raise ArgumentError("the counts of repeat must not be negative")
     ends = cumsum(as_operand(counts, a._storage.backend))
     sources = search(ends, arange(total, device=a.device), right=True)
-    return gather(slices_of(a, [axis], [sources], 0), axis, "C")
+    return gather(slices_of(a, [axis], [sources]), axis, "C")

@@ -164,8 +164,12 @@ def tile(A: Any, reps: Any) -> NDArray:
     pairs = list(
         zip(*((1,) * (rank - len(each)) + each for each in (counts, a.shape)), strict=True)
     )
-    spread = a.reshape([n for _, length in pairs for n in (1, length)])
-    repeated = broadcast_to(spread, [n for pair in pairs for n in pair]).copy()
+    # Each axis becomes two. Those of length 1 are left out, lest there be too many.
+    axes = [
+        each for count, length in pairs for each in ((1, count), (length, length)) if each[1] != 1
+    ]
+    spread = a.reshape([own for own, _ in axes])
+    repeated = broadcast_to(spread, [length for _, length in axes]).copy()
     return repeated.reshape([count * length for count, length in pairs])
 
 
@@ -190,6 +194,11 @@ def roll(a: Any, shift: Any, axis: Any = None) -> NDArray:
     a = as_operand(a)
     if axis is None:
         return roll(a.ravel(), shift, 0).reshape(a.shape)
+    if type(shift) is not int:  # NumPy truncates any number
+        shift = np.asarray(shift.tolist() if type(shift) is NDArray else shift, object)
+        if shift.ndim > 1:
+            raise ShapeError(f"shift must be a number or a vector, not of shape {shift.shape}")
+        shift = [int(each) for each in shift.flat]
     totals, shifts, axes = [0] * a.ndim, as_ints(shift, "shift"), as_ints(axis, "axis")
     (count,) = broadcast_shapes([(len(shifts),), (len(axes),)])
     for number in range(count):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import warnings
 from typing import Any
 
@@ -9,7 +10,7 @@ import numpy as np
 
 from ndarray._core import dtypes
 from ndarray._core.array import NDArray
-from ndarray._core.dispatch import routine
+from ndarray._core.dispatch import Function, routine
 from ndarray._core.errors import ArgumentError, DTypeError, IndexingError, ShapeError
 from ndarray._core.instructions import Backend
 from ndarray._core.transfers import as_operand, as_operands, common_backend
@@ -24,6 +25,23 @@ from ndarray._routines.shapes import atleast_1d, broadcast_to
 from ndarray._routines.sorting import sort
 
 
+def _keeping_poly1d(function: Function) -> Function:
+    """A `poly1d` lives on the host. Among the operands, it makes NumPy's function give another."""
+
+    @functools.wraps(function)
+    def call(*args: Any, **options: Any) -> Any:
+        given = [*args, *options.values()]
+        if function.__name__ == "polyval":  # only as `x` does it change the result's type
+            given = [options.get("x", *args[1:2])]
+        if not any(isinstance(each, np.poly1d) for each in given):
+            return function(*args, **options)
+        hosted = [np.asarray(x) if type(x) is NDArray else x for x in (*args, *options.values())]
+        named = dict(zip(options, hosted[len(args) :], strict=True))
+        return getattr(np, function.__name__)(*hosted[: len(args)], **named)
+
+    return call  # type: ignore[return-value]
+
+
 def _order(m: Any, what: str) -> int:
     if int(m) < 0:
         raise ArgumentError(f"the {what} must not be negative, and it is {m}")
@@ -35,6 +53,7 @@ def _countdown(start: int, like: NDArray) -> NDArray:
 
 
 @routine
+@_keeping_poly1d
 def polyval(p: Any, x: Any) -> NDArray:
     """The polynomial's value at each element of `x`, by Horner's rule."""
     x = as_operand(x, common_backend((p, x)))
@@ -52,6 +71,7 @@ def polyval(p: Any, x: Any) -> NDArray:
 
 
 @routine
+@_keeping_poly1d
 def polyder(p: Any, m: int = 1) -> NDArray:
     """The coefficients of the `m`-th derivative."""
     p = as_operand(p)
@@ -61,6 +81,7 @@ def polyder(p: Any, m: int = 1) -> NDArray:
 
 
 @routine
+@_keeping_poly1d
 def polyint(p: Any, m: int = 1, k: Any = None) -> NDArray:
     """The coefficients of the `m`-th integral, with the constants of integration `k`."""
     m = _order(m, "order of an integral")
@@ -86,12 +107,14 @@ def _aligned(a1: Any, a2: Any) -> list[NDArray]:
 
 
 @routine
+@_keeping_poly1d
 def polyadd(a1: Any, a2: Any) -> NDArray:
     """The coefficients of the sum of two polynomials."""
     return ufuncs.add(*_aligned(a1, a2))
 
 
 @routine
+@_keeping_poly1d
 def polysub(a1: Any, a2: Any) -> NDArray:
     """The coefficients of the difference of two polynomials."""
     return ufuncs.subtract(*_aligned(a1, a2))
@@ -111,6 +134,7 @@ def _stripped(p: NDArray, is_significant: NDArray) -> NDArray:
 
 
 @routine
+@_keeping_poly1d
 def polymul(a1: Any, a2: Any) -> NDArray:
     """The coefficients of the product of two polynomials, whose leading zeros are dropped."""
     pair = [_coefficients(p, common_backend((a1, a2))) for p in (a1, a2)]
@@ -119,6 +143,7 @@ def polymul(a1: Any, a2: Any) -> NDArray:
 
 
 @routine
+@_keeping_poly1d
 def polydiv(u: Any, v: Any) -> tuple[NDArray, NDArray]:
     """The quotient and the remainder. As in NumPy, the latter's leading terms below 1e-8 go."""
     rest, divisor = (_coefficients(p, common_backend((u, v))) + 0.0 for p in (u, v))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import weakref
 from typing import Any
 
 import numpy as np
@@ -194,5 +193,5 @@ def _resize(self: NDArray, *shape: Any, refcheck: bool = True) -> None:
         kept, elements = min(self.size, resized.size), resized.ravel(order)
         elements[:kept], elements[kept:] = self.ravel(order)[:kept], 0
         self._storage, self._offset = resized._storage, 0
-        self._storage.owner = weakref.ref(self)
+        self._token = resized._token
     self._layout = resized._layout

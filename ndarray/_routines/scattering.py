@@ -12,7 +12,7 @@ from ndarray._core.errors import ArgumentError, DTypeError, ShapeError
 from ndarray._core.forms import loop_for
 from ndarray._core.indirect import Slices, gather, numbered, scatter, slices_of
 from ndarray._core.layout import broadcast_strides, dense, layout_of
-from ndarray._core.operations import ASSOCIATIVE, ATOMICS, OUTSIDE, SKIPPED, UFUNCS, WHERE
+from ndarray._core.operations import ASSOCIATIVE, ATOMICS, OUTSIDE, UFUNCS, WHERE
 from ndarray._core.procedures import blank, perform
 from ndarray._core.transfers import as_operand, common_backend
 from ndarray._routines import fixed_point, ufuncs
@@ -62,7 +62,7 @@ def assign_slices(selection: Selection, values: NDArray) -> None:
 
 def _only(slices: Slices, wanted: NDArray) -> Slices:
     numbers = slices.numbers
-    return slices._replace(numbers=apply(WHERE, (wanted | (numbers == OUTSIDE), numbers, SKIPPED)))
+    return slices._replace(numbers=apply(WHERE, (wanted, numbers, OUTSIDE)))
 
 
 def _last_of_each(slices: Slices, heads: NDArray) -> Slices:
@@ -96,7 +96,7 @@ def _grouped(slices: Slices, values: NDArray) -> tuple[Slices, NDArray, NDArray]
         values = (
             carried.reshape(values.shape)
             if is_moved
-            else gather(slices_of(values, [0], [carried[0]], 0))
+            else gather(slices_of(values, [0], [carried[0]]))
         )
     ordered, heads = ordered[0], blank(keys, (count + 1,), dtypes.BOOL)
     heads[::count] = True
@@ -126,7 +126,7 @@ def update_slices(ufunc: Ufunc, selection: Selection, *operands: NDArray) -> Non
     slices, dtype = selection.slices, selection.slices.layout.dtype
     result = loop_for(ufunc._operation, [dtype, *(x.dtype for x in operands)], None, "unsafe")[-1]
     if selection.is_distinct or not slices.numbers.size or not slices.layout.size:
-        return scatter(slices, ufunc(gather(slices._replace(flag=0)), *operands))
+        return scatter(slices, ufunc(gather(slices), *operands))
     if not operands:
         unused = broadcast_to(
             slices.numbers.reshape(-1)[0], (slices.numbers.size, *slices.layout.shape)
@@ -154,7 +154,7 @@ def update_slices(ufunc: Ufunc, selection: Selection, *operands: NDArray) -> Non
     wide = dtypes.widened(result)
     totals = scanned(ufunc._operation, values.astype(result, copy=False), 0, wide, heads[:-1])
     last = _last_of_each(slices, heads)
-    return scatter(last, ufunc(gather(last._replace(flag=0)), totals))
+    return scatter(last, ufunc(gather(last), totals))
 
 
 def _are_float_rows(slices: Slices, values: NDArray) -> bool:
@@ -172,7 +172,7 @@ def _add_rows(slices: Slices, values: NDArray) -> None:
     may_alias = array._storage.distance_to(values._storage) is not None
     rows = values.astype(values.dtype, "C", copy=may_alias).reshape(keys.size, -1)
     first = view_of(array, slices.layout, slices.start * array.itemsize - array._offset)
-    perform("scattering.add_rows", ordered, order, rows, first, unit=slices.unit, flag=slices.flag)
+    perform("scattering.add_rows", ordered, order, rows, first, unit=slices.unit)
     array._storage.writes += 1
 
 
@@ -182,4 +182,4 @@ def _update_in_rounds(function: Any, slices: Slices, values: NDArray) -> None:
     turns = scanned(UFUNCS["add"], ~heads[:-1], 0, dtypes.INT64, heads[:-1])
     for turn in range(int(turns.max()) + 1):
         chosen = _only(slices, turns == turn)
-        scatter(chosen, function(gather(chosen._replace(flag=0)), values))
+        scatter(chosen, function(gather(chosen), values))

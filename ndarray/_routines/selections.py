@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,12 +11,10 @@ import numpy as np
 from ndarray._core import dtypes
 from ndarray._core.array import NDArray
 from ndarray._core.dispatch import functions
-from ndarray._core.elementwise import fault_flag
 from ndarray._core.errors import IndexingError, ShapeError
 from ndarray._core.indexing import as_index, is_advanced
 from ndarray._core.indirect import Slices, slices_of
 from ndarray._core.layout import Ints, broadcast_shapes
-from ndarray._core.operations import CHECKED, GATHER
 from ndarray._core.procedures import blank, perform
 from ndarray._core.transfers import as_operand, common_backend
 
@@ -27,12 +26,14 @@ MAX_COMPARED = 4096  # host indices that are worth searching for repeats
 class Key(NamedTuple):
     """`view` has a key's basic parts applied, and each index starts at one of its axes.
 
-    In a result, the axes of the indices come before the `axis`th of the others.
+    In a result, the axes of the indices come before the `axis`th of the others. `origins` has the
+    array's own number for each axis at which an index starts, where the view's differs.
     """
 
     view: NDArray
     indices: dict[int, Index]
     axis: int
+    origins: Mapping[int, int] = {}
 
 
 class Selection(NamedTuple):
@@ -88,6 +89,7 @@ def parse(array: NDArray, key: Any) -> Key:
     basic: list[Any] = []
     indices: dict[int, Index] = {}
     advanced: list[int] = []  # integers count as advanced, for where the new axes go
+    origins: dict[int, int] = {}
     parts: list[Any]
     rank = axis = 0
     for position, (item, width) in enumerate(zip(items, widths, strict=True)):
@@ -99,6 +101,7 @@ def parse(array: NDArray, key: Any) -> Key:
             if not isinstance(item, NDArray | np.ndarray):
                 basic.append(as_index(item))
                 continue
+            origins[rank] = sum([part is not None for part in basic])
             parts, indices[rank] = ([ALL] * width, item) if width else ([None], item[None])
         basic += parts
         rank += len(parts)
@@ -112,7 +115,7 @@ def parse(array: NDArray, key: Any) -> Key:
                 f"indexes, in an array of shape {array.shape}"
             )
     are_adjacent = bool(advanced) and advanced[-1] - advanced[0] < len(advanced)
-    return Key(view, indices, axis if are_adjacent else 0)
+    return Key(view, indices, axis if are_adjacent else 0, origins)
 
 
 def resolve(key: Key, what: str) -> Selection:
@@ -133,29 +136,30 @@ def resolve(key: Key, what: str) -> Selection:
     except ShapeError:
         shapes = " ".join(str(index.shape) for index in indices.values())
         raise IndexingError(f"indices of shapes {shapes} cannot be broadcast together") from None
-    flag = 0
+    on_device = {}
     for axis in unchecked:
         index, length = indices[axis], view.shape[axis]
+        named = key.origins.get(axis, axis)
         if not count:  # NumPy then checks only what could be a plain integer
             if index.ndim:
                 continue
             index = np.asarray(int(index))
         if not length:
-            raise IndexingError(f"every index is out of bounds for axis {axis} with size 0")
+            raise IndexingError(f"every index is out of bounds for axis {named} with size 0")
         if isinstance(index, NDArray):
-            flag = flag or fault_flag(backend, CHECKED[GATHER], what)
+            on_device[axis] = named
             continue
         index = indices[axis] = index.astype(dtypes.INT64, copy=False)
         for end in (index.min(), index.max()):
             if not -length <= end < length:
                 raise IndexingError(
-                    f"index {end} is out of bounds for axis {axis} with size {length}"
+                    f"index {end} is out of bounds for axis {named} with size {length}"
                 )
         if index.size <= MAX_COMPARED:
             distinct_sizes.add(len(set((index % length).ravel().tolist())))
     arrays = [as_operand(index, backend) for index in indices.values()]
     return Selection(
-        slices_of(view, list(indices), arrays, flag), key.axis, count in distinct_sizes
+        slices_of(view, list(indices), arrays, on_device, what), key.axis, count in distinct_sizes
     )
 
 

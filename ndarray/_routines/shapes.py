@@ -76,7 +76,10 @@ def reshape(a: Any, /, shape: Any, order: str | None = "C", *, copy: bool | None
 
 
 def _flat(a: NDArray, order: str | None, copy: bool) -> NDArray:
-    ordered = _pick_axes(a, axis_order(order or "C", a.ndim, a._layout))
+    axes = axis_order(order or "C", a.ndim, a._layout)
+    if order in ("K", "k") and not a._layout.c_contiguous:  # as a ufunc would walk it
+        axes = layouts.common_order(a.ndim, [layouts.broadcast_strides(a._layout, a.shape)])
+    ordered = _pick_axes(a, axes)
     return reshape(ordered, -1 if a.size else 0, copy=copy or not ordered._layout.c_contiguous)
 
 
@@ -145,6 +148,8 @@ def rollaxis(a: Any, axis: int, start: int = 0) -> NDArray:
 def squeeze(a: Any, axis: Any = None) -> NDArray:
     """The view without the given axes of length 1, or without all such axes."""
     a = as_operand(a)
+    if not a.ndim and not isinstance(axis, tuple) and axis in (0, -1):  # NumPy lets these pass
+        axis = None
     gone = [n for n in as_axes(axis, a.ndim) if axis is not None or a.shape[n] == 1]
     if any(a.shape[n] != 1 for n in gone):
         raise ShapeError(f"cannot squeeze axis {axis} of shape {a.shape}: its length is not 1")

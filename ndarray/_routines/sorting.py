@@ -11,9 +11,10 @@ import numpy as np
 from ndarray._core import dtypes
 from ndarray._core.array import NDArray
 from ndarray._core.dispatch import method, routine
+from ndarray._core.elementwise import filled
 from ndarray._core.errors import ArgumentError, DTypeError, ShapeError
 from ndarray._core.indirect import gather, search, slices_of
-from ndarray._core.layout import as_axis, as_ints
+from ndarray._core.layout import as_axis, as_ints, axis_order, dense
 from ndarray._core.procedures import blank, perform
 from ndarray._core.transfers import as_operand, as_operands, common_backend
 from ndarray._routines import ufuncs
@@ -47,6 +48,15 @@ def _restored(lines: NDArray, axis: int) -> NDArray:
     return lines if axis == lines.ndim - 1 else moveaxis(lines, -1, axis).copy()
 
 
+def _laid_out_as(a: NDArray, lines: NDArray, axis: int) -> NDArray:
+    """As `_restored`, but in the memory order of `a`, as NumPy sorts a copy of it."""
+    if lines.ndim != a.ndim or a._layout.c_contiguous:
+        return _restored(lines, axis)
+    layout = dense(a.shape, a.dtype, axis_order("K", a.ndim, a._layout))
+    result = moveaxis(lines, -1, axis)
+    return result if result._layout is layout else filled(a._storage.backend, layout, result)
+
+
 def _rows(a: NDArray) -> NDArray:
     return a.reshape(-1, a.shape[-1])
 
@@ -56,7 +66,7 @@ def _rearranged(lines: NDArray, order: NDArray) -> NDArray:
     if not order.size:
         return blank(lines, order.shape)
     rows = arange(order.size // order.shape[-1], device=lines.device)[:, None]
-    return gather(slices_of(_rows(lines), [0, 1], [rows, _rows(order)], 0)).reshape(order.shape)
+    return gather(slices_of(_rows(lines), [0, 1], [rows, _rows(order)])).reshape(order.shape)
 
 
 def _real_keys(key: NDArray, descending: bool) -> list[NDArray]:
@@ -99,15 +109,16 @@ def sort(
 ) -> NDArray:
     """A copy sorted along an axis, or flattened and sorted."""
     _check(kind, order, stable)
+    a = as_operand(a)
     lines, axis = _lines(a, axis)
     if lines.dtype.kind == "c":
-        return _restored(_rearranged(lines, _order([lines], bool(descending))), axis)
+        return _laid_out_as(a, _rearranged(lines, _order([lines], bool(descending))), axis)
     result = blank(lines)
     if result.size:
         perform(
             "sorting.sort", _rows(lines), None, _rows(result), None, descending=bool(descending)
         )
-    return _restored(result, axis)
+    return _laid_out_as(a, result, axis)
 
 
 @routine

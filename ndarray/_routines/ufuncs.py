@@ -10,13 +10,14 @@ import numpy as np
 from ndarray._core import dtypes
 from ndarray._core.array import NDArray
 from ndarray._core.dispatch import functions, method, methods
-from ndarray._core.elementwise import apply, binary, fault_flag, unary
+from ndarray._core.elementwise import apply, binary, fault_for, unary
 from ndarray._core.errors import ArgumentError, DTypeError, ShapeError
 from ndarray._core.forms import DEFAULTS, Options, kind_of, loop_for
 from ndarray._core.layout import broadcast_strides
 from ndarray._core.operations import CHECKED_POWER, EXPONENT, UFUNCS, WHERE, Operation
 from ndarray._core.transfers import as_mask, as_operand, as_operands, common_backend
 
+NEGATIVE_POWER = "integers to negative integer powers are not allowed"
 _SHORT_POWERS = {2: "square", 0.5: "sqrt", -1: "reciprocal", 1: "positive"}
 
 
@@ -180,13 +181,13 @@ class Power(Ufunc):
         result = loop_for(self._operation, kinds, dtype, casting)[-1]
         if type(exponent) is not NDArray:
             if result.kind == "i" and exponent < 0:
-                raise ArgumentError(CHECKED_POWER.fault)
+                raise ArgumentError(NEGATIVE_POWER)
             name = _SHORT_POWERS.get(exponent)
             if name and type(base) is NDArray and base.dtype == result:
                 return apply(UFUNCS[name], (base,), out, options)
         elif result.kind == "i" and exponent.dtype.kind == "i":
-            flag = fault_flag(backend, CHECKED_POWER, "power")
-            return apply(CHECKED_POWER, (base, exponent, flag), out, options)
+            fault = fault_for(backend, ArgumentError, NEGATIVE_POWER, "power")
+            return apply(CHECKED_POWER, (base, exponent, fault), out, options)
         return apply(self._operation, (base, exponent), out, options)
 
 

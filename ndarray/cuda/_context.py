@@ -8,10 +8,12 @@ import os
 import time
 import weakref
 from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
 from ndarray._core.errors import CudaError, FatalError
 from ndarray._core.happenings import emit
+from ndarray._core.lifetimes import new_sentinel, when_freed
 from ndarray.cuda import _libraries
 from ndarray.cuda._driver import (
     NOT_READY,
@@ -20,7 +22,6 @@ from ndarray.cuda._driver import (
     device_count,
     driver_version,
     on_fatal,
-    release_with,
 )
 
 LEGACY_STREAM = 1
@@ -46,6 +47,22 @@ class Recorder(Protocol):
     def start(self) -> None: ...
 
     def stop(self) -> None: ...
+
+
+class _Displaced(NamedTuple):
+    """The context that a thread had, which is current again at the end of the `with` block."""
+
+    driver: Any
+    address: int
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        self.driver.cuCtxSetCurrent(self.address)
+
+
+_UNCHANGED = contextlib.nullcontext()
 
 
 class Context:
@@ -91,23 +108,29 @@ class Context:
         """Whether this is the calling thread's context."""
         return int(self.driver.cuCtxGetCurrent()[1] or 0) == self._address
 
-    def activate(self) -> None:
-        """Make this the calling thread's context. One that is no GPU's primary is not displaced."""
+    def current(self) -> AbstractContextManager[None]:
+        """A `with` block in which this is the calling thread's context.
+
+        The thread's context is also the current device of PyTorch and CuPy, so it is restored. No
+        context means the first GPU to them, so that GPU's stays, which spares later calls a switch.
+        """
         if self.failure:
             self.refuse()
-        current = int(self.driver.cuCtxGetCurrent()[1] or 0)
-        if current != self._address:
-            if current and not _is_primary(current):
-                raise CudaError(
-                    "this thread has a CUDA context of its own, and arrays live in the GPU's "
-                    "primary context; pop that one first, or use cuDevicePrimaryCtxRetain"
-                )
-            call("cuCtxSetCurrent", self._handle)
+        before = int(self.driver.cuCtxGetCurrent()[1] or 0)
+        if before == self._address:
+            return _UNCHANGED
+        if before and not _is_primary(before):
+            raise CudaError(
+                "this thread has a CUDA context of its own, and arrays live in the GPU's "
+                "primary context; pop that one first, or use cuDevicePrimaryCtxRetain"
+            )
+        call("cuCtxSetCurrent", self._handle)
+        return _Displaced(self.driver, before) if before or self.ordinal else _UNCHANGED
 
     def call(self, name: str, *arguments: Any) -> Any:
         """Call the driver in this context."""
-        self.activate()
-        return checked(name, *getattr(self.driver, name)(*arguments))
+        with self.current():
+            return checked(name, *getattr(self.driver, name)(*arguments))
 
     def mapped_memory(self, nbytes: int) -> int:
         """Pinned host memory, which the GPU reaches at the same address."""
@@ -144,7 +167,7 @@ class Context:
     def load_module(self, owner: object, image: bytes) -> Any:
         """Its handle, which lasts as long as `owner`. A graph keeps all that it might be using."""
         handle = self.call("cuModuleLoadData", image)
-        release_with(owner, self.driver.cuModuleUnload, handle)
+        when_freed(owner, self.driver.cuModuleUnload, handle)
         self.modules[id(owner)] = owner
         for capture in list(self.capturing.values()):
             capture.modules.append(owner)
@@ -179,14 +202,18 @@ class Marker:
             self.handle = idle.pop().handle
         except IndexError:
             self.handle = context.call("cuEventCreate", 0 if timed else 2)
-        receipt = _Receipt(self, idle.append)
+        self._sentinel = new_sentinel()
+        receipt = _Receipt(self._sentinel, idle.append)
         receipt.handle = self.handle  # before any call, in which an interrupt could come
         context.events[int(self.handle)] = receipt
         context.call("cuEventRecord", self.handle, context.stream if stream is None else stream)
 
     def is_done(self) -> bool:
         (status,) = self._context.driver.cuEventQuery(self.handle)
-        return status != NOT_READY and checked("cuEventQuery", status) == ()
+        if status not in (0, NOT_READY):
+            with self._context.current():  # which a fatal fault is then blamed on
+                checked("cuEventQuery", status)
+        return not status
 
     def wait(self) -> None:
         self._context.call("cuEventSynchronize", self.handle)
@@ -201,7 +228,7 @@ class Marker:
         return float(self._context.call("cuEventElapsedTime", earlier.handle, self.handle)) / 1000
 
 
-class _Receipt(weakref.ref[Marker]):
+class _Receipt(weakref.ref[Any]):
     """Returns an event for reuse in one step in C, which cannot swallow a KeyboardInterrupt."""
 
     __slots__ = ("handle",)

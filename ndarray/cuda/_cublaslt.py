@@ -13,12 +13,14 @@ import numpy as np
 from ndarray._core.cache import Cache
 from ndarray._core.config import settings
 from ndarray._core.errors import CudaError
+from ndarray._core.lifetimes import when_freed
 from ndarray.cuda import _disk_cache, _libraries
 from ndarray.cuda._context import Context, Marker
-from ndarray.cuda._driver import library_error, release_with
+from ndarray.cuda._driver import library_error
 
 WORKSPACE_BYTES = 32 << 20
 INVALID_VALUE, NOT_SUPPORTED = 7, 15
+DROPS_TAILS = 66  # the id of an algorithm; see `_mend_split`
 CANDIDATES, ROUNDS, TIMED_CALLS = 8, 3, 4  # of autotuning
 
 # Each dtype's cudaDataType, its cublasComputeType, and the dtype of alpha and beta.
@@ -104,7 +106,7 @@ class Gemm:
         self._word = ctypes.c_int64()
         self._word_address = ctypes.addressof(self._word)
         self._layouts = [self._layout(matrix) for matrix in problem[:4]]
-        self._found = self._candidates()
+        self._found, self._rejected = self._candidates(), set[int]()
         self._use(0 if len(self._found) else None)
         self._may_lose_nan = problem.epilogue.startswith("relu")
         is_misaligned = min(matrix.alignment for matrix in problem[:4]) < 16
@@ -114,7 +116,7 @@ class Gemm:
 
     def _create(self, kind: str, *arguments: int) -> int:
         descriptor: int = getattr(self._library, f"{kind}_create")(*arguments)
-        release_with(self, getattr(self._library, f"{kind}_destroy"), descriptor)
+        when_freed(self, getattr(self._library, f"{kind}_destroy"), descriptor)
         return descriptor
 
     def _set(self, kind: str, descriptor: int, **values: int) -> None:
@@ -141,18 +143,57 @@ class Gemm:
             reduction_scheme_mask=2,  # partial sums stay in the compute type, in a fixed order
             **{f"min_alignment_{name}_bytes": getattr(problem, name).alignment for name in "abcd"},
         )
-        wanted = CANDIDATES if problem.autotune else 1
-        found = np.zeros(wanted, self._library.matmul_heuristic_result_dtype)
+        found = np.zeros(CANDIDATES, self._library.matmul_heuristic_result_dtype)
         count = np.zeros(1, np.int32)
         try:
             self._library.matmul_algo_get_heuristic(
                 *(self._handle, self._operation, *self._layouts, preference),
-                *(wanted, found.ctypes.data, count.ctypes.data),
+                *(CANDIDATES, found.ctypes.data, count.ctypes.data),
             )
         except self._library.cuBLASLtError as error:
             if error.status not in (INVALID_VALUE, NOT_SUPPORTED):  # either means that it lacks one
                 raise library_error("cublasLt", "matmul_algo_get_heuristic", error) from error
-        return found[: count[0]]
+        found = found[: count[0]]
+        for rank in range(len(found)):
+            self._mend_split(found[rank:].ctypes.data)
+        return found
+
+    def _mend_split(self, algorithm: int) -> None:
+        """Give an algorithm fewer splits of the inner axis, if it would drop the end of that axis.
+
+        cuBLASLt's kernels with the id 66 round each split's share down before they round it up to
+        whole tiles. So they lose the remainder where the share is a whole number of tiles already.
+        """
+        a, names = self._problem.a, self._library.MatmulAlgoConfigAttribute
+        inner = a.rows if a.transposed else a.columns
+        tile = 128 if a.dtype.startswith("float8") else 64
+        value, written = np.zeros(1, np.int32), np.zeros(1, np.uint64)
+        place = value.ctypes.data, value.nbytes
+
+        def get(name: int) -> int:
+            self._library.matmul_algo_config_get_attribute(
+                algorithm, name, *place, written.ctypes.data
+            )
+            return int(value[0])
+
+        def put(name: int, number: int) -> None:
+            value[0] = number
+            self._library.matmul_algo_config_set_attribute(algorithm, name, *place)
+
+        splits = offered = get(names.SPLITK_NUM) if get(names.ID) == DROPS_TAILS else 1
+        while splits > 1 and inner % splits and inner // splits % tile == 0:
+            splits -= 1
+        if splits < offered:
+            put(names.SPLITK_NUM, splits)
+            if splits == 1:
+                put(names.REDUCTION_SCHEME, 0)
+
+    def reject(self) -> None:
+        """Go on from an algorithm that would not launch to the next, unless that may lose NaNs."""
+        assert self.algorithm
+        self._rejected.add(self.algorithm.rank)
+        left = [rank for rank in range(len(self._found)) if rank not in self._rejected]
+        self._use(left[0] if left and not self._may_lose_nan else None)
 
     def _use(self, rank: int | None) -> None:
         self.algorithm = None
@@ -177,6 +218,8 @@ class Gemm:
             with contextlib.suppress(RefusedError):
                 if keeps_nan() or not self._may_lose_nan:
                     ranks.append(rank)
+            if not problem.autotune and (ranks or self._may_lose_nan):
+                break  # where the library's best loses NaNs, a kernel of ours is the next best
         if len(ranks) > 1:
             times = [(self._seconds(rank, launch), rank) for _ in range(ROUNDS) for rank in ranks]
             ranks = [min(times)[1]]
@@ -209,10 +252,8 @@ class Gemm:
                 d, d_layout, self._chosen, space, self.workspace_bytes, self._context.stream,
             )  # fmt: skip
         except self._library.cuBLASLtError as error:
-            if error.status == NOT_SUPPORTED:
-                refusal = RefusedError(f"cublasLt's matmul failed: {error}")
-                raise refusal.of("cublasLt", "matmul", NOT_SUPPORTED) from error
-            raise library_error("cublasLt", "matmul", error) from error
+            failure = library_error("cublasLt", "matmul", error)  # a fatal fault raises here
+            raise RefusedError(str(failure)).of("cublasLt", "matmul", int(error.status)) from error
 
 
 _handles: dict[Context, int] = {}
@@ -223,8 +264,8 @@ def gemm_for(context: Context, problem: Problem) -> Gemm:
     """The prepared product, cached by shapes, layouts and alignments."""
     found = _gemms.get((context, problem))
     if found is None:
-        context.activate()
-        if context not in _handles:
-            _handles[context] = _libraries.load("cublasLt").create()
-        found = _gemms.keep((context, problem), Gemm(context, _handles[context], problem))
+        with context.current():
+            if context not in _handles:
+                _handles[context] = _libraries.load("cublasLt").create()
+            found = _gemms.keep((context, problem), Gemm(context, _handles[context], problem))
     return found

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import weakref
 from typing import NamedTuple
 
 from ndarray._core.errors import CudaError, OutOfMemoryError
@@ -41,7 +40,7 @@ class Plan:
     def __init__(self, pool: Allocator, problem: Problem) -> None:
         self._library = library = _libraries.load("cufft")
         self._pool, self._problem = pool, problem
-        self.graphs: weakref.WeakSet[object] = weakref.WeakSet()  # those that use its tables
+        self.graphs: set[int] = set()  # the ids of those that use its tables
         lengths, batch, *sides = problem
         source, target = ((x.shape, x.stride, x.distance, TYPES[x.dtype]) for x in sides)
         working = max(source[-1], target[-1])  # the complex type

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -76,8 +75,3 @@ def device_of(pointer: int) -> int | None:
     return (
         None if status == INVALID_VALUE else int(checked("cuPointerGetAttribute", status, ordinal))
     )
-
-
-def release_with(owner: object, release: Callable[[Any], object], handle: Any) -> None:
-    """Release a handle when its owner goes, except at exit, when the bindings may be gone."""
-    weakref.finalize(owner, release, handle).atexit = False

@@ -9,8 +9,9 @@ from typing import Any
 from ndarray._core.config import enter_block, exit_block, settings
 from ndarray._core.counters import counters
 from ndarray._core.errors import CaptureError, Error
+from ndarray._core.lifetimes import new_sentinel, when_freed
 from ndarray.cuda._context import LEGACY_STREAM
-from ndarray.cuda._driver import checked, release_with
+from ndarray.cuda._driver import checked
 from ndarray.cuda._pool import Block, Receipt, size_class
 from ndarray.cuda._streams import Stream, current_stream, refuse_in_capture
 from ndarray.cuda._tenant import Tenant, tenant_of
@@ -36,6 +37,7 @@ class Capture:
         self.before_launch: dict[Any, Callable[[], object]] = {}
         self.shared: dict[object, Any] = {}  # what launches on one stream share
         self.modules: list[object] = []
+        self.faults: list[Any] = []  # through which its instructions report errors
         self.parts: list[Any] = []  # executable graphs, one for each `start`
         self.error: Error | None = None
         self._free: dict[int, list[Receipt]] = {}
@@ -59,7 +61,7 @@ class Capture:
                 )
             checked("cuStreamEndCapture", status)
             self.parts.append(context.call("cuGraphInstantiate", graph, 0))
-            release_with(self, context.driver.cuGraphExecDestroy, self.parts[-1])
+            when_freed(self, context.driver.cuGraphExecDestroy, self.parts[-1])
         except Error as error:
             self.error = self.error or error.with_traceback(None)
         finally:
@@ -75,7 +77,8 @@ class Capture:
     def allocate(self, nbytes: int) -> Block:
         home, block = self._free.setdefault(size_class(nbytes), []), Block()
         block.parent = self.held[home.pop().pointer] if home else self.constant(nbytes)
-        receipt = self._receipts[block.parent.pointer] = Receipt(block, home.append)
+        block.sentinel = new_sentinel()
+        receipt = self._receipts[block.parent.pointer] = Receipt(block.sentinel, home.append)
         block.pointer = receipt.pointer = block.parent.pointer
         return block
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import ctypes
 import threading
 import time
 from typing import Any
@@ -48,12 +47,13 @@ class Group:
     def __init__(self, context: Context, name: bytes, rank: int, size: int, timeout: float) -> None:
         self._context, self._timeout = context, timeout
         self._lock = threading.RLock()
-        self._unfinished: collections.deque[tuple[Marker, int]] = collections.deque()
+        self._unfinished: collections.deque[tuple[Marker, Any]] = collections.deque()
         self.ending: Error | None = None
         config = _libraries.load("nccl").Config()
         config.blocking = 0
-        context.activate()
-        self._handle = _call("comm_init_rank_scalable", size, rank, 1, bytearray(name), config.ptr)
+        with context.current():
+            members = size, rank, 1, bytearray(name)
+            self._handle = _call("comm_init_rank_scalable", *members, config.ptr)
         self._await("comm_init_rank_scalable")
 
     def _await(self, name: str) -> None:
@@ -77,16 +77,16 @@ class Group:
             self.ending = reason
             _call("comm_abort", self._handle)
 
-    def run(self, name: str, flag: int, *arguments: int) -> None:
-        """Start a collective on the stream in use. If it never ends, the word at `flag` is set."""
+    def run(self, name: str, fault: Any, *arguments: int) -> None:
+        """Start a collective on the stream in use. If it never ends, `fault` is reported."""
         with self._lock:
             if self.ending:
                 raise type(self.ending)(f"the communicator has ended: {self.ending}")
-            self._context.activate()
-            _call(name, *arguments, self._handle, self._context.stream)
+            with self._context.current():
+                _call(name, *arguments, self._handle, self._context.stream)
             self._await(name)
             counters.launches += 1
-            self._unfinished.append((Marker(self._context), flag))
+            self._unfinished.append((Marker(self._context), fault))
             if len(self._unfinished) == 1:
                 threading.Thread(target=self._watch, daemon=True).start()
 
@@ -109,7 +109,7 @@ class Group:
                     is_stuck = True
                 if is_stuck:
                     while self._unfinished:
-                        ctypes.c_uint32.from_address(self._unfinished.pop()[1]).value = 1
+                        self._unfinished.pop()[1].report()
                     self._abort(self._lateness("a collective"))
                 if not self._unfinished:
                     return

@@ -11,12 +11,13 @@ import gc
 import threading
 import weakref
 from collections.abc import Callable
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from ndarray._core.cache import Cache
 from ndarray._core.config import settings
 from ndarray._core.errors import ArgumentError, OutOfMemoryError
 from ndarray._core.happenings import call_safely, emit
+from ndarray._core.lifetimes import new_sentinel
 from ndarray.cuda._best_fit import Pool
 from ndarray.cuda._context import LEGACY_STREAM, Context, Marker
 from ndarray.cuda._resources import MemoryResource
@@ -33,13 +34,14 @@ pressure_callbacks: list[Callable[[int], object]] = []
 class Block:
     """Device memory, which returns to its allocator when this object goes."""
 
-    __slots__ = ("__weakref__", "parent", "pointer")
+    __slots__ = ("parent", "pointer", "sentinel")
     pointer: int
+    sentinel: object
     parent: Block  # what a graph lends holds on to the graph's own
 
 
-class Receipt(weakref.ref[Block]):
-    """Outlives its block, and is then appended to a free list by its callback.
+class Receipt(weakref.ref[Any]):
+    """Watches a block's sentinel, and is then appended to a free list by its callback.
 
     That is one atomic step in C. Unlike `__del__` it needs no lock, whatever a collection breaks
     into, and it cannot swallow a KeyboardInterrupt.
@@ -155,7 +157,8 @@ class Allocator:
             pointer = 0
         block = Block()
         block.pointer = pointer = pointer or self._take(size_class(nbytes))
-        receipt = self.receipts[pointer] = Receipt(block, home.append)
+        block.sentinel = sentinel = new_sentinel()
+        receipt = self.receipts[pointer] = Receipt(sentinel, home.append)
         receipt.pointer = pointer
         self.allocations += 1
         self._headroom -= home.size

@@ -5,13 +5,13 @@ from __future__ import annotations
 import abc
 import contextlib
 import operator
-import weakref
 from typing import Any
 
 import numpy as np
 
 from ndarray._core.errors import Error
 from ndarray._core.layout import array_at, as_shape
+from ndarray._core.lifetimes import when_freed
 from ndarray.cuda._context import Context
 from ndarray.cuda._streams import Stream
 from ndarray.cuda._tenant import tenant_of
@@ -98,5 +98,5 @@ def pinned_empty(shape: Any, dtype: Any = float) -> np.ndarray:
     if dtype.hasobject or not nbytes:
         return np.empty(shape, dtype)
     owner, pointer = _Pinned(), context.mapped_memory(nbytes)
-    weakref.finalize(owner, _free_pinned, context, pointer).atexit = False
+    when_freed(owner, _free_pinned, context, pointer)
     return array_at(pointer, (nbytes,), (1,), "|u1", owner).view(dtype).reshape(shape)

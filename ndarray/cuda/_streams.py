@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-import weakref
 from collections.abc import Callable
 from typing import Any
 
@@ -13,6 +12,7 @@ from ndarray._core.config import enter_block, exit_block, settings
 from ndarray._core.counters import counters
 from ndarray._core.errors import ArgumentError, CaptureError, DeviceError, DTypeError, ShapeError
 from ndarray._core.happenings import emit
+from ndarray._core.lifetimes import when_freed
 from ndarray.cuda._context import LEGACY_STREAM, Context, Marker
 from ndarray.cuda._driver import NOT_READY, checked
 from ndarray.cuda._tenant import Tenant, tenant_of
@@ -76,7 +76,7 @@ class Stream:
         except IndexError:
             create = "cuStreamCreateWithPriority", NON_BLOCKING, priority
             self.handle = int(self._tenant.context.call(*create))
-        weakref.finalize(self, idle.append, self.handle)
+        when_freed(self, idle.append, self.handle)
 
     @classmethod
     def current(cls, device: object = None) -> Stream:
@@ -121,9 +121,9 @@ class Stream:
     def query(self) -> bool:
         """Launch what is pending, and say whether all the work on this stream is done."""
         context = self._caught_up("a query")
-        context.activate()
-        (status,) = context.driver.cuStreamQuery(self.handle)
-        return status != NOT_READY and checked("cuStreamQuery", status) == ()
+        with context.current():
+            (status,) = context.driver.cuStreamQuery(self.handle)
+            return status != NOT_READY and checked("cuStreamQuery", status) == ()
 
     def synchronize(self) -> None:
         """Launch what is pending, wait for this stream, and raise any deferred error."""

@@ -322,3 +322,16 @@ def test_it_captures_without_fusion_and_past_the_tapes_bound():
                 x += 1
         graph.launch(), graph.launch()
         assert x.tolist() == [2 * steps] * 3
+
+
+def test_a_single_draw_is_refused_since_it_would_be_frozen():
+    rng, x, seen = nd.random.default_rng(1), nd.zeros(1), set()
+    with nd.cuda.Graph() as graph:
+        for draw in (rng.normal, lambda: rng.integers(9), lambda: rng.choice(9), nd.random.rand):
+            with pytest.raises(nd.errors.CaptureError):
+                draw()
+        x[...] = rng.normal(size=())
+    for _ in range(3):
+        graph.launch()
+        seen.add(x.item())
+    assert len(seen) == 3

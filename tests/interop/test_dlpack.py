@@ -159,3 +159,24 @@ def test_streams_are_ordered_in_both_directions():
             torch.cuda._sleep(delay)
             tensor += 1
             assert nd.from_dlpack(tensor).tolist() == [step] * 4
+
+
+def test_the_cpu_device_exports_no_negative_strides_but_shares_them_with_numpy():
+    x = nd.arange(4.0, device="cpu")
+    taken = np.from_dlpack(x[::-1])
+    assert (taken.tolist(), taken.strides) == ([3, 2, 1, 0], (8,))
+    np.asarray(x[::-1], copy=False)[0] = 9
+    assert x.tolist() == [0, 1, 2, 9]
+
+
+def test_an_export_waits_only_for_the_work_that_uses_its_array():
+    gc.collect()
+    with nd.configure(memory_limit=nd.cuda.memory.stats().in_use + (16 << 20)):
+        small, read = nd.arange(4.0), nd.asarray([1.0])
+        big = nd.ones(4 << 20) + read
+        with pytest.raises(MemoryError):
+            nd.eval(big)
+        assert type(small.__dlpack__()).__name__ == "PyCapsule"
+        with pytest.raises(MemoryError):  # the consumer could write what `big` has yet to read
+            read.__dlpack__()
+        del big

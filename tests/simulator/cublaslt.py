@@ -13,17 +13,22 @@ from ndarray.cuda import _libraries
 DTYPES = {0: "float32", 1: "float64", 2: "float16", 4: "complex64", 5: "complex128", 14: "bfloat16"}
 DTYPES |= {28: "float8_e4m3fn", 29: "float8_e5m2"}
 EXECUTION_FAILED = 13
+SPLITS = 9  # of a long inner axis
 OFFERED = 3  # algorithms for each problem
 
 
 class CublasLt:
     location = "the simulator"
 
+    class cuBLASLtError(Exception):
+        status = property(lambda self: self.args[0])
+
     def __init__(self):
         self.descriptors = {}
         self.calls = []  # the rank of the algorithm, and the descriptor, of each product
         self.losing_nan = set()  # the ranks of the algorithms whose ReLU turns NaN into zero
         self.offers_algorithms = True
+        self.refusing = set()  # the ranks of the algorithms that fail to launch
         self._numbers = itertools.count(1)
         for kind in ("matmul_desc", "matrix_layout", "matmul_preference"):
             setattr(self, f"{kind}_set_attribute", self._set_attribute)
@@ -80,15 +85,31 @@ class CublasLt:
         alignments = [
             self.descriptors[preference][f"min_alignment_{name}_bytes"] for name in "abcd"
         ]
+        inner = left["rows" if settings["transa"] else "columns"]
+        splits = SPLITS if inner > 8000 and left["dtype"].itemsize <= 2 else 1
         for rank in range(offered):  # the algorithm relies on the alignments
             start = results + rank * self.matmul_heuristic_result_dtype.itemsize
-            (ctypes.c_uint64 * 5).from_address(start)[:] = *alignments, rank
+            (ctypes.c_uint64 * 6).from_address(start)[:] = *alignments, rank, splits
+
+    def matmul_algo_config_get_attribute(self, algorithm, attribute, address, size, written):
+        splits = (ctypes.c_uint64 * 6).from_address(algorithm)[5]
+        ctypes.c_int32.from_address(address).value = {"ID": 66, "SPLITK_NUM": splits}[
+            attribute.name
+        ]
+
+    def matmul_algo_config_set_attribute(self, algorithm, attribute, address, size):
+        if attribute.name == "SPLITK_NUM":
+            splits = ctypes.c_int32.from_address(address).value
+            (ctypes.c_uint64 * 6).from_address(algorithm)[5] = splits
 
     def matmul(self, handle, operation, alpha, a, a_layout, b, b_layout, beta, c, c_layout, d, d_layout, algorithm, space, space_bytes, stream):  # fmt: skip
         settings, *layouts = (
             self.descriptors[n] for n in (operation, a_layout, b_layout, c_layout, d_layout)
         )
-        *alignments, rank = (ctypes.c_uint64 * 5).from_address(algorithm)
+        *alignments, rank, splits = (ctypes.c_uint64 * 6).from_address(algorithm)
+        if rank in self.refusing:
+            raise self.cuBLASLtError(EXECUTION_FAILED)
+        settings = settings | {"splits": splits}
         self.calls.append((rank, dict(settings)))
         matrices = map(_matrices, (a, b, c, d), layouts, alignments)
         scale = np.dtype(settings["scale"]).str
@@ -99,10 +120,13 @@ class CublasLt:
             raise self.cuBLASLtError(EXECUTION_FAILED)
 
     def _multiply(self, rank, settings, left, right, addend, out, alpha, beta):
+        tile, splits = 128 // left.itemsize, settings["splits"]
         left, right = (
             host_cast(x.mT if settings[name] else x, alpha.dtype)
             for x, name in ((left, "transa"), (right, "transb"))
         )
+        covered = -(-(left.shape[2] // splits) // tile) * tile * splits  # the real library's fault
+        left, right = left[..., :covered], right[:, :covered]
         assert len(left) == len(right) == len(out)
         assert out.shape[1:] == (left.shape[1], right.shape[2])
         with np.errstate(all="ignore"):

@@ -69,7 +69,7 @@ def _strips(
             if mask is not None and mask.dtype == dtypes.BOOL:
                 scores[~_grouped(mask[rows][..., :length], groups, mask.dtype)] = -np.inf
             elif mask is not None:
-                bias = _grouped(mask[rows][..., :length], groups, wide)
+                bias = _grouped(mask[rows][..., :length], groups, dtypes.promote(wide, mask.dtype))
                 scores = np.where(bias == -np.inf, bias, scores + bias)
             if causal:
                 last = np.arange(queries)[rows[2], None] + length - queries
@@ -77,7 +77,7 @@ def _strips(
             weights = np.exp(scores - scores.max(-1, keepdims=True, initial=-np.inf))
             weights /= weights.sum(-1, keepdims=True)
             weights[scores == -np.inf] = 0
-            yield Strip(rows, columns, own_q, own_k, own_v, weights)
+            yield Strip(rows, columns, own_q, own_k, own_v, weights.astype(wide, copy=False))
 
 
 def forward(

@@ -10,12 +10,12 @@ import numpy as np
 from ndarray._core import dtypes
 
 
-def _descent(x: Any, gradient: Any, state: Any, rate: float, decay: float, step: int) -> Any:
+def _descent(x: Any, gradient: Any, state: Any, rate: float, decay: float, *_: float) -> Any:
     return x - rate * (gradient + decay * x if decay else gradient)
 
 
 def _momentum(x: Any, gradient: Any, state: Any, *numbers: float) -> Any:
-    rate, decay, step, momentum, dampening, looks_ahead = numbers
+    rate, decay, step, momentum, dampening, looks_ahead, _ = numbers
     gradient = gradient + decay * x if decay else gradient
     state[0] = momentum * state[0] + (1 - dampening if step > 1 else 1) * gradient
     return x - rate * (gradient + momentum * state[0] if looks_ahead else state[0])
@@ -38,11 +38,10 @@ RULES: dict[str, Callable[..., Any]] = {"Descent": _descent, "Momentum": _moment
 
 def update(
     rate: Any,
-    decays: Any,
+    numbers: Any,
     steps: Any,
     *arrays: Any,
     rule: str,
-    settings: tuple[float, ...],
     places: Sequence[tuple[int, int, int]],
     rereads: bool,
 ) -> None:
@@ -53,8 +52,8 @@ def update(
         if rereads:
             differs = dtypes.host_cast(exact, x.dtype) != x
             np.copyto(exact, dtypes.host_cast(x, exact.dtype), where=differs)
-        numbers = float(rate), float(decays[number]), int(steps[number]) + 1, *settings
-        exact[...] = RULES[rule](exact, dtypes.host_cast(gradient, state.dtype), state, *numbers)
+        own = float(rate), float(numbers[4 + number]), int(steps[number]) + 1, *numbers[:4].tolist()
+        exact[...] = RULES[rule](exact, dtypes.host_cast(gradient, state.dtype), state, *own)
         x[...] = dtypes.host_cast(exact, x.dtype)
 
 

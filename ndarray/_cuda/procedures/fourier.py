@@ -6,6 +6,7 @@ import math
 
 from ndarray._core.counters import counters
 from ndarray._core.layout import Ints
+from ndarray._core.lifetimes import when_freed
 from ndarray._cuda.launches import Launcher
 from ndarray._cuda.templates import Dense, Template
 from ndarray.cuda._cufft import Problem, Signals, plan_for
@@ -36,8 +37,9 @@ def transform(launcher: Launcher, source: Dense, target: Dense, axes: Ints, inve
         problem = Problem(lengths, min(step, outer - start) * inner, *sides)
         read, written = (x.pointer + x.nbytes // outer * start for x in (source, target))
         plan = plan_for(launcher.context, launcher.pool, problem)
-        if launcher.capture:
-            plan.graphs.add(launcher.capture)
+        if (capture := launcher.capture) and id(capture) not in plan.graphs:
+            plan.graphs.add(id(capture))
+            when_freed(capture, plan.graphs.discard, id(capture))
         plan.execute(read, written, inverse, launcher.context.stream)
         counters.launches += 1
 

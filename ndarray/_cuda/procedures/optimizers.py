@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import struct
 from collections.abc import Callable, Iterator, Sequence
 
 from ndarray._core import dtypes
@@ -33,11 +32,10 @@ def _lists(entries: Sequence[Entry], items: int) -> Iterator[tuple[int, list[int
 def update(
     launcher: Launcher,
     rate: Dense,
-    decays: Dense,
+    numbers: Dense,
     steps: Dense,
     *arrays: Dense,
     rule: str,
-    settings: tuple[float, ...],
     places: Sequence[tuple[int, int, int]],
     rereads: bool,
 ) -> None:
@@ -51,20 +49,11 @@ def update(
         entry = x.size, x.pointer, gradient.pointer, offset, number
         groups.setdefault((state, x.dtype, gradient.dtype), []).append(entry)
     # Everything is compiled first, so that a failure to compile changes no parameter.
-    words = struct.unpack("=4q", struct.pack("=4d", *(*settings, 0, 0, 0, 0)[:4]))
     launches: list[Callable[[], None]] = []
     for (state, *types), entries in groups.items():
         states = arrays[state]
         parameters = rule, *map(dtypes.name, types), states.type
-        head = [
-            rate.pointer,
-            decays.pointer,
-            steps.pointer,
-            states.pointer,
-            states.shape[1],
-            rereads,
-            *words,
-        ]
+        head = [x.pointer for x in (rate, numbers, steps, states)] + [states.shape[1], rereads]
         for blocks, fields in _lists(entries, 1):
             launches.append(UPDATE.bound(launcher, parameters, blocks, head + fields))
     for launch in launches:

@@ -17,7 +17,6 @@ def add_rows(
     values: Dense,
     first: Dense,
     unit: int,
-    flag: int,
 ) -> None:
     """Add row `order[i]` of `values` to the slice `keys[i] - 1` times `unit` beyond `first`."""
     count, length = values.shape
@@ -27,7 +26,7 @@ def add_rows(
     pieces, packs = -(-count // PIECE), length // width
     edges = scratch(launcher, (pieces, 2, length), wide)
     types = first.type, values.type, edges.type, keys.type, width, PIECE
-    words = [x.pointer for x in (keys, order, values, edges, first)] + [count, packs, unit, flag]
+    words = [x.pointer for x in (keys, order, values, edges, first)] + [count, packs, unit]
     blocks = -(-pieces * packs // ADD.threads)
     # Both are compiled first, so that a failure to compile changes nothing.
     for launch in [ADD.bound(launcher, (*types, last), blocks, words) for last in (False, True)]:

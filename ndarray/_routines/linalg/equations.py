@@ -43,6 +43,8 @@ def solve(a: Any, b: Any) -> NDArray:
     x = by_columns(broadcast_to(sides, batch + sides.shape[-2:]), dtype)
     result = x[..., 0, :] if b.ndim == 1 else x.mT
     if not x.size:
+        if n and 0 not in batch:  # a singular matrix is an error even so
+            solve(a, constant(a, (n,), dtype, 0))
         return by_rows(result)
     if a.size > n * n:  # a lone matrix is factorised once, for all the right sides
         a = broadcast_to(a, (*batch, n, n))

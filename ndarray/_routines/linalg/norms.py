@@ -117,7 +117,7 @@ def cond(x: Any, p: Any = None) -> NDArray:
         raise LinAlgError(f"cond is not defined on empty matrices, and the shape is {x.shape}")
     dtype, x = real_dtype(common_dtype(x)), doubled(x)
     if p is None or p in (2, -2):
-        s = singular_values(x, allow_nan=True)
+        s = singular_values(x)
         ratio = s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
     else:
         inverse, singular = attempt_inverse(square_matrices(x, "cond"))

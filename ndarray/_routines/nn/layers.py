@@ -12,11 +12,10 @@ from ndarray._core import dtypes
 from ndarray._core.activations import Activation
 from ndarray._core.array import NDArray
 from ndarray._core.devices import Device, current_device
-from ndarray._core.elementwise import apply, fault_flag
+from ndarray._core.elementwise import apply
 from ndarray._core.errors import ArgumentError, DTypeError, ShapeError
-from ndarray._core.indirect import Slices, gather, slices_of
+from ndarray._core.indirect import gather, slices_of
 from ndarray._core.layout import as_shape
-from ndarray._core.operations import CHECKED, GATHER
 from ndarray._core.procedures import blank
 from ndarray._core.transfers import as_operand
 from ndarray._routines import ufuncs
@@ -101,11 +100,6 @@ def _linear(x: Any, weight: Any, bias: Any = None, *, activation: Any = None) ->
     return Recorded(out, backward, [x, weight, kept])
 
 
-def _rows(table: NDArray, indices: NDArray, flag: int) -> Slices:
-    numbers = where(indices < 0, len(table), indices.astype(dtypes.INT64, copy=False))
-    return slices_of(table, (0,), (numbers,), flag)
-
-
 def embedding(indices: Any, table: Any) -> NDArray:
     """The rows of `table` at `indices`. A negative index is out of range, as a large one is."""
     return _embedding(indices, table).out
@@ -123,11 +117,12 @@ def _embedding(indices: Any, table: Any) -> Recorded:
 
     def backward(grad: NDArray) -> list[NDArray | None]:
         totals = zeros(shape, dtype, device=indices.device)
-        update_slices(ufuncs.add, Selection(_rows(totals, indices, 0), 0, False), grad)
+        rows = slices_of(totals, (0,), (indices,), wraps=False)
+        update_slices(ufuncs.add, Selection(rows, 0, False), grad)
         return [None, totals]
 
-    flag = fault_flag(table._storage.backend, CHECKED[GATHER], "embedding")
-    return Recorded(gather(_rows(table, indices, flag), order="C"), backward, [indices])
+    rows = slices_of(table, (0,), (indices,), {0: 0}, "embedding", wraps=False)
+    return Recorded(gather(rows, order="C"), backward, [indices])
 
 
 def as_generator(rng: Any) -> Generator:

@@ -11,10 +11,8 @@ from ndarray._core import dtypes
 from ndarray._core.activations import LOG_SUM_EXP
 from ndarray._core.array import NDArray
 from ndarray._core.dtypes import FLOAT64, INT32, INT64
-from ndarray._core.elementwise import fault_flag
 from ndarray._core.errors import ArgumentError, DTypeError, ShapeError
 from ndarray._core.indirect import gather, slices_of
-from ndarray._core.operations import CHECKED, GATHER
 from ndarray._core.reductions import reduce
 from ndarray._core.transfers import as_operand
 from ndarray._routines import ufuncs
@@ -81,27 +79,25 @@ def _cross_entropy(
         raise DTypeError(f"a loss is a float, not {dtype}")
 
     counts = labels != operator.index(ignore_index)
-    chosen = where(counts, where(labels < 0, classes, labels.astype(INT64)), 0)
-    flag = fault_flag(x._storage.backend, CHECKED[GATHER], "a target of cross_entropy")
-    rows = indices(labels.shape, sparse=True, device=x.device)
-    picked = gather(slices_of(x, range(x.ndim), [*rows, chosen], flag)).astype(FLOAT64)
-    last = (x.ndim - 1,)
-    log_total = (
-        reduce(LOG_SUM_EXP, x, last, False, wide) if classes > 1 else x[..., 0].astype(FLOAT64)
-    )
+    chosen, last = where(counts, labels.astype(INT64), 0), x.ndim - 1
+    places = [*indices(labels.shape, sparse=True, device=x.device), chosen]
+    what = "a target of cross_entropy"
+    picked = gather(slices_of(x, range(x.ndim), places, {last: last}, what, wraps=False))
+    # The two parts of the logarithm stay apart, since a large peak would absorb the other.
+    peak = widen(x).max(-1)
+    log_sum = reduce(LOG_SUM_EXP, x, (last,), False, wide) if classes > 1 else peak - peak
+    below = peak.astype(FLOAT64) - picked
     if smoothing:
-        average = x.sum(-1, wide).astype(FLOAT64) / classes
-        picked = (1 - smoothing) * picked + smoothing * average
-    losses = where(counts, log_total - picked, 0)
+        average = ((peak[..., None] - x) / classes).sum(-1)
+        below = (1 - smoothing) * below + smoothing * average
+    losses = where(counts, below + log_sum, 0)
     count = counts.sum() if reduction == "mean" else 1
     out = losses if reduction == "none" else losses.sum() / count
 
     def backward(grad: NDArray) -> list[NDArray]:
         share = ufuncs.divide(grad, count, dtype=wide)[..., None]
-        # What the logarithm has beyond `wide` goes into the row's factor.
-        high = log_total.astype(wide)
-        factor = share * ufuncs.exp(high - log_total).astype(wide)[..., None]
-        slopes = exp_for(x.dtype, widen(x) - high[..., None]) * factor
+        factor = share * ufuncs.exp(-log_sum)[..., None]
+        slopes = exp_for(x.dtype, widen(x) - peak[..., None]) * factor
         slopes = slopes - share * (smoothing / classes) if smoothing else slopes
         index = INT64 if classes >> 31 else INT32
         is_target = arange(classes, dtype=index, device=x.device) == chosen.astype(index)[..., None]

@@ -10,10 +10,9 @@ from ndarray._core import dtypes
 from ndarray._core.array import NDArray
 from ndarray._core.dtypes import FLOAT64
 from ndarray._core.errors import ArgumentError, DTypeError, ShapeError
-from ndarray._core.procedures import blank
 from ndarray._core.transfers import as_operand
 from ndarray._routines import ufuncs
-from ndarray._routines.creation import arange
+from ndarray._routines.creation import arange, empty_like
 from ndarray._routines.nn.gradients import Recorded, floats, rule_for
 from ndarray._routines.shapes import broadcast_to, expand_dims, flip
 
@@ -89,7 +88,7 @@ def _rope(
         return values[..., : 2 * half].reshape(*shape[:-1], *split)
 
     def turned(values: NDArray, direction: int) -> NDArray:
-        own, out = paired(values), blank(values, shape, dtype)
+        own, out = paired(values), empty_like(values, dtype)
         signs = arange(-direction, 2 * direction, 2 * direction, dtype=wide, device=own.device)
         crossed = flip(own, axis) * (signs if interleaved else signs[:, None])
         paired(out)[...] = own * cosines + crossed * sines

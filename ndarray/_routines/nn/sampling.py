@@ -55,7 +55,7 @@ def _members(rows: NDArray, groups: NDArray, width: int) -> NDArray:
     """The `width` consecutive elements of each of a row's `groups`; -inf beyond its end."""
     (count, length), device = rows.shape, rows.device
     columns = groups[..., None] * width + arange(width, device=device)
-    chosen = slices_of(rows, (0, 1), (arange(count, device=device)[:, None, None], columns), 0)
+    chosen = slices_of(rows, (0, 1), (arange(count, device=device)[:, None, None], columns))
     return where(columns < length, _ranked(gather(chosen, order="C")), -math.inf)
 
 

@@ -8,10 +8,12 @@ from typing import Any
 from ndarray._core import dtypes
 from ndarray._core.array import NDArray
 from ndarray._routines.creation import arange
+from ndarray._routines.data_types import finfo
 from ndarray._routines.gemm.calls import gemm
 from ndarray._routines.mathematical import clip, where
 from ndarray._routines.nn.attention import Call, checked_call
 from ndarray._routines.nn.gradients import Recorded, rule_for
+from ndarray._routines.ufuncs import isfinite
 
 
 def _hidden_as(fill: float, values: NDArray, call: Call) -> NDArray:
@@ -64,7 +66,9 @@ def _attention_scores(
 
     scores = gemm(grouped(q), k.mT, dtype=wide).reshape(batch, heads, queries, keys) * call.scale
     if mask is not None and mask.dtype != dtypes.BOOL:
-        scores = scores + mask.astype(wide, copy=False)
+        lowest = float(finfo(dtype).min)  # -inf would hide a key, and a finite mask does not
+        scores = scores + mask
+        scores = where(isfinite(scores), clip(scores, lowest, -lowest), scores)
 
     def backward(grad: NDArray) -> list[NDArray]:
         slopes = grouped(_hidden_as(0, grad, call).astype(dtype, copy=False))

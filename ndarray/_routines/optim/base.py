@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import functools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -12,7 +13,7 @@ from ndarray._core import dtypes
 from ndarray._core.array import NDArray, view_of
 from ndarray._core.dtypes import FLOAT64, INT64, DType
 from ndarray._core.elementwise import filled
-from ndarray._core.errors import ArgumentError, DTypeError, ShapeError
+from ndarray._core.errors import ArgumentError, CaptureError, DTypeError, ShapeError
 from ndarray._core.layout import Layout, axis_order, dense
 from ndarray._core.procedures import perform_in_place
 from ndarray._core.transfers import as_operand, common_backend, upload
@@ -26,7 +27,10 @@ from ndarray._routines.optim.lists import (
     require_writable_floats,
 )
 
-VERSION = 1  # of `state_dict`
+VERSION = 1  # of `state_dict`, and of pickles
+RULE_SETTINGS = 4  # at most; each parameter's weight decay follows them
+_OWN = """_backend _given _labels _layouts _numbers _params _places _rate _rule _seen _settings
+          _states _steps _storages""".split()  # attributes that a pickle has in another form
 
 
 class Rule(NamedTuple):
@@ -42,6 +46,21 @@ def within(name: str, value: Any, end: float = np.inf) -> float:
     if not 0 <= (number := float(value)) < end:
         raise ArgumentError(f"{name} must be at least 0 and below {end}, not {value}")
     return number
+
+
+def setting(name: str, doc: str) -> Any:
+    """A property that reads a setting, and that checks and changes it."""
+
+    def change(self: Optimizer, value: Any) -> None:
+        self._adopt(self._checked(**self._settings | {name: value}))
+
+    def read(self: Optimizer) -> Any:
+        value = self._settings[name]
+        if type(value) is list:  # a list could be changed in place, to no effect
+            return value[0] if len(set(value)) == 1 else tuple(value)
+        return value
+
+    return property(read, change, doc=doc)
 
 
 class Optimizer(abc.ABC):
@@ -62,7 +81,10 @@ class Optimizer(abc.ABC):
         require_apart(self._params, "parameters")
         self._storages = {x._storage for x in self._params}
         self._given = [x._layout for x in self._params]
+        # The settings are on the device, where a graph's replays find their latest values.
         self._rate = full((), 0, FLOAT64, device=self._backend.name)
+        self._numbers = zeros(RULE_SETTINGS + len(named), FLOAT64, device=self._backend.name)
+        self._rule, self._states = Rule("none"), list[NDArray]()
         self._steps = zeros(len(named), INT64, device=self._backend.name)
         self._adopt(self._checked(lr=lr, weight_decay=weight_decay, **settings))
 
@@ -81,10 +103,19 @@ class Optimizer(abc.ABC):
         """What a step does under these settings."""
 
     def _adopt(self, settings: dict[str, Any]) -> None:
-        """Take the settings, and lay out new state: an array for each dtype, with a row a slot."""
-        self._settings, self.lr = settings, settings["lr"]
-        self._rule = self._rule_for(settings)
-        self._decays = upload(np.array(settings["weight_decay"]), self._backend)
+        """Take the settings. A rule with other state starts that afresh, but for master copies."""
+        before, rule = self._rule, self._rule_for(settings)
+        own = (*rule.settings, *[0.0] * RULE_SETTINGS)[:RULE_SETTINGS]
+        self._numbers[...] = upload(np.array([*own, *settings["weight_decay"]]), self._backend)
+        self._settings, self._rule, self.lr = settings, rule, settings["lr"]
+        if rule.name != before.name:
+            old = self._states
+            self._lay_out()
+            for new, kept in zip(self._states, old, strict=False):
+                new[len(rule.slots) :] = kept[len(before.slots) :]
+
+    def _lay_out(self) -> None:
+        """Make new state: an array for each dtype, with a row for each slot."""
         spans: dict[DType, int] = {}
         self._places: list[tuple[int, int, int]] = []
         self._layouts: list[Layout] = []
@@ -123,6 +154,8 @@ class Optimizer(abc.ABC):
     @lr.setter
     def lr(self, value: float) -> None:
         self._rate[...] = self._settings["lr"] = within("lr", value)
+
+    weight_decay = setting("weight_decay", "One number, or one for each parameter.")
 
     def _in_order(self, values: Any, what: str) -> list[Any]:
         """One value for each parameter, from a sequence or from a dict with the same keys."""
@@ -185,13 +218,14 @@ class Optimizer(abc.ABC):
         moves = all(is_given) or upload(np.array(is_given), self._backend)
         perform_in_place(
             "optimizers.update",
-            [self._rate, self._decays, self._steps, *self._states, *arrays],
+            [self._rate, self._numbers, self._steps, *self._states, *arrays],
             rule=self._rule.name,
-            settings=self._rule.settings,
             places=places,
             rereads=bool(self._backend.capture() or self._written()),  # a replay cannot tell
         )
         self._steps += moves
+        if capture := self._backend.capture():
+            capture.before_launch[self] = functools.partial(self._require_state, self._states)
         for x, copy in copied:
             x[...] = copy
         for x in arrays[::2]:
@@ -199,6 +233,13 @@ class Optimizer(abc.ABC):
         for number in () if self._backend.capture() else self._seen:
             if is_given[number]:
                 self._seen[number] = self._params[number]._storage.writes
+
+    def _require_state(self, captured: list[NDArray]) -> None:
+        if self._states is not captured:
+            raise CaptureError(
+                f"this {type(self).__name__} has gained or lost its momentum since the graph was "
+                "captured, so its step is other work; capture it again"
+            )
 
     def _written(self) -> list[int]:
         """The narrow parameters that the program may have written since their last step."""
@@ -255,6 +296,17 @@ class Optimizer(abc.ABC):
         for number, state in enumerate(loaded):
             for name, view in self._state(number).items():
                 view[...] = state[name]
+        self._seen = dict.fromkeys(self._seen, -1)
+
+    def __getstate__(self) -> dict[str, Any]:
+        params = dict(zip(self._labels, self._params, strict=True))
+        added = {name: x for name, x in vars(self).items() if name not in _OWN}
+        return {"params": params, "state": self.state_dict(), "attributes": added}
+
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        vars(self).update(saved["attributes"])
+        Optimizer.__init__(self, saved["params"], **saved["state"]["settings"])
+        self.load_state_dict(saved["state"])
 
     def _loaded(self, value: Any, what: str, shape: tuple[int, ...], dtype: DType) -> NDArray:
         array = asarray(value, device=self._backend.name)

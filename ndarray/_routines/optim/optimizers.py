@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ndarray._core.errors import ArgumentError
-from ndarray._routines.optim.base import Optimizer, Rule, within
+from ndarray._routines.optim.base import Optimizer, Rule, setting, within
 
 
 class SGD(Optimizer):
@@ -15,6 +15,9 @@ class SGD(Optimizer):
     """
 
     __module__ = "ndarray.optim"
+    momentum = setting("momentum", "The share of its velocity that a parameter keeps in a step.")
+    dampening = setting("dampening", "The share of a gradient that the velocity does not take.")
+    nesterov = setting("nesterov", "Whether a step looks ahead along the velocity.")
 
     def __init__(
         self,
@@ -48,6 +51,8 @@ class Adam(Optimizer):
     """
 
     __module__ = "ndarray.optim"
+    betas = setting("betas", "The rates of decay of the mean gradient, and of its mean square.")
+    eps = setting("eps", "What is added to the root mean square, which a step is divided by.")
 
     def __init__(
         self,

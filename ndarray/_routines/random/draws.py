@@ -11,10 +11,18 @@ import numpy as np
 
 from ndarray._core import dtypes
 from ndarray._core.array import NDArray
+from ndarray._core.config import settings
 from ndarray._core.counters import permit
 from ndarray._core.dtypes import FLOAT64, INT64, UINT8, DType
 from ndarray._core.elementwise import apply, positions
-from ndarray._core.errors import ArgumentError, DTypeError, Error, OutOfMemoryError, ShapeError
+from ndarray._core.errors import (
+    ArgumentError,
+    CaptureError,
+    DTypeError,
+    Error,
+    OutOfMemoryError,
+    ShapeError,
+)
 from ndarray._core.layout import Ints, as_shape, broadcast_shapes, dense
 from ndarray._core.operations import Operation
 from ndarray._core.transfers import common_backend, upload
@@ -99,6 +107,11 @@ class Draw:
         given = *parameters, *others
         self.on_host = size is None and not common and NDArray not in map(type, given)
         self._stream, self._is_scalar = stream, size is None
+        if self.on_host and settings().streams and common_backend(()).capture():
+            raise CaptureError(
+                "a single draw is a Python number, which a graph would freeze; "
+                "pass size=() for a 0-d array that is drawn anew in each replay"
+            )
         if not self.on_host:
             self.backend = common_backend(given)
             if math.prod(self.shape) > NEXT_BLOCK:

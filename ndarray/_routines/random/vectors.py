@@ -73,7 +73,10 @@ def dirichlet(stream: Stream, alpha: Any, size: Any) -> NDArray:
         raise ShapeError(f"alpha must be a vector, and its shape is {length}")
     draw = Draw(stream, _batch(size) + length, alpha)
     alpha = draw.real(alpha, "alpha", NON_NEGATIVE)
-    logarithms = np.log(draw(GAMMA, alpha + 1)) - draw.exponential() / abs(alpha)
+    # Far below 1, only the ratios of the parameters matter, and the quotients could overflow.
+    largest = np.maximum(alpha.max(initial=0), 5e-324)
+    scaled = abs(alpha) * np.maximum(1e-200 / largest, 1)
+    logarithms = np.log(draw(GAMMA, alpha + 1)) - draw.exponential() / scaled
     weights = np.exp(logarithms - logarithms.max(-1, keepdims=True, initial=-_LARGEST))
     return weights / np.maximum(weights.sum(-1, keepdims=True), 1)
 
