@@ -40,10 +40,15 @@ settings = _scope.get
 
 def device_name(value: object) -> str:
     """The full name of a device that is given by name or as an object."""
-    name = re.sub("^gpu", "cuda", str(value).strip().lower())
+    name = str(value)
     if not re.fullmatch(r"cpu|cuda(:(0|[1-9]\d*))?", name):
         raise DeviceError(f"unknown device {value!r}; use 'cpu', 'cuda' or 'cuda:N'")
     return "cuda:0" if name == "cuda" else name
+
+
+def _device(value: object) -> str | None:
+    word = re.sub("^gpu", "cuda", str(value).strip().lower())
+    return None if value is None else device_name(word)
 
 
 def _switch(value: object) -> bool:
@@ -74,7 +79,7 @@ def _byte_count(value: Any) -> int | None:
 
 
 _PARSERS: dict[str, Callable[[Any], Any]] = {
-    "device": lambda value: None if value is None else device_name(value),
+    "device": _device,
     "fusion": _switch,
     "tf32": _switch,
     "autotune": _switch,

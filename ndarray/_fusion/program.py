@@ -173,7 +173,7 @@ def _lower_group(group: Group, outline: Outline, demand: Demand) -> Kernel:
 
     loaded, stores = [outline.lines[each.line].views[each.position] for each in operands], []
     for use, operand in writes.items():
-        if demand.write(use[0]):
+        if demand.write(use[0]) or not operands:  # even a check of scalars needs an array to walk
             stores.append(Store(len(operands), values[use], per_row(use)))
             operands.append(operand)
     for view in loaded:

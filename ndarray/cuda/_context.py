@@ -185,7 +185,7 @@ class Context:
             for listener in self.on_failure:
                 listener()
 
-    def refuse(self, *_: object) -> Any:
+    def refuse(self, *_: object, **__: object) -> Any:
         """Raise the failure anew."""
         first = self.failure
         assert first

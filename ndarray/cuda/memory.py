@@ -78,7 +78,7 @@ def audit(device: object = None) -> list[Buffer]:
     found = [
         Buffer(pointer, taken.size, *owners.get(pointer, unknown))
         for pointer, taken in list(tenant.pool.taken.items())
-        if (receipt := tenant.pool.receipts.get(pointer)) and receipt()
+        if (receipt := tenant.pool.receipts.get(pointer)) and receipt() is not None
     ]
     return sorted(found, key=lambda each: -each.nbytes)
 

@@ -248,7 +248,14 @@ def test_threads_share_pending_work():
 
 def test_a_deferred_error_goes_to_the_thread_that_recorded_it():
     result = nd.asarray([2, 2]) ** nd.asarray([1, -1])
+    assert in_threads(1, lambda _: nd.ones(2).tolist()) == [[1, 1]]
+    with pytest.raises(ValueError, match="negative"):
+        nd.synchronize()
     assert in_threads(1, lambda _: result.tolist()) == [[2, 0]]
+
+
+def test_a_dropped_result_of_scalars_alone_still_raises():
+    nd.asarray(2) ** nd.asarray(-1)
     with pytest.raises(ValueError, match="negative"):
         nd.synchronize()
 

@@ -1,0 +1,141 @@
+"""Records what a release must keep: its public names and signatures, and a pickle of each object.
+
+Run it in a checkout of the release, as `python -m tests.simulator THIS_FILE FOLDER`. The files of an
+earlier release are never written anew.
+"""
+
+import base64
+import importlib
+import inspect
+import json
+import pickle
+import sys
+from pathlib import Path
+
+import numpy as np
+
+import ndarray as nd
+
+MODULES = ["ndarray"] + [
+    f"ndarray.{name}"
+    for name in "cuda cuda.memory distributed errors events fft lib.stride_tricks linalg nn optim random sparse special".split()
+]
+SOURCE = 'extern "C" __global__ void fill(float* x) { x[0] = 1; }'
+MATRIX = "nd.asarray([[2.0, 1], [1, 3]])"
+INSTANCES = [
+    *(f"nd.linalg.{name}({MATRIX})" for name in ("eig", "eigh", "qr", "slogdet", "svd")),
+    *(f"nd.unique_{name}({MATRIX})" for name in ("all", "counts", "inverse")),
+    *(f"nd.errors.{name}('why')" for name in nd.errors.__all__),
+    f"caught(nd.linalg.inv, {MATRIX} * 0)",
+    f"nd.sparse.csr_array({MATRIX})",
+    f"nd.optim.Adam([{MATRIX}]).state_dict()",
+    f"{MATRIX}.flags",
+    f"{MATRIX}.flat",
+    f"{MATRIX}.sum",
+    f"nd.broadcast({MATRIX}, 1)",
+    f"nd.explain({MATRIX} + 1)",
+    "nd.Device('cpu')",
+    "nd.stats()",
+    "nd.jit_cache_stats()",
+    "nd.vectorize(abs)",
+    "nd.add.reduce",
+    "nd.NDArray.tolist",
+    "nd.random.Generator.normal",
+    "nd.optim.SGD.step",
+    "nd.cuda.Stream.copy",
+    "nd.__array_namespace_info__()",
+    "nd.events.history('transfer')[0]",
+    "nd.cuda.properties()",
+    "nd.cuda.health()",
+    "nd.cuda.memory.stats()",
+    "nd.cuda.memory.Direct()",
+    "nd.cuda.memory.Pool()",
+    "nd.random.default_rng(1)",
+    "nd.random.default_rng(1).bit_generator",
+    "nd.random.RandomState(1)",
+    "nd.compile_kernel_only(SOURCE, 'fill', compute_capability='compute_80')",
+    "profiled()",
+    "script_numpy().sum",
+    "script_numpy().r_",
+    "script_numpy().ndarray",
+    "script_numpy().random.default_rng",
+    "script_numpy().random.default_rng(1)",
+    "script_numpy().random.RandomState(1)",
+]
+
+
+def caught(function, *args):
+    try:
+        function(*args)
+    except nd.errors.Error as error:
+        return error
+
+
+def profiled():
+    with nd.profile() as profile:
+        nd.eval(nd.ones(3))
+    return profile
+
+
+def script_numpy():
+    """What a script under the runner imports."""
+    from ndarray._runner import generators, imports, methods
+
+    special = {f"numpy.random.{k}": v for k, v in generators.replacements(lambda _: False).items()}
+    return imports._stand_in(np, nd, special | {"numpy.ndarray": methods.ndarray})
+
+
+def is_ours(value):
+    return str(getattr(value, "__module__", "")).startswith("ndarray")
+
+
+def is_method(value):
+    return inspect.isfunction(value) and "." in value.__qualname__
+
+
+def public_objects():
+    """By dotted name: what each module lists, and the members of our classes."""
+    for module in map(importlib.import_module, MODULES):
+        names = dir(module) if module is nd else module.__all__
+        for name in (name for name in names if name[0] != "_"):
+            value = getattr(module, name)
+            if is_ours(value) or name in vars(module):
+                yield f"{module.__name__}.{name}", value
+            if isinstance(value, type) and is_ours(value) and name != "ndarray":
+                for member in dir(value):
+                    if member[0] != "_" and not hasattr(BaseException, member):
+                        yield f"{module.__name__}.{name}.{member}", getattr(value, member)
+
+
+def parameters(value):
+    """The name, kind and default of each; None for what is not a callable of ours."""
+    try:
+        found = inspect.signature(value).parameters.values() if is_ours(value) else None
+    except (TypeError, ValueError):
+        return None
+    return found and [
+        [each.name, each.kind.name, *([] if each.default is each.empty else [repr(each.default)])]
+        for each in found
+    ] or None
+
+
+def pickled(value):
+    """None for what does not come back from a pickle."""
+    try:
+        pickle.loads(data := pickle.dumps(value, 4))
+    except Exception:
+        return None
+    return base64.b64encode(data).decode()
+
+
+def write(path, entries):
+    lines = (f"{json.dumps(name)}: {json.dumps(value)}" for name, value in entries.items())
+    path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+
+
+if __name__ == "__main__":
+    folder, objects = Path(sys.argv[1]), dict(public_objects())
+    write(folder / "names.json", {name: parameters(value) for name, value in objects.items()})
+    values = {name: value for name, value in objects.items() if is_ours(value) and not is_method(value)}
+    values |= {source: eval(source) for source in INSTANCES}
+    write(folder / "pickles.json", {name: data for name, x in values.items() if (data := pickled(x))})
