@@ -9,7 +9,7 @@ ENVIRONMENT := .venv/installed-$(EXTRAS)
 endif
 
 SUITE ?= numpy
-CXX_SOURCES := $(wildcard kernels/*.cuh tests/simulator/*.cuh tests/simulator/*.h tests/simulator/*.cpp)
+CXX_SOURCES := $(wildcard kernels/*/*.cuh tests/simulator/*.cuh tests/simulator/*.h tests/simulator/*.cpp)
 RUN := PYTHONPATH="$(CURDIR)$${PYTHONPATH:+:$$PYTHONPATH}" "$(PYTHON)"
 # Every core has a worker, so a pool of BLAS threads in each would make a large machine crawl.
 RUN_WORKERS := OMP_NUM_THREADS=1 $(RUN)
@@ -18,7 +18,7 @@ TOOL = $(RUN) -c 'import sys, $(1) as tool; sys.exit(tool.$(2)())'
 # The standard's own tests, at a commit that covers its revision 2025.12.
 STANDARD := .array_api_tests_cache
 STANDARD_COMMIT := 55fcc60179efa2680ddd6cd926ddf17b83530e2b
-OLDEST := tests/core tests/interop/test_dlpack.py tests/routines/test_products.py tests/test_pickled.py
+OLDEST := tests/base tests/core tests/interop/test_dlpack.py tests/numpy/products tests/released
 DEVICE ?= cuda:0
 EXAMPLES ?= 20
 WORKERS ?= auto

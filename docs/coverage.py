@@ -11,7 +11,7 @@ import ndarray as nd
 
 HOST_DRAWS = ["hypergeometric", "multivariate_hypergeometric"]
 # By the module that defines them: functions whose purpose is to move data to or from the host.
-TRANSFERS = "ndarray._routines.files", "ndarray._routines.printing"
+TRANSFERS = "ndarray._numpy.io.files", "ndarray._numpy.io.printing"
 VERSIONED = "## The rest of NumPy"
 
 INTRODUCTION = """# What runs where

@@ -4,7 +4,7 @@
 import importlib as _importlib
 import typing as _typing
 
-import numpy as _numpy
+import numpy as _np
 from numpy import (
     False_, True_, bool, bool_, byte, cdouble, complex128, complex64, complexfloating, csingle,
     double, e, errstate, euler_gamma, exceptions, float16, float32, float64, floating,
@@ -15,10 +15,11 @@ from numpy import (
 )
 
 from ndarray import cuda as cuda, errors as errors, events as events
-from ndarray._core import dtypes as _dtypes, host as _host
+from ndarray._core import host as _host
+from ndarray._base import dtypes as _dtypes
 from ndarray._core.array import NDArray as NDArray
-from ndarray._core.config import config as config, configure as configure
-from ndarray._core.counters import stats as stats
+from ndarray._base.settings import config as config, configure as configure
+from ndarray._base.counters import stats as stats
 from ndarray._core.devices import (
     Device as Device, cuda_available as cuda_available, cuda_version as cuda_version,
     current_device as current_device, devices as devices, set_device as set_device,
@@ -28,100 +29,102 @@ from ndarray._interop import (
 )
 from ndarray._interop.dlpack import from_dlpack
 from ndarray._interop import cuda_array_interface as _cuda_array_interface
-from ndarray._routines import flags as _flags, folding as _folding, printing as _printing
+from ndarray._core import flags as _flags
+from ndarray._numpy import ufunc_methods as _folding
+from ndarray._numpy.io import printing as _printing
 from ndarray.cuda._compiled import compile_kernel_only as compile_kernel_only
 from ndarray.cuda._jit import clear_jit_cache as clear_jit_cache, jit_cache_stats as jit_cache_stats
 from ndarray.cuda._modules import compile_kernel as compile_kernel
-from ndarray._routines.custom import elementwise as elementwise
-from ndarray._routines.gemm.calls import MatmulPlan as MatmulPlan, gemm as gemm
-from ndarray._routines.execution import (
+from ndarray._numpy.math.custom_ufuncs import elementwise as elementwise
+from ndarray._numpy.products.gemm.calls import MatmulPlan as MatmulPlan, gemm as gemm
+from ndarray._core.execution import (
     eval as eval, explain as explain, fuse as fuse, profile as profile,
     synchronize as synchronize,
 )
-from ndarray._routines.advanced_indexing import flatiter
-from ndarray._routines.bessel import i0
-from ndarray._routines.bits import packbits, unpackbits
-from ndarray._routines.blocks import block, dsplit, hsplit, vsplit
-from ndarray._routines.calculus import ediff1d, gradient, trapezoid, unwrap
-from ndarray._routines.conversion import (
+from ndarray._numpy.indexing.advanced import flatiter
+from ndarray._numpy.bessel import i0
+from ndarray._numpy.manipulation.bits import packbits, unpackbits
+from ndarray._numpy.manipulation.blocks import block, dsplit, hsplit, vsplit
+from ndarray._numpy.math.calculus import ediff1d, gradient, trapezoid, unwrap
+from ndarray._numpy.conversion import (
     array, asanyarray, asarray, asarray_chkfinite, ascontiguousarray, asfortranarray, astype, copy,
     copyto, require,
 )
-from ndarray._routines.correlating import average, corrcoef, cov
-from ndarray._routines.correlation import convolve, correlate
-from ndarray._routines.counting import bincount
-from ndarray._routines.creation import (
+from ndarray._numpy.statistics.covariance import average, corrcoef, cov
+from ndarray._numpy.products.convolution import convolve, correlate
+from ndarray._numpy.statistics.bincount import bincount
+from ndarray._numpy.creation.arrays import (
     arange, diag, diagflat, empty, empty_like, eye, full, full_like, identity, linspace, meshgrid,
     ones, ones_like, tri, tril, triu, vander, zeros, zeros_like,
 )
-from ndarray._routines.cumulative import cumprod, cumsum, cumulative_prod, cumulative_sum
-from ndarray._routines.data_types import (
+from ndarray._numpy.math.cumulative import cumprod, cumsum, cumulative_prod, cumulative_sum
+from ndarray._numpy.data_types import (
     can_cast, common_type, finfo, iinfo, iscomplexobj, isdtype, isrealobj, isscalar, issubdtype,
     min_scalar_type, promote_types, result_type,
 )
-from ndarray._routines.einstein import einsum, einsum_path
-from ndarray._routines.files import (
+from ndarray._numpy.products.einsum import einsum, einsum_path
+from ndarray._numpy.io.files import (
     frombuffer, fromfile, fromiter, fromstring, genfromtxt, load, loadtxt, save, savetxt, savez,
     savez_compressed,
 )
-from ndarray._routines.functional import apply_along_axis, apply_over_axes, piecewise, select
-from ndarray._routines.grids import c_, fromfunction, indices, ix_, mgrid, ogrid, r_
-from ndarray._routines.histograms import (
+from ndarray._numpy.manipulation.functional import apply_along_axis, apply_over_axes, piecewise, select
+from ndarray._numpy.creation.grids import c_, fromfunction, indices, ix_, mgrid, ogrid, r_
+from ndarray._numpy.statistics.histograms import (
     digitize, histogram, histogram2d, histogram_bin_edges, histogramdd,
 )
-from ndarray._routines.index_arrays import (
+from ndarray._numpy.indexing.index_arrays import (
     diag_indices, diag_indices_from, mask_indices, ravel_multi_index, tril_indices,
     tril_indices_from, triu_indices, triu_indices_from, unravel_index,
 )
-from ndarray._routines.indexing import (
+from ndarray._numpy.indexing.functions import (
     argwhere, choose, compress, extract, fill_diagonal, flatnonzero, nonzero, place, put,
     put_along_axis, putmask, take, take_along_axis,
 )
-from ndarray._routines.interpolation import interp, sinc
-from ndarray._routines.joining import (
+from ndarray._numpy.math.interpolation import interp, sinc
+from ndarray._numpy.joining import (
     array_split, column_stack, concat, concatenate, dstack, hstack, repeat, roll, split, stack,
     tile, unstack, vstack,
 )
-from ndarray._routines.mathematical import (
+from ndarray._numpy.elementwise import (
     allclose, angle, around, array_equal, clip, diff, imag, isclose, real, round, where,
 )
-from ndarray._routines.nan_reductions import (
+from ndarray._numpy.math.nan_reductions import (
     nanargmax, nanargmin, nancumprod, nancumsum, nanmax, nanmean, nanmin, nanprod, nanstd, nansum,
     nanvar,
 )
-from ndarray._routines.padding import pad
-from ndarray._routines.polynomials import (
+from ndarray._numpy.manipulation.padding import pad
+from ndarray._numpy.products.polynomials import (
     poly, polyadd, polyder, polydiv, polyfit, polyint, polymul, polysub, polyval, roots,
 )
-from ndarray._routines.printing import (
+from ndarray._numpy.io.printing import (
     array2string, array_repr, array_str, base_repr, binary_repr, format_float_positional,
     format_float_scientific,
 )
-from ndarray._routines.products import (
+from ndarray._numpy.products.matmul import (
     cross, dot, inner, kron, matmul, matvec, outer, tensordot, trace, vdot, vecdot, vecmat,
 )
-from ndarray._routines.quantiles import (
+from ndarray._numpy.statistics.quantiles import (
     median, nanmedian, nanpercentile, nanquantile, percentile, quantile,
 )
-from ndarray._routines.ranges import (
+from ndarray._numpy.creation.ranges import (
     bartlett, blackman, geomspace, hamming, hanning, kaiser, logspace,
 )
-from ndarray._routines.resizing import append, delete, insert, resize, trim_zeros
-from ndarray._routines.sets import (
+from ndarray._numpy.manipulation.resizing import append, delete, insert, resize, trim_zeros
+from ndarray._numpy.sorting.sets import (
     intersect1d, isin, setdiff1d, setxor1d, sort_complex, union1d, unique, unique_all,
     unique_counts, unique_inverse, unique_values,
 )
-from ndarray._routines.shapes import (
+from ndarray._numpy.shapes import (
     array_equiv, atleast_1d, atleast_2d, atleast_3d, broadcast, broadcast_arrays, broadcast_shapes,
     broadcast_to, diagonal, expand_dims, flip, fliplr, flipud, isfortran, iterable,
     matrix_transpose, may_share_memory, moveaxis, ndim, permute_dims, ravel, reshape, rollaxis,
     rot90, shape, shares_memory, size, squeeze, swapaxes, transpose,
 )
-from ndarray._routines.sorting import argpartition, argsort, lexsort, partition, searchsorted, sort
-from ndarray._routines.statistics import (
+from ndarray._numpy.sorting.sort import argpartition, argsort, lexsort, partition, searchsorted, sort
+from ndarray._numpy.math.reductions import (
     all, amax, amin, any, argmax, argmin, count_nonzero, max, mean, min, prod, ptp, std, sum, var,
 )
-from ndarray._routines.ufuncs import (
+from ndarray._numpy.ufuncs import (
     abs, absolute, acos, acosh, add, arccos, arccosh, arcsin, arcsinh, arctan, arctan2, arctanh,
     asin, asinh, atan, atan2, atanh, bitwise_and, bitwise_count, bitwise_invert, bitwise_left_shift,
     bitwise_not, bitwise_or, bitwise_right_shift, bitwise_xor, cbrt, ceil, conj, conjugate,
@@ -133,7 +136,7 @@ from ndarray._routines.ufuncs import (
     rad2deg, radians, reciprocal, remainder, right_shift, rint, sign, signbit, sin, sinh, spacing,
     sqrt, square, subtract, tan, tanh, true_divide, trunc, ufunc,
 )
-from ndarray._routines.value_checks import (
+from ndarray._numpy.math.value_checks import (
     fix, iscomplex, isneginf, isposinf, isreal, nan_to_num, real_if_close,
 )
 
@@ -210,7 +213,7 @@ __all__ = [
     "vecdot", "vecmat", "vsplit", "vstack", "where", "zeros", "zeros_like",
 ]
 # fmt: on
-__all__ += [name for name in _numpy.__all__ if name not in __all__ and not name.startswith("_")]
+__all__ += [name for name in _np.__all__ if name not in __all__ and not name.startswith("_")]
 
 
 def __getattr__(name: str) -> _typing.Any:
@@ -219,10 +222,10 @@ def __getattr__(name: str) -> _typing.Any:
         return _importlib.import_module(f"ndarray.{name}")
     if name == "dtype":
         _dtypes.extended_type("bfloat16")  # NumPy knows the extended types by name once they load
-        return globals().setdefault(name, _numpy.dtype)
+        return globals().setdefault(name, _np.dtype)
     if name in _dtypes.EXTENDED:
         return _dtypes.extended_type(name)
-    return _host.borrowed(_numpy, name)
+    return _host.borrowed(_np, name)
 
 
 def __dir__() -> list[str]:

@@ -11,7 +11,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import ndarray as nd
-from ndarray.cuda import _context, _driver, _jit, _libraries
+from ndarray.cuda import _bindings as _libraries
+from ndarray.cuda import _context, _driver, _jit
 
 PACKAGES = ("numpy", "ml_dtypes", "cuda-bindings", "cuda-pathfinder", "nvmath-python")
 

@@ -11,13 +11,13 @@ from typing import Any
 
 import numpy as np
 
-from ndarray._core import dtypes
+from ndarray._base import dtypes
+from ndarray._base.layout import axis_order
 from ndarray._core.array import SCALAR, NDArray
 from ndarray._core.devices import backend_for, devices
 from ndarray._core.dispatch import method
-from ndarray._core.errors import ArgumentError
-from ndarray._core.layout import axis_order
 from ndarray._core.transfers import download, upload
+from ndarray.errors import ArgumentError
 
 VERSION = 1
 

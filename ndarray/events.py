@@ -1,5 +1,5 @@
 """Compiles, transfers, fallbacks, memory pressure, faults and recoveries, as they happen."""
 
-from ndarray._core.happenings import Event, history, subscribe
+from ndarray._base.events import Event, history, subscribe
 
 __all__ = ["Event", "history", "subscribe"]

@@ -10,7 +10,7 @@ import pytest
 
 import ndarray as nd
 from ndarray._core.devices import backend_for
-from ndarray.cuda._pool import Allocator
+from ndarray.cuda.memory._allocator import Allocator
 from tests import simulator
 
 pytest.register_assert_rewrite("tests.checks")

@@ -10,7 +10,7 @@ from ndarray._core.devices import backend_for
 from ndarray.cuda._jit import module_for
 context = backend_for("cuda").context
 nd.cuda.memory.set_resource(nd.cuda.memory.Direct())
-module = module_for(context, '''#include "walk.cuh"
+module = module_for(context, '''#include "fusion/walk.cuh"
 extern "C" __global__ void kernel(int* out) {{ __shared__ int shared[128]; int t = threadIdx.x; {} }}''')
 outcomes = set()
 for _ in range(2):

@@ -1,1 +1,1 @@
-"""The array, and the vocabulary that it shares with the back ends."""
+"""NDArray, and how a call becomes an instruction."""

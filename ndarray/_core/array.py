@@ -9,13 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from ndarray._core.devices import Device, backend_for
-from ndarray._core.dispatch import functions, methods
-from ndarray._core.dtypes import DType, as_dtype, kind
-from ndarray._core.errors import ArgumentError, DTypeError, ShapeError
-from ndarray._core.indexing import select
-from ndarray._core.instructions import Backend, Storage
-from ndarray._core.layout import (
+from ndarray._base.dtypes import DType, as_dtype, kind
+from ndarray._base.layout import (
     Ints,
     Layout,
     as_shape,
@@ -23,6 +18,11 @@ from ndarray._core.layout import (
     dense,
     layout_of,
 )
+from ndarray._core.devices import Device, backend_for
+from ndarray._core.dispatch import functions, methods
+from ndarray._core.indexing import select
+from ndarray._ir.instructions import Backend, Storage
+from ndarray.errors import ArgumentError, DTypeError, ShapeError
 
 READ_ONLY, SCALAR = 1, 2  # SCALAR marks a stand-in for a NumPy scalar
 

@@ -6,13 +6,13 @@ import functools
 import logging
 import threading
 
-from ndarray._core.config import configure, device_name, enter_block, exit_block, settings
-from ndarray._core.errors import DeviceError
-from ndarray._core.instructions import Backend
-from ndarray._cpu.backend import CpuBackend
-from ndarray._cuda.backend import CudaBackend
-from ndarray.cuda import _tenant
+from ndarray._backends.cpu.backend import CpuBackend
+from ndarray._backends.cuda.backend import CudaBackend
+from ndarray._base.settings import configure, device_name, enter_block, exit_block, settings
+from ndarray._ir.instructions import Backend
+from ndarray.cuda import _hooks as _tenant
 from ndarray.cuda._driver import device_count, driver_version
+from ndarray.errors import DeviceError
 
 backends: dict[str, Backend] = {}  # those in use, by name
 _opening = threading.RLock()

@@ -9,22 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from ndarray._core import dtypes
-from ndarray._core.array import READ_ONLY, SCALAR, NDArray, new_array, view_of
-from ndarray._core.counters import callers_line
-from ndarray._core.dispatch import method
-from ndarray._core.dtypes import DType
-from ndarray._core.errors import ArgumentError, Error, RangeError, ShapeError
-from ndarray._core.forms import (
-    DEFAULTS,
-    WEAK,
-    Options,
-    copy_form,
-    elementwise_form,
-    known,
-)
-from ndarray._core.instructions import Backend, Fault, Form
-from ndarray._core.layout import (
+from ndarray._base import dtypes
+from ndarray._base.counters import callers_line
+from ndarray._base.dtypes import DType
+from ndarray._base.layout import (
     Ints,
     Layout,
     axis_order,
@@ -33,8 +21,20 @@ from ndarray._core.layout import (
     layout_of,
     overlap,
 )
-from ndarray._core.operations import UFUNCS, WHERE, Operation
+from ndarray._core.array import READ_ONLY, SCALAR, NDArray, new_array, view_of
+from ndarray._core.dispatch import method
+from ndarray._core.signatures import (
+    DEFAULTS,
+    WEAK,
+    Options,
+    copy_form,
+    elementwise_form,
+    known,
+)
 from ndarray._core.transfers import as_operand, common_backend
+from ndarray._ir.instructions import Backend, Fault, Form
+from ndarray._ir.operations import UFUNCS, WHERE, Operation
+from ndarray.errors import ArgumentError, Error, RangeError, ShapeError
 
 _COMPARISONS = {
     UFUNCS[name] for name in "equal not_equal less less_equal greater greater_equal".split()

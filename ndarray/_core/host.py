@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from ndarray._core import dtypes
+from ndarray._base import dtypes
+from ndarray._base.counters import counters, permit
+from ndarray._base.events import emit
 from ndarray._core.array import SCALAR, NDArray
-from ndarray._core.counters import counters, permit
-from ndarray._core.errors import DTypeError
-from ndarray._core.happenings import emit
-from ndarray._core.instructions import Backend
 from ndarray._core.transfers import common_backend, download, upload
+from ndarray._ir.instructions import Backend
+from ndarray.errors import DTypeError
 
 # The modules of NumPy's whose functions compute on plain arrays. Others are passed through.
 _COMPUTING = "numpy.lib.scimath", "numpy.polynomial"

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from ndarray._core.errors import ArgumentError, DTypeError, IndexingError
-from ndarray._core.layout import Layout, layout_of
+from ndarray._base.layout import Layout, layout_of
+from ndarray.errors import ArgumentError, DTypeError, IndexingError
 
 _BASIC = frozenset((int, slice, type(None), type(...)))
 

@@ -8,14 +8,9 @@ import operator
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ndarray._core import dtypes, operations
-from ndarray._core.array import READ_ONLY, SCALAR, NDArray, new_array
-from ndarray._core.dtypes import INT64, POSITION, DType
-from ndarray._core.elementwise import apply, converted, fault_for
-from ndarray._core.errors import ArgumentError, IndexingError
-from ndarray._core.forms import known
-from ndarray._core.instructions import Form, form_of
-from ndarray._core.layout import (
+from ndarray._base import dtypes
+from ndarray._base.dtypes import INT64, POSITION, DType
+from ndarray._base.layout import (
     Ints,
     Layout,
     axis_order,
@@ -24,7 +19,13 @@ from ndarray._core.layout import (
     dense,
     layout_of,
 )
-from ndarray._core.operations import Operation
+from ndarray._core.array import READ_ONLY, SCALAR, NDArray, new_array
+from ndarray._core.elementwise import apply, converted, fault_for
+from ndarray._core.signatures import known
+from ndarray._ir import operations
+from ndarray._ir.instructions import Form, form_of
+from ndarray._ir.operations import Operation
+from ndarray.errors import ArgumentError, IndexingError
 
 WIDE_BYTES = 1 << 30  # a larger storage needs 64-bit indices
 

@@ -4,15 +4,15 @@ from __future__ import annotations
 
 from typing import Any
 
-from ndarray._core import dtypes
+from ndarray._base import dtypes
+from ndarray._base.cache import Cache
+from ndarray._base.dtypes import DType
+from ndarray._base.layout import Ints, Layout, broadcast_strides, common_order, dense, layout_of
+from ndarray._base.settings import settings
 from ndarray._core.array import SCALAR, NDArray, new_array
-from ndarray._core.cache import Cache
-from ndarray._core.config import settings
-from ndarray._core.dtypes import DType
 from ndarray._core.elementwise import submit
-from ndarray._core.instructions import Form, form_of
-from ndarray._core.layout import Ints, Layout, broadcast_strides, common_order, dense, layout_of
-from ndarray._core.operations import ARGMAX, ARGMIN, Operation, matmul_with
+from ndarray._ir.instructions import Form, form_of
+from ndarray._ir.operations import ARGMAX, ARGMIN, Operation, matmul_with
 
 _SEARCHES = ARGMAX, ARGMIN
 _forms: Cache[tuple[Any, ...], Form] = Cache(1 << 13)

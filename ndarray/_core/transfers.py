@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from ndarray._core import dtypes
+from ndarray._base import dtypes
+from ndarray._base.counters import counters, permit
+from ndarray._base.events import emit
+from ndarray._base.layout import Layout, axis_order, dense
 from ndarray._core.array import NDArray, new_array
-from ndarray._core.counters import counters, permit
 from ndarray._core.devices import backend_for
 from ndarray._core.dispatch import functions, method
-from ndarray._core.errors import DeviceError, DTypeError
-from ndarray._core.happenings import emit
-from ndarray._core.instructions import Backend
-from ndarray._core.layout import Layout, axis_order, dense
+from ndarray._ir.instructions import Backend
+from ndarray.errors import DeviceError, DTypeError
 
 
 def upload(values: np.ndarray, backend: Backend, order: str = "K") -> NDArray:

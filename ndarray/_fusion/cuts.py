@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import accumulate
 
-from ndarray._core.cache import Cache
-from ndarray._core.instructions import Instruction, Signature, Storage
+from ndarray._base.cache import Cache
+from ndarray._ir.instructions import Instruction, Signature, Storage
 
 LOOKAHEAD = 16  # instructions compared to tell one point of a loop from another
 

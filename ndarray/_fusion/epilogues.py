@@ -12,13 +12,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ndarray._core import dtypes
-from ndarray._core.activations import GELU_TANH, RELU
-from ndarray._core.instructions import form_of
-from ndarray._core.layout import Ints
-from ndarray._core.operations import UFUNCS, Matmul, Sequel, matmul_with
+from ndarray._base import dtypes
+from ndarray._base.layout import Ints
 from ndarray._fusion.groups import is_product
-from ndarray._fusion.outline import Numbered, Outline, live_lines
+from ndarray._fusion.structure import Numbered, Outline, live_lines
+from ndarray._ir.activations import GELU_TANH, RELU
+from ndarray._ir.instructions import form_of
+from ndarray._ir.operations import UFUNCS, Matmul, Sequel, matmul_with
 
 # By dtype, the roles that are quicker in a product than after it; docs/performance.md has figures.
 LINEAR = {"alpha", "beta", "c"}

@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ndarray._core.layout import Ints
-from ndarray._fusion.outline import Line, Outline
+from ndarray._base.layout import Ints
+from ndarray._fusion.structure import Line, Outline
 
 # These bound the time to compile a kernel, its registers and the size of its arguments.
 MAX_INSTRUCTIONS = 160

@@ -7,14 +7,14 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
-from ndarray._core.cache import Cache
-from ndarray._core.instructions import Storage
-from ndarray._core.layout import Ints, overlap
+from ndarray._base.cache import Cache
+from ndarray._base.layout import Ints, overlap
 from ndarray._fusion.epilogues import Folds, find_folds, fold
-from ndarray._fusion.outline import Line, Numbered, Outline, View, sketch
 from ndarray._fusion.program import Kernel, lower
 from ndarray._fusion.recompute import Candidates, find_candidates, recompute
 from ndarray._fusion.schedule import schedule
+from ndarray._fusion.structure import Line, Numbered, Outline, View, sketch
+from ndarray._ir.instructions import Storage
 
 MAX_SCHEDULES = 8  # for one outline, differing in which views overlap
 

@@ -6,13 +6,13 @@ import dataclasses
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from ndarray._core import dtypes
-from ndarray._core.cache import Cache
-from ndarray._core.dtypes import DType
-from ndarray._core.layout import Ints
-from ndarray._core.operations import COPY, Operation
+from ndarray._base import dtypes
+from ndarray._base.cache import Cache
+from ndarray._base.dtypes import DType
+from ndarray._base.layout import Ints
 from ndarray._fusion.groups import Group, Use, placed
-from ndarray._fusion.outline import Demand, Outline
+from ndarray._fusion.structure import Demand, Outline
+from ndarray._ir.operations import COPY, Operation
 
 OTHER_VIEWS = "later work uses its arrays through other views"
 NO_READER = "no pending work reads its results"

@@ -16,12 +16,12 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ndarray._core.dtypes import POSITION, is_narrow
-from ndarray._core.instructions import Form, Signature, form_of
-from ndarray._core.layout import Footprint, Ints, extent, layout_of, merge_axes
-from ndarray._core.operations import FOLDS
+from ndarray._base.dtypes import POSITION, is_narrow
+from ndarray._base.layout import Footprint, Ints, extent, layout_of, merge_axes
 from ndarray._fusion.groups import is_product
-from ndarray._fusion.outline import Line, Numbered, Outline, live_lines
+from ndarray._fusion.structure import Line, Numbered, Outline, live_lines
+from ndarray._ir.instructions import Form, Signature, form_of
+from ndarray._ir.operations import FOLDS
 
 MAX_EXTRA_COST = 48  # device instructions per element that the copies may add
 MAX_SPELLED = 8  # elements of a reduction

@@ -6,9 +6,9 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import NamedTuple
 
-from ndarray._core.dtypes import POSITION
+from ndarray._base.dtypes import POSITION
 from ndarray._fusion.groups import Group, common_place, excess, hazard, is_product, too_deep
-from ndarray._fusion.outline import Outline, live_lines
+from ndarray._fusion.structure import Outline, live_lines
 
 MAX_REPEATED_COST = 16  # of a small producer that is computed anew for each element of its reader
 SIBLINGS_TRIED = 3

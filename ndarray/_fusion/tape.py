@@ -8,16 +8,16 @@ from contextlib import AbstractContextManager, ExitStack, contextmanager, suppre
 from itertools import groupby
 from typing import Any
 
-from ndarray._core.cache import Cache
-from ndarray._core.config import settings
-from ndarray._core.counters import callers_line
-from ndarray._core.errors import Error, UnsupportedError
-from ndarray._core.instructions import Instruction, OnStream, Storage
-from ndarray._core.layout import Ints
+from ndarray._base.cache import Cache
+from ndarray._base.counters import callers_line
+from ndarray._base.layout import Ints
+from ndarray._base.settings import settings
 from ndarray._fusion.cuts import choose_cut
-from ndarray._fusion.outline import Numbered
 from ndarray._fusion.plan import Plan, Prepare, Step, make_plan
 from ndarray._fusion.program import Kernel
+from ndarray._fusion.structure import Numbered
+from ndarray._ir.instructions import Instruction, OnStream, Storage
+from ndarray.errors import Error, UnsupportedError
 
 MAX_PENDING = 512
 MAX_HELD_BYTES = 64 << 20  # of memory that only pending instructions keep alive

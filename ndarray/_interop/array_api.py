@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from ndarray._base.layout import MAX_RANK
 from ndarray._core.array import NDArray
 from ndarray._core.devices import Device, backend_for, current_device, devices
 from ndarray._core.dispatch import method
-from ndarray._core.errors import ArgumentError
-from ndarray._core.layout import MAX_RANK
+from ndarray.errors import ArgumentError
 
 VERSIONS = ("2021.12", "2022.12", "2023.12", "2024.12", "2025.12")
 

@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from ndarray._core import dtypes
+from ndarray._base import dtypes
+from ndarray._base.layout import dense
 from ndarray._core.array import READ_ONLY, NDArray, new_array
 from ndarray._core.devices import backend_for
 from ndarray._core.dispatch import method
-from ndarray._core.errors import ExchangeError
-from ndarray._core.layout import dense
 from ndarray._interop.dlpack import CUDA, borrowed
 from ndarray.cuda._context import LEGACY_STREAM, Marker
 from ndarray.cuda._driver import device_of
-from ndarray.cuda._tenant import tenant_of
+from ndarray.cuda._hooks import tenant_of
+from ndarray.errors import ExchangeError
 
 
 @method("__cuda_array_interface__")

@@ -9,7 +9,7 @@ import numpy as np
 from dask.base import normalize_token
 from dask.sizeof import sizeof
 
-from ndarray._core import dtypes
+from ndarray._base import dtypes
 from ndarray._core.array import NDArray
 
 

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from distributed.protocol import dask_deserialize, dask_serialize
 
-from ndarray._core import dtypes
+from ndarray._base import dtypes
+from ndarray._base.layout import axis_order
 from ndarray._core.array import SCALAR, NDArray
 from ndarray._core.devices import backend_for
 from ndarray._core.dispatch import functions
-from ndarray._core.errors import ArgumentError
-from ndarray._core.layout import axis_order
 from ndarray._core.transfers import download, upload
+from ndarray.errors import ArgumentError
 
 
 def _serialize(x: NDArray) -> tuple[dict[str, Any], list[memoryview]]:

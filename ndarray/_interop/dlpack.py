@@ -13,14 +13,14 @@ from typing import Any
 
 import numpy as np
 
-from ndarray._core import dtypes
+from ndarray._base import dtypes
+from ndarray._base.layout import Ints, array_at, dense, extent, layout_of, overlaps_itself
 from ndarray._core.array import READ_ONLY, NDArray, new_array
 from ndarray._core.devices import Device, backend_for
 from ndarray._core.dispatch import functions, method, routine
-from ndarray._core.errors import DTypeError, ExchangeError
-from ndarray._core.instructions import Backend, Storage
-from ndarray._core.layout import Ints, array_at, dense, extent, layout_of, overlaps_itself
 from ndarray._core.transfers import download, upload
+from ndarray._ir.instructions import Backend, Storage
+from ndarray.errors import DTypeError, ExchangeError
 
 CPU, CUDA, CUDA_HOST, CUDA_MANAGED = 1, 2, 3, 13
 COPIED = 2  # among the flags of a versioned capsule

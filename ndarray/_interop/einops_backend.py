@@ -6,7 +6,7 @@ from typing import Any
 
 from einops._backends import AbstractBackend
 
-from ndarray._core import dtypes
+from ndarray._base import dtypes
 from ndarray._core.array import NDArray
 from ndarray._core.dispatch import functions
 

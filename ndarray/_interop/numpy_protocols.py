@@ -9,15 +9,15 @@ from typing import Any
 
 import numpy as np
 
-from ndarray._core import dtypes
+from ndarray._base import dtypes
+from ndarray._base.counters import caller, permit
+from ndarray._base.layout import dense, extent
 from ndarray._core.array import SCALAR, NDArray, view_of
-from ndarray._core.counters import caller, permit
 from ndarray._core.dispatch import functions, method, methods
-from ndarray._core.errors import ArgumentError, UnsupportedError
 from ndarray._core.host import arrays_in, on_host
-from ndarray._core.layout import dense, extent
 from ndarray._core.transfers import common_backend, download, upload
 from ndarray._interop.dlpack import shared_with_numpy
+from ndarray.errors import ArgumentError, UnsupportedError
 
 _SUBMODULES = {
     f"numpy.{name}": f"ndarray.{name}" for name in ("fft", "lib.stride_tricks", "linalg")

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ndarray._core.array import SCALAR, NDArray
-from ndarray._routines.printing import described
+from ndarray._numpy.io.printing import described
 from ndarray._runner.routing import SCALARS, Function, first_on_device, in_numpy, is_swapped
 
 _ARITHMETIC = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift".split()

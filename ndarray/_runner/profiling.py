@@ -11,14 +11,14 @@ import os
 from collections.abc import Iterator
 from typing import Any
 
+from ndarray._backends.cuda.backend import CudaBackend
+from ndarray._base.events import Event, subscribe
+from ndarray._base.layout import Ints
 from ndarray._core.devices import backend_for
-from ndarray._core.happenings import Event, subscribe
-from ndarray._core.instructions import Form, Instruction
-from ndarray._core.layout import Ints
-from ndarray._cuda.backend import CudaBackend
 from ndarray._fusion.plan import Plan, Step
 from ndarray._fusion.program import Kernel
 from ndarray._fusion.tape import Summary
+from ndarray._ir.instructions import Form, Instruction
 from ndarray._runner.ownership import NOWHERE, Place, Script
 from ndarray.cuda._context import Marker
 

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from ndarray._base.events import emit
 from ndarray._core.array import SCALAR, NDArray
-from ndarray._core.happenings import emit
 from ndarray._core.host import arrays_in, on_host
-from ndarray._routines.advanced_indexing import flatiter
+from ndarray._numpy.indexing.advanced import flatiter
 
 Function = Callable[..., Any]
 

@@ -10,8 +10,9 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ndarray._core.errors import ArgumentError, CudaError, DTypeError
-from ndarray.cuda import _jit, _libraries
+from ndarray.cuda import _bindings as _libraries
+from ndarray.cuda import _jit
+from ndarray.errors import ArgumentError, CudaError, DTypeError
 
 if TYPE_CHECKING:
     from ndarray.cuda._modules import Module

@@ -11,10 +11,9 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
-from ndarray._core.errors import CudaError, FatalError
-from ndarray._core.happenings import emit
-from ndarray._core.lifetimes import new_sentinel, when_freed
-from ndarray.cuda import _libraries
+from ndarray._base.events import emit
+from ndarray._base.lifetimes import new_sentinel, when_freed
+from ndarray.cuda import _bindings as _libraries
 from ndarray.cuda._driver import (
     NOT_READY,
     call,
@@ -23,6 +22,7 @@ from ndarray.cuda._driver import (
     driver_version,
     on_fatal,
 )
+from ndarray.errors import CudaError, FatalError
 
 LEGACY_STREAM = 1
 PORTABLE_AND_MAPPED = 3

@@ -6,8 +6,8 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from ndarray._core.errors import CudaError, OutOfMemoryError
-from ndarray.cuda import _libraries
+from ndarray.cuda import _bindings as _libraries
+from ndarray.errors import CudaError, OutOfMemoryError
 
 INVALID_VALUE, OUT_OF_MEMORY, STUB_DRIVER, NO_DEVICE = 1, 2, 34, 100
 INVALID_CONTEXT, NO_BINARY, INVALID_HANDLE, NOT_FOUND, NOT_READY = 201, 209, 400, 500, 600

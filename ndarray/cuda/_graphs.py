@@ -6,15 +6,15 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from ndarray._core.config import enter_block, exit_block, settings
-from ndarray._core.counters import counters
-from ndarray._core.errors import CaptureError, Error
-from ndarray._core.lifetimes import new_sentinel, when_freed
+from ndarray._base.counters import counters
+from ndarray._base.lifetimes import new_sentinel, when_freed
+from ndarray._base.settings import enter_block, exit_block, settings
 from ndarray.cuda._context import LEGACY_STREAM
 from ndarray.cuda._driver import checked
-from ndarray.cuda._pool import Block, Receipt, size_class
+from ndarray.cuda._hooks import Tenant, tenant_of
 from ndarray.cuda._streams import Stream, current_stream, refuse_in_capture
-from ndarray.cuda._tenant import Tenant, tenant_of
+from ndarray.cuda.memory._allocator import Block, Receipt, size_class
+from ndarray.errors import CaptureError, Error
 
 SPOILT = 901  # a status
 RELAXED = 2  # a mode of capture, which lets us allocate and load kernels meanwhile

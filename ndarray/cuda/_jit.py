@@ -13,14 +13,15 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ndarray._core.cache import Cache
-from ndarray._core.config import settings
-from ndarray._core.counters import counters
-from ndarray._core.errors import CompileError, CudaError
-from ndarray._core.happenings import emit
-from ndarray.cuda import _background, _disk_cache, _libraries
+from ndarray._base.cache import Cache
+from ndarray._base.counters import counters
+from ndarray._base.events import emit
+from ndarray._base.settings import settings
+from ndarray.cuda import _background, _disk_cache
+from ndarray.cuda import _bindings as _libraries
 from ndarray.cuda._context import Context
-from ndarray.cuda._tenant import tenants
+from ndarray.cuda._hooks import tenants
+from ndarray.errors import CompileError, CudaError
 
 # Contraction would make a fused result differ from an unfused one.
 OPTIONS = ("--std=c++17", "--fmad=false", "--ftz=false", "--prec-div=true", "--prec-sqrt=true")
@@ -35,7 +36,8 @@ def kernel_directory() -> Path:
 
 @functools.cache
 def kernel_headers() -> dict[str, str]:
-    return {path.name: path.read_text("utf-8") for path in sorted(kernel_directory().glob("*.cuh"))}
+    paths = sorted(kernel_directory().glob("*/*.cuh"))
+    return {f"{path.parent.name}/{path.name}": path.read_text("utf-8") for path in paths}
 
 
 def _included(source: str, headers: Mapping[str, str]) -> dict[str, str]:

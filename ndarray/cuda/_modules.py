@@ -12,14 +12,14 @@ from typing import Any
 
 import numpy as np
 
-from ndarray._core.counters import counters
-from ndarray._core.errors import ArgumentError, CudaError, DeviceError, DTypeError, RangeError
-from ndarray._core.layout import as_ints, axis_order
+from ndarray._base.counters import counters
+from ndarray._base.layout import as_ints, axis_order
 from ndarray.cuda._compiled import CompiledKernel, compile_kernel_only
 from ndarray.cuda._driver import INVALID_VALUE, NEWER_PTX, NO_BINARY, NOT_FOUND, checked
+from ndarray.cuda._hooks import tenant_of
 from ndarray.cuda._properties import properties_of
 from ndarray.cuda._streams import Stream, current_stream, refuse_in_capture
-from ndarray.cuda._tenant import tenant_of
+from ndarray.errors import ArgumentError, CudaError, DeviceError, DTypeError, RangeError
 
 ATTRIBUTES = {
     "max_threads_per_block": "MAX_THREADS_PER_BLOCK",

@@ -6,7 +6,7 @@ import functools
 from typing import NamedTuple
 
 from ndarray.cuda._context import Change, Context
-from ndarray.cuda._tenant import tenant_of
+from ndarray.cuda._hooks import tenant_of
 
 
 class Properties(NamedTuple):

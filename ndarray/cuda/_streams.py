@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from ndarray._core.config import enter_block, exit_block, settings
-from ndarray._core.counters import counters
-from ndarray._core.errors import ArgumentError, CaptureError, DeviceError, DTypeError, ShapeError
-from ndarray._core.happenings import emit
-from ndarray._core.lifetimes import when_freed
+from ndarray._base.counters import counters
+from ndarray._base.events import emit
+from ndarray._base.lifetimes import when_freed
+from ndarray._base.settings import enter_block, exit_block, settings
 from ndarray.cuda._context import LEGACY_STREAM, Context, Marker
 from ndarray.cuda._driver import NOT_READY, checked
-from ndarray.cuda._tenant import Tenant, tenant_of
+from ndarray.cuda._hooks import Tenant, tenant_of
+from ndarray.errors import ArgumentError, CaptureError, DeviceError, DTypeError, ShapeError
 
 NON_BLOCKING, PER_THREAD_STREAM = 1, 2
 

@@ -1,5 +1,5 @@
 """Views with unusual strides, as in `numpy.lib.stride_tricks`."""
 
-from ndarray._routines.strides import as_strided, sliding_window_view
+from ndarray._numpy.manipulation.strides import as_strided, sliding_window_view
 
 __all__ = ["as_strided", "sliding_window_view"]

@@ -162,7 +162,7 @@ def test_repr_is_numpys_with_the_device(device, values):
 
 
 def test_printing_a_large_array_downloads_only_its_corners(device, monkeypatch):
-    monkeypatch.setattr("ndarray._routines.printing.WHOLE_DOWNLOAD_BYTES", 0)
+    monkeypatch.setattr("ndarray._numpy.io.printing.WHOLE_DOWNLOAD_BYTES", 0)
     values = np.arange(40 * 7 * 30).reshape(40, 7, 30)
     assert str(nd.asarray(values)) == str(values)
     assert (

@@ -5,7 +5,8 @@ import pytest
 from nvmath.bindings.cufft import cuFFTError
 
 import ndarray as nd
-from ndarray.cuda import _cufft, _libraries
+from ndarray.cuda import _bindings as _libraries
+from ndarray.cuda._nvidia import cufft as _cufft
 
 
 class Watched:

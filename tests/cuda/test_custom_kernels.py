@@ -10,7 +10,8 @@ import numpy as np
 import pytest
 
 import ndarray as nd
-from ndarray.cuda import _disk_cache, _jit, _libraries
+from ndarray.cuda import _bindings as _libraries
+from ndarray.cuda import _disk_cache, _jit
 from tests.checks import assert_same, counted, pattern, run_python
 from tests.cuda.kernels import SCALE, kernel
 

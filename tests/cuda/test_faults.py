@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import ndarray as nd
-from ndarray.cuda import _cusolver
+from ndarray.cuda._nvidia import cusolver as _cusolver
 from tests import simulator, soak
 from tests.checks import run_python
 

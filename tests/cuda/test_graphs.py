@@ -8,7 +8,9 @@ import pytest
 
 import ndarray as nd
 from ndarray import nn, optim
-from ndarray.cuda import Event, Graph, Stream, _cublaslt, _cufft, memory
+from ndarray.cuda import Event, Graph, Stream, memory
+from ndarray.cuda._nvidia import cublaslt as _cublaslt
+from ndarray.cuda._nvidia import cufft as _cufft
 from ndarray.errors import CaptureError
 from tests.checks import assert_same, counted, pattern, run_python
 from tests.cuda.kernels import SCALE, delay, kernel

@@ -13,10 +13,11 @@ import pytest
 
 import ndarray as nd
 from benchmarks import workloads
-from ndarray._core.operations import UFUNCS
-from ndarray._cuda import templates
-from ndarray._routines.sorting import kth_smallest
-from ndarray.cuda import _jit, _libraries
+from ndarray._backends.cuda import templates
+from ndarray._ir.operations import UFUNCS
+from ndarray._numpy.sorting.sort import kth_smallest
+from ndarray.cuda import _bindings as _libraries
+from ndarray.cuda import _jit
 from tests.checks import DTYPES, ROOT, counted, python_command, run_python
 
 PROGRAM = """
@@ -71,7 +72,8 @@ def test_the_kernels_of_one_flush_compile_in_parallel(backend, monkeypatch):
     both, module_for = threading.Barrier(2, timeout=60), _jit.module_for
     monkeypatch.setattr("os.cpu_count", lambda: 2)
     monkeypatch.setattr(
-        "ndarray._cuda.launches.module_for", lambda *args: (both.wait(), module_for(*args))[1]
+        "ndarray._backends.cuda.launches.module_for",
+        lambda *args: (both.wait(), module_for(*args))[1],
     )
     a, b = nd.cbrt(nd.full(3, 8.0)) // 1.5 > 0, nd.arcsinh(nd.zeros(4)) % 3 < 1
     assert a.tolist() + b.tolist() == [True] * 7

@@ -9,7 +9,7 @@ import pytest
 
 import ndarray as nd
 from ndarray.cuda import Stream, memory
-from ndarray.cuda._pool import Allocator
+from ndarray.cuda.memory._allocator import Allocator
 from tests.checks import assert_same, pattern
 from tests.cuda.kernels import delay
 

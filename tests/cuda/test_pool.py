@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import ndarray as nd
-from ndarray.cuda._pool import SLACK, Allocator, size_class
+from ndarray.cuda.memory._allocator import SLACK, Allocator, size_class
 
 MIB = 1 << 20
 

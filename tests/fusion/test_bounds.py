@@ -9,10 +9,12 @@ import pytest
 
 import ndarray as nd
 from benchmarks import fields
-from ndarray._core import forms, layout
-from ndarray._cuda import launches, rules
+from ndarray._backends.cuda import launches
+from ndarray._backends.cuda.codegen import rules
+from ndarray._base import layout
+from ndarray._core import signatures as forms
 from ndarray._fusion import groups, plan, tape
-from ndarray._routines.sorting import kth_smallest
+from ndarray._numpy.sorting.sort import kth_smallest
 from tests.checks import LENGTHS, assert_same, counted, pattern
 
 

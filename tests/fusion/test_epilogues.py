@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import ndarray as nd
-from ndarray.cuda import _cublaslt, _libraries
+from ndarray.cuda import _bindings as _libraries
+from ndarray.cuda._nvidia import cublaslt as _cublaslt
 from tests import simulator
 from tests.checks import agree, assert_same, counted, pattern, quiet_numpy
 

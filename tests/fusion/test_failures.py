@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import ndarray as nd
-from ndarray._cuda import launches, templates
+from ndarray._backends.cuda import launches, templates
 from tests.checks import assert_same, pattern
 
 
@@ -159,7 +159,7 @@ def test_a_missing_library_holds_up_only_the_work_that_needs_it(monkeypatch):
 
     x = nd.asarray(np.ones((11, 11)))
     with monkeypatch.context() as patch:
-        patch.setattr("ndarray._cuda.library_products.gemm_for", missing)
+        patch.setattr("ndarray._backends.cuda.matmul.library.gemm_for", missing)
         product, total = x @ x + 1, x.sum()
         assert float(total) == 121
         with pytest.raises(nd.errors.CudaError, match="could not be loaded"):

@@ -5,9 +5,9 @@ import pytest
 
 import ndarray as nd
 from ndarray import nn
-from ndarray._cpu.procedures import attention as on_cpu
-from ndarray._cuda.attention_plans import CACHE_SHARE
-from ndarray._cuda.procedures import attention as on_cuda
+from ndarray._backends.cpu.ops import attention as on_cpu
+from ndarray._backends.cuda.attention import passes as on_cuda
+from ndarray._backends.cuda.attention.plans import CACHE_SHARE
 from ndarray.errors import ArgumentError, DeviceError, DTypeError, ShapeError, StaleError
 from tests.checks import assert_same, counted
 from tests.nn.attention_formula import assert_near, check, formula, inputs, results

@@ -4,7 +4,7 @@ import pytest
 
 import ndarray as nd
 from ndarray import nn
-from ndarray._cuda.procedures import attention as on_cuda
+from ndarray._backends.cuda.attention import passes as on_cuda
 from tests.nn.attention_formula import NAMES, results
 
 pytestmark = pytest.mark.gpu

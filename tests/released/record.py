@@ -113,10 +113,18 @@ def parameters(value):
         found = inspect.signature(value).parameters.values() if is_ours(value) else None
     except (TypeError, ValueError):
         return None
-    return found and [
-        [each.name, each.kind.name, *([] if each.default is each.empty else [repr(each.default)])]
-        for each in found
-    ] or None
+    return (
+        found
+        and [
+            [
+                each.name,
+                each.kind.name,
+                *([] if each.default is each.empty else [repr(each.default)]),
+            ]
+            for each in found
+        ]
+        or None
+    )
 
 
 def pickled(value):
@@ -136,6 +144,10 @@ def write(path, entries):
 if __name__ == "__main__":
     folder, objects = Path(sys.argv[1]), dict(public_objects())
     write(folder / "names.json", {name: parameters(value) for name, value in objects.items()})
-    values = {name: value for name, value in objects.items() if is_ours(value) and not is_method(value)}
+    values = {
+        name: value for name, value in objects.items() if is_ours(value) and not is_method(value)
+    }
     values |= {source: eval(source) for source in INSTANCES}
-    write(folder / "pickles.json", {name: data for name, x in values.items() if (data := pickled(x))})
+    write(
+        folder / "pickles.json", {name: data for name, x in values.items() if (data := pickled(x))}
+    )

@@ -7,7 +7,8 @@ show races between blocks, the GPU's own maths functions, or speed.
 
 import importlib
 
-from ndarray.cuda import _driver, _libraries
+from ndarray.cuda import _bindings as _libraries
+from ndarray.cuda import _driver
 from tests.simulator.compiler import Compiler
 from tests.simulator.cublaslt import CublasLt
 from tests.simulator.driver import Driver

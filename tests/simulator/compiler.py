@@ -101,12 +101,13 @@ def include_directory(headers):
     def build(draft):
         draft.mkdir()
         for name, text in headers.items():
-            text = (HERE / name).read_text() if name == "ptx.cuh" else for_host(text)
+            text = (HERE / "ptx.cuh").read_text() if name == "base/ptx.cuh" else for_host(text)
             guard = "SIMULATED_" + re.sub(r"\W", "_", name)  # `once` goes by path, which changes
+            (draft / name).parent.mkdir(exist_ok=True)
             (draft / name).write_text(
                 f"#ifndef {guard}\n#define {guard}\n{text.replace('#pragma once', '')}\n#endif\n"
             )
-        common = '#include "reduce.cuh"\n' if "reduce.cuh" in headers else ""
+        common = '#include "fusion/reduce.cuh"\n' if "fusion/reduce.cuh" in headers else ""
         (draft / "shim.h").write_text(
             "".join((HERE / name).read_text() for name in ("shim.h", "maths.h")) + common
         )

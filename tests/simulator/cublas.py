@@ -5,8 +5,8 @@ import functools
 import numpy as np
 from scipy.linalg import get_lapack_funcs
 
-from ndarray._core.layout import array_at
-from ndarray.cuda import _libraries
+from ndarray._base.layout import array_at
+from ndarray.cuda import _bindings as _libraries
 
 DTYPES = {"s": "float32", "d": "float64", "c": "complex64", "z": "complex128"}
 HANDLE = 0xB1A5

@@ -6,9 +6,9 @@ import itertools
 
 import numpy as np
 
-from ndarray._core.dtypes import as_dtype, host_cast, widened
-from ndarray._core.layout import array_at
-from ndarray.cuda import _libraries
+from ndarray._base.dtypes import as_dtype, host_cast, widened
+from ndarray._base.layout import array_at
+from ndarray.cuda import _bindings as _libraries
 
 DTYPES = {0: "float32", 1: "float64", 2: "float16", 4: "complex64", 5: "complex128", 14: "bfloat16"}
 DTYPES |= {28: "float8_e4m3fn", 29: "float8_e5m2"}

@@ -11,8 +11,8 @@ from types import SimpleNamespace
 import numpy as np
 from nvmath.bindings.cufft import Result, cuFFTError
 
-from ndarray._core.layout import array_at
-from ndarray.cuda import _libraries
+from ndarray._base.layout import array_at
+from ndarray.cuda import _bindings as _libraries
 
 location = "the simulator"
 DTYPES = {0: "float32", 1: "float64", 4: "complex64", 5: "complex128"}

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 from scipy import sparse
 
-from ndarray._core.layout import array_at
+from ndarray._base.layout import array_at
 from tests.simulator.cublas import is_on_device, vector
 
 TYPES = {0: np.dtype("f"), 1: np.dtype("d"), 4: np.dtype("F"), 5: np.dtype("D")}

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from ndarray.cuda import _libraries
+from ndarray.cuda import _bindings as _libraries
 from tests.simulator.cublas import vector
 
 TYPES = {0: "i1", 1: "u1", 2: "i4", 3: "u4", 4: "i8", 5: "u8", 7: "f4", 8: "f8"}

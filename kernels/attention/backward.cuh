@@ -1,0 +1,296 @@
+// The backward pass of attention on tensor cores.
+//
+// Both kernels have the shape of the forward pass: a block keeps two tiles of its own rows and
+// sweeps two others. The second works on the transposed scores, so that there too the weights come
+// out of one product as the left operand of the next.
+#pragma once
+
+#include "attention/forward.cuh"
+
+namespace nd {
+
+// What the backward pass needs of a query. A query that sees nothing has weights of zero.
+template <bool BIASED>
+struct TensorTerms {
+  float mean;
+  Exponent<BIASED> exponent;
+};
+
+// Works out the terms of one of the block's rows, with the three other lanes that share it, and
+// leaves them for the second kernel. Rows beyond the last query are padding for that kernel.
+template <class Call>
+ND_INLINE auto terms_of(const Call& call, const QueryBlock& block, int row) {
+  constexpr bool is_biased = Call::is_biased;
+  using T = typename Call::T;
+  using Eight = Pack<T, 8>;
+  const int sequence = block.sequence, head = block.head(row), query = block.query(row);
+  const auto* outs = reinterpret_cast<const Raw<Eight>*>(call.out.at(sequence, head, query));
+  const auto* grads = reinterpret_cast<const Raw<Eight>*>(call.grad.at(sequence, head, query));
+  float mean = 0;
+  ND_UNROLL (pass, (Call::value_dim + 31) / 32) {
+    const int chunk = pass * 4 + lane_id() % 4;
+    Raw<Eight> out = {}, grad = {};
+    if (block.has(row) && chunk * 8 < call.value_dim) out = outs[chunk], grad = grads[chunk];
+    ND_UNROLL (e, 8) {
+      const T x = bit_cast<Eight>(out).elements[e], y = bit_cast<Eight>(grad).elements[e];
+      mean = multiply_add(widen(x), widen(y), mean);
+    }
+  }
+  TensorTerms<is_biased> terms = {sum_of_lanes<4>(mean), {0, infinity<float>()}};
+  Statistics<float> found = {};
+  if (block.has(row)) found = call.statistics[call.row_number(sequence, head, query)];
+  if (found.total != 0) {
+    terms.exponent = {found.peak,
+                      multiply_add(is_biased ? 0 : found.peak, kLog2e, log2(found.total))};
+  }
+  if (lane_id() % 4 == 0) {
+    call.terms.at(sequence, head, call.kMean)[query] = terms.mean;
+    call.terms.at(sequence, head, call.kShift)[query] = terms.exponent.shift;
+    if (is_biased) call.terms.at(sequence, head, call.kPeak)[query] = terms.exponent.peak;
+  }
+  return terms;
+}
+
+// Turns the slopes of the weights of a warp's queries into those of their scores.
+template <bool BIASED, int SLABS, int COLUMNS>
+ND_INLINE void pass_back(Fragments<SLABS, COLUMNS>& slopes,
+                         const Fragments<SLABS, COLUMNS>& products,
+                         const TensorTerms<BIASED> (&terms)[2 * SLABS], double scale) {
+  const float rate = Exponent<BIASED>::rate_for(scale);
+  ND_UNROLL (j, COLUMNS / 4)
+    ND_UNROLL (i, 2 * SLABS) {
+      const float weight = terms[i].exponent.weight(products.at(i, j), rate);
+      slopes.at(i, j) = weight * (slopes.at(i, j) - terms[i].mean);
+    }
+}
+
+template <int WARPS, class Call, int SLABS, int DIM>
+ND_INLINE void finish_for_queries(const Call& call, QueryBlock block,
+                                  const Fragments<SLABS, DIM>& sums) {
+  ND_UNROLL (i, 2 * SLABS) {
+    const int row = sums.row(i);
+    auto* target = call.for_q.at(block.sequence, block.head(row), block.query(row));
+    sums.store(block.has(row) ? target : nullptr, i, call.scale, call.dim);
+  }
+  ptx::finish_copies();
+  if (!call.may_redo || !ptx::any_in_block(sums.is_spoilt())) return;
+#pragma unroll 1
+  for (int part = 0; part < 16 * SLABS / kRedoneRows && block.has(0); ++part) {
+    general_for_queries<WARPS, kRedoneRows>(call, block);
+    block.first += WARPS * kRedoneRows;
+  }
+}
+
+template <class Call, int WARPS, int ROWS, int COLUMNS, int BYTES>
+struct TensorAttentionForQueries {
+  using T = typename Call::T;
+  static constexpr int threads = 32 * WARPS, slabs = ROWS / WARPS / 16, dim = tensor_dim<Call>;
+  static constexpr bool is_biased = Call::is_biased;
+  using Own = SharedTile<ROWS, dim>;
+  using Swept = SharedTile<COLUMNS, dim>;
+  using Scores = Fragments<slabs, COLUMNS>;
+  static_assert(2 * Own::bytes + 4 * Swept::bytes <= BYTES);
+  static_assert(fits_general<Call, WARPS, WARPS * kRedoneRows, BYTES>);
+
+  Call call;
+
+  ND_INLINE void run() const {
+    const QueryBlock block = call.template query_block<ROWS, COLUMNS>(1);
+    const Own queries = {ptx::shared_address(dynamic_shared())};
+    const Own grads = queries.next();
+    const uint32 stages = grads.address + Own::bytes;
+    start_queries<threads>(queries, call.q, block, call.dim);
+    start_queries<threads>(grads, call.grad, block, call.value_dim);
+    const KeysAndValues<Call> swept(call, block);
+    swept.template start<threads>(Swept{stages}, block.begin);
+    TensorTerms<is_biased> terms[Scores::rows];
+    ND_UNROLL (i, Scores::rows) terms[i] = terms_of(call, block, Scores::row(i));
+
+    Fragments<slabs, dim> sums = {};
+    const int limit = limit_of_warp<slabs>(block);
+    uint32 turn = 0;
+    for (int key = block.begin; key < block.end; key += COLUMNS) {
+      const Swept keys = {stages + turn}, values = keys.next();
+      turn ^= 2 * Swept::bytes;
+      ptx::finish_copies();
+      __syncthreads();
+      swept.template start<threads>(Swept{stages + turn}, key + COLUMNS);
+      if (key >= limit) continue;
+      Scores scores, slopes;
+      multiply_rows<T>(scores, queries, keys);
+      hide_keys(scores, call, block, key);
+      multiply_rows<T>(slopes, grads, values);
+      pass_back(slopes, scores, terms, call.scale);
+      Weights<T, slabs, COLUMNS> weights;
+      weights.round(slopes);
+      add_weighted(sums, weights, keys);
+    }
+    finish_for_queries<WARPS>(call, call.template query_block<ROWS, COLUMNS>(1), sums);
+  }
+};
+
+// One stage of a sweep over the queries: their rows of q and of `grad`, and their terms.
+template <int COLUMNS, int DIM>
+struct QueryStage {
+  using Swept = SharedTile<COLUMNS, DIM>;
+  static constexpr int bytes = 2 * Swept::bytes + (3 * COLUMNS * 4 + 1023) / 1024 * 1024;
+  uint32 offset;  // from the start of shared memory
+
+  ND_INLINE Swept queries() const { return {ptx::shared_address(dynamic_shared()) + offset}; }
+  ND_INLINE Swept grads() const { return queries().next(); }
+
+  // One term of a lane's column `j`. Neighbours are read together.
+  ND_INLINE float term(int which, int j) const {
+    const auto* pairs =
+        reinterpret_cast<Pack<float, 2>*>(dynamic_shared() + offset + 2 * Swept::bytes);
+    const Pack<float, 2> pair = pairs[which * COLUMNS / 2 + j / 2 * 4 + lane_id() % 4];
+    return pair.elements[j % 2];
+  }
+
+  template <int THREADS, class Call>
+  ND_INLINE void start(const Call& call, const KeyBlock& block) const {
+    const int sequence = block.sequence, head = block.head, end = call.queries;
+    HeadRows<Call::dim>(call.q, sequence, head)
+        .template start<THREADS>(queries(), block.query, end);
+    HeadRows<Call::value_dim>(call.grad, sequence, head)
+        .template start<THREADS>(grads(), block.query, end);
+    constexpr int chunks = COLUMNS / 4, terms = Call::is_biased ? 3 : 2;
+    static_assert(terms * chunks <= THREADS);
+    if (threadIdx.x >= terms * chunks) return;
+    const float* source = call.terms.at(sequence, head, threadIdx.x / chunks);
+    ptx::start_copy(grads().address + Swept::bytes + threadIdx.x * 16,
+                    source + block.query + threadIdx.x % chunks * 4, true);
+  }
+
+  // Turns the products of the warp's keys with these queries into weights.
+  template <class Call, int SLABS>
+  ND_INLINE void weigh(Fragments<SLABS, COLUMNS>& products, const Call& call,
+                       const KeyBlock& block) const {
+    if (Call::is_masked ||
+        block.query < block.first_seeing(products.first_row() + 16 * SLABS - 1)) {
+      const int first = block.query + products.first_column(), last = int(call.queries) - 1;
+      ND_UNROLL (i, 2 * SLABS) {
+        const int row = products.row(i), hidden = block.first_seeing(row) - first;
+        const auto* mask = call.mask.at(block.sequence, block.head, 0);
+        mask += uint32(least(block.first + row, block.length - 1)) * call.mask_step;
+        ND_UNROLL (j, COLUMNS / 4) {
+          const int further = products.further(j);
+          float& x = products.at(i, j);
+          x = call.masked(x, mask + uint32(least(first + further, last)) * call.mask.strides[2]);
+          if (further < hidden) x = -infinity<float>();
+        }
+      }
+    }
+    const float rate = Exponent<Call::is_biased>::rate_for(call.scale);
+    ND_UNROLL (j, COLUMNS / 4) {
+      const float peak = Call::is_biased ? term(Call::kPeak, j) : 0;
+      const Exponent<Call::is_biased> exponent = {peak, term(Call::kShift, j)};
+      ND_UNROLL (i, 2 * SLABS) products.at(i, j) = exponent.weight(products.at(i, j), rate);
+    }
+  }
+
+  // Turns the slopes of the weights into those of the scores.
+  template <class Call, int SLABS>
+  ND_INLINE void pass_back(Fragments<SLABS, COLUMNS>& slopes,
+                           const Fragments<SLABS, COLUMNS>& weights) const {
+    ND_UNROLL (j, COLUMNS / 4) {
+      const float mean = term(Call::kMean, j);
+      ND_UNROLL (i, 2 * SLABS) slopes.at(i, j) = weights.at(i, j) * (slopes.at(i, j) - mean);
+    }
+  }
+};
+
+template <int THREADS, int ROWS, int DIM, class Call>
+ND_INLINE void start_own_keys(SharedTile<ROWS, DIM> keys, SharedTile<ROWS, DIM> values,
+                              const Call& call, const KeyBlock& block) {
+  const int sequence = block.sequence, head = block.key_head, end = block.length;
+  HeadRows<Call::dim>(call.k, sequence, head).template start<THREADS>(keys, block.first, end);
+  HeadRows<Call::value_dim>(call.v, sequence, head)
+      .template start<THREADS>(values, block.first, end);
+}
+
+// Stores the gradient of a block's keys or values, and returns whether it is spoilt.
+template <class Call, class Out, int SLABS, int DIM>
+ND_INLINE bool store_for_keys(const Call& call, const KeyBlock& block, const Heads<Out>& target,
+                              const Fragments<SLABS, DIM>& sums, float factor, int dim) {
+  ND_UNROLL (i, 2 * SLABS) {
+    const int key = block.first + sums.row(i);
+    Out* row = target.at(call.part_of(block.sequence), block.key_head, key);
+    sums.store(key < call.keys ? row : nullptr, i, factor, dim);
+  }
+  return sums.is_spoilt();
+}
+
+template <int WARPS, int ROWS, int COLUMNS, class Call>
+ND_INLINE void finish_for_keys(const Call& call, bool is_spoilt) {
+  ptx::finish_copies();
+  if (!call.may_redo || !ptx::any_in_block(is_spoilt)) return;
+  KeyBlock block = call.template key_block<ROWS, COLUMNS>();
+#pragma unroll 1
+  for (int part = 0; part < ROWS / WARPS / kRedoneRows && block.first < call.keys; ++part) {
+    general_for_keys<WARPS, kRedoneRows>(call, block, COLUMNS);
+    block.first += WARPS * kRedoneRows;
+  }
+}
+
+template <class Call, int WARPS, int ROWS, int COLUMNS, int BYTES>
+struct TensorAttentionForKeys {
+  using T = typename Call::T;
+  static constexpr int threads = 32 * WARPS, slabs = ROWS / WARPS / 16, dim = tensor_dim<Call>;
+  using Own = SharedTile<ROWS, dim>;
+  using Stage = QueryStage<COLUMNS, dim>;
+  static_assert(2 * Own::bytes + 2 * Stage::bytes <= BYTES);
+  static_assert(fits_general<Call, WARPS, WARPS * kRedoneRows, BYTES>);
+
+  Call call;
+
+  // Gives the gradients that are asked for, and returns whether one is spoilt.
+  template <bool FOR_K, bool FOR_V>
+  ND_INLINE bool sweep(KeyBlock block, Own keys, Own values) const {
+    Fragments<slabs, dim> for_k = {}, for_v = {};
+    uint32 turn = 0;
+    if (block.steps > 0) Stage{2 * Own::bytes}.template start<threads>(call, block);
+    for (KeyBlock next = block; next.steps > 0; block = next) {
+      const Stage stage = {2 * Own::bytes + turn};
+      turn ^= Stage::bytes;
+      next.advance(COLUMNS, call.queries);
+      ptx::finish_copies();
+      __syncthreads();
+      if (--next.steps) Stage{2 * Own::bytes + turn}.template start<threads>(call, next);
+      if (block.query + COLUMNS <= block.first_seeing(for_k.first_row())) continue;
+      Fragments<slabs, COLUMNS> scores, slopes;
+      Weights<T, slabs, COLUMNS> weights;
+      multiply_rows<T>(scores, keys, stage.queries());
+      stage.weigh(scores, call, block);
+      if constexpr (FOR_V) {
+        weights.round(scores);
+        add_weighted(for_v, weights, stage.grads());
+      }
+      if constexpr (FOR_K) {
+        multiply_rows<T>(slopes, values, stage.grads());
+        stage.template pass_back<Call>(slopes, scores);
+        weights.round(slopes);
+        add_weighted(for_k, weights, stage.queries());
+      }
+    }
+    bool is_spoilt = false;
+    if (FOR_K) is_spoilt |= store_for_keys(call, block, call.for_k, for_k, call.scale, call.dim);
+    if (FOR_V) is_spoilt |= store_for_keys(call, block, call.for_v, for_v, 1, call.value_dim);
+    return is_spoilt;
+  }
+
+  ND_INLINE void run() const {
+    const KeyBlock block = call.template key_block<ROWS, COLUMNS>();
+    const Own keys = {ptx::shared_address(dynamic_shared())}, values = keys.next();
+    start_own_keys<threads>(keys, values, call, block);
+    constexpr bool together = slabs * dim <= 128;  // or the two sums would fill the registers
+    bool is_spoilt = sweep<true, together>(block, keys, values);
+    if constexpr (!together) {
+      __syncthreads();
+      is_spoilt |= sweep<false, true>(block, keys, values);
+    }
+    finish_for_keys<WARPS, ROWS, COLUMNS>(call, is_spoilt);
+  }
+};
+
+}  // namespace nd

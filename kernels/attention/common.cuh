@@ -1,0 +1,302 @@
+// What the attention kernels share: their arguments, the work of each block, and the merging of
+// work that was split among blocks.
+#pragma once
+
+#include "fusion/walk.cuh"
+#include "base/warp.cuh"
+
+namespace nd {
+
+struct NoMask {};
+
+template <class T>
+using Widened = Choose<is_narrow<T>, float, T>;
+
+ND_INLINE int least(int a, int b) { return a < b ? a : b; }
+ND_INLINE int most(int a, int b) { return a > b ? a : b; }
+ND_INLINE int pieces(int count, int size) { return uint32(count + size - 1) / uint32(size); }
+
+ND_INLINE char* dynamic_shared() {
+  extern __shared__ __align__(1024) char memory[];
+  return memory;
+}
+
+template <class T>
+ND_INLINE T from_partner(T value, int distance) {
+  uint32 words[sizeof(T) / 4];
+  memcpy(words, &value, sizeof(T));
+  ND_UNROLL (w, sizeof(T) / 4) words[w] = __shfl_xor_sync(kWholeWarp, words[w], distance);
+  return bit_cast<T>(words);
+}
+
+// These combine the values of each run of LANES lanes.
+template <int LANES, class T>
+ND_INLINE T sum_of_lanes(T value) {
+  if constexpr (LANES > 2) value = sum_of_lanes<LANES / 2>(value);
+  return value + from_partner(value, LANES / 2);
+}
+
+template <int LANES, class T>
+ND_INLINE T peak_of_lanes(T value) {
+  if constexpr (LANES > 2) value = peak_of_lanes<LANES / 2>(value);
+  return maximum(value, from_partner(value, LANES / 2));
+}
+
+// What to subtract from a row's scores: its peak, unless it has seen no key.
+template <class T>
+ND_INLINE T origin_for(T peak) {
+  return peak == -infinity<T>() ? 0 : peak;
+}
+
+// An array of (batch, heads, length, dim) whose rows have no gaps. Strides are in elements.
+template <class T>
+struct Heads {
+  T* data;
+  int64 strides[3];
+
+  ND_INLINE T* at(int sequence, int head, int row) const {
+    return data + sequence * strides[0] + head * strides[1] + row * strides[2];
+  }
+};
+
+// A row's highest score, and the sum of `exp(score - peak)`, which is zero if it sees no key.
+template <class Wide>
+struct alignas(2 * sizeof(Wide)) Statistics {
+  Wide peak, total;
+};
+
+// A block's rows are queries, and it sweeps the keys from `begin` to `end`. Neighbouring rows are
+// one query's `pack` heads, which thus share the reading of their keys.
+struct QueryBlock {
+  int sequence, first_head, key_head, first, pack, rows;
+  int shift;  // a query sees no key beyond its own number plus this
+  int begin, end;
+
+  ND_INLINE bool has(int row) const { return first + row < rows; }
+  ND_INLINE int query(int row) const { return uint32(first + row) / uint32(pack); }
+  ND_INLINE int head(int row) const { return first_head + uint32(first + row) % uint32(pack); }
+  ND_INLINE int limit(int row) const { return has(row) ? least(end, query(row) + shift + 1) : 0; }
+  ND_INLINE int last(int row, int count) const { return least(row + count, rows - first) - 1; }
+};
+
+// A block's rows are keys. It sweeps the queries that see them, for one head of the group after
+// another, in `steps` tiles from the one that starts at `query` of `head`.
+struct KeyBlock {
+  int sequence, key_head, first, length, shift;
+  int first_query, head, query, steps;
+
+  ND_INLINE bool has(int row) const { return first + row < length; }
+  ND_INLINE int first_seeing(int row) const { return has(row) ? first + row - shift : 1 << 30; }
+  ND_INLINE void advance(int columns, int queries) {
+    query += columns;
+    if (query >= queries) query = first_query, ++head;
+  }
+};
+
+template <class Element, class MaskElement, int DIM, int VALUE_DIM>
+struct Attention {
+  using T = Element;
+  using Mask = MaskElement;
+  using Wide = Widened<T>;
+  static constexpr int dim = DIM, value_dim = VALUE_DIM, widest = DIM > VALUE_DIM ? DIM : VALUE_DIM;
+  static constexpr bool is_masked = !is_same<Mask, NoMask>, is_biased = is_masked && !is_bool<Mask>;
+
+  Statistics<Wide>* statistics;  // (splits, batch, heads, queries), or null
+  Heads<const Mask> mask;
+  int64 mask_step;
+  const char* lengths;
+  int64 length_stride, length_bytes;
+  Heads<const T> q, k, v;
+  int64 batch, heads, group, queries, keys, causal;
+  double scale;
+  int64 may_redo;  // tests clear it, or redone work would hide a fault that leaves NaNs
+  int64 section;   // the heads whose swept rows fit in the L2 cache together
+
+  ND_INLINE int length_of(int sequence) const {
+    if (!lengths) return keys;
+    const char* at = lengths + sequence * length_stride;
+    const int64 length = length_bytes == 8 ? *reinterpret_cast<const int64*>(at)
+                                           : *reinterpret_cast<const int32*>(at);
+    return length < 0 ? 0 : length < keys ? length : keys;
+  }
+
+  ND_INLINE int shift_for(int length) const { return causal ? length - int(queries) : length; }
+
+  // This split's place in the results, which hold a batch for each.
+  ND_INLINE int part_of(int sequence) const { return blockIdx.y * int(batch) + sequence; }
+
+  ND_INLINE int64 row_number(int sequence, int head, int query) const {
+    return (sequence * heads + head) * queries + query;
+  }
+
+  struct Place {
+    int sequence, head, rank;
+  };
+
+  // Blocks start a section at a time, and within one from the highest rank to the lowest. Under a
+  // causal mask that is from the most work to the least, so that they all end together.
+  ND_INLINE Place place(uint32 own_heads, uint32 tiles) const {
+    const uint32 from_end = gridDim.x - 1 - ptx::block_anew(), whole = uint32(section) * tiles;
+    const uint32 first = from_end / whole * uint32(section), within = from_end % whole;
+    const uint32 size = least(section, uint32(batch) * own_heads - first);
+    const uint32 head = first + within % size;
+    return {ptx::uniform(head / own_heads), ptx::uniform(head % own_heads),
+            ptx::uniform(within / size)};
+  }
+
+  // The keys are split by the length that the device holds, so a short one keeps every block busy.
+  template <int ROWS, int COLUMNS>
+  ND_INLINE QueryBlock query_block(int pack) const {
+    const int rows = int(queries) * pack;
+    const auto [sequence, packed, rank] = place(uint32(heads) / uint32(pack), pieces(rows, ROWS));
+    const int length = ptx::uniform(length_of(sequence)), head = packed * pack;
+    QueryBlock block = {sequence,          head, ptx::uniform(head / int(group)),
+                        rank * ROWS,       pack, rows,
+                        shift_for(length), 0,    length};
+    const int end = most(block.limit(block.last(0, ROWS)), 0);
+    const int share = ptx::uniform(pieces(pieces(end, COLUMNS), gridDim.y) * COLUMNS);
+    block.begin = blockIdx.y * share, block.end = least(end, block.begin + share);
+    return block;
+  }
+
+  template <int ROWS, int COLUMNS>
+  ND_INLINE KeyBlock key_block() const {
+    const int tiles = pieces(keys, ROWS);
+    const auto [sequence, head, rank] = place(uint32(heads) / uint32(group), tiles);
+    const int length = ptx::uniform(length_of(sequence)), first = (tiles - 1 - rank) * ROWS;
+    const int shift = shift_for(length), from = most(first - shift, 0) / COLUMNS * COLUMNS;
+    KeyBlock block = {sequence, head, first, length, shift, from};
+    if (first >= length) return block;
+    const int sweep = pieces(int(queries) - from, COLUMNS), all = sweep * int(group);
+    const int share = pieces(all, gridDim.y), step = blockIdx.y * share;
+    block.head = ptx::uniform(head * int(group) + step / sweep);
+    block.query = ptx::uniform(from + step % sweep * COLUMNS);
+    block.steps = ptx::uniform(least(share, all - step));
+    return block;
+  }
+
+  // A finite double stays finite. Those beyond 2^100 absorb any score, so only their order counts,
+  // and they are squeezed into the floats above that.
+  ND_INLINE static Wide as_bias(Mask x) {
+    if constexpr (sizeof(Mask) > sizeof(Wide)) {
+      if (fabs(x) > 0x1p100 && isfinite(x)) {
+        const uint32 beyond = (bit_cast<uint64>(fabs(x)) - bit_cast<uint64>(0x1p100)) >> 35;
+        return copysign(bit_cast<float>(bit_cast<uint32>(0x1p100f) + beyond), float(x));
+      }
+    }
+    return cast<Wide>(x);
+  }
+
+  // A product under the mask's element `at`. It comes out scaled only if the mask is added to it.
+  ND_INLINE Wide masked(Wide product, const Mask* at) const {
+    if constexpr (is_biased) {
+      const Wide bias = as_bias(*at);
+      return bias == -infinity<Wide>() ? bias : multiply_add(product, Wide(scale), bias);
+    } else if constexpr (is_masked) {
+      return read(at) ? product : -infinity<Wide>();
+    } else {
+      return product;
+    }
+  }
+
+  ND_INLINE Wide score(Wide product, int sequence, int head, int query, int key) const {
+    const Mask* at = mask.at(sequence, head, query) + key * mask_step;
+    return masked(is_biased ? product : product * Wide(scale), at);
+  }
+};
+
+// Where the keys are split, `out` is wide and has a batch for each split.
+template <class Call, class Out>
+struct Forward : Call {
+  Heads<Out> out;
+
+  ND_INLINE Out* out_at(const QueryBlock& block, int row) const {
+    return out.at(this->part_of(block.sequence), block.head(row), block.query(row));
+  }
+
+  ND_INLINE void keep(const QueryBlock& block, int row,
+                      Statistics<typename Call::Wide> found) const {
+    if (!this->statistics) return;
+    const int part = this->part_of(block.sequence);
+    this->statistics[this->row_number(part, block.head(row), block.query(row))] = found;
+  }
+};
+
+// One kernel gives the gradient of q and fills `terms`; a second gives those of k and v. Both work
+// the weights out again, which costs two more products than atomic sums would, and repeats bit for
+// bit. Where the second is split, its results are wide and have a batch for each split.
+template <class Call, class Out>
+struct Backward : Call {
+  using T = typename Call::T;
+  Heads<const T> out, grad;
+  Heads<T> for_q;
+  Heads<Out> for_k, for_v;
+  Heads<Widened<T>> terms;  // (batch, heads, 3, padded queries)
+
+  // A query's terms are its `out` times its `grad` and, for tensor cores, its weights' exponent.
+  enum Term { kMean, kShift, kPeak };
+};
+
+// Merges the splits of a forward pass. A block has 32 columns of one row, and its warps take turns.
+template <class T, int WARPS>
+struct MergeSplits {
+  using Wide = Widened<T>;
+  const Wide* parts;
+  const Statistics<Wide>* part_statistics;
+  Statistics<Wide>* statistics;
+  Heads<T> out;
+  int64 splits, heads, queries, dim;
+
+  ND_INLINE void run() const {
+    __shared__ Wide sums[WARPS][32], totals[WARPS];
+    const int64 row = blockIdx.x, rows = gridDim.x;
+    const int column = blockIdx.y * 32 + lane_id();
+    Wide peak = -infinity<Wide>(), sum = 0, total = 0;
+    for (int split = lane_id(); split < splits; split += 32) {
+      peak = maximum(peak, part_statistics[split * rows + row].peak);
+    }
+    peak = peak_of_lanes<32>(peak);
+    constexpr int in_flight = 8;
+    for (int first = warp_id(); first < splits; first += in_flight * WARPS) {
+      Statistics<Wide> found[in_flight];
+      Wide values[in_flight];
+      ND_UNROLL (n, in_flight) {
+        const int64 at = least(first + n * WARPS, splits - 1) * rows + row;
+        found[n] = part_statistics[at], values[n] = parts[at * dim + least(column, dim - 1)];
+      }
+      ND_UNROLL (n, in_flight) {
+        const Wide weight = found[n].total * exp(found[n].peak - origin_for(peak));
+        if (first + n * WARPS >= splits || weight == 0) continue;
+        sum = multiply_add(weight, values[n], sum), total += weight;
+      }
+    }
+    sums[warp_id()][lane_id()] = sum;
+    if (lane_id() == 0) totals[warp_id()] = total;
+    __syncthreads();
+    if (warp_id() || column >= dim) return;
+    ND_UNROLL (warp, WARPS - 1) sum += sums[warp + 1][lane_id()], total += totals[warp + 1];
+    const uint32 head = blockIdx.x / uint32(queries), query = blockIdx.x % uint32(queries);
+    T* target = out.at(head / uint32(heads), head % uint32(heads), query);
+    target[column] = cast<T>(total == 0 ? 0 : sum / total);
+    if (statistics && column == 0) statistics[row] = {peak, total};
+  }
+};
+
+// Adds the splits of a gradient, in order.
+template <class T>
+struct AddSplits {
+  const Widened<T>* parts;
+  Heads<T> out;
+  int64 splits, heads, length, dim, size;
+
+  ND_INLINE void run() const {
+    const int64 at = int64(blockIdx.x) * blockDim.x + threadIdx.x;
+    if (at >= size) return;
+    Widened<T> sum = 0;
+    for (int split = 0; split < splits; ++split) sum += parts[split * size + at];
+    const int64 row = at / dim, head = row / length;
+    out.at(head / heads, head % heads, row % length)[at % dim] = cast<T>(sum);
+  }
+};
+
+}  // namespace nd

@@ -1,0 +1,241 @@
+// The forward pass of attention on tensor cores, which also decodes.
+//
+// A block keeps its queries in shared memory and sweeps the keys and values, copying the next tiles
+// while it works on these. A warp has whole rows of the scores, so they never leave its registers.
+#pragma once
+
+#include "attention/general.cuh"
+#include "attention/fragments.cuh"
+
+namespace nd {
+
+constexpr float kLog2e = 1.4426950408889634f;
+constexpr int kRedoneRows = 4;  // for each warp, at a time
+
+template <class Call>
+constexpr int tensor_dim = (Call::widest + 15) / 16 * 16;
+
+// Turns one row's products into weights, in two instructions each. A bias may be so large that it
+// would swallow the shift, so there the peak is subtracted first.
+template <bool BIASED>
+struct Exponent {
+  float peak, shift;
+
+  ND_INLINE static float rate_for(double scale) { return BIASED ? kLog2e : float(scale) * kLog2e; }
+
+  ND_INLINE float weight(float product, float rate) const {
+    return ptx::quick_exp2(multiply_add(BIASED ? product - peak : product, rate, -shift));
+  }
+};
+
+// The rows of one head, of ELEMENTS each. Their stride in bytes fits in 32 bits.
+template <int ELEMENTS>
+struct HeadRows {
+  const char* data;
+  int stride;
+
+  template <class T>
+  ND_INLINE HeadRows(const Heads<const T>& x, int sequence, int head)
+      : data(reinterpret_cast<const char*>(x.at(sequence, head, 0))),
+        stride(int(x.strides[2]) * int(sizeof(T))) {}
+
+  // For the length of a sweep, so that the address is not worked out again for every tile.
+  ND_INLINE HeadRows kept() const {
+    HeadRows rows = *this;
+    const uint64 address = bit_cast<uint64>(data);
+    const int low = int(address), high = int(address >> 32);
+    rows.data = bit_cast<const char*>(Pack<int, 2>{ptx::uniform(low), ptx::uniform(high)});
+    return rows;
+  }
+
+  // Starts to copy the rows from `first` on, with zeros from `end` on.
+  template <int THREADS, int ROWS, int DIM>
+  ND_INLINE void start(SharedTile<ROWS, DIM> tile, int first, int end) const {
+    const auto at = [&](int row, int more, int bytes) {
+      return ptx::advanced(ptx::advanced(data + bytes, first + row, stride), more, stride);
+    };
+    tile.template start_rows<THREADS>(at, end - first, ELEMENTS);
+  }
+};
+
+template <int THREADS, int ROWS, int DIM, class T>
+ND_INLINE void start_queries(SharedTile<ROWS, DIM> tile, const Heads<const T>& x,
+                             const QueryBlock& block, int dim) {
+  const auto at = [&](int first, int more, int bytes) {
+    const T* row = x.at(block.sequence, block.head(first + more), block.query(first + more));
+    return reinterpret_cast<const char*>(row) + bytes;
+  };
+  tile.template start_rows<THREADS>(at, block.rows - block.first, dim);
+}
+
+// What a block of queries sweeps.
+template <class Call>
+struct KeysAndValues {
+  HeadRows<Call::dim> keys;
+  HeadRows<Call::value_dim> values;
+  int end;
+
+  ND_INLINE KeysAndValues(const Call& call, const QueryBlock& block)
+      : keys(decltype(keys)(call.k, block.sequence, block.key_head).kept()),
+        values(decltype(values)(call.v, block.sequence, block.key_head).kept()),
+        end(block.end) {}
+
+  // The values follow the keys in shared memory.
+  template <int THREADS, int ROWS, int DIM>
+  ND_INLINE void start(SharedTile<ROWS, DIM> tile, int key) const {
+    if (key >= end) return;
+    keys.template start<THREADS>(tile, key, end);
+    values.template start<THREADS>(tile.next(), key, end);
+  }
+};
+
+// Applies the mask and the rows' limits to the products with the keys from `key` on. Without a
+// mask, only a tile that a limit crosses has anything to do.
+template <class Call, int SLABS, int COLUMNS>
+ND_INLINE void hide_keys(Fragments<SLABS, COLUMNS>& products, const Call& call,
+                         const QueryBlock& block, int key) {
+  using Products = Fragments<SLABS, COLUMNS>;
+  if (!Call::is_masked && key + COLUMNS <= block.limit(products.first_row())) return;
+  const int first = key + products.first_column();
+  ND_UNROLL (i, Products::rows) {
+    const int row = products.row(i), seen = block.limit(row) - first;
+    const int inside = block.last(row, 1);  // the mask is read at the nearest place that it has
+    const auto* mask = call.mask.at(block.sequence, block.head(inside), block.query(inside));
+
+    ND_UNROLL (j, Products::columns) {
+      const auto* at =
+          mask + uint32(least(first + products.further(j), block.end - 1)) * call.mask_step;
+      float& x = products.at(i, j);
+      x = call.masked(x, at);
+      if (products.further(j) >= seen) x = -infinity<float>();
+    }
+  }
+}
+
+// The keys beyond this are hidden from every row of the warp.
+template <int SLABS>
+ND_INLINE int limit_of_warp(const QueryBlock& block) {
+  const int first = ptx::uniform(warp_id()) * 16 * SLABS;
+  return block.has(first) ? block.limit(block.last(first, 16 * SLABS)) : 0;
+}
+
+// The softmax of a warp's rows, a tile at a time. Each lane totals only its own columns.
+template <bool BIASED, int SLABS>
+struct RunningSoftmax {
+  static constexpr int rows = 2 * SLABS;
+  float rate, peaks[rows], totals[rows] = {}, fadings[rows];
+
+  ND_INLINE explicit RunningSoftmax(double scale) : rate(Exponent<BIASED>::rate_for(scale)) {
+    ND_UNROLL (i, rows) peaks[i] = -infinity<float>();
+  }
+
+  // Turns products into weights. The sums so far must then `fade`, as the peaks have risen.
+  template <int COLUMNS>
+  ND_INLINE void take(Fragments<SLABS, COLUMNS>& products) {
+    ND_UNROLL (i, rows) {
+      float even = peaks[i], odd = products.at(i, 1);
+      ND_UNROLL (j, COLUMNS / 8) {
+        even = maximum(even, products.at(i, 2 * j));
+        if (j) odd = maximum(odd, products.at(i, 2 * j + 1));
+      }
+      const float peak = peak_of_lanes<4>(maximum(even, odd)), origin = origin_for(peak);
+      const Exponent<BIASED> exponent = {origin, BIASED ? 0 : origin * rate};
+      // From the rounded shifts, which are what the weights have seen.
+      const float rise = BIASED ? (origin - peaks[i]) * rate : exponent.shift - peaks[i] * rate;
+      fadings[i] = ptx::quick_exp2(-rise), peaks[i] = peak;
+      totals[i] *= fadings[i];
+      ND_UNROLL (j, COLUMNS / 4) {
+        totals[i] += products.at(i, j) = exponent.weight(products.at(i, j), rate);
+      }
+    }
+  }
+
+  // No total is negative. Asking makes the assembler add them up now, where it would do so after
+  // the next product and keep every weight in a register until then.
+  ND_INLINE bool has_risen() const {
+    bool found = false;
+    ND_UNROLL (i, rows) found |= (fadings[i] != 1) | (totals[i] < 0);
+    return __ballot_sync(kWholeWarp, found);
+  }
+
+  template <int DIM>
+  ND_INLINE void fade(Fragments<SLABS, DIM>& sums) const {
+    ND_UNROLL (j, DIM / 4)
+      ND_UNROLL (i, rows) sums.at(i, j) *= fadings[i];
+  }
+};
+
+// Stores a block's results. It works them out again without tensor cores if a NaN may have come
+// from a hidden value, or if the scores were so large that rounding their shift lost the weights.
+template <int WARPS, class Call, bool BIASED, int SLABS, int DIM>
+ND_INLINE void finish_forward(const Call& call, QueryBlock block,
+                              const RunningSoftmax<BIASED, SLABS>& softmax,
+                              const Fragments<SLABS, DIM>& sums) {
+  bool is_spoilt = sums.is_spoilt();
+  ND_UNROLL (i, 2 * SLABS) {
+    const int row = sums.row(i);
+    const float total = sum_of_lanes<4>(softmax.totals[i]), peak = softmax.peaks[i];
+    is_spoilt |= peak != -infinity<float>() && !(total > 0.5f && total < 0x1p30f);
+    auto* target = block.has(row) ? call.out_at(block, row) : nullptr;
+    sums.store(target, i, total == 0 ? 0 : ptx::quick_reciprocal(total), call.value_dim);
+    if (target && lane_id() % 4 == 0) {
+      call.keep(block, row, {BIASED ? peak : peak * float(call.scale), total});
+    }
+  }
+  ptx::finish_copies();
+  if (!call.may_redo || !ptx::any_in_block(is_spoilt)) return;
+#pragma unroll 1
+  for (int part = 0; part < 16 * SLABS / kRedoneRows && block.has(0); ++part) {
+    general_forward<WARPS, kRedoneRows>(call, block);
+    block.first += WARPS * kRedoneRows;
+  }
+}
+
+template <class Call, int WARPS, int ROWS, int COLUMNS, int BYTES, bool PACKED>
+struct TensorAttention {
+  using T = typename Call::T;
+  static constexpr int threads = 32 * WARPS, slabs = ROWS / WARPS / 16, dim = tensor_dim<Call>;
+  using Own = SharedTile<ROWS, dim>;
+  using Swept = SharedTile<COLUMNS, dim>;
+  static_assert(Own::bytes + 4 * Swept::bytes <= BYTES);
+  static_assert(fits_general<Call, WARPS, WARPS * kRedoneRows, BYTES>);
+
+  Call call;
+
+  // Asked again after the sweep, which has no registers to spare.
+  ND_INLINE QueryBlock own_block() const {
+    return call.template query_block<ROWS, COLUMNS>(PACKED ? call.group : 1);
+  }
+
+  ND_INLINE void run() const {
+    const QueryBlock block = own_block();
+    const Own queries = {ptx::shared_address(dynamic_shared())};
+    const uint32 stages = queries.address + Own::bytes;
+    start_queries<threads>(queries, call.q, block, call.dim);
+    const KeysAndValues<Call> swept(call, block);
+    swept.template start<threads>(Swept{stages}, block.begin);
+    RunningSoftmax<Call::is_biased, slabs> softmax(call.scale);
+    Fragments<slabs, dim> sums = {};
+    const int limit = limit_of_warp<slabs>(block);
+    uint32 turn = 0;
+    for (int key = block.begin; key < block.end; key += COLUMNS) {
+      const Swept keys = {stages + turn}, values = keys.next();
+      turn ^= 2 * Swept::bytes;
+      ptx::finish_copies();
+      __syncthreads();
+      swept.template start<threads>(Swept{stages + turn}, key + COLUMNS);
+      if (key >= limit) continue;
+      Fragments<slabs, COLUMNS> products;
+      multiply_rows<T>(products, queries, keys);
+      hide_keys(products, call, block, key);
+      softmax.take(products);
+      Weights<T, slabs, COLUMNS> weights;
+      weights.round(products);
+      if (softmax.has_risen()) softmax.fade(sums);
+      add_weighted(sums, weights, values);
+    }
+    finish_forward<WARPS>(call, own_block(), softmax, sums);
+  }
+};
+
+}  // namespace nd

@@ -1,0 +1,151 @@
+"""The `cpu` device: each instruction is one NumPy call."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ndarray._base import dtypes
+from ndarray._base.layout import Ints, Layout, array_at, dense
+from ndarray._ir.instructions import (
+    Backend,
+    Fault,
+    Form,
+    Instruction,
+    Placed,
+    Storage,
+    matrix_axes,
+    procedure,
+)
+from ndarray.errors import ArgumentError, OutOfMemoryError
+
+
+class HostBuffer(NamedTuple):
+    pointer: int
+    owner: object
+
+
+class CpuBackend(Backend):
+    name, dlpack_device, capacity = "cpu", (1, 0), 1 << 47  # the address space
+
+    def __init__(self) -> None:
+        self.positions = Storage(self, 0).pin()
+
+    def submit(self, instruction: Instruction) -> None:
+        form, storages, offsets, scalars = instruction
+        signature, operation = form.signature, form.signature.operation
+        storages[0].allocate()
+        if 0 in form.shape:
+            return
+        target, *arrays = (
+            _view(storage, offset, form.shape, strides, dtype)
+            for storage, offset, strides, dtype in zip(
+                storages, offsets, form.strides, signature.dtypes, strict=True
+            )
+        )
+        if operation.is_indirect:
+            held = signature.dtypes[1]
+            count = storages[1].nbytes // held.itemsize
+            arrays[0] = _view(storages[1], 0, (count,), (held.itemsize,), held)
+        sources = {False: iter(arrays), True: iter(scalars)}
+        inputs = []
+        for dtype, is_scalar in zip(signature.inputs, signature.is_scalar, strict=True):
+            value: Any = next(sources[is_scalar])
+            value = np.frombuffer(value, dtype).reshape(()) if is_scalar else value
+            value = dtypes.host_cast(value, dtype)
+            inputs.append(
+                value if operation.takes_narrow else dtypes.host_cast(value, dtypes.widened(dtype))
+            )
+        with np.errstate(all="ignore"):
+            result = np.asarray(_compute(form, inputs, scalars))
+        if not operation.scatters:
+            result = dtypes.host_cast(result, signature.result)
+            np.copyto(target, dtypes.host_cast(result, target.dtype))
+
+    def perform(self, name: str, arrays: Sequence[Placed | None], options: dict[str, Any]) -> Any:
+        views = [each and _dense_view(*each) for each in arrays]
+        with np.errstate(all="ignore"):
+            return procedure("ndarray._backends.cpu", name)(*views, **options)
+
+    def flush(self, wanted: Storage | None = None, may_write: bool = False) -> None:
+        """Nothing is ever pending."""
+
+    def allocate(self, nbytes: int) -> HostBuffer:
+        try:
+            memory = np.empty(nbytes + 64, np.uint8)
+        except MemoryError:
+            raise OutOfMemoryError(f"cpu could not allocate {nbytes:,} bytes") from None
+        return HostBuffer(-(-memory.ctypes.data // 64) * 64, memory)
+
+    def upload(self, storage: Storage, source: np.ndarray) -> None:
+        _view(storage, 0, source.shape, source.strides, source.dtype)[...] = source
+
+    def download(
+        self, storage: Storage, offset: int, shape: Ints, dtype: dtypes.DType
+    ) -> np.ndarray:
+        return _view(storage, offset, shape, dense(shape, dtype).strides, dtype).copy()
+
+    def synchronize(self) -> None:
+        """Work is done, and its errors raised, at the call."""
+
+    def new_fault(self) -> Fault:
+        return Fault(8)
+
+    def borrow(self, pointer: int, owner: object) -> HostBuffer:
+        return HostBuffer(pointer, owner)
+
+    def lend(self, storage: Storage, stream: int | None) -> None:
+        if stream not in (None, -1):
+            raise ArgumentError(f"the cpu device has no streams, so stream cannot be {stream}")
+
+
+def _view(storage: Storage, offset: int, shape: Ints, strides: Ints, dtype: dtypes.DType) -> Any:
+    """A NumPy view, with size 1 on the axes along which it does not move."""
+    shape = tuple(
+        [size if stride else min(size, 1) for size, stride in zip(shape, strides, strict=True)]
+    )
+    if dtype == dtypes.POSITION:
+        grids = np.indices(shape, sparse=True)
+        return np.asarray(sum((g * s for g, s in zip(grids, strides, strict=True)), offset))
+    pointer = storage.allocate().pointer + offset
+    return array_at(pointer, shape, strides, f"|V{dtype.itemsize}").view(dtype)
+
+
+def _dense_view(storage: Storage, offset: int, layout: Layout) -> Any:
+    return _view(
+        storage, offset, layout.shape, dense(layout.shape, layout.dtype).strides, layout.dtype
+    )
+
+
+def _compute(form: Form, inputs: list[np.ndarray], scalars: Sequence[Any]) -> Any:
+    operation, reduced = form.signature.operation, form.signature.reduced
+    if operation.reference is np.matmul:
+        return _product(form, *inputs)
+    if reduced:
+        first = np.broadcast_to(inputs[0], form.shape)
+        return np.expand_dims(operation.reference(first, *inputs[1:], axis=reduced), reduced)
+    try:
+        return operation.reference(*inputs)
+    except ValueError as error:
+        if operation.can_fail:  # its argument, if any, is the value at fault
+            raise scalars[-1].error(scalars[-1].text(*error.args or [0])) from None
+        raise
+
+
+def _product(form: Form, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+    # The summed axis is the last. Two more, of size 1, stand in for the axes that vectors lack.
+    inner = len(form.shape) - 1
+    rows, columns = matrix_axes(form.strides[1], form.strides[2], range(inner)[::-1])
+    rows, columns = (
+        (inner + 1 if rows is None else rows),
+        (inner + 2 if columns is None else columns),
+    )
+    left, right = (
+        np.moveaxis(
+            np.broadcast_to(x, (*x.shape[:-1], form.shape[-1]))[..., None, None], axes, (-3, -2, -1)
+        )
+        for x, axes in ((left, (columns, rows, inner)), (right, (rows, inner, columns)))
+    )
+    return np.moveaxis(left @ right, (-3, -2, -1), (inner, rows, columns))[..., 0, 0]

@@ -1,0 +1,1 @@
+"""Attention: the choice of kernels, and their launches."""

@@ -1,0 +1,205 @@
+"""Plans attention's launches for given shapes and strides, but for any pointers.
+
+The words of a launch are the fields of the structs in kernels/attention/common.cuh.
+"""
+
+from __future__ import annotations
+
+import math
+import struct
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+from ndarray._backends.cuda.attention.tiles import Card, Pass, Tiling, general_tiling, tensor_tiling
+from ndarray._backends.cuda.codegen.axes import PACK_BYTES
+from ndarray._backends.cuda.templates import Template
+from ndarray._base import dtypes
+from ndarray._base.dtypes import DType
+from ndarray._base.layout import Ints, dense
+from ndarray.cuda._properties import Properties
+
+MERGE, ADD = (
+    Template("attention/common", "MergeSplits", 128),
+    Template("attention/common", "AddSplits"),
+)
+FEW_QUERIES = 64  # up to which a group's heads share a block
+FEWEST_KEYS, FEWEST_QUERIES, MAX_SPLITS = 128, 1024, 256  # in one split of a sweep
+SMALLEST_SCALE = 2.0**-100  # tensor cores find a row's peak before they scale it
+CACHE_SHARE = 4  # the L2 cache over the swept rows of the heads that run together
+
+
+class Array(NamedTuple):
+    """An argument or scratch memory. Among a launch's words, it stands for its pointer."""
+
+    slot: int
+    shape: Ints
+    dtype: DType
+    strides: Ints  # in bytes
+
+    @property
+    def steps(self) -> list[int]:
+        return [stride // self.dtype.itemsize for stride in self.strides]
+
+    @property
+    def heads(self) -> list[Array | int]:
+        """The words of a `Heads`. Splits, if there are any, count as more of the batch."""
+        return [self, *self.steps[-4:-1]]
+
+
+class Launch(NamedTuple):
+    """`places` has the position of each pointer among the words, and its slot."""
+
+    template: Template
+    parameters: tuple[object, ...]
+    grid: tuple[int, int]
+    shared_bytes: int
+    words: list[int]
+    places: list[tuple[int, int]]
+
+
+class Plan:
+    """`arrays` are the statistics, the mask, the lengths, q, k, v and the result.
+
+    For the backward pass, the gradients of the last four follow, that of the result first. The
+    slots of the scratch memory come after those of the arrays.
+    """
+
+    def __init__(
+        self,
+        card: Properties,
+        arrays: Sequence[Any],
+        is_aligned: bool,
+        may_redo: bool,
+        causal: bool,
+        scale: float,
+    ) -> None:
+        self.launches: list[Launch] = []
+        self.scratch_bytes: list[int] = []
+        self._card, self._slots = card, len(arrays)
+        statistics, mask, lengths, q, k, v, out, *gradients = arrays
+        self._dtype, self._wide, self._is_masked = q.dtype, dtypes.widened(q.dtype), bool(mask)
+        self._batch, self._heads, self._queries, dim = q.shape
+        _, self._key_heads, self._keys, value_dim = v.shape
+        self._group, self._dim = self._heads // self._key_heads, max(dim, value_dim)
+        types = dtypes.name(q.dtype), dtypes.name(mask.dtype) if mask else "NoMask"
+        self._type = f"Attention<{', '.join(types)}, {dim}, {value_dim}>"
+        self._words = [
+            *((mask, *mask.steps) if mask else [0] * 5),
+            *((lengths, *lengths.strides, lengths.dtype.itemsize) if lengths else [0] * 3),
+            *(word for x in (q, k, v) for word in x.heads),
+            *(self._batch, self._heads, self._group, self._queries, self._keys, causal),
+            *struct.unpack("q", struct.pack("d", scale)),
+            may_redo,
+        ]
+        spans = [2 * dim, 2 * value_dim, *(stride for x in arrays[3:] for stride in x.strides[:3])]
+        self._on_tensor_cores = (
+            q.dtype.itemsize == 2
+            and card.compute_capability >= (8, 0)
+            and is_aligned
+            and not any(span % PACK_BYTES for span in spans)
+            and all(abs(x.strides[2]) < 1 << 31 for x in arrays[3:])
+            and scale >= SMALLEST_SCALE
+        )
+        if gradients:
+            self._backward(statistics, out, *gradients)
+        else:
+            self._forward(statistics, out)
+
+    def _forward(self, statistics: Array | None, out: Array) -> None:
+        is_packed = self._queries <= FEW_QUERIES
+        pack = self._group if is_packed else 1
+        rows = self._queries * pack
+        tiling = self._tiling("", min(rows, FEW_QUERIES) if is_packed else 0)
+        blocks = self._batch * self._heads // pack * -(-rows // tiling.rows)
+        splits = self._splits(tiling, blocks, self._keys // max(FEWEST_KEYS, 4 * rows))
+        *shape, dim = out.shape
+        parts, found = out, statistics
+        if splits > 1:
+            parts, found = self._scratch(splits, *shape, dim), self._scratch(splits, *shape, 2)
+        section = self._section(self._keys) * self._group // pack
+        words = [found, *self._words, section, *parts.heads]
+        self._sweep(tiling, "Forward", (blocks, splits), words, is_packed)
+        if splits > 1:
+            parameters = dtypes.name(out.dtype), MERGE.threads // 32
+            words = [parts, found, statistics, *out.heads, splits, *shape[1:], dim]
+            self._launch(MERGE, parameters, (math.prod(shape), -(-dim // 32)), words)
+
+    def _backward(
+        self, statistics: Array, out: Array, grad: Array, for_q: Array, *for_keys: Array
+    ) -> None:
+        by_queries, by_keys = self._tiling("ForQueries"), self._tiling("ForKeys")
+        # The first kernel writes the terms of whole tiles, which the second reads in smaller ones.
+        tiles = -(-self._queries // by_queries.rows)
+        terms = self._scratch(self._batch, self._heads, 3, tiles * by_queries.rows)
+
+        def words(section: int, results: Sequence[Array]) -> list[Any]:
+            arrays = out, grad, for_q, *results, terms
+            return [statistics, *self._words, section, *(word for x in arrays for word in x.heads)]
+
+        grid, section = (self._batch * self._heads * tiles, 1), self._section(self._keys)
+        self._sweep(by_queries, "Backward", grid, words(section * self._group, for_keys))
+
+        swept = self._queries * self._group
+        blocks = self._batch * self._key_heads * -(-self._keys // by_keys.rows)
+        most = swept // FEWEST_QUERIES if blocks < self._wave(by_keys) else 1
+        splits = self._splits(by_keys, blocks, most)
+        parts = [self._scratch(splits, *x.shape) if splits > 1 else x for x in for_keys]
+        self._sweep(by_keys, "Backward", (blocks, splits), words(self._section(swept), parts))
+        for x, part in zip(for_keys, parts, strict=True):
+            if splits > 1:
+                size = math.prod(x.shape)
+                grid, sizes = (-(-size // ADD.threads), 1), (splits, *x.shape[1:], size)
+                self._launch(ADD, (dtypes.name(x.dtype),), grid, [part, *x.heads, *sizes])
+
+    def _tiling(self, which: Pass, few_rows: int = 0) -> Tiling:
+        if not self._on_tensor_cores:
+            return general_tiling(which, self._wide.itemsize, self._dim, few_rows)
+        card = Card(self._card.compute_capability, self._card.max_shared_memory)
+        return tensor_tiling(which, card, self._dim, self._is_masked, few_rows)
+
+    def _wave(self, tiling: Tiling) -> int:
+        """The blocks that run at once."""
+        return self._card.multiprocessors * tiling.template.resident
+
+    def _splits(self, tiling: Tiling, blocks: int, most: int) -> int:
+        """Among how many blocks to share each one's sweep.
+
+        They fill either one wave, or so many that the last matters little.
+        """
+        wave = self._wave(tiling)
+        wanted = wave // blocks if 4 * blocks <= wave else -(-3 * wave // blocks)
+        return max(min(wanted, most, MAX_SPLITS), 1)
+
+    def _section(self, swept_rows: int) -> int:
+        """How many key heads may run together, when each sweeps so many rows of two arrays."""
+        fitting = (
+            self._card.l2_cache
+            // CACHE_SHARE
+            // (swept_rows * 2 * self._dim * self._dtype.itemsize)
+        )
+        return min(max(fitting, 1), self._batch * self._key_heads)
+
+    def _scratch(self, *shape: int) -> Array:
+        layout = dense(shape, self._wide)
+        self.scratch_bytes.append(layout.nbytes)
+        return Array(self._slots + len(self.scratch_bytes) - 1, shape, self._wide, layout.strides)
+
+    def _sweep(
+        self, tiling: Tiling, direction: str, grid: tuple[int, int], words: list[Any], *more: object
+    ) -> None:
+        """A kernel that is split gives wide results."""
+        result = dtypes.name(self._wide if grid[1] > 1 else self._dtype)
+        parameters = f"{direction}<{self._type}, {result}>", *tiling[1:], *more
+        self._launch(tiling.template, parameters, grid, words, tiling.shared_bytes)
+
+    def _launch(
+        self,
+        template: Template,
+        parameters: tuple[object, ...],
+        grid: tuple[int, int],
+        words: Sequence[Array | int | None],
+        shared_bytes: int = 0,
+    ) -> None:
+        places = [(at, word.slot) for at, word in enumerate(words) if isinstance(word, Array)]
+        numbers = [word if isinstance(word, int) else 0 for word in words]
+        self.launches.append(Launch(template, parameters, grid, shared_bytes, numbers, places))

@@ -1,0 +1,321 @@
+"""The `cuda` devices: a tape whose plans become launches."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import contextvars
+import functools
+import math
+import os
+from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import AbstractContextManager
+from typing import Any
+
+import numpy as np
+
+from ndarray._backends.cuda.faults import Faults
+from ndarray._backends.cuda.hooks import Tenancy
+from ndarray._backends.cuda.launches import Launch, Launcher, Retry
+from ndarray._backends.cuda.matmul.products import prepare_product
+from ndarray._backends.cuda.ordering import Ordering, Turn
+from ndarray._backends.cuda.reports import log_launch, summarise
+from ndarray._backends.cuda.templates import Dense, forget_templates
+from ndarray._base.cache import Cache
+from ndarray._base.counters import callers_line
+from ndarray._base.dtypes import DType
+from ndarray._base.events import delivered_afterwards
+from ndarray._base.layout import Ints, array_at
+from ndarray._base.lifetimes import when_freed
+from ndarray._base.settings import settings
+from ndarray._fusion.program import Kernel
+from ndarray._fusion.tape import Tape
+from ndarray._ir.instructions import Backend, Buffer, Fault, Placed, Storage, procedure
+from ndarray.cuda import _background
+from ndarray.cuda import _bindings as _libraries
+from ndarray.cuda._context import LEGACY_STREAM, Context, Marker
+from ndarray.cuda._driver import checked
+from ndarray.cuda._graphs import Capture
+from ndarray.cuda._hooks import tenants
+from ndarray.cuda._streams import refuse_in_capture
+from ndarray.cuda.memory import _staging
+from ndarray.cuda.memory._allocator import Allocator
+from ndarray.errors import ArgumentError, Error
+
+STAGING_BYTES = 4096
+_AS_IT_IS = contextlib.nullcontext()
+
+
+class CudaStep:
+    """A launch, with the slots and offsets that give its pointers."""
+
+    __slots__ = ("_places", "_scalars", "launch")
+
+    def __init__(self, launch: Launch, kernel: Kernel, offsets: list[int]) -> None:
+        self.launch = launch
+        self._places = [(each.slot, at) for each, at in zip(kernel.operands, offsets, strict=True)]
+        self._scalars = kernel.scalars
+
+    def run(self, storages: Sequence[Storage], scalars: Sequence[bytes], done: list[Any]) -> None:
+        pointers = []
+        for slot, offset in self._places:
+            storage = storages[slot]
+            buffer = storage.buffer
+            if buffer is None:
+                buffer = storage.buffer = storage.backend.allocate(storage.nbytes)
+            pointers.append(buffer.pointer + offset)
+        if self._scalars:
+            scalars = [scalars[number] for number in self._scalars]
+            return self.launch.run(pointers, scalars, done)
+        return self.launch.run(pointers, (), done)
+
+    def describe(self) -> list[tuple[str, str]]:
+        return [(kernel.source.name, kernel.source.text) for kernel in self.launch.kernels]
+
+
+class Borrowed:
+    """Another library's memory."""
+
+    def __init__(self, pointer: int) -> None:
+        self.pointer = pointer
+
+
+class Lease:
+    """Memory lent to another stream, which must not be reused while that stream is busy."""
+
+
+class CudaBackend(Backend):
+    is_accelerator = True
+
+    def __init__(self, ordinal: int) -> None:
+        # Each takes a tenth of a second. A missing NVRTC shows here, before any work is recorded.
+        wait_for_nvrtc = _background.start(_libraries.load, "nvrtc")
+        self.context = Context(ordinal)
+        wait_for_nvrtc()
+        self.name, self.dlpack_device = f"cuda:{ordinal}", (2, ordinal)
+        self.capacity = self.context.total_memory
+        self.positions = Storage(self, 0).pin()
+        self.positions.buffer = Borrowed(0)
+        self.faults = Faults(self.context)
+        self.tape = Tape(
+            self._prepare,
+            _compile_together,
+            summarise,
+            log_launch,
+            self.name,
+            self._on_stream,
+            self.faults,
+        )
+        self.pool = Allocator(self.context, self.tape.flush_if_idle)
+        self.allocate = self.pool.allocate
+        self.submit, self.flush = self.tape.record, self.tape.flush
+        self.returning: collections.deque[tuple[Marker, object]] = collections.deque()
+        self._launcher = Launcher(self.context, self.pool)
+        self.ordering = Ordering(self._launcher, lambda: setattr(self.tape, "are_streams", True))
+        self._launches: Cache[tuple[Any, ...], Launch] = Cache(1 << 13)
+        self._staging_address = self.context.mapped_memory(STAGING_BYTES)
+        self._staging = array_at(self._staging_address, (STAGING_BYTES,), (1,), "|u1")
+        self.context.on_failure.append(self._refuse_all)
+        self._tenant = tenants[self.name] = Tenancy(self)
+
+    def _refuse_all(self) -> None:
+        for name in ("submit", "flush", "allocate", "perform", "upload", "download"):
+            setattr(self, name, self.context.refuse)
+
+    def forget_kernels(self) -> None:
+        with self.tape.lock:
+            self.flush()
+            self.context.drain()
+            self.tape.forget_plans()
+            self._launches.clear()
+            self._launcher.forget_kernels()
+            forget_templates()
+
+    def _on_stream(self, stream: int | None, read: set[Storage], written: set[Storage]) -> Turn:
+        return self.ordering.on(stream or LEGACY_STREAM, read - {self.positions}, written)
+
+    def _here(
+        self, read: Collection[Storage], written: Collection[Storage]
+    ) -> AbstractContextManager[object]:
+        """For work that bypasses the tape, on the calling thread's stream."""
+        stream = settings().streams.get(self.name, LEGACY_STREAM)
+        if stream == LEGACY_STREAM and not self.ordering.is_tracking and not self._launcher.capture:
+            return _AS_IT_IS
+        return self.ordering.on(stream, read, written)
+
+    def capture(self) -> Capture | None:
+        return self.ordering.captures.get(settings().streams.get(self.name, LEGACY_STREAM))
+
+    def _prepare(
+        self, kernel: Kernel, shape: Ints, offsets: list[int], strides: list[Ints]
+    ) -> CudaStep:
+        alignments = tuple([offset & 15 for offset in offsets])
+        try:
+            launch = self._launch(kernel, shape, alignments, strides)
+        except Exception:
+            launch = Retry(functools.partial(self._launch, kernel, shape, alignments, strides))
+        return CudaStep(launch, kernel, offsets)
+
+    def _launch(self, kernel: Kernel, shape: Ints, alignments: Ints, strides: list[Ints]) -> Launch:
+        key = kernel.program, shape, kernel.reduced, alignments, *strides
+        launch = self._launches.get(key)
+        if launch is not None:
+            return launch
+        if kernel.is_product:
+            launch = prepare_product(self._launcher, kernel.program, shape, alignments, strides)
+        else:
+            launch = self._launcher.prepare(
+                kernel.program, shape, kernel.reduced, alignments, strides
+            )
+        return self._launches.keep(key, launch)
+
+    def perform(self, name: str, arrays: Sequence[Placed | None], options: dict[str, Any]) -> Any:
+        function, present = (
+            procedure("ndarray._backends.cuda", name),
+            [each for each in arrays if each],
+        )
+        storages, debugs = {each[0] for each in present}, settings().debug
+        with self.tape.lock:
+            for storage in storages:
+                if self.tape.pending:
+                    self.flush(storage)
+                if debugs and not hasattr(storage, "origin"):
+                    storage.origin = callers_line()
+            if self.faults.exist:
+                self.faults.trace_replay((), storages, storages)
+            # It is not known which of them are only read.
+            with self._here((), storages), self.context.current():
+                dense = [
+                    x and Dense(x[0].allocate().pointer + x[1], x[2].shape, x[2].dtype)
+                    for x in arrays
+                ]
+                if not self.tape.watchers and not debugs:
+                    return function(self._launcher, *dense, **options)
+                nbytes = sum(layout.nbytes for _, _, layout in present)
+                with self.tape.watched(name, present[0][2].shape, nbytes):
+                    return function(self._launcher, *dense, **options)
+
+    def upload(self, storage: Storage, source: np.ndarray) -> None:
+        self.tape.make_way(storage)
+        context, host = self.context, (source.ctypes.data, source.nbytes)
+        if settings().debug:
+            storage.origin = callers_line()
+        with self.tape.lock, self._here((), (storage,)):
+            pointer, capture = storage.allocate().pointer, self._launcher.capture
+            if capture:  # each replay starts from the same values
+                constant = capture.constant(source.nbytes).pointer
+                context.call("cuMemcpyHtoD", constant, *host)
+                context.call("cuMemcpyDtoDAsync", pointer, constant, source.nbytes, context.stream)
+            elif source.nbytes >= _staging.LARGE_BYTES:
+                _staging.copy(context, source, pointer, storage.buffer, uploads=True)
+            elif context.stream == LEGACY_STREAM:
+                context.call("cuMemcpyHtoD", pointer, *host)
+            else:
+                context.call("cuMemcpyHtoDAsync", pointer, *host, context.stream)
+                context.call("cuStreamSynchronize", context.stream)  # the source may be pinned
+
+    def download(self, storage: Storage, offset: int, shape: Ints, dtype: DType) -> np.ndarray:
+        context, nbytes = self.context, math.prod(shape) * dtype.itemsize
+        if context.capturing:
+            refuse_in_capture(self._tenant, "reading an array on the host")
+        # The driver copies sooner into pinned memory.
+        values = np.empty(shape, dtype) if nbytes > STAGING_BYTES else None
+        target = self._staging_address if values is None else values.ctypes.data
+        with self.tape.lock:
+            self.flush(storage)
+            with self._here((storage,), ()), context.current():
+                pointer = (storage.buffer or storage.allocate()).pointer + offset
+                if values is not None and nbytes >= _staging.LARGE_BYTES:
+                    _staging.copy(context, values, pointer, storage.buffer, uploads=False)
+                elif (stream := context.stream) != LEGACY_STREAM:
+                    context.call("cuMemcpyDtoHAsync", target, pointer, nbytes, stream)
+                    context.call("cuStreamSynchronize", stream)
+                elif status := context.driver.cuMemcpyDtoH(target, pointer, nbytes)[0]:
+                    checked("cuMemcpyDtoH", status)
+            if values is None:
+                values = np.ndarray(shape, dtype, self._staging).copy()
+            self.settle(storage, not self.ordering.is_tracking)
+        return values
+
+    def synchronize(self) -> None:
+        refuse_in_capture(self._tenant, "waiting for the device")
+        self.flush()
+        self.context.call("cuStreamSynchronize", LEGACY_STREAM)
+        for marker in list(self.context.latest.values()):
+            marker.wait()
+        self.pool.let_go()
+        self.settle()
+
+    def settle(self, read: Storage | None = None, is_idle: bool = False) -> None:
+        """After a read or a wait, raise any error that is due. `is_idle` if all work is done."""
+        if self.returning:
+            self._return_borrowed()
+        if self.faults.exist:
+            with self.tape.lock:
+                self.faults.check(read, is_idle)
+
+    def _return_borrowed(self) -> None:
+        with self.tape.lock:
+            while self.returning and self.returning[0][0].is_done():
+                self.returning.popleft()
+
+    def new_fault(self) -> Fault:
+        fault = self.faults.new()
+        if settings().streams and (capture := self.capture()):
+            capture.faults.append(fault)
+        return fault
+
+    def borrow(self, pointer: int, owner: object) -> Borrowed:
+        self._return_borrowed()
+        when_freed(borrowed := Borrowed(pointer), self._give_back, owner)
+        return borrowed
+
+    def _give_back(self, owner: object) -> None:
+        """Let go of borrowed memory only when our work so far has ended."""
+        with contextlib.suppress(Error):  # with the context lost, no work is running
+            marker = Marker(self.context, stream=LEGACY_STREAM)
+            if not marker.is_done():
+                self.returning.append((marker, owner))
+
+    def _end_lease(self, buffer: Buffer) -> None:
+        """The consumer's stream may no longer exist, so this waits for the whole context."""
+        if captures := list(self.ordering.captures.values()):  # CUDA forbids the wait
+            captures[0].held[buffer.pointer] = buffer
+        else:
+            with contextlib.suppress(Error):
+                self.context.synchronize()
+
+    def lend(self, storage: Storage, stream: int | None) -> Lease | None:
+        if stream is not None and (not isinstance(stream, int) or stream == 0 or stream < -1):
+            raise ArgumentError(f"{stream!r} is no DLPack stream; use 1 for the default stream")
+        refuse_in_capture(self._tenant, "exporting an array")
+        with self.tape.lock:
+            self.flush(storage, may_write=True)
+            with self.ordering.on(LEGACY_STREAM, (), (storage,)):
+                buffer = storage.allocate()
+        if stream not in (None, -1, LEGACY_STREAM):
+            Marker(self.context, stream=LEGACY_STREAM).hold_back(stream)
+        is_ordered = (
+            stream in (None, LEGACY_STREAM) and self.pool.home_of(buffer.pointer) == LEGACY_STREAM
+        )
+        if is_ordered:
+            return None
+        when_freed(lease := Lease(), self._end_lease, buffer)
+        return lease
+
+
+def _compile_together(steps: list[Any]) -> None:
+    """Compile the new kernels of a plan in parallel. A failure shows when its step runs."""
+    new = {kernel for step in steps for kernel in step.launch.kernels if not kernel.function}
+    if len(new) == 1:
+        with contextlib.suppress(Error):
+            new.pop().load()
+    elif new:
+        with (
+            delivered_afterwards(),
+            contextlib.suppress(RuntimeError),
+            ThreadPoolExecutor(min(len(new), os.cpu_count() or 1)) as pool,
+        ):
+            for kernel in new:
+                pool.submit(contextvars.copy_context().run, kernel.load)

@@ -1,0 +1,1 @@
+"""Fused kernels: how threads share their elements, and their source."""

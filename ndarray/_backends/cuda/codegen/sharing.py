@@ -1,0 +1,115 @@
+"""How many threads share a side, and how many packs each holds, as tuned on Hopper."""
+
+from __future__ import annotations
+
+import functools
+from typing import NamedTuple
+
+from ndarray._backends.cuda.codegen.axes import MAX_STATES, UNROLLED_COST
+from ndarray._backends.cuda.codegen.phases import Phases
+
+THREADS, MAX_THREADS = 256, 1024
+COLUMN_THREADS = 512
+REDUCE_BYTES = 64  # that each thread of a reduction has in flight
+HELD_BYTES, MAX_HELD_BYTES = 64, 128  # of a row, in one thread's registers
+FEW_ROWS = 16  # these get a block each whatever their length, so that fewer variants are compiled
+CACHED_ROW = 1 << 16  # elements; the L2 cache holds such a row for each multiprocessor
+
+
+class Share(NamedTuple):
+    items: int
+    lanes: int
+
+
+Shares = tuple[Share, Share]  # of the kept side and of the reduced side
+
+# For inputs that run along different sides: a block covers whole sectors along either.
+CROSSED: Shares = Share(1, 16), Share(4, 16)
+
+
+def ceil_power(n: int) -> int:
+    return 1 << (n - 1).bit_length()
+
+
+def floor_power(n: int) -> int:
+    return 1 << (max(n, 1).bit_length() - 1)
+
+
+def items_for(phases: Phases, width: int, nbytes: int, per_element: int) -> int:
+    """How many packs put `nbytes` in flight, within the bound on unrolling."""
+    return floor_power(min(nbytes // per_element, UNROLLED_COST // phases.cost, 16) // width)
+
+
+def _loading_items(phases: Phases, width: int) -> int:
+    """The packs that a thread takes on each turn of a reduction's loop."""
+    loaded = sum(phases.itemsizes[operand] for operand in phases.loads)
+    return items_for(phases, width, REDUCE_BYTES, max(min(loaded, 16), 4 if width == 1 else 1))
+
+
+@functools.lru_cache(1 << 10)
+def _item_limits(phases: Phases, width: int) -> tuple[int, int]:
+    """The packs that a thread of a reduction should take at once, and the most that it can."""
+    if phases.count == 1:
+        return _loading_items(phases, width), _loading_items(phases, width)
+
+    def held(nbytes: int) -> int:
+        return max(min(nbytes // phases.held_bytes, 2 * UNROLLED_COST // phases.cost) // width, 1)
+
+    return held(HELD_BYTES), held(MAX_HELD_BYTES)
+
+
+def along_rows(phases: Phases, width: int, rows: int, packs: int) -> Shares | None:
+    """Neighbouring threads read along a row: part of a warp for short rows, a block for long.
+
+    None if a program of several phases cannot hold its row.
+    """
+    (wanted, most), holds_rows = _item_limits(phases, width), phases.count > 1
+    if rows <= FEW_ROWS:
+        fewest = THREADS
+    elif width == 1 and packs <= 4:
+        fewest = 1
+    else:
+        fewest = min(floor_power(packs), 2 if width > 1 else 8)  # a 32-byte sector
+    lanes = max(fewest, ceil_power(-(-packs // wanted)))
+    lanes = min(lanes, MAX_THREADS if holds_rows else THREADS)
+    items = -(-packs // lanes)
+    if holds_rows and items > most:
+        return None
+    if rows <= FEW_ROWS:
+        return Share(1, 1), Share(min(ceil_power(items), most) if holds_rows else wanted, lanes)
+    items = min(items, most)
+    bucket = max(ceil_power(items) // 8, 1)
+    items = -(-items // bucket) * bucket
+    several = min(floor_power(wanted // items), 4, MAX_STATES // phases.reductions)
+    return Share(several if lanes <= 32 else 1, max(THREADS // lanes, 1)), Share(items, lanes)
+
+
+def streamed(
+    phases: Phases, width: int, rows: int, packs: int, multiprocessors: int
+) -> Shares | None:
+    """A block for each long row, which every phase reads again, if that keeps the card busy.
+
+    Rows that are too long for the L2 cache gain only in launches, so there must be many.
+    """
+    enough = multiprocessors / 2 if packs * width <= CACHED_ROW else 4 * multiprocessors
+    if rows < enough:
+        return None
+    return Share(1, 1), Share(_loading_items(phases, width), MAX_THREADS)
+
+
+def across_rows(phases: Phases, width: int, packs: int, length: int) -> Shares | None:
+    """Neighbouring threads hold neighbouring rows, `packs` of them, and go down them together."""
+    wanted, most = _item_limits(phases, width)
+    several, across = 1, min(ceil_power(packs), 32)
+    if phases.count > 1:
+        lanes = ceil_power(-(-length // wanted))
+        across = min(across, max(MAX_THREADS // lanes, 4 if width > 1 else 16))
+        lanes = min(lanes, MAX_THREADS // across)
+        if length > most * lanes:
+            return None
+    else:
+        if width == 1 and packs >= 512:  # wider stretches waste less at their misaligned ends
+            several, most = min(4, most, MAX_STATES // phases.reductions), max(most // 4, 1)
+        lanes = min(ceil_power(-(-length // most)), COLUMN_THREADS // across)
+    items = min(ceil_power(-(-length // lanes)), most)
+    return Share(several, max(across, THREADS // lanes)), Share(items, lanes)

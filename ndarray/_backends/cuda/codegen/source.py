@@ -1,0 +1,236 @@
+"""Writes the CUDA source of a fused kernel: its arguments, its walk and its expression."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from ndarray._backends.cuda.codegen.phases import phases_of
+from ndarray._backends.cuda.codegen.variants import STILL, Side, Tile, Variant
+from ndarray._base import dtypes
+from ndarray._fusion.program import Node, Program
+
+NAMED_OPERATIONS = 4  # in a kernel's name
+
+
+class Source(NamedTuple):
+    """`layout` is the struct format of the pointers and scalars that open `Arguments`."""
+
+    name: str
+    text: str
+    layout: str
+
+
+def generate(program: Program, variant: Variant) -> Source:
+    """The kernel that runs `program` with the walk `variant`."""
+    writer = _Writer(program, variant)
+    used = dict.fromkeys(node.operation.name.lower() for node in program.nodes if node.operation)
+    name = "_".join(["fused", *(list(used)[-NAMED_OPERATIONS:] or ["copy"])])
+    families = {node.operation.header for node in program.nodes if node.operation} - {
+        "elementwise/real"
+    }
+    wanted = {
+        "elementwise/complex": any(node.dtype.kind == "c" for node in program.nodes),
+        **dict.fromkeys(sorted(families), True),
+        "fusion/reduce": writer.phases.reductions,
+        "fusion/tile" if isinstance(variant, Tile) else "fusion/walk": True,
+    }
+    fields, layout = _arguments(program, writer.may_split)
+    lines = [
+        *(f'#include "{header}.cuh"' for header in wanted if wanted[header]),
+        *dict.fromkeys(
+            n.operation.source for n in program.nodes if n.operation and n.operation.source
+        ),
+        "\nnamespace nd {\n",
+        f"using Walker = {_walker(program, variant)};\n",
+        "struct Arguments {",
+        *_indented(fields),
+        "};\n",
+        f'extern "C" __global__ void __launch_bounds__({variant.threads})',
+        f"{name}(const __grid_constant__ Arguments args) {{",
+        *_indented(["Walker at(args.geometry);", *writer.body()]),
+        "}\n\n}  // namespace nd\n",
+    ]
+    return Source(name, "\n".join(lines), layout)
+
+
+def _indented(lines: list[str]) -> list[str]:
+    return [f"  {line}" for line in lines]
+
+
+def _block(head: str, lines: list[str]) -> list[str]:
+    return [f"{head} {{", *_indented(lines), "}"] if lines else []
+
+
+def _arguments(program: Program, may_split: bool) -> tuple[list[str], str]:
+    scatters = [node for node in program.nodes if node.operation and node.operation.scatters]
+    written = {store.operand for store in program.stores}
+    written |= {program.nodes[node.inputs[0]].source for node in scatters}
+    fields = [
+        f"{'' if number in written else 'const '}{dtypes.name(dtype)}* a{number};"
+        for number, dtype in enumerate(program.operands)
+    ]
+    pointers = len(fields) + 2 * may_split
+    fields += ["Partials partials;"] * may_split
+    layout, offset = f"={pointers}q", 8 * pointers  # signed, as positions can be negative
+    for node in sorted((n for n in program.nodes if n.kind == "scalar"), key=lambda n: n.source):
+        size = node.dtype.itemsize
+        fields.append(f"{dtypes.name(node.dtype)} s{node.source};")
+        layout += f"{-offset % size}x{size}s"
+        offset += -offset % size + size
+    return [*fields, "alignas(8) Walker::Geometry geometry;"], f"{layout}{-offset % 8}x"
+
+
+def _walker(program: Program, variant: Variant) -> str:
+    index = "int64" if variant.wide else "int32"
+    classes = 1 + max(access[0] for access in variant.accesses)
+    if isinstance(variant, Tile):
+        largest = max(dtype.itemsize for dtype in program.operands)
+        numbers = variant.rank, classes, variant.edge, variant.threads, largest
+        return f"Tile<{index}, {', '.join(map(str, numbers))}>"
+
+    def side(of: Side | None) -> str:
+        return f"Side<{index}, {', '.join(map(str, of)).lower()}>" if of else "NoSide"
+
+    along_rows = str(variant.along_rows).lower()
+    return f"Walk<{side(variant.kept)}, {side(variant.reduced)}, {classes}, {along_rows}>"
+
+
+class _Writer:
+    """Value n is `vn`: a local in its loop, or an array over the thread's elements or rows."""
+
+    def __init__(self, program: Program, variant: Variant) -> None:
+        self.nodes, self.stores, self.variant = program.nodes, program.stores, variant
+        self.phases = phases_of(program)
+        self.may_split = self.phases.count == 1 and variant.streams
+        self.numbers = self.phases.needed if variant.streams else self.phases.first_needed
+
+    def body(self) -> list[str]:
+        lines = self.rows(0)
+        for phase in range(self.phases.count):
+            states = [n for n in self.numbers[phase] if self.nodes[n].kind == "reduce"]
+            for number in states:
+                node = self.nodes[number]
+                taken = dtypes.name(self.nodes[node.inputs[0]].dtype)
+                taken += ", Walker::Index" * (len(node.inputs) - 1)  # of positions
+                lines.append(f"{node.operation}<{taken}> r{number}[Walker::rows];")
+            work = self.elements(phase)
+            if self.variant.streams:
+                work = ["at.rewind();"] * bool(phase) + [
+                    "do {",
+                    *_indented(work),
+                    "} while (at.next());",
+                ]
+            if self.may_split:
+                names = ", ".join(f"r{number}" for number in states)
+                work.append(f"if (!finish(at, args.partials, {names})) return;")
+            else:
+                work += [f"combine(at, r{number});" for number in states]
+            lines += work + self.rows(phase + 1)
+        return lines
+
+    def elements(self, phase: int) -> list[str]:
+        """The loads, the loop and, in the last phase, the stores.
+
+        With rows held in registers, a last phase that loads what all rows share, such as weights,
+        goes a pack at a time, so as not to take as many registers again.
+        """
+        is_last = phase == self.phases.count - 1
+        shared = [n for n in self.numbers[phase] if is_last and phase and self.is_shared_load(n)]
+        pack = ", pack" if shared else ""
+        before, loads, turns, loop, stores = [], [], [], [], []
+        for number in self.numbers[phase]:
+            node, name = self.nodes[number], f"v{number}"
+            if node.kind == "reduce":
+                loop.append(f"r{number}[i % Walker::rows].take({self.inputs(node, 'i')});")
+            elif node.operation and node.operation.scatters:
+                loop.append(f"{self.expression(node, 'i')};")
+            elif not self.is_array(number):
+                loop.append(
+                    f"const {dtypes.name(node.dtype)} {name} = {self.expression(node, 'i')};"
+                )
+            else:
+                before.append(self.declare(name, node, "size"))
+                if node.kind != "load":
+                    loop.append(f"{name}[i] = {self.expression(node, 'i')};")
+                elif number in shared:
+                    loads.append(self.transfer("load", node.source, name, pack))
+                else:
+                    before.append(self.transfer("load", node.source, name))
+                    turns += [f"at.turn({name});"] * self.is_transposed(node.source)
+        for operand, number, per_row in self.stores if is_last else ():
+            if not per_row:
+                name = self.stored(operand, number, "i", before, loop)
+                stores.append(self.transfer("store", operand, name, pack))
+        if not pack:
+            return before + turns + _block("ND_EACH (i)", loop) + stores
+        return before + _block(
+            "ND_UNROLL (pack, Walker::packs)", loads + _block("ND_EACH_IN (i, pack)", loop) + stores
+        )
+
+    def rows(self, depth: int) -> list[str]:
+        """The values per row that `depth` rounds of reductions give; after the last, the stores."""
+        before, loop, stores = [], [], []
+        for number, node in enumerate(self.nodes):
+            if node.per_row and node.depth == depth and not node.is_argument:
+                before.append(self.declare(f"v{number}", node, "rows"))
+                if node.kind == "load":
+                    before.append(self.transfer("load_rows", node.source, f"v{number}"))
+                elif node.kind == "reduce":
+                    loop.append(f"v{number}[j] = r{number}[j].result();")
+                else:
+                    loop.append(f"v{number}[j] = {self.expression(node, 'j')};")
+        for operand, number, per_row in self.stores if depth == self.phases.count else ():
+            if per_row:
+                name = self.stored(operand, number, "j", before, loop)
+                stores.append(self.transfer("store_rows", operand, name))
+        return before + _block("ND_EACH_ROW (j)", loop) + stores
+
+    def stored(
+        self, operand: int, number: int, index: str, before: list[str], loop: list[str]
+    ) -> str:
+        """The array to store a value from: its own, or a new one over which it is spread."""
+        node = self.nodes[number]
+        if node.kind != "scalar" and node.per_row == (index == "j"):
+            return f"v{number}"
+        before.append(self.declare(f"w{operand}", node, "rows" if index == "j" else "size"))
+        loop.append(f"w{operand}[{index}] = {self.value(number, index)};")
+        return f"w{operand}"
+
+    def is_array(self, number: int) -> bool:
+        node = self.nodes[number]
+        return node.per_row or node.kind == "load" or number in self.phases.escapes
+
+    def is_shared_load(self, number: int) -> bool:
+        node = self.nodes[number]
+        return node.kind == "load" and self.variant.accesses[node.source][1] == STILL
+
+    def is_transposed(self, operand: int) -> bool:
+        return isinstance(self.variant, Tile) and self.variant.accesses[operand][1]
+
+    def declare(self, name: str, node: Node, size: str) -> str:
+        return f"{dtypes.name(node.dtype)} {name}[Walker::{size}];"
+
+    def transfer(self, method: str, operand: int, name: str, pack: str = "") -> str:
+        method += "_transposed" * self.is_transposed(operand)
+        known = (
+            1
+            if isinstance(self.variant, Tile)
+            else 2 + (bool(self.variant.reduced) and "rows" not in method)
+        )
+        template = ", ".join(map(str, self.variant.accesses[operand][:known]))
+        return f"at.{method}<{template}>({name}, args.a{operand}{pack});"
+
+    def value(self, number: int, index: str) -> str:
+        node = self.nodes[number]
+        if node.is_argument:
+            return f"args.{node.kind[0]}{node.source}"
+        if node.per_row and index == "i":
+            return f"v{number}[i % Walker::rows]"
+        return f"v{number}[{index}]" if self.is_array(number) else f"v{number}"
+
+    def inputs(self, node: Node, index: str) -> str:
+        return ", ".join(self.value(number, index) for number in node.inputs)
+
+    def expression(self, node: Node, index: str) -> str:
+        function = node.operation or f"cast<{dtypes.name(node.dtype)}>"
+        return f"{function}({self.inputs(node, index)})"

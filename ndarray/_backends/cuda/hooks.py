@@ -1,0 +1,113 @@
+"""The side of a GPU's back end that the runtime sees: `Tenant` in cuda/_hooks.py."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import gc
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+from ndarray._base.layout import Layout
+from ndarray._ir.instructions import Storage
+from ndarray.cuda._context import LEGACY_STREAM
+from ndarray.cuda._graphs import Capture
+from ndarray.cuda._hooks import Ownership
+from ndarray.errors import DeviceError
+
+if TYPE_CHECKING:
+    from ndarray._backends.cuda.backend import CudaBackend
+
+
+class Tenancy:
+    def __init__(self, backend: CudaBackend) -> None:
+        self._backend, self._tape, self._ordering = backend, backend.tape, backend.ordering
+        self.name, self.context, self.pool = backend.name, backend.context, backend.pool
+        self.settle, self.forget_kernels = backend.settle, backend.forget_kernels
+
+    def flush(self) -> None:
+        self._backend.flush()
+
+    def layout_of(self, value: Any) -> Layout | None:
+        storage = getattr(value, "_storage", None)
+        if type(storage) is not Storage:
+            return None
+        if storage.backend is not self._backend:
+            raise DeviceError(
+                f"the array is on {storage.backend.name}, and the work on {self.name}"
+            )
+        return value._layout
+
+    @contextlib.contextmanager
+    def using(
+        self, stream: int, read: Sequence[Any], written: Sequence[Any]
+    ) -> Iterator[list[int]]:
+        sources, targets = ({x._storage for x in each} for each in (read, written))
+        with self._tape.lock:
+            for storage in sources | targets:
+                self._backend.flush(storage, may_write=storage in targets)
+            self._backend.faults.trace_replay((), sources, targets)
+            with self._ordering.on(stream, sources, targets):
+                yield [x._storage.allocate().pointer + x._offset for x in (*read, *written)]
+        for storage in targets:
+            storage.writes += 1
+
+    def begin(self, capture: Capture) -> None:
+        with self._tape.lock:
+            self.flush()
+            self._ordering.captures[capture.stream] = capture
+            self.context.capturing[capture.stream] = capture
+            capture.modules += [each() for each in self.context.modules.valuerefs()]
+            try:
+                capture.start()
+            except BaseException:
+                self.end(capture, False)
+                raise
+
+    def end(self, capture: Capture, is_wanted: bool) -> None:
+        with self._tape.lock:
+            capture.stop()
+            self._tape.discard(capture.stream)
+            self._ordering.reset()
+            del self._ordering.captures[capture.stream], self.context.capturing[capture.stream]
+            self._tape.are_streams = self._ordering.is_tracking or bool(self._ordering.captures)
+            touched = capture.touched.items() if is_wanted and not capture.error else ()
+            capture.touched = {s: writes for s, writes in touched if not s.is_dead()}
+            for storage in capture.touched:
+                storage.pin()  # a replay needs its buffer where it is
+            if not self.context.failure:  # its memory came from the default stream's cache
+                self.context.call("cuStreamSynchronize", LEGACY_STREAM)
+
+    def replay(self, capture: Capture, stream: int, launch: Callable[[], object]) -> None:
+        with self._tape.lock:
+            self.flush()
+            written = [storage for storage, is_written in capture.touched.items() if is_written]
+            for storage in written:
+                storage.writes += 1
+            if self._backend.faults.exist:
+                self._backend.faults.trace_replay(capture.faults, capture.touched, written)
+            if stream == LEGACY_STREAM and not self._ordering.is_tracking:
+                launch()
+                return
+            # Two replays share the graph's own memory, for which this storage stands.
+            itself = capture.shared.setdefault("storage", Storage(self._backend, 0).pin())
+            with self._ordering.on(stream, capture.touched, {*written, itself}, capture):
+                launch()
+
+    def owners(self) -> dict[int, Ownership]:
+        found, graphs = {}, collections.Counter[int]()
+        for each in gc.get_objects():
+            if type(each) is Capture:
+                graphs.update(each.held.keys())
+            elif type(each) is Storage and each.backend is self._backend and each.buffer:
+                owner = "pending work"
+                if each.token and not each.is_dead():
+                    owner = f"an array of {each.token[0].shape} {each.token[0].dtype}"
+                origin = getattr(each, "origin", None)
+                found[each.buffer.pointer] = Ownership(owner, len(each.leases or ()), origin)
+        for pointer, count in graphs.items():
+            known = found.get(pointer)
+            found[pointer] = (
+                known._replace(leases=known.leases + count) if known else Ownership("a graph")
+            )
+        return found

@@ -1,0 +1,213 @@
+"""Launches of fused programs, prepared for given shapes and strides but for any pointers."""
+
+from __future__ import annotations
+
+import ctypes
+import struct
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol
+
+from ndarray._backends.cuda.codegen import rules, sharing
+from ndarray._backends.cuda.codegen.axes import Arrangement
+from ndarray._backends.cuda.codegen.phases import passes_of
+from ndarray._backends.cuda.codegen.source import generate
+from ndarray._backends.cuda.codegen.variants import Variant
+from ndarray._base.cache import Cache
+from ndarray._base.counters import counters
+from ndarray._base.layout import Ints, broadcast_strides, common_order, dense
+from ndarray._fusion.program import Program
+from ndarray.cuda._context import LEGACY_STREAM, Context
+from ndarray.cuda._driver import INVALID_CONTEXT, INVALID_HANDLE, checked
+from ndarray.cuda._graphs import Capture
+from ndarray.cuda._jit import module_for
+from ndarray.cuda.memory._allocator import Allocator, Block
+
+MAX_ARGUMENT_BYTES = 32764
+STATE_BYTES = 32  # kStateBytes in kernels/fusion/reduce.cuh
+
+
+class Launch(Protocol):
+    """Anything that runs a program: one kernel, several, or a library call."""
+
+    def run(self, pointers: list[int], scalars: Sequence[bytes], done: list[Any]) -> None:
+        """Launch, and append to `done` as `Step.run` must."""
+
+    @property
+    def kernels(self) -> list[Compiled]:
+        """The generated kernels that it launches."""
+
+
+class Compiled:
+    """One variant of a program. It compiles when `load` is first called."""
+
+    def __init__(
+        self, context: Context, program: Program, variant: Variant, geometry_bytes: int
+    ) -> None:
+        self.context = context
+        self.source = generate(program, variant)
+        self.pack_into = struct.Struct(f"{self.source.layout}{geometry_bytes}s").pack_into
+        self.threads = variant.threads
+        self.function: Any = None
+
+    def load(self) -> Any:
+        """The function's handle, which stays valid for as long as this object."""
+        self._module = module_for(self.context, self.source.text)
+        self.function = self._module[self.source.name]
+        return self.function
+
+
+class Launcher:
+    """Prepares launches on one GPU, and holds what they share. Use it under the tape's lock."""
+
+    def __init__(self, context: Context, pool: Allocator) -> None:
+        self.context, self.pool = context, pool
+        self.arguments = ctypes.create_string_buffer(MAX_ARGUMENT_BYTES)
+        self._argument_list = ctypes.c_void_p(ctypes.addressof(self.arguments))
+        self.launch = context.driver.cuLaunchKernel
+        self._tickets: dict[object, Block] = {}  # by stream
+        self.switch(LEGACY_STREAM, None)
+        self._arrangements: Cache[tuple[Any, ...], Arrangement] = Cache(2048)
+        self._compiled: Cache[tuple[Program, Variant], Compiled] = Cache(2048)
+
+    def switch(self, stream: int, capture: Capture | None) -> None:
+        """Send launches to a stream, and take memory for it, or from the graph that it records."""
+        context, self.capture = self.context, capture
+        context.stream, handle = stream, context.driver.CUstream(stream)
+        self.settings = 0, handle, ctypes.addressof(self._argument_list), 0  # a launch's last four
+        self.pool.switch(LEGACY_STREAM if capture else stream, capture)
+
+    def forget_kernels(self) -> None:
+        self._compiled.clear()
+
+    def prepare(
+        self, program: Program, shape: Ints, reduced: Ints, offsets: Ints, strides: Sequence[Ints]
+    ) -> Launch:
+        """The launch for operands with these strides, whose addresses are `offsets` modulo 16."""
+        known = program, reduced, offsets, *strides
+        arrangement = self._arrangements.get(known) or self._arrangements.keep(
+            known, Arrangement(program, len(shape), reduced, offsets, strides)
+        )
+        geometry = rules.choose(arrangement, shape, self.context.multiprocessors)
+        if geometry is None:
+            return Passes(self, program, shape, reduced, offsets, strides)
+        key = program, geometry.variant
+        compiled = self._compiled.get(key) or self._compiled.keep(
+            key, Compiled(self.context, *key, len(geometry.argument))
+        )
+        if geometry.variant.streams and arrangement.phases.count == 1:
+            return Reduction(self, compiled, geometry, arrangement.phases.reductions)
+        return Single(self, compiled, geometry)
+
+    def tickets(self) -> int:
+        """Counters for the blocks of split reductions, which leave them at zero."""
+        kept: Any = self.capture.shared if self.capture else self._tickets
+        if self.context.stream not in kept:
+            nbytes = 4 * self.context.multiprocessors * rules.SPLIT_THREADS // sharing.THREADS
+            block = self.pool.allocate(nbytes)
+            self.context.clear(block.pointer, nbytes)
+            kept[self.context.stream] = block
+        return kept[self.context.stream].pointer
+
+
+class Single:
+    """One kernel."""
+
+    __slots__ = ("_argument", "_call", "_compiled", "_grid", "_launcher")
+
+    def __init__(self, launcher: Launcher, compiled: Compiled, geometry: rules.Geometry) -> None:
+        self._launcher, self._compiled = launcher, compiled
+        _, self._grid, self._argument = geometry
+        self._call: tuple[Any, ...] = ()
+
+    @property
+    def kernels(self) -> list[Compiled]:
+        return [self._compiled]
+
+    def run(self, pointers: list[int], scalars: Sequence[bytes], done: list[Any]) -> None:
+        launcher, compiled = self._launcher, self._compiled
+        if not self._call:
+            function = compiled.function or compiled.load()
+            self._call = function, *self._grid, 1, compiled.threads, 1, 1
+        compiled.pack_into(launcher.arguments, 0, *pointers, *scalars, self._argument)
+        try:
+            (status,) = launcher.launch(*self._call, *launcher.settings)
+        except BaseException:
+            done.append(None)  # an interrupt can be delivered only once the driver has returned
+            raise
+        if not status:
+            done.append(None)
+            counters.launches += 1
+        elif status in (INVALID_CONTEXT, INVALID_HANDLE) and not launcher.context.is_current():
+            with launcher.context.current():
+                Single.run(self, pointers, scalars, done)
+        else:
+            checked("cuLaunchKernel", status)
+
+
+class Reduction(Single):
+    """One kernel whose rows may be split among blocks, which then need room for their states."""
+
+    __slots__ = ("_partial_bytes",)
+
+    def __init__(
+        self, launcher: Launcher, compiled: Compiled, geometry: rules.Geometry, reductions: int
+    ) -> None:
+        super().__init__(launcher, compiled, geometry)
+        blocks, splits = geometry.grid
+        rows = blocks * geometry.variant.rows_per_block
+        self._partial_bytes = reductions * splits * rows * STATE_BYTES if splits > 1 else 0
+
+    def run(self, pointers: list[int], scalars: Sequence[bytes], done: list[Any]) -> None:
+        if not self._partial_bytes:
+            return Single.run(self, [*pointers, 0, 0], scalars, done)
+        partials = self._launcher.pool.allocate(self._partial_bytes)
+        pointers = [*pointers, partials.pointer, self._launcher.tickets()]
+        return Single.run(self, pointers, scalars, done)
+
+
+class Passes:
+    """A kernel for each round of reductions. Only the last changes data that existed before."""
+
+    def __init__(
+        self,
+        launcher: Launcher,
+        program: Program,
+        shape: Ints,
+        reduced: Ints,
+        offsets: Ints,
+        strides: Sequence[Ints],
+    ) -> None:
+        self._pool = launcher.pool
+        passes, scratch_dtypes = passes_of(program)
+        row_shape = tuple(1 if axis in reduced else size for axis, size in enumerate(shape))
+        order = common_order(len(shape), strides)
+        scratch = [dense(row_shape, dtype, order) for dtype in scratch_dtypes]
+        self._scratch_bytes = [layout.nbytes for layout in scratch]
+        offsets += (0,) * len(scratch)
+        strides = [*strides, *(broadcast_strides(layout, shape) for layout in scratch)]
+        self._passes = []
+        for part, operands, scalars in passes:
+            own = tuple(offsets[n] for n in operands), [strides[n] for n in operands]
+            self._passes.append((launcher.prepare(part, shape, reduced, *own), operands, scalars))
+
+    @property
+    def kernels(self) -> list[Compiled]:
+        return [kernel for launch, _, _ in self._passes for kernel in launch.kernels]
+
+    def run(self, pointers: list[int], scalars: Sequence[bytes], done: list[Any]) -> None:
+        scratch = [self._pool.allocate(nbytes) for nbytes in self._scratch_bytes]
+        pointers = pointers + [block.pointer for block in scratch]
+        for launch, operands, numbers in self._passes:
+            record = done if launch is self._passes[-1][0] else []
+            launch.run([pointers[n] for n in operands], [scalars[n] for n in numbers], record)
+
+
+class Retry:
+    """A launch that could not be prepared. Failing when it runs holds up only its own readers."""
+
+    def __init__(self, prepare: Callable[[], Launch]) -> None:
+        self._prepare = prepare
+        self.kernels: list[Compiled] = []
+
+    def run(self, pointers: list[int], scalars: Sequence[bytes], done: list[Any]) -> None:
+        self._prepare().run(pointers, scalars, done)

@@ -1,0 +1,262 @@
+"""Factorisations on cuSOLVER and cuBLAS: a batched routine for many small matrices, else a loop.
+
+Every matrix is stored by columns, so an m by n one has the shape (..., n, m), and none is empty.
+`a` is overwritten. `info` gets a number for each matrix, which is zero unless it failed.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ndarray._backends.cuda.launches import Launcher
+from ndarray._backends.cuda.templates import Dense, Template, scratch
+from ndarray._base.dtypes import INT32, INT64
+from ndarray.cuda._nvidia.cusolver import AS_STORED, LOWER, UPPER, Solver
+
+ADDRESSES = Template("primitives/linalg", "MatrixAddresses")
+PAD = Template("primitives/linalg", "PadWithIdentity")
+SOLVE = Template("primitives/linalg", "SolveSmall", threads=128)
+DETERMINANT = Template("primitives/linalg", "Determinant")
+HOUSEHOLDER = Template("primitives/linalg", "MakeReflectors")
+REFLECT = Template("primitives/linalg", "ApplyReflectors")
+UNPACK = Template("primitives/linalg", "UnpackEigenvectors")
+
+SMALL = 32  # the most rows that syevjBatched takes
+REGISTER_BYTES, REGISTER_SIDES = 512, 16  # of the systems that one thread solves
+ELEMENTS_PER_MEMBER = 1 << 14  # a batched routine pays on matrices of this many times the count
+MAX_BATCHED_SIDES = (1 << 16) - 1  # batched solves have overrun the second axis of their grid
+# The batched iterations take large workspaces, whose sizes overflow on longer batches.
+JACOBI_BATCH, EIGH_BATCH, EIGH_ELEMENTS = 1 << 15, 1 << 11, 1 << 26
+
+
+class Batch:
+    """The matrices of `a`, and the means to work on them."""
+
+    def __init__(self, launcher: Launcher, a: Dense, info: Dense | None) -> None:
+        self._launcher = launcher
+        self.solver = Solver(launcher.context, launcher.pool, a.dtype)
+        self.count, (self.columns, self.rows) = math.prod(a.shape[:-2]), a.shape[-2:]
+        self.is_batched = self.count > 1 and a.size <= ELEMENTS_PER_MEMBER * self.count**2
+        self.info = info or scratch(launcher, (self.count,), INT32)
+        # A routine that returns early, as on a 1 by 1 matrix, need not write its verdict.
+        launcher.context.clear(self.info.pointer, self.info.nbytes)
+
+    def runs(self, length: int, *arrays: Dense | None) -> Iterator[tuple[int, ...]]:
+        """For each run of up to `length` matrices: their number, and where each array has them."""
+        places = [(x.pointer, x.nbytes // self.count) if x else (0, 0) for x in arrays]
+        for first in range(0, self.count, length):
+            yield min(length, self.count - first), *(at + first * step for at, step in places)
+
+    def each(self, *arrays: Dense | None) -> Iterator[tuple[int, ...]]:
+        """Where each array has each matrix."""
+        return (run[1:] for run in self.runs(1, *arrays))
+
+    def launch(
+        self, kernel: Template, parameters: tuple[object, ...], threads: int, *arguments: Any
+    ) -> None:
+        kernel.launch(self._launcher, parameters, -(-threads // kernel.threads), *arguments)
+
+    def addresses(self, array: Dense) -> Dense:
+        """A pointer to each matrix, on the device."""
+        table, step = scratch(self._launcher, (self.count,), INT64), array.nbytes // self.count
+        self.launch(ADDRESSES, ("int64",), self.count, table, array, step, self.count)
+        return table
+
+    def pad(self, target: Dense, source: Dense, columns: int) -> None:
+        """Fill `target` with some columns of `source`, and the identity's after them."""
+        sizes = target.size // self.count, source.size // self.count, columns * self.rows
+        self.launch(
+            PAD, (target.type,), target.size, target, source, self.rows, *sizes, target.size
+        )
+
+    def blas(self, name: str, *arguments: int) -> None:
+        """One of cuBLAS's batched routines."""
+        self.solver.plain("cublas", f"{name}_batched", *arguments, self.count)
+
+    def blas_with_host_info(self, name: str, *arguments: int) -> None:
+        """One whose `info` is on the host, and only repeats what its status says."""
+        info = np.zeros(1, INT32)
+        self.blas(name, *arguments, info.ctypes.data)
+
+    def solve_small(self, a: Dense, sides: Dense, inverts: bool) -> bool:
+        """Give each thread a system if they are small enough, and say whether they were."""
+        columns = sides.size // (self.count * self.rows)
+        if a.nbytes > REGISTER_BYTES * self.count or self.rows > 8 or columns > REGISTER_SIDES:
+            return False
+        arguments = a, sides, self.info, columns, inverts, self.count
+        self.launch(SOLVE, (a.type, self.rows), self.count, *arguments)
+        return True
+
+    def lu(self, a: Dense) -> tuple[Dense, Dense | None]:
+        """Factorise in place. Returns the pivots, and the addresses if the work is batched."""
+        n = self.rows
+        pivots = scratch(self._launcher, (self.count, n), INT32)
+        if not self.is_batched:
+            for pointers in self.each(a, pivots, self.info):
+                self.solver.getrf(n, *pointers)
+            return pivots, None
+        table = self.addresses(a)
+        self.blas("getrf", n, table.pointer, n, pivots.pointer, self.info.pointer)
+        return pivots, table
+
+
+def _lanes(rows: int) -> int:
+    return 1 if rows <= 16 else 32
+
+
+def _real_type(a: Dense) -> str:
+    return np.dtype(a.dtype.char.lower()).name
+
+
+def cholesky(launcher: Launcher, a: Dense, info: Dense) -> None:
+    """Replace the lower triangle by its factor. The upper one is left undefined."""
+    batch = Batch(launcher, a, info)
+    solver, n = batch.solver, batch.rows
+    if batch.is_batched:
+        table = batch.addresses(a)
+        arguments = LOWER, n, table.pointer, n, info.pointer, batch.count
+        return solver.plain("cusolver", "potrf_batched", *arguments)
+    for matrix, verdict in batch.each(a, info):
+        solver.generic("xpotrf", LOWER, n, solver.type, matrix, n, info=verdict)
+
+
+def solve(launcher: Launcher, a: Dense, b: Dense, info: Dense) -> None:
+    """Replace `b` by the solutions. Its columns are shared evenly among the matrices."""
+    batch = Batch(launcher, a, info)
+    if batch.is_batched and batch.solve_small(a, b, False):
+        return None
+    n, columns = batch.rows, b.size // (batch.count * batch.rows)
+    batch.is_batched &= columns <= MAX_BATCHED_SIDES
+    shape, (pivots, table) = (AS_STORED, n, columns), batch.lu(a)
+    if table:
+        sides = batch.addresses(b)
+        arguments = table.pointer, n, pivots.pointer, sides.pointer, n
+        return batch.blas_with_host_info("getrs", *shape, *arguments)
+    ignored = scratch(launcher, (), INT32)
+    for matrix, swaps, side in batch.each(a, pivots, b):
+        batch.solver.plain("cusolver", "getrs", *shape, matrix, n, swaps, side, n, ignored.pointer)
+
+
+def invert(launcher: Launcher, a: Dense, inverse: Dense, info: Dense) -> None:
+    """Fill `inverse`."""
+    batch = Batch(launcher, a, info)
+    n = batch.rows
+    if not batch.is_batched:
+        batch.pad(inverse, a, 0)
+        return solve(launcher, a, inverse, info)
+    if batch.solve_small(a, inverse, True):
+        return None
+    targets, (pivots, table) = batch.addresses(inverse), batch.lu(a)
+    assert table
+    ignored = scratch(launcher, info.shape, INT32)
+    batch.blas("getri", n, table.pointer, n, pivots.pointer, targets.pointer, n, ignored.pointer)
+
+
+def determinant(launcher: Launcher, a: Dense, values: Dense, logarithms: Dense | None) -> None:
+    """Fill `values` with the determinants, or with their signs if `logarithms` is given."""
+    batch = Batch(launcher, a, None)
+    lanes, (pivots, _) = _lanes(batch.rows), batch.lu(a)
+    arguments = a, pivots, batch.info, values, logarithms, batch.rows, batch.count
+    batch.launch(DETERMINANT, (a.type, _real_type(a), lanes), batch.count * lanes, *arguments)
+
+
+def qr(launcher: Launcher, a: Dense, scales: Dense, q: Dense | None) -> None:
+    """Leave R in the upper triangle. Without `q`, the rest and `scales` describe the reflectors."""
+    batch = Batch(launcher, a, None)
+    solver, m, n, k = batch.solver, batch.rows, batch.columns, scales.shape[-1]
+    if batch.is_batched:
+        lanes = _lanes(m)
+        kernel = HOUSEHOLDER._replace(threads=min(-(-n * lanes // 32) * 32, HOUSEHOLDER.threads))
+        kernel.launch(launcher, (a.type, _real_type(a), lanes), batch.count, a, scales, m, n)
+        if q:
+            total = q.size // m
+            arguments = q, a, scales, m, q.shape[-2], m * n, k, total
+            batch.launch(REFLECT, (a.type, lanes), total * lanes, *arguments)
+        return
+    for matrix, tau, verdict in batch.each(a, scales, batch.info):
+        solver.generic("xgeqrf", m, n, solver.type, matrix, m, solver.type, tau, info=verdict)
+    if q:
+        batch.pad(q, a, k)
+        for matrix, tau, verdict in batch.each(q, scales, batch.info):
+            solver.legacy("orgqr", m, q.shape[-2], k, matrix, m, tau, info=verdict)
+
+
+def eigh(
+    launcher: Launcher,
+    a: Dense,
+    values: Dense,
+    info: Dense,
+    *,
+    vectors: bool,
+    upper: bool,
+    batched: bool,
+) -> None:
+    """The eigenvalues of whole Hermitian matrices, which their `vectors` replace.
+
+    `upper` picks the triangle to reduce, on which LAPACK's signs depend.
+    """
+    batch = Batch(launcher, a, info)
+    solver, n, batched = batch.solver, batch.rows, batched and batch.is_batched
+    if batched and n <= SMALL:
+        for count, matrix, w, verdict in batch.runs(JACOBI_BATCH, a, values, info):
+            solver.jacobi("syevj", vectors, LOWER, n, matrix, n, w, info=verdict, batch=count)
+        return
+    if batched:  # XsyevBatched is reported to fail at times on complex64's lower triangle
+        upper = a.dtype == np.complex64
+    length = max(min(EIGH_BATCH, EIGH_ELEMENTS // n**2), 1) if batched else 1
+    for count, matrix, w, verdict in batch.runs(length, a, values, info):
+        job = vectors, UPPER if upper else LOWER, n, solver.type, matrix, n, solver.real_type, w
+        if batched:
+            solver.generic("xsyev_batched", *job, info=verdict, batch=count)
+        else:
+            solver.generic("xsyevd", *job, info=verdict)
+
+
+def svd(
+    launcher: Launcher,
+    a: Dense,
+    values: Dense,
+    left: Dense | None,
+    right: Dense | None,
+    info: Dense,
+    *,
+    jacobi: bool,
+) -> None:
+    """Singular values, and perhaps vectors, of matrices that are not wide.
+
+    `right` gets V's conjugate transpose. With `jacobi`, which takes only small matrices, it gets
+    V itself, and `left` must be square.
+    """
+    batch = Batch(launcher, a, info)
+    solver, m, n, vectors = batch.solver, batch.rows, batch.columns, left is not None
+    if jacobi:
+        # The routine works in these even when no vectors are wanted.
+        left = left or scratch(launcher, (batch.count, m, m), a.dtype)
+        right = right or scratch(launcher, (batch.count, n, n), a.dtype)
+        for count, matrix, s, u, v, verdict in batch.runs(
+            JACOBI_BATCH, a, values, left, right, info
+        ):
+            arguments = vectors, m, n, matrix, m, s, u, m, v, n
+            solver.jacobi("gesvdj", *arguments, info=verdict, batch=count)
+        return
+    job = ord("N" if left is None else "A" if left.shape[-2] == m else "S")
+    for matrix, s, u, vh, verdict in batch.each(a, values, left, right, info):
+        outputs = solver.real_type, s, solver.type, u, m, solver.type, vh, n
+        solver.generic("xgesvd", job, job, m, n, solver.type, matrix, m, *outputs, info=verdict)
+
+
+def eig(launcher: Launcher, a: Dense, values: Dense, vectors: Dense | None, info: Dense) -> None:
+    """The eigenvalues, and perhaps the right eigenvectors, both complex."""
+    batch = Batch(launcher, a, info)
+    solver, n = batch.solver, batch.rows
+    packed = vectors if vectors and a.dtype.kind == "c" else scratch(launcher, a.shape, a.dtype)
+    for matrix, w, v, verdict in batch.each(a, values, packed, info):
+        inputs = False, vectors is not None, n, solver.type, matrix, n
+        outputs = solver.complex_type, w, solver.type, v, n, solver.type, v, n
+        solver.generic("xgeev", *inputs, *outputs, info=verdict)
+    if vectors and packed is not vectors:
+        batch.launch(UNPACK, (a.type,), a.size, vectors, packed, values, n, a.size)

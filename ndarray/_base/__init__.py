@@ -1,0 +1,1 @@
+"""Dtypes, layouts, settings, counters and events: what every layer shares. It knows no array."""

@@ -1,0 +1,99 @@
+"""Events: what the library tells its subscribers, its bounded history and the log."""
+
+from __future__ import annotations
+
+import collections
+import contextlib
+import logging
+import time
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from typing import Any, NamedTuple
+
+from ndarray.errors import ArgumentError, DTypeError
+
+KEPT = 256  # of each kind
+LEVELS = {
+    "compile": logging.DEBUG,
+    "transfer": logging.DEBUG,
+    "fallback": logging.INFO,
+    "pressure": logging.INFO,
+    "recovery": logging.INFO,
+    "fault": logging.INFO,  # it is raised too
+}
+logger = logging.getLogger("ndarray")
+
+
+class Event(NamedTuple):
+    """`time` is as from `time.time`. What `details` holds depends on the kind."""
+
+    kind: str
+    time: float
+    details: dict[str, Any]
+
+
+Subscriber = Callable[[Event], object]
+_history: dict[str, collections.deque[tuple[str, float, dict[str, Any]]]] = {
+    kind: collections.deque(maxlen=KEPT) for kind in LEVELS
+}
+_subscribers: dict[str, list[Subscriber]] = {kind: [] for kind in LEVELS}
+_held: ContextVar[list[Event] | None] = ContextVar("ndarray.events", default=None)
+
+
+def _known(kind: str) -> str:
+    if kind not in LEVELS:
+        raise ArgumentError(f"unknown kind of event {kind!r}; the kinds are {', '.join(LEVELS)}")
+    return kind
+
+
+def subscribe(kind: str, fn: Subscriber) -> Callable[[], None]:
+    """Call `fn(event)` at each event of this kind. Call the result to stop.
+
+    It may be called in the middle of a launch, so it should not read arrays. Whatever it raises is
+    logged and goes no further.
+    """
+    if not callable(fn):
+        raise DTypeError(f"a subscriber must be callable, unlike {fn!r}")
+    waiting = [fn]
+    _subscribers[_known(kind)].append(fn)
+    return lambda: _subscribers[kind].remove(waiting.pop()) if waiting else None
+
+
+def history(kind: str) -> list[Event]:
+    """The latest 256 events of this kind, oldest first."""
+    return list(map(Event._make, _history[_known(kind)].copy()))
+
+
+def emit(kind: str, **details: Any) -> None:
+    _history[kind].append(fields := (kind, time.time(), details))
+    if _subscribers[kind] or logger.isEnabledFor(LEVELS[kind]):
+        held = _held.get()
+        _deliver(Event(*fields)) if held is None else held.append(Event(*fields))
+
+
+def _deliver(event: Event) -> None:
+    logger.log(LEVELS[event.kind], "%s: %s", event.kind, event.details)
+    with contextlib.ExitStack() as stack:  # a subscriber is not told of what it causes itself
+        stack.callback(_held.reset, _held.set([]))
+        for subscriber in _subscribers[event.kind][:]:
+            call_safely(subscriber, event)
+
+
+def call_safely(function: Callable[[Any], object], argument: object) -> None:
+    try:
+        function(argument)
+    except Exception:
+        logger.exception("the callback %r raised", function)
+
+
+@contextlib.contextmanager
+def delivered_afterwards() -> Iterator[None]:
+    """Events of the block, and of threads that copy its context, reach subscribers from here."""
+    outer, held = _held.get(), list[Event]()
+    token = _held.set(held)
+    try:
+        yield
+    finally:
+        _held.reset(token)
+        for event in held if outer is None else ():
+            _deliver(event)

@@ -1,0 +1,1 @@
+"""NumPy's functions, written over a few primitives. The modules here serve all the folders."""

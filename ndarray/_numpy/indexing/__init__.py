@@ -1,0 +1,1 @@
+"""Reading and writing through index arrays and masks."""

@@ -1,0 +1,1 @@
+"""Rearranging, padding and resizing arrays."""

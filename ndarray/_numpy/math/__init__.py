@@ -1,0 +1,1 @@
+"""Reductions, running totals and other mathematics that is no ufunc."""

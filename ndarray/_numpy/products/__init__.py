@@ -1,0 +1,1 @@
+"""Sums of products: of matrices, tensors, signals and polynomials."""

@@ -1,0 +1,120 @@
+"""The public calls."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ndarray._base.settings import settings
+from ndarray._core.array import NDArray
+from ndarray._core.transfers import as_operand, common_backend
+from ndarray._numpy.creation.arrays import empty_like
+from ndarray._numpy.products.gemm.arguments import Call
+from ndarray._numpy.products.gemm.recipes import follow, key_of, recipes
+from ndarray._numpy.products.gemm.routes import in_one_call, in_steps
+from ndarray.cuda import Stream
+from ndarray.errors import DeviceError, DTypeError, ShapeError
+
+
+def _run(given: dict[str, Any], autotune: bool, stream: Any) -> tuple[NDArray, Any]:
+    """The result, and the library's algorithm if there was one."""
+    if stream is not None:
+        with Stream(stream, device=common_backend(given.values()).name):
+            return _run(given, autotune, None)
+    key = key_of(given, autotune)
+    if key and key in recipes and (repeated := follow(recipes[key], given)):
+        return repeated
+    call = Call(**given)
+    result, algorithm, recipe = in_one_call(call, autotune) or (
+        in_steps(call, autotune),
+        None,
+        None,
+    )
+    if key and recipe:
+        recipes.keep(key, recipe)
+    return result, algorithm
+
+
+def gemm(
+    a: Any,
+    b: Any,
+    *,
+    c: Any = None,
+    alpha: Any = 1,
+    beta: Any = 0,
+    transpose_a: bool = False,
+    transpose_b: bool = False,
+    bias: Any = None,
+    epilogue: str | None = None,
+    aux: NDArray | None = None,
+    bias_grad: NDArray | None = None,
+    scale_a: Any = None,
+    scale_b: Any = None,
+    dtype: Any = None,
+    out: NDArray | None = None,
+    stream: Any = None,
+    tf32: bool | None = None,
+) -> NDArray:
+    """`epilogue(alpha * scale_a * scale_b * (a @ b) + beta * c + bias)`, rounded once.
+
+    The epilogues are cuBLASLt's, in lower case. Those with "aux" write to `aux` what "drelu" and
+    "dgelu" read: GELU's input, or where ReLU's is not negative. Those with "bgrad" write sums to
+    `bias_grad`. With `beta` zero, `c` is not read. The result's `dtype` is by default the inputs',
+    and bfloat16 for float8. It runs on `stream`, if one is given.
+    """
+    given = {name: value for name, value in locals().items() if value is not None}
+    return _run(given, settings().autotune, given.pop("stream", None))[0]
+
+
+class MatmulPlan:
+    """`gemm` with fixed options, shapes and dtypes. It keeps the arrays that it is given.
+
+    A call takes new matrices, and any options that are to change.
+    """
+
+    def __init__(self, a: Any, b: Any, **options: Any) -> None:
+        self._stream, self._is_tuned = options.pop("stream", None), settings().autotune
+        call = Call(a, b, **options)
+        self._operands = a, b = as_operand(a, call.backend), as_operand(b, call.backend)
+        self._options: dict[str, Any] = options | {"tf32": call.tf32}
+        self._planned = [(x.shape, x.dtype, x._storage.backend) for x in (a, b)]
+        self._latest: list[Any] = []
+
+    def __call__(self, a: Any, b: Any, **options: Any) -> NDArray:
+        stream, planned = options.pop("stream", self._stream), self._planned[0][2]
+        a, b = as_operand(a, planned), as_operand(b, planned)
+        for name, x, (shape, dtype, backend) in zip("ab", (a, b), self._planned, strict=True):
+            if x.shape != shape:
+                raise ShapeError(f"the plan has {name} of shape {shape}, not {x.shape}")
+            if x.dtype != dtype:
+                raise DTypeError(f"the plan has {name} of {dtype}, not {x.dtype}")
+            if x._storage.backend is not backend:
+                raise DeviceError(f"the plan is for {backend.name}, not {x.device}")
+        given = self._options | options | {"a": a, "b": b}
+        result, *self._latest = _run(given, self._is_tuned, stream)
+        return result
+
+    def _rehearse(self) -> None:
+        """Run on the planned inputs, with new arrays for all that is written."""
+        options = dict(self._options)
+        for name in ("out", "bias_grad", *["aux"] * ("aux" in (options.get("epilogue") or ""))):
+            options[name] = None if options.get(name) is None else empty_like(options[name])
+        self(*self._operands, **options)
+
+    def autotune(self) -> Any:
+        """Time cuBLASLt's best candidates, and use the quickest from now on. Returns `algorithm`.
+
+        No array of the caller's is written. The choice is kept in the cache directory.
+        """
+        self._is_tuned = True
+        self._rehearse()
+        return self.algorithm
+
+    @property
+    def algorithm(self) -> Any:
+        """The latest call's `rank` in cuBLASLt's heuristic, `workspace_bytes` and `autotuned`.
+
+        None if the library lacks the combination, so that the result takes another route.
+        """
+        if not self._latest:
+            self._rehearse()
+        return self._latest[0]

@@ -1,1 +1,0 @@
-"""The neural-network operations, each with its backward pass."""

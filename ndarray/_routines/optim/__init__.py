@@ -1,1 +1,0 @@
-"""Optimizers and gradient clipping, which take many arrays in one launch."""

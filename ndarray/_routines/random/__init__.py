@@ -1,1 +1,0 @@
-"""Random numbers from a counter-based generator. `ndarray.random` exports them."""

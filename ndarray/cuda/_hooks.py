@@ -1,0 +1,74 @@
+"""What the runtime asks of the layer above it, which knows arrays and has pending work."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+
+from ndarray._base.layout import Layout
+from ndarray._base.settings import device_name, settings
+from ndarray.cuda._context import Context
+from ndarray.errors import DeviceError
+
+if TYPE_CHECKING:
+    from ndarray.cuda._graphs import Capture
+    from ndarray.cuda.memory._allocator import Allocator
+
+
+class Ownership(NamedTuple):
+    """Who has a buffer: a description, the number of leases, and the line that made it if known."""
+
+    owner: str
+    leases: int = 0
+    origin: str | None = None
+
+
+class Tenant(Protocol):
+    """The back end of one GPU."""
+
+    name: str
+    context: Context
+    pool: Allocator
+
+    def flush(self) -> None:
+        """Launch what is pending."""
+
+    def layout_of(self, value: object) -> Layout | None:
+        """The layout of an array on this GPU, or None for what is no array."""
+
+    def using(
+        self, stream: int, read: Sequence[Any], written: Sequence[Any]
+    ) -> AbstractContextManager[list[int]]:
+        """The arrays' addresses, for work that the block puts on a stream, in its turn."""
+
+    def settle(self) -> None:
+        """After a wait, raise any error that the finished work has met."""
+
+    def begin(self, capture: Capture) -> None:
+        """Launch what is pending. Later work on the capture's stream is recorded in it."""
+
+    def end(self, capture: Capture, is_wanted: bool) -> None:
+        """Stop the capture, and drop what is still pending for it."""
+
+    def replay(self, capture: Capture, stream: int, launch: Callable[[], object]) -> None:
+        """Call `launch` in its turn, as work on the arrays of a capture."""
+
+    def owners(self) -> dict[int, Ownership]:
+        """By the addresses of buffers."""
+
+    def forget_kernels(self) -> None:
+        """Drop every plan and loaded kernel."""
+
+
+openers: list[Callable[[str], Any]] = []  # the core puts its own here
+tenants: dict[str, Tenant] = {}
+
+
+def tenant_of(device: object) -> Tenant:
+    """For a device, its name, its number, or None for the current one."""
+    device = f"cuda:{device}" if type(device) is int else device
+    name = device_name((settings().device or "cuda") if device is None else device)
+    if name == "cpu":
+        raise DeviceError("this needs a GPU, and the device is cpu; pass device='cuda'")
+    return tenants.get(name) or openers[0](name)

@@ -1,0 +1,1 @@
+"""NVIDIA's libraries, each in its own terms."""

@@ -1,0 +1,101 @@
+"""Calls of cuSOLVER's dense routines and cuBLAS's batched ones, with handles and workspaces."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from ndarray._base.counters import counters
+from ndarray.cuda import _bindings as _libraries
+from ndarray.cuda._context import Context
+from ndarray.cuda._driver import library_error
+from ndarray.cuda.memory._allocator import Allocator
+
+LOWER, UPPER = 0, 1  # cublasFillMode_t
+AS_STORED = 0  # cublasOperation_t
+ALLOCATION_FAILED = {"cusparse": 2, "cusolver": 2, "cublas": 3}
+
+# By NumPy's code for a dtype: LAPACK's letter for it, and its cudaDataType.
+LETTERS = {"f": "s", "d": "d", "F": "c", "D": "z"}
+DATA_TYPES = {"f": 0, "d": 1, "F": 4, "D": 5}
+COMPLEX_NAMES = {"orgqr": "ungqr", "syevj_batched": "heevj_batched"}
+
+
+def call(library: str, name: str, *arguments: int) -> Any:
+    function = getattr(_libraries.load(library), name)
+    try:
+        return function(*arguments)
+    except Exception as error:
+        is_memory = getattr(error, "status", None) == ALLOCATION_FAILED[library]
+        raise library_error(library, name, error, is_memory) from error
+
+
+@functools.cache
+def _created(context: Context, library: str, creator: str) -> int:
+    """A set of default parameters, which lasts as long as its context."""
+    return call(library, creator)
+
+
+@functools.cache
+def handle_for(context: Context, library: str, stream: int) -> int:
+    """One for each stream, since a handle has a workspace of its own."""
+    handle = call(library, "create")
+    call(library, "set_stream", handle, stream)
+    return handle
+
+
+class Solver:
+    """The routines for one dtype. The context must be current, and in use by one thread.
+
+    Arguments are the libraries' own, less the handle, the parameters and the workspaces.
+    """
+
+    def __init__(self, context: Context, pool: Allocator, dtype: np.dtype[Any]) -> None:
+        self._context, self._pool, self._dtype = context, pool, dtype
+        self.type, self.real_type = DATA_TYPES[dtype.char], DATA_TYPES[dtype.char.lower()]
+        self.complex_type = DATA_TYPES[dtype.char.upper()]
+
+    def _typed(self, name: str) -> str:
+        is_complex = self._dtype.kind == "c"
+        return LETTERS[self._dtype.char] + (COMPLEX_NAMES.get(name, name) if is_complex else name)
+
+    def _query(self, name: str, *arguments: int) -> Any:
+        handle = handle_for(self._context, "cusolver", self._context.stream)
+        return call("cusolver", f"{name}_buffer_size", handle, *arguments)
+
+    def _launch(self, library: str, name: str, *arguments: int) -> None:
+        call(library, name, handle_for(self._context, library, self._context.stream), *arguments)
+        counters.launches += 1
+
+    def plain(self, library: str, name: str, *arguments: int) -> None:
+        """A routine that needs no workspace."""
+        self._launch(library, self._typed(name), *arguments)
+
+    def generic(self, name: str, *arguments: int, info: int, batch: int | None = None) -> None:
+        """A routine of cuSOLVER's 64-bit interface, whose last argument is the compute type."""
+        arguments = _created(self._context, "cusolver", "create_params"), *arguments, self.type
+        tail = () if batch is None else (batch,)
+        device_bytes, host_bytes = self._query(name, *arguments, *tail)
+        device, host = self._pool.allocate(device_bytes), np.empty(host_bytes, np.uint8)
+        workspaces = device.pointer, device_bytes, host.ctypes.data, host_bytes
+        self._launch("cusolver", name, *arguments, *workspaces, info, *tail)
+
+    def legacy(self, name: str, *arguments: int, info: int, tail: tuple[int, ...] = ()) -> None:
+        """A routine of cuSOLVER's older interface, whose workspace is counted in elements."""
+        length = self._query(self._typed(name), *arguments, *tail)
+        workspace = self._pool.allocate(length * self._dtype.itemsize)
+        self.plain("cusolver", name, *arguments, workspace.pointer, length, info, *tail)
+
+    def jacobi(self, name: str, *arguments: int, info: int, batch: int) -> None:
+        """`syevj` or `gesvdj` on a batch, to machine precision and with sorted results."""
+        settings = _created(self._context, "cusolver", f"create_{name}_info")
+        self.legacy(f"{name}_batched", *arguments, info=info, tail=(settings, batch))
+
+    def getrf(self, size: int, matrix: int, pivots: int, info: int) -> None:
+        """LU factors of a square matrix, with 32-bit pivots like those of cuBLAS."""
+        arguments = size, size, matrix, size
+        length = self._query(self._typed("getrf"), *arguments)
+        workspace = self._pool.allocate(length * self._dtype.itemsize)
+        self.plain("cusolver", "getrf", *arguments, workspace.pointer, pivots, info)

@@ -1,0 +1,91 @@
+"""The Cholesky and QR factorisations."""
+
+from __future__ import annotations
+
+import warnings
+from typing import Any, NamedTuple
+
+from ndarray._base.counters import caller
+from ndarray._core.array import NDArray
+from ndarray._core.opaque import blank, perform
+from ndarray._numpy.creation.arrays import eye, tril, triu
+from ndarray.errors import ArgumentError
+from ndarray.linalg._equations import attempt_inverse
+from ndarray.linalg._operands import (
+    adjoint,
+    by_columns,
+    by_rows,
+    common_dtype,
+    doubled,
+    identities,
+    matrices,
+    refuse,
+    square_matrices,
+    verdicts,
+)
+
+# To form Q, cuSOLVER takes up to 128 elements a row. At twice this, its 32-bit count can overflow.
+MOST_LIBRARY_ROWS = 1 << 23
+
+_MODES = ("reduced", "complete", "r", "raw")
+_OLD_MODES = {"f": "reduced", "full": "reduced", "e": "economic", "economic": "economic"}
+
+
+class QRResult(NamedTuple):
+    """Orthonormal columns, and an upper triangle."""
+
+    Q: NDArray
+    R: NDArray
+
+
+def cholesky(a: Any, /, *, upper: bool = False) -> NDArray:
+    """The triangular factor of a positive definite matrix, from that triangle alone."""
+    a = square_matrices(a, "cholesky")
+    if not a.size:
+        return blank(a, dtype=common_dtype(a))
+    # The upper factor is the transpose of the transpose's lower one.
+    factor, info = by_columns(a.mT if upper else a, common_dtype(a)), verdicts(a)
+    perform("linalg.cholesky", factor, info)
+    result = by_rows(triu(factor) if upper else tril(factor.mT))
+    refuse(info, "Matrix is not positive definite")
+    return result
+
+
+def qr(a: Any, mode: str = "reduced") -> Any:
+    """Q and R, "reduced" or "complete"; only "r"; or LAPACK's "raw" reflectors and their scales."""
+    if mode in _OLD_MODES:
+        warnings.warn(f"qr's mode {mode!r} is deprecated", DeprecationWarning, caller()[1])
+        mode = _OLD_MODES[mode]
+    elif mode not in _MODES:
+        raise ArgumentError(f"qr's mode must be one of {_MODES}, not {mode!r}")
+    a = matrices(a, "qr")
+    dtype, (*batch, m, n) = common_dtype(a), a.shape
+    inner = m if mode == "complete" else min(m, n)
+    factors, scales = by_columns(a, dtype), blank(a, (*batch, min(m, n)), dtype)
+    if mode == "reduced" and a.size and m > MOST_LIBRARY_ROWS:
+        perform("linalg.qr", factors, scales, None)
+        return QRResult(by_rows(_reflected(factors, scales), dtype), _triangle(factors, inner))
+    q = blank(a, (*batch, inner, m), dtype) if mode in ("reduced", "complete") else None
+    if a.size:
+        perform("linalg.qr", factors, scales, q)
+    elif mode == "complete":
+        q = identities(a, m, dtype)
+    if mode == "raw":
+        return factors, scales
+    if mode == "economic":
+        return by_rows(factors.mT)
+    r = _triangle(factors, inner)
+    return r if q is None else QRResult(by_rows(q.mT), r)
+
+
+def _triangle(factors: NDArray, rows: int) -> NDArray:
+    return by_rows(triu(factors.mT[..., :rows, :]))
+
+
+def _reflected(factors: NDArray, scales: NDArray) -> NDArray:
+    """The reduced Q, as the first columns of I - V T V*. Its long sums need double precision."""
+    rows, k = factors.shape[-1], scales.shape[-1]
+    identity, tau = eye(rows, k, dtype=bool, device=factors.device), doubled(scales)[..., None]
+    v = doubled(tril(factors.mT[..., :k], -1)) + identity
+    inverse, _ = attempt_inverse(identity[:k] + tau * triu(adjoint(v) @ v, 1))
+    return identity - v @ (inverse @ (tau * adjoint(v[..., :k, :])))

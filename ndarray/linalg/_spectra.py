@@ -1,0 +1,237 @@
+"""Eigenvalues, singular values and their vectors."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ndarray._base import dtypes
+from ndarray._core.array import NDArray
+from ndarray._core.opaque import blank, perform
+from ndarray._numpy import ufuncs
+from ndarray._numpy.creation.arrays import arange, eye, tri
+from ndarray._numpy.elementwise import clip, where
+from ndarray._numpy.indexing.functions import take_along_axis
+from ndarray._numpy.sorting.sort import argsort, sort
+from ndarray.errors import ArgumentError
+from ndarray.linalg._factors import qr
+from ndarray.linalg._operands import (
+    adjoint,
+    any_of,
+    by_columns,
+    by_rows,
+    common_dtype,
+    identities,
+    matrices,
+    real_dtype,
+    refuse,
+    square_matrices,
+    verdicts,
+)
+
+_JACOBI_ROWS = 32  # the most that the batched SVD takes
+_EIG_MAY_BE_REAL = np.lib.NumpyVersion(np.__version__) < "2.5.0.dev0"
+
+# From matrices, and whether this is the first attempt: verdicts, values, then any vectors.
+Method = Callable[[NDArray, bool], list[NDArray]]
+
+
+class EigResult(NamedTuple):
+    """Eigenvalues in no particular order, and a column of unit length for each."""
+
+    eigenvalues: NDArray
+    eigenvectors: NDArray
+
+
+class EighResult(NamedTuple):
+    """Real eigenvalues in rising order, and orthonormal columns."""
+
+    eigenvalues: NDArray
+    eigenvectors: NDArray
+
+
+class SVDResult(NamedTuple):
+    """The factors of `U @ diag(S) @ Vh`, with `S` in falling order."""
+
+    U: NDArray
+    S: NDArray
+    Vh: NDArray
+
+
+def _guarded(method: Method, a: NDArray, batched: bool) -> list[NDArray]:
+    """Whether each matrix holds a NaN, then the method's results.
+
+    The iterations see each matrix scaled by a power of two, so that no square overflows or
+    vanishes. One that is not finite, on which they might never end, is withheld and gives NaN.
+    """
+    limits = np.finfo(a.dtype)
+    peak = abs(a * 0.5).max((-2, -1), keepdims=True)  # a complex modulus could overflow
+    exponent = clip(ufuncs.ceil(ufuncs.log2(peak)), limits.minexp, -limits.minexp)
+    is_finite = ufuncs.isfinite(peak)
+    scale = where(is_finite, ufuncs.exp2(exponent), math.nan)
+    info, values, *vectors = method(where(is_finite, a * ufuncs.exp2(-exponent), 0), batched)
+    vectors = [by_rows(where(is_finite, each, math.nan)) for each in vectors]
+    return [ufuncs.isnan(peak[..., 0, 0]), info, by_rows(values * scale[..., 0]), *vectors]
+
+
+def _converged(method: Method, a: NDArray, what: str, allow_nan: bool = False) -> list[NDArray]:
+    """The values and any vectors. Where the first attempt fails, a surer one takes over."""
+    has_nan, info, *results = _guarded(method, a, True)
+    if any_of(info if allow_nan else has_nan | (info != 0)):
+        if not allow_nan:
+            refuse(has_nan, f"{what} did not converge: the matrix holds NaN")
+        stalled = info != 0
+        _, *again = _guarded(method, a[stalled], False)
+        for whole, part in zip((info, *results), again, strict=True):
+            whole[stalled] = part
+        refuse(info, f"{what} did not converge")
+    return results
+
+
+def _dithered(a: NDArray) -> NDArray:
+    """A Hermitian matrix with its last bits stirred.
+
+    Where many rows are equal, cuSOLVER's reduction underflows and its vectors lose their length.
+    """
+    counts = arange(1, a.shape[-1] + 1, device=a.device)
+    signs = (counts[:, None] * counts % 1009) ** 2 % 1009 % 3 - 1
+    return a * (1 + np.finfo(a.dtype).eps * signs.astype(real_dtype(a.dtype)))
+
+
+def _hermitian(a: Any, triangle: str, vectors: bool, what: str) -> list[NDArray]:
+    if not isinstance(triangle, str) or triangle.upper() not in ("L", "U"):
+        raise ArgumentError(f"UPLO must be 'L' or 'U', not {triangle!r}")
+    a, upper = square_matrices(a, what), triangle.upper() == "U"
+    dtype, n = common_dtype(a), a.shape[-1]
+    if not a.size:
+        return [blank(a, a.shape[:-1], real_dtype(dtype)), blank(a, dtype=dtype)]
+
+    def method(a: NDArray, is_first: bool) -> list[NDArray]:
+        stored, info = by_columns(a if is_first else _dithered(a), dtype), verdicts(a)
+        values = blank(a, a.shape[:-1], real_dtype(dtype))
+        perform("linalg.eigh", stored, values, info, vectors=vectors, upper=upper, batched=is_first)
+        if vectors and is_first and (n > _JACOBI_ROWS or info.size == 1):
+            error = abs(ufuncs.square(abs(stored)).sum(-1) - 1).max(-1)
+            info = info + (error > max(4 * n, 64) * np.finfo(dtype).eps)
+        return [info, values, stored.mT][: 2 + vectors]
+
+    lower = tri(n, dtype=bool, device=a.device)
+    whole = where(lower.T if upper else lower, a, adjoint(a)).astype(dtype, copy=False)
+    if dtype.kind == "c":
+        whole = where(eye(n, dtype=bool, device=a.device), a.real, whole)
+    return _converged(method, whole, "Eigenvalues")
+
+
+def eigh(a: Any, UPLO: str = "L") -> EighResult:
+    """The eigenvalues and eigenvectors of a Hermitian matrix, given by one triangle."""
+    return EighResult(*_hermitian(a, UPLO, True, "eigh"))
+
+
+def eigvalsh(a: Any, UPLO: str = "L") -> NDArray:
+    """The eigenvalues of a Hermitian matrix, given by one triangle, in rising order."""
+    return _hermitian(a, UPLO, False, "eigvalsh")[0]
+
+
+def _general(a: Any, with_vectors: bool, what: str) -> list[NDArray]:
+    a = square_matrices(a, what)
+    dtype = common_dtype(a)
+    wide = dtypes.promote(dtype, dtypes.COMPLEX64)
+    values, vectors = blank(a, a.shape[:-1], wide), blank(a, dtype=wide) if with_vectors else None
+    if a.size:
+        stored, info = by_columns(a, dtype), verdicts(a)
+        refuse(~ufuncs.isfinite(stored).all((-2, -1)), "Array must not contain infs or NaNs")
+        perform("linalg.eig", stored, values, vectors, info)
+        refuse(info, "Eigenvalues did not converge")
+    results = [values] if vectors is None else [values, vectors.mT]
+    if _EIG_MAY_BE_REAL and dtype != wide and not any_of(values.imag):
+        results = [each.real for each in results]
+    return [by_rows(each) for each in results]
+
+
+def eig(a: Any) -> EigResult:
+    """The eigenvalues and right eigenvectors. Before NumPy 2.5 they are real when they can be."""
+    return EigResult(*_general(a, True, "eig"))
+
+
+def eigvals(a: Any) -> NDArray:
+    """The eigenvalues. Before NumPy 2.5 they are real when they can be."""
+    return _general(a, False, "eigvals")[0]
+
+
+def _decomposed(a: NDArray, batched: bool, vectors: bool, full: bool) -> list[NDArray]:
+    """The verdicts and S, and perhaps U and Vh."""
+    *batch, m, n = a.shape
+    is_stack, (short, long) = batched and math.prod(batch) > 1, sorted((m, n))
+    is_slender = long >= 2 * short or (is_stack and short <= _JACOBI_ROWS)
+    if long > _JACOBI_ROWS and is_slender and not full:
+        # A triangular factor has the same singular values, and is much quicker to decompose.
+        tall = a if m > n else a.mT
+        q, r = qr(tall) if vectors else (None, qr(tall, "r"))
+        results = _decomposed(r if m > n else r.mT, batched, vectors, full)
+        if q is None:
+            return results
+        info, values, u, vh = results
+        return [info, values, q @ u, vh] if m > n else [info, values, u, vh @ q.mT]
+    if m < n:
+        info, values, *factors = _decomposed(a.mT, batched, vectors, full)
+        return [info, values, *(each.mT for each in reversed(factors))]
+    jacobi = is_stack and m <= _JACOBI_ROWS
+    stored, info = by_columns(a, a.dtype), verdicts(a)
+    values = blank(a, (*batch, n), real_dtype(a.dtype))
+    if not vectors:
+        perform("linalg.svd", stored, values, None, None, info, jacobi=jacobi)
+        return [info, values]
+    left, right = blank(a, (*batch, m if full or jacobi else n, m)), blank(a, (*batch, n, n))
+    perform("linalg.svd", stored, values, left, right, info, jacobi=jacobi)
+    return [info, values, left.mT[..., : m if full else n], right.conj() if jacobi else right.mT]
+
+
+def singular_values(a: Any, allow_nan: bool = False) -> NDArray:
+    """With `allow_nan`, a matrix that holds a NaN gives NaNs, and not an error."""
+    a = matrices(a, "svd")
+    dtype = common_dtype(a)
+    if not a.size:
+        return blank(a, (*a.shape[:-2], min(a.shape[-2:])), real_dtype(dtype))
+    a = a.astype(dtype, copy=False)
+    return _converged(partial(_decomposed, vectors=False, full=False), a, "SVD", allow_nan)[0]
+
+
+def _hermitian_svd(a: Any, compute_uv: bool) -> Any:
+    if not compute_uv:
+        return by_rows(sort(abs(eigvalsh(a)))[..., ::-1])
+    values, vectors = eigh(a)
+    order = argsort(abs(values))[..., ::-1]
+    values = take_along_axis(values, order, -1)
+    u = by_rows(take_along_axis(vectors, order[..., None, :], -1))
+    vh = adjoint(u) * ufuncs.copysign(1, values)[..., None]
+    return SVDResult(u, by_rows(abs(values)), by_rows(vh))
+
+
+def svd(
+    a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
+) -> Any:
+    """The singular value decomposition; without `compute_uv`, only the values."""
+    if hermitian:
+        return _hermitian_svd(a, compute_uv)
+    if not compute_uv:
+        return singular_values(a)
+    a = matrices(a, "svd")
+    dtype, (*batch, m, n) = common_dtype(a), a.shape
+    if a.size:
+        a = a.astype(dtype, copy=False)
+        s, u, vh = _converged(partial(_decomposed, vectors=True, full=full_matrices), a, "SVD")
+    elif full_matrices:
+        s, u, vh = singular_values(a), identities(a, m, dtype), identities(a, n, dtype)
+    else:
+        s, k = singular_values(a), min(m, n)
+        u, vh = blank(a, (*batch, m, k), dtype), blank(a, (*batch, k, n), dtype)
+    return SVDResult(u, s, vh)
+
+
+def svdvals(x: Any, /) -> NDArray:
+    """The singular values, in falling order."""
+    return singular_values(x)

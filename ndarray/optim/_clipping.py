@@ -1,0 +1,55 @@
+"""Clipping gradients by their joint norm."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ndarray._base import dtypes
+from ndarray._core.array import NDArray
+from ndarray._core.opaque import blank, perform_in_place
+from ndarray._core.transfers import common_backend
+from ndarray._ir.operations import SQUARED_TOGETHER
+from ndarray._numpy import ufuncs
+from ndarray._numpy.creation.arrays import zeros
+from ndarray.errors import ArgumentError
+from ndarray.optim._lists import (
+    has_no_gaps,
+    labelled,
+    require_apart,
+    require_writable_floats,
+)
+
+
+def clip_grad_norm(grads: Any, max_norm: float) -> NDArray:
+    """Scale the gradients in place, so that their joint 2-norm is at most `max_norm`.
+
+    It returns the norm that they had, on the device, and never waits for it. `grads` is an array,
+    a list or a dict, in which None is skipped. A norm that is not finite spoils the gradients.
+    """
+    if not (max_norm := float(max_norm)) >= 0:
+        raise ArgumentError(f"max_norm must not be negative, and it is {max_norm}")
+    given = labelled([grads] if type(grads) is NDArray else grads, "the gradients")
+    given = {label: x for label, x in given.items() if x is not None}
+    for label, x in given.items():
+        require_writable_floats(x, "the gradient", label)
+    backend, arrays = common_backend(given.values()), [x for x in given.values() if x._layout.size]
+    is_double = any(x._layout.dtype.itemsize == 8 for x in arrays)
+    dtype = dtypes.FLOAT64 if is_double else dtypes.FLOAT32
+    if not arrays:
+        return zeros((), dtype, device=backend.name)[()]
+    # One array may be the gradient of two parameters. It counts for both, and is scaled once.
+    distinct = list({id(x): x for x in arrays}.values())
+    require_apart(distinct, "gradients")
+    runs = {id(x): x if has_no_gaps(x._layout) else x.copy() for x in distinct}
+
+    count = sum([-(-x._layout.size // SQUARED_TOGETHER) for x in arrays])
+    partials = blank(arrays[0], (count,), dtypes.FLOAT64)
+    perform_in_place("optimizers.sum_squares", [partials, *(runs[id(x)] for x in arrays)])
+    norm = ufuncs.sqrt(partials.sum())
+    factor, norm = ufuncs.minimum(max_norm / (norm + 1e-6), 1), norm.astype(dtype)
+    perform_in_place("optimizers.scale", [factor, *runs.values()])
+    for x in distinct:
+        x._storage.writes += 1
+        if runs[id(x)] is not x:
+            x[...] = runs[id(x)]
+    return norm

@@ -1,0 +1,32 @@
+"""Random numbers on the device, with the interface of `numpy.random` but streams of their own.
+
+A draw is an elementwise function of each element's position, so it fuses with what uses it, and a
+seed gives the same numbers on every device, however the work is flushed. NumPy's bit generators
+serve only as seeds.
+"""
+
+# fmt: off
+# ruff: noqa: I001
+from numpy.random import MT19937, PCG64, PCG64DXSM, SFC64, BitGenerator, Philox, SeedSequence
+
+from ndarray.random._generators import Generator, RandomState, default_rng
+from ndarray.random._legacy import (
+    beta, binomial, bytes, chisquare, choice, dirichlet, exponential, f, gamma, geometric,
+    get_state, gumbel, hypergeometric, laplace, logistic, lognormal, logseries, multinomial,
+    multivariate_normal, negative_binomial, noncentral_chisquare, noncentral_f, normal, pareto,
+    permutation, poisson, power, rand, randint, randn, random, random_integers, random_sample, ranf,
+    rayleigh, sample, seed, set_state, shuffle, standard_cauchy, standard_exponential,
+    standard_gamma, standard_normal, standard_t, triangular, uniform, vonmises, wald, weibull, zipf,
+)
+
+__all__ = [
+    "BitGenerator", "Generator", "MT19937", "PCG64", "PCG64DXSM", "Philox", "RandomState", "SFC64",
+    "SeedSequence", "beta", "binomial", "bytes", "chisquare", "choice", "default_rng", "dirichlet",
+    "exponential", "f", "gamma", "geometric", "get_state", "gumbel", "hypergeometric", "laplace",
+    "logistic", "lognormal", "logseries", "multinomial", "multivariate_normal", "negative_binomial",
+    "noncentral_chisquare", "noncentral_f", "normal", "pareto", "permutation", "poisson", "power",
+    "rand", "randint", "randn", "random", "random_integers", "random_sample", "ranf", "rayleigh",
+    "sample", "seed", "set_state", "shuffle", "standard_cauchy", "standard_exponential",
+    "standard_gamma", "standard_normal", "standard_t", "triangular", "uniform", "vonmises", "wald",
+    "weibull", "zipf",
+]

@@ -1,0 +1,133 @@
+"""The three arrays of a CSR matrix, checked and put in order from each form that users give."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ndarray._base import dtypes
+from ndarray._base.dtypes import INT32, INT64
+from ndarray._base.layout import as_shape
+from ndarray._core.array import NDArray
+from ndarray._numpy import ufuncs
+from ndarray._numpy.conversion import asarray
+from ndarray._numpy.creation.arrays import arange, zeros
+from ndarray._numpy.joining import concatenate
+from ndarray.errors import ArgumentError, DTypeError, ShapeError
+
+Shape = tuple[int, int]
+
+
+class Parts(NamedTuple):
+    """Each row's columns ascend, and none repeats. The index arrays are read-only, and ours."""
+
+    data: NDArray
+    indices: NDArray
+    indptr: NDArray
+    shape: Shape
+
+
+def as_matrix_shape(shape: Any) -> Shape:
+    sizes = as_shape(shape)
+    if len(sizes) != 2:
+        raise ShapeError(f"a sparse matrix has two dimensions, unlike the shape {sizes}")
+    return sizes[0], sizes[1]
+
+
+def _index_array(value: Any, name: str, data: NDArray) -> NDArray:
+    array = asarray(value, device=data.device)
+    if array.ndim != 1 or data.ndim != 1:
+        raise ShapeError(f"data and {name} must be vectors, not {data.shape} and {array.shape}")
+    if array.size and array.dtype.kind not in "iu":
+        raise DTypeError(f"{name} must be integers, not {array.dtype}")
+    return array.astype(INT64)
+
+
+def _axis_length(indices: NDArray, name: str, given: int | None, stored: int) -> int:
+    if indices.size != stored:
+        raise ShapeError(f"there are {indices.size} {name} for {stored} values")
+    if not stored and given is None:
+        raise ShapeError("a matrix without values needs a shape")
+    low, high = (int(indices.min()), int(indices.max())) if stored else (0, -1)
+    if low < 0 or (given is not None and high >= given):
+        bound = "" if given is None else f" and below {given}"
+        raise ArgumentError(f"{name} must be at least 0{bound}, and go from {low} to {high}")
+    return high + 1 if given is None else given
+
+
+def _sealed(data: NDArray, indices: NDArray, indptr: NDArray, shape: Shape) -> Parts:
+    dtype = INT32 if max(*shape, data.size) < 1 << 31 else INT64
+    indices, indptr = indices.astype(dtype), indptr.astype(dtype)
+    indices.flags.writeable = indptr.flags.writeable = False
+    return Parts(data, indices, indptr, shape)
+
+
+def rows_of(indptr: NDArray, stored: int) -> NDArray:
+    """The row of each stored value."""
+    return indptr[1:].searchsorted(arange(stored, device=indptr.device), "right")
+
+
+def _starts(rows: NDArray, count: int) -> NDArray:
+    return rows.searchsorted(arange(count + 1, device=rows.device))
+
+
+def _ascend(rows: NDArray, columns: NDArray) -> NDArray:
+    return (rows[1:] > rows[:-1]) | ((rows[1:] == rows[:-1]) & (columns[1:] > columns[:-1]))
+
+
+def _in_order(data: NDArray, rows: NDArray, columns: NDArray, shape: Shape) -> Parts:
+    """From valid coordinates. Values in one place are summed."""
+    if not _ascend(rows, columns).all():
+        order = columns.argsort(kind="stable")
+        order = order[rows[order].argsort(kind="stable")]
+        data, rows, columns = data[order], rows[order], columns[order]
+        if not (is_new := _ascend(rows, columns)).all():
+            (heads,) = concatenate([~zeros(1, bool, device=data.device), is_new]).nonzero()
+            data = ufuncs.add.reduceat(data, heads, dtype=data.dtype)
+            rows, columns = rows[heads], columns[heads]
+    return _sealed(data, columns, _starts(rows, shape[0]), shape)
+
+
+def from_coordinates(data: NDArray, coordinates: Any, shape: Shape | None) -> Parts:
+    if not hasattr(coordinates, "__len__") or len(coordinates) != 2:
+        raise ArgumentError("coordinates are given as (data, (rows, columns))")
+    names = "rows", "columns"
+    rows, columns = (_index_array(*pair, data) for pair in zip(coordinates, names, strict=True))
+    height, width = (
+        _axis_length(*each, data.size)
+        for each in zip((rows, columns), names, shape or (None, None), strict=True)
+    )
+    return _in_order(data, rows, columns, (height, width))
+
+
+def from_compressed(data: NDArray, indices: Any, indptr: Any, shape: Shape | None) -> Parts:
+    indices, indptr = _index_array(indices, "indices", data), _index_array(indptr, "indptr", data)
+    height = max(indptr.size - 1, 0) if shape is None else shape[0]
+    if indptr.size != height + 1:
+        raise ShapeError(f"indptr has {indptr.size} entries, and {height} rows need one more")
+    ends = int(indptr[0]), int(indptr[-1])
+    if ends != (0, data.size):
+        raise ArgumentError(f"indptr must go from 0 to the {data.size} values, and has ends {ends}")
+    if (falls := indptr[1:] < indptr[:-1]).any():
+        raise ArgumentError(f"indptr must never fall, and does after entry {int(falls.argmax())}")
+    width = _axis_length(indices, "indices", shape and shape[1], data.size)
+    return _in_order(data, rows_of(indptr, data.size), indices, (height, width))
+
+
+def from_dense(matrix: NDArray) -> Parts:
+    shape, (rows, columns) = as_matrix_shape(matrix.shape), matrix.nonzero()[-2:]
+    return _sealed(matrix[rows, columns], columns, _starts(rows, shape[0]), shape)
+
+
+def transposed(parts: Parts) -> Parts:
+    order, (height, width) = parts.indices.argsort(kind="stable"), parts.shape
+    columns, starts = rows_of(parts.indptr, order.size)[order], _starts(parts.indices[order], width)
+    return _sealed(parts.data[order], columns, starts, (width, height))
+
+
+def checked_values(values: Any, dtype: Any, device: Any, copy: bool) -> NDArray:
+    data = asarray(values, dtype, device=device, copy=copy or None)
+    if dtypes.kind(data.dtype) == "f" and data.dtype not in (np.float32, np.float64):
+        raise DTypeError(f"a sparse matrix cannot be of {data.dtype}; use float32")
+    return data
