@@ -11,8 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import ndarray as nd
-from ndarray.cuda import _bindings as _libraries
-from ndarray.cuda import _context, _driver, _jit
+from ndarray.cuda import _bindings, _context, _driver, _jit
 
 PACKAGES = ("numpy", "ml_dtypes", "cuda-bindings", "cuda-pathfinder", "nvmath-python")
 
@@ -27,7 +26,7 @@ def _version(package: str) -> str:
 def _driver_version() -> str:
     if version := nd.cuda_version():
         return f"CUDA {version[0]}.{version[1]}"
-    if _libraries.has_driver():
+    if _bindings.has_driver():
         return "installed, but it sees no GPU; check CUDA_VISIBLE_DEVICES and nvidia-smi"
     return "not found; a GPU needs NVIDIA's driver, release 580 or later"
 
@@ -42,7 +41,7 @@ def _gpus() -> str:
 
 def _library(name: str, version: Callable[[], object]) -> str:
     try:
-        path = getattr(_libraries.load(name), "location", None) or _libraries.locate(name)
+        path = getattr(_bindings.load(name), "location", None) or _bindings.locate(name)
         return f"{version()} ({path})"
     except nd.errors.CudaError:
         if nd.cuda_available():
@@ -74,7 +73,7 @@ def _checks() -> Iterator[tuple[str, Callable[[], object]]]:
     yield "NVRTC", lambda: _library("nvrtc", lambda: ".".join(map(str, _jit.nvrtc_version())))
     yield (
         "cuBLASLt",
-        lambda: _library("cublasLt", lambda: _libraries.load("cublasLt").get_version()),
+        lambda: _library("cublasLt", lambda: _bindings.load("cublasLt").get_version()),
     )
     yield "kernel headers", _jit.kernel_directory
     yield "kernel cache", _cache

@@ -20,7 +20,7 @@
 namespace nd {
 
 // What is known at compile time of an operand's strides on one side.
-enum Step {
+enum StrideKind {
   kStill,   // all are zero
   kRepeat,  // the innermost is zero
   kUnit,    // the innermost is one, and packs are aligned
@@ -91,10 +91,10 @@ struct Side {
     return (RAGGED ? element % WIDTH : 0) < counts[element / WIDTH];
   }
 
-  template <Step STEP>
+  template <StrideKind STRIDE>
   ND_INLINE Index offset(const Index* strides, int item) const {
-    if constexpr (STEP == kStill) return 0;
-    Index total = coordinates[item][0] * (STEP == kRepeat ? 0 : STEP == kUnit ? 1 : strides[0]);
+    if constexpr (STRIDE == kStill) return 0;
+    Index total = coordinates[item][0] * (STRIDE == kRepeat ? 0 : STRIDE == kUnit ? 1 : strides[0]);
     ND_UNROLL (axis, RANK) {
       if (axis > 0) total += coordinates[item][axis] * strides[axis];
     }
@@ -110,7 +110,7 @@ struct NoSide {
   template <class Axes, class Index>
   ND_INLINE void seek(const Axes&, Index) {}
   ND_INLINE bool has(int) const { return true; }
-  template <Step STEP, class Index>
+  template <StrideKind STRIDE, class Index>
   ND_INLINE Index offset(const Index*, int) const {
     return 0;
   }
@@ -166,28 +166,28 @@ struct Walk {
   }
 
   // Each of these moves all of a thread's packs, or only the one given.
-  template <int CLASS, Step KEPT, Step REDUCED = kStill, class Value, class T>
+  template <int CLASS, StrideKind KEPT, StrideKind REDUCED = kStill, class Value, class T>
   ND_INLINE void load(Value (&values)[size], const T* base, int pack = -1) const {
     transfer<false, CLASS, KEPT, REDUCED>(reduced, values, const_cast<T*>(base), pack);
   }
 
-  template <int CLASS, Step KEPT, Step REDUCED = kStill, class T>
+  template <int CLASS, StrideKind KEPT, StrideKind REDUCED = kStill, class T>
   ND_INLINE void store(T (&values)[size], T* base, int pack = -1) const {
     transfer<true, CLASS, KEPT, REDUCED>(reduced, values, base, pack);
   }
 
-  template <int CLASS, Step KEPT, class Value, class T>
+  template <int CLASS, StrideKind KEPT, class Value, class T>
   ND_INLINE void load_rows(Value (&values)[rows], const T* base) const {
     transfer<false, CLASS, KEPT, kStill>(NoSide(), values, const_cast<T*>(base), -1);
   }
 
-  template <int CLASS, Step KEPT, class T>
+  template <int CLASS, StrideKind KEPT, class T>
   ND_INLINE void store_rows(T (&values)[rows], T* base) const {
     if (lane == 0) transfer<true, CLASS, KEPT, kStill>(NoSide(), values, base, -1);
   }
 
  private:
-  template <bool STORE, int CLASS, Step KEPT, Step REDUCED, class Other, class Value, class T>
+  template <bool STORE, int CLASS, StrideKind KEPT, StrideKind REDUCED, class Other, class Value, class T>
   ND_INLINE void transfer(const Other& other, Value* values, T* base, int only) const {
     if (only >= 0) return move_pack<STORE, CLASS, KEPT, REDUCED>(other, values, base, only);
     ND_UNROLL (pack, Kept::items * Other::items) {
@@ -195,11 +195,11 @@ struct Walk {
     }
   }
 
-  template <bool STORE, int CLASS, Step KEPT, Step REDUCED, class Other, class Value, class T>
+  template <bool STORE, int CLASS, StrideKind KEPT, StrideKind REDUCED, class Other, class Value, class T>
   ND_INLINE void move_pack(const Other& other, Value* values, T* base, int pack) const {
     constexpr bool across = Other::width > 1;  // whether packs lie on the reduced side
     constexpr int width = Kept::width * Other::width, gap = across ? rows : 1;
-    constexpr Step step = across ? REDUCED : KEPT;
+    constexpr StrideKind step = across ? REDUCED : KEPT;
     const Index* kept_strides = geometry.kept.strides[CLASS];
     const Index* other_strides = geometry.reduced.strides[CLASS];
     const Index stride = step == kAny ? (across ? other_strides : kept_strides)[0] : step == kUnit;

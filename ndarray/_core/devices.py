@@ -10,7 +10,7 @@ from ndarray._backends.cpu.backend import CpuBackend
 from ndarray._backends.cuda.backend import CudaBackend
 from ndarray._base.settings import configure, device_name, enter_block, exit_block, settings
 from ndarray._ir.instructions import Backend
-from ndarray.cuda import _hooks as _tenant
+from ndarray.cuda import _hooks
 from ndarray.cuda._driver import device_count, driver_version
 from ndarray.errors import DeviceError
 
@@ -105,9 +105,9 @@ def backend_for(device: str | Device | None) -> Backend:
     return backends[name]
 
 
-def _open_for_runtime(name: str) -> _tenant.Tenant:
+def _open_for_runtime(name: str) -> _hooks.BackendHooks:
     backend_for(name)
-    return _tenant.tenants[name]
+    return _hooks.registered[name]
 
 
-_tenant.openers.append(_open_for_runtime)
+_hooks.openers.append(_open_for_runtime)

@@ -23,16 +23,16 @@ from ndarray._base.layout import (
 )
 from ndarray._core.array import READ_ONLY, SCALAR, NDArray, new_array, view_of
 from ndarray._core.dispatch import method
-from ndarray._core.signatures import (
+from ndarray._core.inference import (
     DEFAULTS,
     WEAK,
     Options,
-    copy_form,
-    elementwise_form,
+    copy_signature,
+    elementwise_signature,
     known,
 )
 from ndarray._core.transfers import as_operand, common_backend
-from ndarray._ir.instructions import Backend, Fault, Form
+from ndarray._ir.instructions import Backend, Fault, ShapedSignature
 from ndarray._ir.operations import UFUNCS, WHERE, Operation
 from ndarray.errors import ArgumentError, Error, RangeError, ShapeError
 
@@ -48,11 +48,13 @@ def unary(operation: Operation) -> Callable[..., NDArray]:
     def call(x: Any, out: NDArray | None = None) -> NDArray:
         if out is not None or type(x) is not NDArray:
             return apply(operation, (x,), out)
-        form = known.get((operation, x._layout)) or elementwise_form(operation, (x._layout,), None)
-        layout: Any = form.output
+        shaped = known.get((operation, x._layout)) or elementwise_signature(
+            operation, (x._layout,), None
+        )
+        layout: Any = shaped.output
         backend = x._storage.backend
         result = new_array(backend, layout, 0 if layout.shape else SCALAR)
-        backend.submit((form, (result._storage, x._storage), (0, x._offset), ()))
+        backend.submit((shaped, (result._storage, x._storage), (0, x._offset), ()))
         return result
 
     return call
@@ -76,26 +78,28 @@ def binary(operation: Operation) -> Callable[..., NDArray]:
         else:
             return apply(operation, (x, y), out)
         if out is None:
-            form = known.get(key) or elementwise_form(operation, key[1:], None)
+            shaped = known.get(key) or elementwise_signature(operation, key[1:], None)
         elif out is array:
-            form = elementwise_form(operation, key[1:], out._layout)
+            shaped = elementwise_signature(operation, key[1:], out._layout)
         else:
             return apply(operation, (x, y), out)
         try:
-            scalars = () if type(other) is NDArray else (form.signature.packers[0](other),)
+            scalars = () if type(other) is NDArray else (shaped.signature.packers[0](other),)
         except RangeError:
             return apply(operation, (x, y), out)
         if out is not None:
-            _write(form, out, 0, [array] if scalars else [x, y], scalars)
+            _write(shaped, out, 0, [array] if scalars else [x, y], scalars)
             return out
         storage = array._storage
-        layout: Any = form.output
+        layout: Any = shaped.output
         result = new_array(storage.backend, layout, 0 if layout.shape else SCALAR)
         if scalars:
-            storage.backend.submit((form, (result._storage, storage), (0, array._offset), scalars))
+            storage.backend.submit(
+                (shaped, (result._storage, storage), (0, array._offset), scalars)
+            )
         else:
             storages = result._storage, storage, y._storage
-            storage.backend.submit((form, storages, (0, x._offset, y._offset), ()))
+            storage.backend.submit((shaped, storages, (0, x._offset, y._offset), ()))
         return result
 
     return call
@@ -124,9 +128,9 @@ def apply(
         else:
             parts.append(type(operand))
             values.append(operand)
-    form = elementwise_form(operation, parts, None if out is None else out._layout, options)
+    shaped = elementwise_signature(operation, parts, None if out is None else out._layout, options)
     try:
-        scalars = tuple(map(operator.call, form.signature.packers, values))
+        scalars = tuple(map(operator.call, shaped.signature.packers, values))
     except RangeError:
         if operation not in _COMPARISONS:
             raise
@@ -134,16 +138,16 @@ def apply(
         operands = [(math.inf if x > 0 else -math.inf) if type(x) is int else x for x in operands]
         return apply(operation, operands, out, options)
     if out is not None:
-        _write(form, out, 0, arrays, scalars)
+        _write(shaped, out, 0, arrays, scalars)
         return out
-    layout: Any = form.output
+    layout: Any = shaped.output
     result = new_array(backend, layout, 0 if layout.shape or operation is WHERE else SCALAR)
-    submit(form, result, 0, arrays, scalars)
+    submit(shaped, result, 0, arrays, scalars)
     return result
 
 
 def submit(
-    form: Form,
+    shaped: ShapedSignature,
     out: NDArray,
     offset: int,
     arrays: Sequence[NDArray],
@@ -154,11 +158,15 @@ def submit(
     for array in arrays:
         storages.append(array._storage)
         offsets.append(array._offset)
-    storages[0].backend.submit((form, tuple(storages), tuple(offsets), scalars))
+    storages[0].backend.submit((shaped, tuple(storages), tuple(offsets), scalars))
 
 
 def _write(
-    form: Form, out: NDArray, offset: int, arrays: list[NDArray], scalars: tuple[bytes, ...]
+    shaped: ShapedSignature,
+    out: NDArray,
+    offset: int,
+    arrays: list[NDArray],
+    scalars: tuple[bytes, ...],
 ) -> None:
     """Submit a write to existing memory, after copying each input that partly overlaps it."""
     if out._flags & READ_ONLY:
@@ -166,27 +174,29 @@ def _write(
     target = out._storage
     target.writes += 1
     for position, array in enumerate(arrays, 1):
-        if array is out and not offset and form.strides[position] == form.strides[0]:
+        if array is out and not offset and shaped.strides[position] == shaped.strides[0]:
             continue
         distance = target.distance_to(array._storage)
-        if distance is not None and 0 not in form.shape:
+        if distance is not None and 0 not in shaped.shape:
             distance += array._offset - out._offset - offset
-            written, read = form.footprint(0), form.footprint(position)
-            is_same = written == read and form.strides[position] == form.strides[0]
+            written, read = shaped.footprint(0), shaped.footprint(position)
+            is_same = written == read and shaped.strides[position] == shaped.strides[0]
             if (distance or not is_same) and overlap(written, read, distance):
-                form, arrays[position - 1] = _with_copy(form, position, array)
-    submit(form, out, offset, arrays, scalars)
+                shaped, arrays[position - 1] = _with_copy(shaped, position, array)
+    submit(shaped, out, offset, arrays, scalars)
 
 
-def _with_copy(form: Form, position: int, array: NDArray) -> tuple[Form, NDArray]:
-    """A copy of one input, and the form that reads it."""
-    signature, strides = form.signature, list(form.strides)
+def _with_copy(
+    shaped: ShapedSignature, position: int, array: NDArray
+) -> tuple[ShapedSignature, NDArray]:
+    """A copy of one input, and the signature that reads it."""
+    signature, strides = shaped.signature, list(shaped.strides)
     shape = tuple(
-        [n if stride else 1 for n, stride in zip(form.shape, strides[position], strict=True)]
+        [n if stride else 1 for n, stride in zip(shaped.shape, strides[position], strict=True)]
     )
     copy = converted(view_of(array, layout_of(shape, strides[position], array.dtype)), array.dtype)
-    strides[position] = broadcast_strides(copy._layout, form.shape)
-    return signature.over(form.shape, strides, None), copy
+    strides[position] = broadcast_strides(copy._layout, shaped.shape)
+    return signature.over(shaped.shape, strides, None), copy
 
 
 def _as_input(value: Any, backend: Backend) -> Any:
@@ -209,7 +219,7 @@ def converted(array: NDArray, dtype: DType, order: str = "K") -> NDArray:
     like = array._layout
     layout = dense(like.shape, dtype, axis_order(order, len(like.shape), like))
     result = new_array(array._storage.backend, layout)
-    submit(copy_form(like, layout, True), result, 0, (array,))
+    submit(copy_signature(like, layout, True), result, 0, (array,))
     return result
 
 
@@ -219,7 +229,7 @@ def snapshot(array: NDArray, layout: Layout, offset: int) -> NDArray:
     storage = array._storage
     result = new_array(storage.backend, layout, SCALAR)
     storages, offsets = (result._storage, storage), (0, array._offset + offset)
-    storage.backend.submit((copy_form(layout, layout, True), storages, offsets, ()))
+    storage.backend.submit((copy_signature(layout, layout, True), storages, offsets, ()))
     return result
 
 
@@ -234,8 +244,8 @@ def assign(
     if type(value) is not NDArray:
         if isinstance(value, np.generic) and layout.dtype.kind in "iu" and not fresh:
             value = dtypes.assigned(value, layout.dtype)
-        form = copy_form(float, layout, fresh)
-        return _write(form, array, offset, [], (form.signature.packers[0](value),))
+        shaped = copy_signature(float, layout, fresh)
+        return _write(shaped, array, offset, [], (shaped.signature.packers[0](value),))
     if value._storage.backend is not backend:
         common_backend((array, value))
     if (
@@ -247,7 +257,7 @@ def assign(
         return None  # the second half of `x[i] += y`
     if is_element and value._layout.shape:
         raise ShapeError(f"an array of shape {value.shape} cannot be assigned to one element")
-    return _write(copy_form(value._layout, layout, fresh), array, offset, [value], ())
+    return _write(copy_signature(value._layout, layout, fresh), array, offset, [value], ())
 
 
 def positions(backend: Backend, shape: Ints, strides: Ints) -> NDArray:

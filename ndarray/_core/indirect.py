@@ -21,9 +21,9 @@ from ndarray._base.layout import (
 )
 from ndarray._core.array import READ_ONLY, SCALAR, NDArray, new_array
 from ndarray._core.elementwise import apply, converted, fault_for
-from ndarray._core.signatures import known
+from ndarray._core.inference import known
 from ndarray._ir import operations
-from ndarray._ir.instructions import Form, form_of
+from ndarray._ir.instructions import ShapedSignature, shaped_signature
 from ndarray._ir.operations import Operation
 from ndarray.errors import ArgumentError, IndexingError
 
@@ -98,10 +98,10 @@ def gather(slices: Slices, axis: int = 0, order: str = "K") -> NDArray:
     """
     array, layout, start, unit, numbers, _ = slices
     key = operations.GATHER, layout, numbers._layout, axis, order == "K" and unit
-    form = known.get(key) or known.keep(key, _slices_form(*key, None))
-    assert form.output
-    result = new_array(array._storage.backend, form.output, 0 if form.output.shape else SCALAR)
-    _submit(form, result, array, [None, numbers], (start, unit))
+    shaped = known.get(key) or known.keep(key, _slices_signature(*key, None))
+    assert shaped.output
+    result = new_array(array._storage.backend, shaped.output, 0 if shaped.output.shape else SCALAR)
+    _submit(shaped, result, array, [None, numbers], (start, unit))
     return result
 
 
@@ -117,18 +117,18 @@ def scatter(slices: Slices, values: NDArray, operation: Operation = operations.S
         values = converted(values, values.dtype)
     array._storage.writes += 1
     key = operation, layout, numbers._layout, 0, 0, values._layout
-    form = known.get(key) or known.keep(key, _slices_form(*key))
-    _submit(form, array, array, [None, numbers, values], (start, unit))
+    shaped = known.get(key) or known.keep(key, _slices_signature(*key))
+    _submit(shaped, array, array, [None, numbers, values], (start, unit))
 
 
-def _slices_form(
+def _slices_signature(
     operation: Operation,
     layout: Layout,
     numbers: Layout,
     axis: int,
     unit: int,
     values: Layout | None,
-) -> Form:
+) -> ShapedSignature:
     def joined(own: Ints, theirs: Ints) -> Ints:
         return (*own[:axis], *theirs, *own[axis:])
 
@@ -145,25 +145,25 @@ def _slices_form(
     scalars = [INT64, INT64]
     if values:
         arrays.append((values.dtype, broadcast_strides(values, shape), dtype))
-        return _form(operation, dtype, shape, arrays, scalars, None)
+        return _signature(operation, dtype, shape, arrays, scalars, None)
     order = common_order(len(shape), [joined(within, (unit,) * rank)]) if unit else None
-    return _form(operation, dtype, shape, arrays, scalars, dense(shape, dtype, order))
+    return _signature(operation, dtype, shape, arrays, scalars, dense(shape, dtype, order))
 
 
 def search(ordered: NDArray, values: NDArray, right: bool) -> NDArray:
     """Where each of `values`, cast to the dtype of a sorted vector, would go in it."""
     dtype, wide = ordered.dtype, max(ordered._storage.nbytes, ordered.size) >= WIDE_BYTES
     key = operations.SEARCH, dtype, values._layout, wide
-    form = known.get(key)
-    if form is None:
+    shaped = known.get(key)
+    if shaped is None:
         arrays = [(values.dtype, broadcast_strides(values._layout, values.shape), dtype)]
         scalars = [INT64 if wide else dtypes.INT32] * 3 + [dtypes.BOOL]
         output = dense(values.shape, INT64)
-        form = known.keep(key, _form(key[0], dtype, values.shape, arrays, scalars, output))
-    assert form.output
-    result = new_array(ordered._storage.backend, form.output, 0 if values.shape else SCALAR)
+        shaped = known.keep(key, _signature(key[0], dtype, values.shape, arrays, scalars, output))
+    assert shaped.output
+    result = new_array(ordered._storage.backend, shaped.output, 0 if values.shape else SCALAR)
     start, stride = ordered._offset // dtype.itemsize, ordered.strides[0] // dtype.itemsize
-    _submit(form, result, ordered, [values], (start, stride, ordered.size, right))
+    _submit(shaped, result, ordered, [values], (start, stride, ordered.size, right))
     return result
 
 
@@ -172,41 +172,47 @@ def rolled(array: NDArray, axis: int, shift: int) -> NDArray:
     layout, storage = array._layout, array._storage
     shape, dtype, length = layout.shape, layout.dtype, layout.shape[axis]
     key = operations.ROLLED, layout, axis, max(storage.nbytes, length) >= WIDE_BYTES
-    form = known.get(key)
-    if form is None:
+    shaped = known.get(key)
+    if shaped is None:
         index = INT64 if key[-1] else dtypes.INT32
         elements = tuple(stride // dtype.itemsize for stride in layout.strides)
         along = tuple(int(n == axis) for n in range(len(shape)))
         arrays = [(POSITION, elements, index), (POSITION, along, index)]
         output = dense(shape, dtype, axis_order("K", len(shape), layout))
-        form = known.keep(key, _form(key[0], dtype, shape, arrays, [index] * 3, output))
-    assert form.output
-    result = new_array(storage.backend, form.output)
+        shaped = known.keep(key, _signature(key[0], dtype, shape, arrays, [index] * 3, output))
+    assert shaped.output
+    result = new_array(storage.backend, shaped.output)
     step = (array._offset - shift * layout.strides[axis]) // dtype.itemsize
     wrapped = step + length * layout.strides[axis] // dtype.itemsize
-    _submit(form, result, array, [None, None], (shift, step, wrapped))
+    _submit(shaped, result, array, [None, None], (shift, step, wrapped))
     return result
 
 
-def _form(
+def _signature(
     operation: Operation,
     memory: DType,
     shape: Ints,
     arrays: Sequence[tuple[DType, Ints, DType]],
     scalars: Sequence[DType],
     output: Layout | None,
-) -> Form:
+) -> ShapedSignature:
     """Each of `arrays` has a dtype, strides, and the dtype in which the operation takes it."""
     held, strides, taken = zip(*arrays, strict=True)
     still = (0,) * len(shape)
     result, written = (output.dtype, output.strides) if output else (memory, still)
     is_scalar = (False,) * (1 + len(arrays)) + (True,) * len(scalars)
     loop, held = (memory, *taken, *scalars, result), (result, memory, *held)
-    return form_of(operation, loop, is_scalar, shape, held, [written, still, *strides], output)
+    return shaped_signature(
+        operation, loop, is_scalar, shape, held, [written, still, *strides], output
+    )
 
 
 def _submit(
-    form: Form, out: NDArray, memory: NDArray, arrays: list[NDArray | None], values: tuple[Any, ...]
+    shaped: ShapedSignature,
+    out: NDArray,
+    memory: NDArray,
+    arrays: list[NDArray | None],
+    values: tuple[Any, ...],
 ) -> None:
     """None stands for positions."""
     backend = memory._storage.backend
@@ -214,5 +220,5 @@ def _submit(
     for array in arrays:
         storages.append(backend.positions if array is None else array._storage)
         offsets.append(0 if array is None else array._offset)
-    scalars = tuple(map(operator.call, form.signature.packers, values))
-    backend.submit((form, tuple(storages), tuple(offsets), scalars))
+    scalars = tuple(map(operator.call, shaped.signature.packers, values))
+    backend.submit((shaped, tuple(storages), tuple(offsets), scalars))

@@ -15,7 +15,7 @@ from ndarray._core.elementwise import converted
 from ndarray._core.transfers import common_backend
 
 
-def blank(like: NDArray, shape: Ints | None = None, dtype: DType | None = None) -> NDArray:
+def empty_output(like: NDArray, shape: Ints | None = None, dtype: DType | None = None) -> NDArray:
     """An array in C order on the device of `like`, for a procedure to fill."""
     layout = dense(like.shape if shape is None else shape, like.dtype if dtype is None else dtype)
     return new_array(like._storage.backend, layout)

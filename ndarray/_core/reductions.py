@@ -11,11 +11,11 @@ from ndarray._base.layout import Ints, Layout, broadcast_strides, common_order, 
 from ndarray._base.settings import settings
 from ndarray._core.array import SCALAR, NDArray, new_array
 from ndarray._core.elementwise import submit
-from ndarray._ir.instructions import Form, form_of
+from ndarray._ir.instructions import ShapedSignature, shaped_signature
 from ndarray._ir.operations import ARGMAX, ARGMIN, Operation, matmul_with
 
 _SEARCHES = ARGMAX, ARGMIN
-_forms: Cache[tuple[Any, ...], Form] = Cache(1 << 13)
+_signatures: Cache[tuple[Any, ...], ShapedSignature] = Cache(1 << 13)
 
 
 def reduced_layout(
@@ -43,35 +43,39 @@ def reduced_layout(
 def reduce(operation: Operation, x: NDArray, axes: Ints, keepdims: bool, dtype: DType) -> NDArray:
     """Reduce `x`, cast to `dtype`, over axes that hold at least two elements between them."""
     key = operation, x._layout, axes, keepdims, dtype
-    form = _forms.get(key) or _forms.keep(key, _reduction_form(*key))
-    layout, storage = form.output, x._storage
+    shaped = _signatures.get(key) or _signatures.keep(key, _reduction_signature(*key))
+    layout, storage = shaped.output, x._storage
     assert layout
     backend = storage.backend
     result = new_array(backend, layout, 0 if layout.shape else SCALAR)
-    if len(form.strides) == 2:
-        backend.submit((form, (result._storage, storage), (0, x._offset), ()))
+    if len(shaped.strides) == 2:
+        backend.submit((shaped, (result._storage, storage), (0, x._offset), ()))
     else:
-        backend.submit((form, (result._storage, storage, backend.positions), (0, x._offset, 0), ()))
+        backend.submit(
+            (shaped, (result._storage, storage, backend.positions), (0, x._offset, 0), ())
+        )
     return result
 
 
-def _reduction_form(
+def _reduction_signature(
     operation: Operation, layout: Layout, axes: Ints, keepdims: bool, dtype: DType
-) -> Form:
-    """The form. That of a whole regular array differs from the last such only in its sizes."""
+) -> ShapedSignature:
+    """The signature. That of a whole regular array differs from the last such only in its sizes."""
     rank = len(layout.shape)
     if len(axes) < rank or not layout.is_regular or operation in _SEARCHES:
-        return _general_form(operation, layout, axes, keepdims, dtype)
+        return _general_signature(operation, layout, axes, keepdims, dtype)
     key = operation, rank, layout.dtype, keepdims, dtype
-    last = _forms.get(key) or _forms.keep(
-        key, _general_form(operation, layout, axes, keepdims, dtype)
+    last = _signatures.get(key) or _signatures.keep(
+        key, _general_signature(operation, layout, axes, keepdims, dtype)
     )
-    return Form(last.signature, layout.shape, (last.strides[0], layout.strides), last.output)
+    return ShapedSignature(
+        last.signature, layout.shape, (last.strides[0], layout.strides), last.output
+    )
 
 
-def _general_form(
+def _general_signature(
     operation: Operation, layout: Layout, axes: Ints, keepdims: bool, dtype: DType
-) -> Form:
+) -> ShapedSignature:
     shape, searches = layout.shape, operation in _SEARCHES
     result = dtypes.INT64 if searches else dtype
     output = reduced_layout(layout, axes, keepdims, result, searches)
@@ -85,7 +89,7 @@ def _general_form(
         loop.append(dtypes.INT64)
         held.append(dtypes.POSITION)
     is_scalar = (False,) * len(loop)
-    return form_of(
+    return shaped_signature(
         operation,
         (*loop, result),
         is_scalar,
@@ -105,10 +109,10 @@ def product(a: NDArray, b: NDArray, batch: Ints, shape: Ints) -> NDArray:
     now = settings()
     operation = matmul_with(now.tf32 and a.dtype == dtypes.FLOAT32, now.autotune)
     key = operation, a._layout, b._layout, batch, shape
-    form = _forms.get(key) or _forms.keep(key, _product_form(*key))
-    assert form.output
-    result = new_array(a._storage.backend, form.output, 0 if shape else SCALAR)
-    submit(form, result, 0, (a, b))
+    shaped = _signatures.get(key) or _signatures.keep(key, _product_signature(*key))
+    assert shaped.output
+    result = new_array(a._storage.backend, shaped.output, 0 if shape else SCALAR)
+    submit(shaped, result, 0, (a, b))
     return result
 
 
@@ -116,23 +120,27 @@ def product_by_matrix(a: NDArray, b: NDArray) -> NDArray | None:
     """A short cut for `a @ b`, where `b` is one matrix of the same dtype; otherwise None."""
     now, left, right = settings(), a._layout, b._layout
     key = left, right, now.tf32, now.autotune
-    form = _forms.get(key)
-    if form is None:
+    shaped = _signatures.get(key)
+    if shaped is None:
         fits = len(left.shape) >= len(right.shape) == 2 and left.shape[-1] == right.shape[0] > 1
         if not fits or left.dtype != right.dtype or left.dtype.itemsize == 1:
             return None
         operation = matmul_with(now.tf32 and left.dtype == dtypes.FLOAT32, now.autotune)
         shape = (*left.shape[:-1], right.shape[1])
-        form = _forms.keep(key, _product_form(operation, left, right, shape[:-2], shape))
-    assert form.output
+        shaped = _signatures.keep(
+            key, _product_signature(operation, left, right, shape[:-2], shape)
+        )
+    assert shaped.output
     backend = a._storage.backend
-    result = new_array(backend, form.output)
+    result = new_array(backend, shaped.output)
     storages = result._storage, a._storage, b._storage
-    backend.submit((form, storages, (0, a._offset, b._offset), ()))
+    backend.submit((shaped, storages, (0, a._offset, b._offset), ()))
     return result
 
 
-def _product_form(operation: Operation, a: Layout, b: Layout, batch: Ints, shape: Ints) -> Form:
+def _product_signature(
+    operation: Operation, a: Layout, b: Layout, batch: Ints, shape: Ints
+) -> ShapedSignature:
     (rows, inner), columns, dtype = a.shape[-2:], b.shape[-1], a.dtype
     *left, left_row, left_inner = broadcast_strides(a, (*batch, rows, inner))
     *right, right_inner, right_column = broadcast_strides(b, (*batch, inner, columns))
@@ -142,7 +150,7 @@ def _product_form(operation: Operation, a: Layout, b: Layout, batch: Ints, shape
         (*right, 0, right_column, right_inner),
     ]
     space = *batch, rows, columns, inner
-    return form_of(
+    return shaped_signature(
         operation,
         (dtype,) * 3,
         (False, False),

@@ -25,9 +25,9 @@ def choose_cut(pending: Sequence[Instruction]) -> int:
         return _cuts[signatures]
     births: dict[Storage, int] = {}
     last_uses: dict[Storage, int] = {}
-    for number, (form, storages, _, _) in enumerate(pending):
+    for number, (shaped, storages, _, _) in enumerate(pending):
         last_uses.update(dict.fromkeys(storages, number))
-        if form.signature.fresh and storages[0].is_dead():
+        if shaped.signature.fresh and storages[0].is_dead():
             births[storages[0]] = number
     changes = [0] * (len(pending) + 1)
     for storage, birth in births.items():

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from ndarray._base.layout import Ints
-from ndarray._fusion.structure import Line, Outline
+from ndarray._fusion.structure import Statement, Structure
 
 # These bound the time to compile a kernel, its registers and the size of its arguments.
 MAX_INSTRUCTIONS = 160
@@ -22,34 +22,36 @@ MAX_WAITING = 4  # stored temporaries that one kernel may keep alive
 Use = tuple[int, Ints]  # a view, and the axes of the group along which it moves
 
 
-def is_product(line: Line) -> bool:
-    return line.signature.operation.reference is np.matmul
+def is_product(statement: Statement) -> bool:
+    return statement.signature.operation.reference is np.matmul
 
 
 class Group:
     """Instructions that share one iteration space, the `domain`, of which `reduced` is reduced.
 
-    `members` gives each line's axes in the domain. A line of lower rank than the domain is
+    `members` gives each statement's axes in the domain. A statement of lower rank than the domain is
     computed once for each result of the reductions, or else anew for every element. Groups run in
     the order of their `place`, and `before` and `after` hold those that must.
     """
 
-    def __init__(self, number: int, outline: Outline, waits_for: set[int]) -> None:
-        line = outline.lines[number]
-        signature = line.signature
-        self.place, self.domain, self.rank = number, line.domain, signature.rank
+    def __init__(self, number: int, structure: Structure, waits_for: set[int]) -> None:
+        statement = structure.statements[number]
+        signature = statement.signature
+        self.place, self.domain, self.rank = number, statement.domain, signature.rank
         self.reduced = signature.reduced
         self.members = {number: tuple(range(self.rank))}
         self.uses: dict[int, dict[Use, bool]] = {}  # by slot; true where written
-        for position in reversed(range(len(line.views))):
-            view = line.views[position]
-            uses = self.uses.setdefault(outline.slots[view], {})
+        for position in reversed(range(len(statement.views))):
+            view = statement.views[position]
+            uses = self.uses.setdefault(structure.slots[view], {})
             uses[view, signature.axes[position]] = position == 0
-        self.accesses = Counter(outline.slots[view] for view in line.views)
+        self.accesses = Counter(structure.slots[view] for view in statement.views)
         self.waits_for = waits_for
         self.cost, self.reductions = signature.operation.cost, int(bool(self.reduced))
-        self.is_product = is_product(line)
-        self.scattered = {outline.slots[line.views[0]]} if signature.operation.scatters else set()
+        self.is_product = is_product(statement)
+        self.scattered = (
+            {structure.slots[statement.views[0]]} if signature.operation.scatters else set()
+        )
         self.before: set[Group] = set()
         self.after: set[Group] = set()
         self.reason = ""  # why it did not take in a reader of its results
@@ -135,14 +137,14 @@ def excess(a: Group, b: Group, private: Sequence[int]) -> str:
     return f"a kernel takes at most {MAX_OPERANDS} arrays" if operands > MAX_OPERANDS else ""
 
 
-def too_deep(a: Group, b: Group, rank: int, outline: Outline) -> str:
+def too_deep(a: Group, b: Group, rank: int, structure: Structure) -> str:
     """Why the reductions of a joint kernel could not be broadcast back within it, or ""."""
     if a.scattered or b.scattered:
         return "a scatter does not join a reduction"
     depths: dict[int, int] = {}
     created, passes, updates_rows = set(), 0, False
     for number in sorted(a.members.keys() | b.members.keys()):
-        signature, _, (output, *inputs), _ = outline.lines[number]
+        signature, _, (output, *inputs), _ = structure.statements[number]
         depth = max((depths.get(view, 0) for view in inputs), default=0)
         depths[output] = depth + bool(signature.reduced)
         if signature.rank == rank:

@@ -11,7 +11,7 @@ from ndarray._base.cache import Cache
 from ndarray._base.dtypes import DType
 from ndarray._base.layout import Ints
 from ndarray._fusion.groups import Group, Use, placed
-from ndarray._fusion.structure import Demand, Outline
+from ndarray._fusion.structure import Demand, Structure
 from ndarray._ir.operations import COPY, Operation
 
 OTHER_VIEWS = "later work uses its arrays through other views"
@@ -67,7 +67,7 @@ def program_of(
     return _programs.get(key) or _programs.keep(key, Program(*key))
 
 
-class Graph:
+class ProgramBuilder:
     """Builds nodes, and gives a repeated one its old number."""
 
     def __init__(self) -> None:
@@ -106,33 +106,33 @@ class Graph:
 class Operand(NamedTuple):
     """An array of a kernel: which instruction's array it is, and that instruction's axes."""
 
-    line: int
+    statement: int
     position: int
     axes: Ints
     slot: int
 
 
-class Kernel(NamedTuple):
-    """One launch, still free of sizes. It iterates over the shape of the line `widest`."""
+class KernelSpec(NamedTuple):
+    """One launch, still free of sizes. It iterates over the shape of the statement `widest`."""
 
     program: Program
     operands: tuple[Operand, ...]
     scalars: Ints
     widest: int
     reduced: Ints
-    lines: Ints
+    statements: Ints
     is_product: bool
     reason: str
 
 
-def lower(groups: Sequence[Group], outline: Outline) -> list[Kernel]:
+def lower(groups: Sequence[Group], structure: Structure) -> list[KernelSpec]:
     """The kernel for each group. Each stores only what an array or a later kernel can see."""
-    demand = Demand(outline)
-    return [_lower_group(group, outline, demand) for group in reversed(groups)][::-1]
+    demand = Demand(structure)
+    return [_lower_group(group, structure, demand) for group in reversed(groups)][::-1]
 
 
-def _lower_group(group: Group, outline: Outline, demand: Demand) -> Kernel:
-    graph, lines = Graph(), sorted(group.members)
+def _lower_group(group: Group, structure: Structure, demand: Demand) -> KernelSpec:
+    graph, statements = ProgramBuilder(), sorted(group.members)
     operands: list[Operand] = []
     scalars: dict[int, int] = {}
     values: dict[Use, int] = {}
@@ -141,11 +141,11 @@ def _lower_group(group: Group, outline: Outline, demand: Demand) -> Kernel:
     def per_row(use: Use) -> bool:
         return bool(group.reduced) and not set(use[1]) & set(group.reduced)
 
-    for number in lines:
-        signature, _, views, scalar_slots = outline.lines[number]
+    for number in statements:
+        signature, _, views, scalar_slots = structure.statements[number]
         axes = group.members[number]
         arrays = [
-            ((view, placed(own, axes)), Operand(number, position, axes, outline.slots[view]))
+            ((view, placed(own, axes)), Operand(number, position, axes, structure.slots[view]))
             for position, (view, own) in enumerate(zip(views, signature.axes, strict=True))
         ]
         next_array, next_scalar, inputs = iter(arrays[1:]), iter(scalar_slots), []
@@ -171,21 +171,26 @@ def _lower_group(group: Group, outline: Outline, demand: Demand) -> Kernel:
             values[use] = graph.cast(result, signature.dtypes[0])
             writes.setdefault(use, operand)
 
-    loaded, stores = [outline.lines[each.line].views[each.position] for each in operands], []
+    loaded, stores = (
+        [structure.statements[each.statement].views[each.position] for each in operands],
+        [],
+    )
     for use, operand in writes.items():
         if demand.write(use[0]) or not operands:  # even a check of scalars needs an array to walk
             stores.append(Store(len(operands), values[use], per_row(use)))
             operands.append(operand)
     for view in loaded:
         demand.read(view)
-    held_as = [outline.lines[each.line].signature.dtypes[each.position] for each in operands]
-    return Kernel(
+    held_as = [
+        structure.statements[each.statement].signature.dtypes[each.position] for each in operands
+    ]
+    return KernelSpec(
         program_of(graph.nodes, stores, held_as),
         tuple(operands),
         tuple(scalars),
-        next(number for number in lines if len(group.members[number]) == group.rank),
+        next(number for number in statements if len(group.members[number]) == group.rank),
         group.reduced,
-        tuple(lines),
+        tuple(statements),
         group.is_product,
         group.reason or (OTHER_VIEWS if group.after else NO_READER),
     )

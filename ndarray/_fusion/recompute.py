@@ -19,16 +19,16 @@ from typing import NamedTuple
 from ndarray._base.dtypes import POSITION, is_narrow
 from ndarray._base.layout import Footprint, Ints, extent, layout_of, merge_axes
 from ndarray._fusion.groups import is_product
-from ndarray._fusion.structure import Line, Numbered, Outline, live_lines
-from ndarray._ir.instructions import Form, Signature, form_of
+from ndarray._fusion.structure import NumberedInstruction, Statement, Structure, live_statements
+from ndarray._ir.instructions import ShapedSignature, Signature, shaped_signature
 from ndarray._ir.operations import FOLDS
 
 MAX_EXTRA_COST = 48  # device instructions per element that the copies may add
-MAX_SPELLED = 8  # elements of a reduction
+MAX_UNROLLED = 8  # elements of a reduction
 MAX_LOADS = 24  # per element, over all the copies
 
 
-class Recipe(NamedTuple):
+class Recomputation(NamedTuple):
     """What it takes to compute a temporary from stored arrays."""
 
     cost: int
@@ -42,46 +42,46 @@ class Recipe(NamedTuple):
 
 
 class Candidates(NamedTuple):
-    """The live lines, and a recipe for those among them that may be repeated.
+    """The live statements, and a recipe for those among them that may be repeated.
 
     `inner` has the reductions that feed another, each with the recipe of its input.
     """
 
     live: list[int]
-    recipes: dict[int, Recipe]
-    inner: dict[int, Recipe]
+    recipes: dict[int, Recomputation]
+    inner: dict[int, Recomputation]
 
 
-def find_candidates(outline: Outline) -> Candidates | None:
-    """What `recompute` needs of the outline, or None if it would change nothing."""
-    live, slots = live_lines(outline), outline.slots
+def find_candidates(structure: Structure) -> Candidates | None:
+    """What `recompute` needs of the structure, or None if it would change nothing."""
+    live, slots = live_statements(structure), structure.slots
     writes: dict[int, list[int]] = defaultdict(list)
     reads: dict[int, list[tuple[int, int]]] = defaultdict(list)
     for number in live:
-        output, *inputs = outline.lines[number].views
+        output, *inputs = structure.statements[number].views
         writes[slots[output]].append(number)
         for view in inputs:
             reads[slots[view]].append((number, view))
 
-    recipes: dict[int, Recipe] = {}
-    by_view: dict[int, Recipe] = {}
+    recipes: dict[int, Recomputation] = {}
+    by_view: dict[int, Recomputation] = {}
     worthwhile = False
     for number in live:
-        signature, _, (output, *inputs), _ = outline.lines[number]
+        signature, _, (output, *inputs), _ = structure.statements[number]
         slot = slots[output]
         uses = reads[slot]
-        if not (outline.dead[slot] and uses and len(writes[slot]) == 1 and _repeats(signature)):
+        if not (structure.dead[slot] and uses and len(writes[slot]) == 1 and _repeats(signature)):
             continue
         # Its inputs must not change before its last reader, or the copies could not join that.
         if any(number < at < uses[-1][0] for view in inputs for at in writes[slots[view]]):
             continue
-        if any(_needs_memory(outline.lines[at], view) for at, view in uses):
+        if any(_needs_memory(structure.statements[at], view) for at, view in uses):
             continue
         parts = {
             view: _recipe_of_input(signature, position, by_view.get(view))
             for position, view in enumerate(inputs, 1)
         }.values()
-        recipe = recipes[number] = by_view[output] = Recipe(
+        recipe = recipes[number] = by_view[output] = Recomputation(
             min(signature.operation.cost + sum(part.cost for part in parts), 2 * MAX_EXTRA_COST),
             min(sum(part.loads for part in parts), 2 * MAX_LOADS),
             all(part.expands for part in parts),
@@ -91,28 +91,28 @@ def find_candidates(outline: Outline) -> Candidates | None:
         worthwhile |= recipe.expands and readers > 1 and recipe.affords(readers)
     inner = {
         number: source
-        for number in _inner_reductions(outline, live)
-        if (source := by_view.get(outline.lines[number].views[1])) and source.expands
+        for number in _inner_reductions(structure, live)
+        if (source := by_view.get(structure.statements[number].views[1])) and source.expands
     }
     return Candidates(live, recipes, inner) if worthwhile or inner else None
 
 
-def _needs_memory(reader: Line, view: int) -> bool:
+def _needs_memory(reader: Statement, view: int) -> bool:
     return is_product(reader) or (
         reader.signature.operation.is_indirect and view == reader.views[1]
     )
 
 
-def _inner_reductions(outline: Outline, live: list[int]) -> Iterator[int]:
-    """The lines that fold one axis into a temporary that, element for element, is reduced again."""
+def _inner_reductions(structure: Structure, live: list[int]) -> Iterator[int]:
+    """The statements that fold one axis into a temporary that, element for element, is reduced again."""
     reduced_later: set[int] = set()
     for number in reversed(live):
-        signature, _, views, _ = line = outline.lines[number]
-        feeds = views[0] in reduced_later and outline.dead[outline.slots[views[0]]]
+        signature, _, views, _ = statement = structure.statements[number]
+        feeds = views[0] in reduced_later and structure.dead[structure.slots[views[0]]]
         is_plain = signature.operation in FOLDS and not is_narrow(signature.result)
         if feeds and is_plain and len(signature.reduced) == 1:
             yield number
-        if (feeds or signature.reduced) and not is_product(line):
+        if (feeds or signature.reduced) and not is_product(statement):
             reads = zip(views[1:], signature.axes[1:], strict=True)
             reduced_later.update(view for view, axes in reads if len(axes) == signature.rank)
 
@@ -121,32 +121,34 @@ def _repeats(signature: Signature) -> bool:
     return signature.fresh and not signature.reduced and not signature.operation.can_fail
 
 
-def _recipe_of_input(signature: Signature, position: int, own: Recipe | None) -> Recipe:
+def _recipe_of_input(
+    signature: Signature, position: int, own: Recomputation | None
+) -> Recomputation:
     if signature.dtypes[position] == POSITION:
-        return Recipe(1, 0, True)
+        return Recomputation(1, 0, True)
     if signature.operation.is_indirect and position == 1:
-        return Recipe(0, 1, False)
+        return Recomputation(0, 1, False)
     if len(signature.axes[position]) < signature.rank:
-        return Recipe(0, 1, True)
-    return own or Recipe(0, 1, False)
+        return Recomputation(0, 1, True)
+    return own or Recomputation(0, 1, False)
 
 
 def recompute(
-    instructions: Sequence[Numbered], candidates: Candidates, slot_count: int
-) -> tuple[list[Numbered], list[int]]:
+    instructions: Sequence[NumberedInstruction], candidates: Candidates, slot_count: int
+) -> tuple[list[NumberedInstruction], list[int]]:
     """The new instructions, and for each new slot the slot whose size it shares."""
     rewriter = _Rewriter(slot_count)
     # Readers come first, so that the views which a copy takes are known to its own producers.
     for number in reversed(candidates.live):
         instruction = instructions[number]
         inner, recipe = candidates.inner.get(number), candidates.recipes.get(number)
-        if inner and rewriter.spell_out(instruction, inner):
+        if inner and rewriter.unroll(instruction, inner):
             continue
         if not (recipe and rewriter.repeat(instruction, recipe)):
             rewriter.emit(*instruction)
     return [
-        (form, tuple(slots), offsets, scalars)
-        for form, slots, offsets, scalars in rewriter.emitted[::-1]
+        (shaped, tuple(slots), offsets, scalars)
+        for shaped, slots, offsets, scalars in rewriter.emitted[::-1]
     ], rewriter.originals
 
 
@@ -154,23 +156,25 @@ class _Rewriter:
     """Builds the new tape from its end."""
 
     def __init__(self, slot_count: int) -> None:
-        self.emitted: list[tuple[Form, list[int], Ints, Ints]] = []
+        self.emitted: list[tuple[ShapedSignature, list[int], Ints, Ints]] = []
         self.originals: list[int] = []
         self._slot_count = slot_count
         self._reads: dict[int, list[tuple[int, int]]] = defaultdict(list)  # place, position
 
-    def emit(self, form: Form, slots: Sequence[int], offsets: Ints, scalars: Ints) -> None:
+    def emit(
+        self, shaped: ShapedSignature, slots: Sequence[int], offsets: Ints, scalars: Ints
+    ) -> None:
         for position in range(1, len(slots)):
             self._reads[slots[position]].append((len(self.emitted), position))
-        self.emitted.append((form, list(slots), offsets, scalars))
+        self.emitted.append((shaped, list(slots), offsets, scalars))
 
     def _slot_like(self, original: int) -> int:
         self.originals.append(original)
         return self._slot_count + len(self.originals) - 1
 
-    def repeat(self, instruction: Numbered, recipe: Recipe) -> bool:
+    def repeat(self, instruction: NumberedInstruction, recipe: Recomputation) -> bool:
         """Emit a copy for each view that is read of the result, if that is possible and pays."""
-        form, (output, *inputs), offsets, scalars = instruction
+        shaped, (output, *inputs), offsets, scalars = instruction
         reads = self._reads[output]
         for_each_reader = recipe.expands and recipe.affords(len({place for place, _ in reads}))
         uses: dict[tuple[int, Footprint, int], list[tuple[int, int]]] = defaultdict(list)
@@ -180,7 +184,9 @@ class _Rewriter:
             uses[key].append((place, position))
         if not recipe.affords(len(uses)):
             return False
-        copies = [copy for start, view, _ in uses if (copy := _through(form, offsets, start, view))]
+        copies = [
+            copy for start, view, _ in uses if (copy := _through(shaped, offsets, start, view))
+        ]
         if len(copies) < len(uses):
             return False
         for (repeated, starts), readers in zip(copies, uses.values(), strict=True):
@@ -190,14 +196,16 @@ class _Rewriter:
             self.emit(repeated, [slot, *inputs], starts, scalars)
         return True
 
-    def spell_out(self, instruction: Numbered, source_recipe: Recipe) -> bool:
+    def unroll(self, instruction: NumberedInstruction, source_recipe: Recomputation) -> bool:
         """Emit a reduction as elementwise steps, if it is short enough."""
-        form, (output, source), (_, start), _ = instruction
-        signature, (axis,) = form.signature, form.signature.reduced
-        length, gap = form.shape[axis], form.strides[1][axis]
-        if length > MAX_SPELLED or not source_recipe.affords(length):
+        shaped, (output, source), (_, start), _ = instruction
+        signature, (axis,) = shaped.signature, shaped.signature.reduced
+        length, gap = shaped.shape[axis], shaped.strides[1][axis]
+        if length > MAX_UNROLLED or not source_recipe.affords(length):
             return False
-        shape, own, read = (each[:axis] + each[axis + 1 :] for each in (form.shape, *form.strides))
+        shape, own, read = (
+            each[:axis] + each[axis + 1 :] for each in (shaped.shape, *shaped.strides)
+        )
         fold, (dtype, source_dtype) = FOLDS[signature.operation], signature.dtypes
         for index in reversed(range(1, length)):
             # The first step takes two slices, and each of the others a slice and the one before.
@@ -205,26 +213,28 @@ class _Rewriter:
             if index > 1:
                 slot, offset, strides, held = self._slot_like(output), 0, own, dtype
             arrays = (dtype, held, source_dtype), [own, strides, read]
-            step = form_of(fold, (dtype,) * 3, (False, False), shape, *arrays, form.output)
+            step = shaped_signature(
+                fold, (dtype,) * 3, (False, False), shape, *arrays, shaped.output
+            )
             self.emit(step, [output, slot, source], (0, offset, start + index * gap), ())
             output = slot
         return True
 
 
 def _through(
-    form: Form, offsets: Ints, start: int, footprint: Footprint
-) -> tuple[Form, Ints] | None:
+    shaped: ShapedSignature, offsets: Ints, start: int, footprint: Footprint
+) -> tuple[ShapedSignature, Ints] | None:
     """The instruction that computes just one view of its output, if strides can express that."""
-    signature, (shape, view_strides, dtype) = form.signature, footprint
+    signature, (shape, view_strides, dtype) = shaped.signature, footprint
     if dtype != signature.dtypes[0]:
         return None
-    if start == offsets[0] and footprint == form.footprint(0):
-        return form, offsets
-    own = form.strides[0]
-    if offsets[0] or extent(*form.footprint(0)) != (0, math.prod(form.shape) * dtype.itemsize):
+    if start == offsets[0] and footprint == shaped.footprint(0):
+        return shaped, offsets
+    own = shaped.strides[0]
+    if offsets[0] or extent(*shaped.footprint(0)) != (0, math.prod(shaped.shape) * dtype.itemsize):
         return None  # it is a copy itself, back on the tape after a failure
     order = sorted(range(len(own)), key=own.__getitem__)
-    sizes, axes = merge_axes(form.shape, form.strides, order)
+    sizes, axes = merge_axes(shaped.shape, shaped.strides, order)
 
     def coordinates(offset: int) -> list[int]:
         return [offset // own[axis] % size for size, axis in zip(sizes, axes, strict=True)]
@@ -244,8 +254,8 @@ def _through(
     def distance(strides: Ints, moves: list[int]) -> int:
         return sum(strides[axis] * move for axis, move in zip(axes, moves, strict=True))
 
-    strides = [tuple(distance(each, step) for step in steps) for each in form.strides]
+    strides = [tuple(distance(each, step) for step in steps) for each in shaped.strides]
     copy = signature.over(shape, strides, layout_of(shape, view_strides, dtype))
     return copy, tuple(
-        at + distance(each, first) for at, each in zip(offsets, form.strides, strict=True)
+        at + distance(each, first) for at, each in zip(offsets, shaped.strides, strict=True)
     )

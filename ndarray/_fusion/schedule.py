@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 from ndarray._base.dtypes import POSITION
 from ndarray._fusion.groups import Group, common_place, excess, hazard, is_product, too_deep
-from ndarray._fusion.structure import Outline, live_lines
+from ndarray._fusion.structure import Structure, live_statements
 
 MAX_REPEATED_COST = 16  # of a small producer that is computed anew for each element of its reader
 SIBLINGS_TRIED = 3
 
 
 class Access(NamedTuple):
-    line: int
-    position: int  # among the line's views
+    statement: int
+    position: int  # among the statement's views
 
 
 class Link(NamedTuple):
@@ -26,12 +26,12 @@ class Link(NamedTuple):
     second: Access
 
 
-def schedule(outline: Outline, overlap: Callable[[int, int], bool]) -> list[Group]:
+def schedule(structure: Structure, overlap: Callable[[int, int], bool]) -> list[Group]:
     """The groups in the order of running. `overlap` says whether two views share memory."""
-    live = live_lines(outline)
+    live = live_statements(structure)
     while live:
-        groups = _Scheduler(outline, live, overlap).run()
-        count, live = len(live), live_lines(outline, [group.members for group in groups])
+        groups = _Scheduler(structure, live, overlap).run()
+        count, live = len(live), live_statements(structure, [group.members for group in groups])
         if len(live) == count:
             return groups
     return []
@@ -39,13 +39,13 @@ def schedule(outline: Outline, overlap: Callable[[int, int], bool]) -> list[Grou
 
 class _Scheduler:
     def __init__(
-        self, outline: Outline, live: list[int], overlap: Callable[[int, int], bool]
+        self, structure: Structure, live: list[int], overlap: Callable[[int, int], bool]
     ) -> None:
-        self.outline, self.live, self.overlap = outline, live, overlap
-        lines, slots = outline.lines, outline.slots
-        views = [view for number in self.live for view in lines[number].views]
+        self.structure, self.live, self.overlap = structure, live, overlap
+        statements, slots = structure.statements, structure.slots
+        views = [view for number in self.live for view in statements[number].views]
         accesses = Counter(slots[view] for view in views)
-        self.private = [accesses[slot] if dead else -1 for slot, dead in enumerate(outline.dead)]
+        self.private = [accesses[slot] if dead else -1 for slot, dead in enumerate(structure.dead)]
         self.view_counts = Counter(slots[view] for view in set(views))
         self.group_of: dict[int, Group] = {}
         self.flows: list[Link] = []
@@ -54,33 +54,33 @@ class _Scheduler:
         self.trace()
 
     def trace(self) -> None:
-        """Give each line a group of its own, and find the order and the links between them."""
+        """Give each statement a group of its own, and find the order and the links between them."""
         writer: dict[int, int] = {}  # by view
         reads: dict[int, list[Access]] = defaultdict(list)  # by view, since its last write
         last_write: dict[int, Group] = {}  # by slot
         since_write: dict[int, set[Group]] = defaultdict(set)  # by slot
         stored: set[int] = set()  # temporaries that are sure to get memory
         for number in self.live:
-            line = self.outline.lines[number]
-            target, *sources = slots = [self.outline.slots[view] for view in line.views]
-            group = self.group_of[number] = Group(number, self.outline, stored & set(sources))
+            statement = self.structure.statements[number]
+            target, *sources = slots = [self.structure.slots[view] for view in statement.views]
+            group = self.group_of[number] = Group(number, self.structure, stored & set(sources))
             group.before = {last_write[slot] for slot in slots if slot in last_write}
             group.before |= since_write.pop(target, set())
             for earlier in group.before:
                 earlier.after.add(group)
-            for position, view in enumerate(line.views[1:], 1):
+            for position, view in enumerate(statement.views[1:], 1):
                 here = Access(number, position)
                 if view in writer:
                     self.flows.append(Link(Access(writer[view], 0), here))
-                if self.is_whole(here) and line.signature.dtypes[position] != POSITION:
+                if self.is_whole(here) and statement.signature.dtypes[position] != POSITION:
                     self.siblings += [Link(each, here) for each in reads[view][-SIBLINGS_TRIED:]]
                     reads[view].append(here)
                 if slots[position] != target:
                     since_write[slots[position]].add(group)
-            writer[line.views[0]], last_write[target] = number, group
-            reads.pop(line.views[0], None)
-            needs_memory = is_product(line) or self.view_counts[target] > 1
-            if needs_memory and line.signature.fresh and self.outline.dead[target]:
+            writer[statement.views[0]], last_write[target] = number, group
+            reads.pop(statement.views[0], None)
+            needs_memory = is_product(statement) or self.view_counts[target] > 1
+            if needs_memory and statement.signature.fresh and self.structure.dead[target]:
                 stored.add(target)
 
     def run(self) -> list[Group]:
@@ -91,26 +91,26 @@ class _Scheduler:
         for link in reversed(self.flows):
             self.join(link, repeating=True)
         for link, reason in self.refusals.items():
-            producer, reader = (self.group_of[access.line] for access in link)
+            producer, reader = (self.group_of[access.statement] for access in link)
             if producer is not reader and link.first.position == 0:
                 producer.reason = reason
         return sorted(set(self.group_of.values()), key=lambda group: group.place)
 
     def is_whole(self, access: Access) -> bool:
-        """Whether the access moves along every axis of its line."""
-        signature = self.outline.lines[access.line].signature
+        """Whether the access moves along every axis of its statement."""
+        signature = self.structure.statements[access.statement].signature
         return len(signature.axes[access.position]) == signature.rank
 
     def urgency(self, link: Link) -> int:
         """Temporaries that would vanish come first, and small, broadcast values last."""
-        view = self.outline.lines[link.first.line].views[0]
-        slot = self.outline.slots[view]
+        view = self.structure.statements[link.first.statement].views[0]
+        slot = self.structure.slots[view]
         if not self.is_whole(link.second):
             return 2
-        return int(not self.outline.dead[slot] or self.view_counts[slot] > 1)
+        return int(not self.structure.dead[slot] or self.view_counts[slot] > 1)
 
     def join(self, link: Link, repeating: bool = False) -> None:
-        a, b = (self.group_of[access.line] for access in link)
+        a, b = (self.group_of[access.statement] for access in link)
         if a is not b:
             reason = self.try_join(link, a, b, repeating)
             if not repeating:
@@ -121,8 +121,8 @@ class _Scheduler:
         if a.is_product or b.is_product:
             return "a matrix product takes in nothing but its epilogue"
         mine, theirs = (
-            group.axes_of(line, self.outline.lines[line].signature.axes[position])
-            for group, (line, position) in zip((a, b), link, strict=True)
+            group.axes_of(statement, self.structure.statements[statement].signature.axes[position])
+            for group, (statement, position) in zip((a, b), link, strict=True)
         )
         if repeating:
             if len(mine) < a.rank or not self.is_worth_repeating(a, b):
@@ -144,7 +144,7 @@ class _Scheduler:
             return "other work must come between it and its reader"
         reason = excess(a, b, self.private) or hazard(host, guest, axes, self.overlap)
         if not reason and (a.reduced or b.reduced):
-            reason = too_deep(a, b, host.rank, self.outline)
+            reason = too_deep(a, b, host.rank, self.structure)
         if not reason:
             host.absorb(guest, axes, place)
             self.group_of.update(dict.fromkeys(guest.members, host))

@@ -8,18 +8,18 @@ from typing import Any, NamedTuple
 
 from ndarray._base.dtypes import DType
 from ndarray._base.layout import Ints
-from ndarray._ir.instructions import Form, Signature
+from ndarray._ir.instructions import ShapedSignature, Signature
 
-# An instruction with numbers in place of things: its form, then the slots of its storages, their
+# An instruction with numbers in place of things: its shaped, then the slots of its storages, their
 # offsets, and the slots of its scalars.
-Numbered = tuple[Form, Ints, Ints, Ints]
+NumberedInstruction = tuple[ShapedSignature, Ints, Ints, Ints]
 
 # A storage's slot, an offset into it, and the parts of a footprint. Equal views visit the same
 # elements in the same order.
 View = tuple[int, int, Ints, Ints, DType]
 
 
-class Line(NamedTuple):
+class Statement(NamedTuple):
     """One instruction. Lines with the same `domain` iterate over the same shape."""
 
     signature: Signature
@@ -28,40 +28,42 @@ class Line(NamedTuple):
     scalars: Ints
 
 
-class Outline(NamedTuple):
-    """The lines, the slot of each view, and for each slot whether no array refers to it."""
+class Structure(NamedTuple):
+    """The statements, the slot of each view, and for each slot whether no array refers to it."""
 
-    lines: tuple[Line, ...]
+    statements: tuple[Statement, ...]
     slots: Ints
     dead: tuple[bool, ...]
 
 
 def sketch(
-    instructions: Sequence[Numbered], dead: Sequence[bool]
+    instructions: Sequence[NumberedInstruction], dead: Sequence[bool]
 ) -> tuple[tuple[Any, ...], list[View]]:
-    """The outline of `instructions` as plain tuples, and the views that its numbers stand for."""
+    """The structure of `instructions` as plain tuples, and the views that its numbers stand for."""
     views: dict[View, int] = {}
     domains: dict[Ints, int] = {}
-    lines = []
-    for form, slots, offsets, scalars in instructions:
-        signature, shape, numbers = form.signature, form.shape, []
+    statements = []
+    for shaped, slots, offsets, scalars in instructions:
+        signature, shape, numbers = shaped.signature, shaped.shape, []
         if signature.is_whole:
-            for view in zip(slots, offsets, repeat(shape), form.strides, signature.dtypes):
+            for view in zip(slots, offsets, repeat(shape), shaped.strides, signature.dtypes):
                 numbers.append(views.setdefault(view, len(views)))
         else:
             for position, slot in enumerate(slots):
-                view = slot, offsets[position], *form.footprint(position)
+                view = slot, offsets[position], *shaped.footprint(position)
                 numbers.append(views.setdefault(view, len(views)))
-        lines.append((signature, domains.setdefault(shape, len(domains)), tuple(numbers), scalars))
-    return (tuple(lines), tuple([view[0] for view in views]), tuple(dead)), list(views)
+        statements.append(
+            (signature, domains.setdefault(shape, len(domains)), tuple(numbers), scalars)
+        )
+    return (tuple(statements), tuple([view[0] for view in views]), tuple(dead)), list(views)
 
 
 class Demand:
     """Which writes matter. It is told of reads and writes in reverse order."""
 
-    def __init__(self, outline: Outline) -> None:
-        self._slots = outline.slots
-        self._wanted = [not dead for dead in outline.dead]
+    def __init__(self, structure: Structure) -> None:
+        self._slots = structure.slots
+        self._wanted = [not dead for dead in structure.dead]
         self._overwritten: dict[int, set[int]] = {}
 
     def write(self, view: int) -> bool:
@@ -78,16 +80,18 @@ class Demand:
         self._overwritten.pop(slot, None)
 
 
-def live_lines(outline: Outline, groups: Sequence[Iterable[int]] | None = None) -> list[int]:
-    """The numbers of the lines whose effects can be seen, alone or run in these groups.
+def live_statements(
+    structure: Structure, groups: Sequence[Iterable[int]] | None = None
+) -> list[int]:
+    """The numbers of the statements whose effects can be seen, alone or run in these groups.
 
     Within a group a value reaches its readers without memory, which can hide more writes.
     """
-    demand, live = Demand(outline), []
-    for group in reversed(groups or [[number] for number in range(len(outline.lines))]):
+    demand, live = Demand(structure), []
+    for group in reversed(groups or [[number] for number in range(len(structure.statements))]):
         read: set[int] = set()
         for number in sorted(group, reverse=True):
-            signature, _, (output, *inputs), _ = outline.lines[number]
+            signature, _, (output, *inputs), _ = structure.statements[number]
             if demand.write(output) or output in read or signature.operation.can_fail:
                 live.append(number)
                 read.discard(output)

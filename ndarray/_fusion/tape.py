@@ -13,9 +13,9 @@ from ndarray._base.counters import callers_line
 from ndarray._base.layout import Ints
 from ndarray._base.settings import settings
 from ndarray._fusion.cuts import choose_cut
-from ndarray._fusion.plan import Plan, Prepare, Step, make_plan
-from ndarray._fusion.program import Kernel
-from ndarray._fusion.structure import Numbered
+from ndarray._fusion.plan import Executable, Plan, Prepare, make_plan
+from ndarray._fusion.program import KernelSpec
+from ndarray._fusion.structure import NumberedInstruction
 from ndarray._ir.instructions import Instruction, OnStream, Storage
 from ndarray.errors import Error, UnsupportedError
 
@@ -38,8 +38,8 @@ class Tape:
     def __init__(
         self,
         prepare: Prepare,
-        compile: Callable[[list[Step]], None],
-        summarise: Callable[[Plan, Kernel, Step], Summary],
+        compile: Callable[[list[Executable]], None],
+        summarise: Callable[[Plan, KernelSpec, Executable], Summary],
         log: Watcher,
         device: str,
         on_stream: OnStreamBlock,
@@ -51,7 +51,7 @@ class Tape:
         self._prepare, self._compile = prepare, compile
         self._summarise, self._log = summarise, log
         self._plans: Cache[tuple[Any, ...], Plan] = Cache(1 << 15)
-        self._lone_steps: Cache[tuple[Any, ...], Step] = Cache(1 << 12)
+        self._lone_steps: Cache[tuple[Any, ...], Executable] = Cache(1 << 12)
         self._device, self._on_stream, self.are_streams = device, on_stream, False
         self._running, self._faults = False, faults
         # After a failure: how many instructions the run left at the front of the tape, and how
@@ -152,14 +152,14 @@ class Tape:
             return make_plan(_numbered(batch, slots), dead, self._prepare), storages
 
     def _run_now(self, instruction: Instruction) -> None:
-        form, (output, *_), _, _ = instruction
+        shaped, (output, *_), _, _ = instruction
         with self.lock:
             try:
                 self.pending.append(instruction)
                 self.flush(output)
             except BaseException:
                 for number, (left, storages, _, _) in reversed(list(enumerate(self.pending))):
-                    if left is form and storages[0] is output:
+                    if left is shaped and storages[0] is output:
                         del self.pending[number]
                         break
                 raise
@@ -191,7 +191,7 @@ class Tape:
 
         Which of its arrays share a storage does not matter, so its plan needs no key to be built.
         """
-        form, storages, offsets, scalars = self.pending[0]
+        shaped, storages, offsets, scalars = self.pending[0]
         for storage in storages:
             if storage.is_dead():
                 return False
@@ -200,13 +200,13 @@ class Tape:
         self._left = self._failed = 1
         if self._faults.exist:
             self._faults.trace(self.pending[:1])
-        step = self._lone_steps.get((form, offsets))
+        step = self._lone_steps.get((shaped, offsets))
         if step is None:
-            if 0 in form.shape:
+            if 0 in shaped.shape:
                 return False
-            alone = form, tuple(range(len(storages))), offsets, tuple(range(len(scalars)))
+            alone = shaped, tuple(range(len(storages))), offsets, tuple(range(len(scalars)))
             ((_, step, _),) = make_plan([alone], [False] * len(storages), self._prepare).stages
-            self._lone_steps.keep((form, offsets), step)
+            self._lone_steps.keep((shaped, offsets), step)
         done: list[Any] = []
         try:
             self._running = True
@@ -229,14 +229,14 @@ class Tape:
             self._left = self._failed = len(group)
             try:
                 written = {storages[0] for _, storages, _, _ in group}
-                with self._on_stream(stream, _storages(group), written) as hands_over:
-                    self._run_together(len(group), hands_over)
+                with self._on_stream(stream, _storages(group), written) as may_donate:
+                    self._run_together(len(group), may_donate)
             except BaseException:
                 self._left += length
                 raise
         return None
 
-    def _run_together(self, length: int, hands_over: bool) -> None:
+    def _run_together(self, length: int, may_donate: bool) -> None:
         pending = self.pending
         self._left = self._failed = length
         batch = pending[:length]
@@ -245,8 +245,8 @@ class Tape:
         slots: dict[Storage, int] = {}
         key: list[Any] = []
         scalars: list[bytes] = []
-        for form, used, offsets, values in batch:
-            key += form, offsets
+        for shaped, used, offsets, values in batch:
+            key += shaped, offsets
             for storage in used:
                 key.append(slots.setdefault(storage, len(slots)))
             scalars += values
@@ -265,8 +265,8 @@ class Tape:
                 storages.append(Storage(storages[slot].backend, storages[slot].nbytes))
             for slot in plan.unused:
                 storages[slot].buffer = None
-            for stage, step, handovers in plan.stages:
-                for old, new in handovers if hands_over else ():
+            for stage, step, donations in plan.stages:
+                for old, new in donations if may_donate else ():
                     if storages[old].nbytes == storages[new].nbytes:
                         storages[new].buffer = storages[old].buffer
                 if self.watchers or settings().debug:
@@ -297,14 +297,18 @@ class Tape:
     ) -> list[Instruction]:
         """The instructions of the stages that did not run, those of the failed one first."""
         stages = plan.stages[finished:]
-        self._failed = len(stages[0].stage.kernel.lines) if stages else 0
-        for _, new in stages[0].handovers if stages else ():
+        self._failed = len(stages[0].stage.kernel.statements) if stages else 0
+        for _, new in stages[0].donations if stages else ():
             storages[new].buffer = None
-        left = [plan.instructions[line] for stage, _, _ in stages for line in stage.kernel.lines]
+        left = [
+            plan.instructions[statement]
+            for stage, _, _ in stages
+            for statement in stage.kernel.statements
+        ]
         self._left = len(left)
         return [
-            (form, tuple(storages[n] for n in slots), offsets, tuple(scalars[n] for n in numbers))
-            for form, slots, offsets, numbers in left
+            (shaped, tuple(storages[n] for n in slots), offsets, tuple(scalars[n] for n in numbers))
+            for shaped, slots, offsets, numbers in left
         ]
 
     def _run_unaffected(self) -> set[Storage]:
@@ -346,14 +350,21 @@ def _storages(instructions: Sequence[Instruction]) -> set[Storage]:
     return {storage for instruction in instructions for storage in instruction[1]}
 
 
-def _numbered(instructions: Sequence[Instruction], slots: dict[Storage, int]) -> list[Numbered]:
+def _numbered(
+    instructions: Sequence[Instruction], slots: dict[Storage, int]
+) -> list[NumberedInstruction]:
     """The instructions that have any elements to compute, with numbers in place of things."""
     numbered, slot, first = [], slots.__getitem__, 0
-    for form, used, offsets, values in instructions:
+    for shaped, used, offsets, values in instructions:
         end = first + len(values)
-        if 0 not in form.shape:
+        if 0 not in shaped.shape:
             numbered.append(
-                (form, tuple(map(slot, used)), offsets, tuple(range(first, end)) if values else ())
+                (
+                    shaped,
+                    tuple(map(slot, used)),
+                    offsets,
+                    tuple(range(first, end)) if values else (),
+                )
             )
         first = end
     return numbered

@@ -12,9 +12,9 @@ from ndarray._core.array import READ_ONLY, NDArray, new_array
 from ndarray._core.devices import backend_for
 from ndarray._core.dispatch import method
 from ndarray._interop.dlpack import CUDA, borrowed
-from ndarray.cuda._context import LEGACY_STREAM, Marker
+from ndarray.cuda._context import LEGACY_STREAM, CudaEvent
 from ndarray.cuda._driver import device_of
-from ndarray.cuda._hooks import tenant_of
+from ndarray.cuda._hooks import hooks_for
 from ndarray.errors import ExchangeError
 
 
@@ -57,13 +57,13 @@ def _import(owner: object, interface: Any) -> NDArray:
         raise ExchangeError("masked or byte-swapped memory cannot be imported")
     dtype = dtypes.as_dtype(dtype)
     if 0 in shape:
-        return new_array(backend_for(tenant_of(None).name), dense(shape, dtype))
+        return new_array(backend_for(hooks_for(None).name), dense(shape, dtype))
     if any(each % dtype.itemsize for each in (pointer, *strides)):
         raise ExchangeError(f"the address {pointer:#x} or a stride is misaligned for {dtype}")
     ordinal = device_of(pointer)
     if ordinal is None:
         raise ExchangeError(f"the address {pointer:#x} is no GPU's")
-    tenant = tenant_of(ordinal)
+    hooks = hooks_for(ordinal)
     if stream not in (None, LEGACY_STREAM):
-        Marker(tenant.context, stream=stream).hold_back(LEGACY_STREAM)
-    return borrowed(backend_for(tenant.name), pointer, shape, strides, dtype, owner, is_read_only)
+        CudaEvent(hooks.context, stream=stream).hold_back(LEGACY_STREAM)
+    return borrowed(backend_for(hooks.name), pointer, shape, strides, dtype, owner, is_read_only)

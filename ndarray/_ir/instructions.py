@@ -129,13 +129,15 @@ class Signature:
     packers: tuple[Callable[[Any], bytes], ...]
     is_whole: bool  # every array moves along every axis
 
-    def over(self, shape: Ints, strides: Sequence[Ints], output: Layout | None) -> Form:
+    def over(self, shape: Ints, strides: Sequence[Ints], output: Layout | None) -> ShapedSignature:
         """The same elementwise operation over other views, which may move along other axes."""
         loop = *self.inputs, self.result
-        return form_of(self.operation, loop, self.is_scalar, shape, self.dtypes, strides, output)
+        return shaped_signature(
+            self.operation, loop, self.is_scalar, shape, self.dtypes, strides, output
+        )
 
 
-class Form:
+class ShapedSignature:
     """An instruction without its storages, offsets and scalar values.
 
     `shape` is the space that it iterates over, with axes of size 1 left out, and `strides` place
@@ -163,7 +165,7 @@ class Form:
 _signatures: Cache[tuple[Any, ...], Signature] = Cache(1 << 14)
 
 
-def form_of(
+def shaped_signature(
     operation: Operation,
     loop: tuple[DType, ...],
     is_scalar: tuple[bool, ...],
@@ -172,8 +174,8 @@ def form_of(
     strides: Sequence[Ints],
     output: Layout | None,
     reduced: Ints = (),
-) -> Form:
-    """The form of an operation whose `loop` gives the dtypes of its inputs and then its result."""
+) -> ShapedSignature:
+    """The signature of an operation whose `loop` gives the dtypes of its inputs and then its result."""
     if 1 in shape:
         stays = [size != 1 for size in shape]
         reduced = tuple([sum(stays[:axis]) for axis in reduced if stays[axis]])
@@ -199,11 +201,11 @@ def form_of(
             packers = *packers[:-1], lambda fault: fault
         is_whole = set(axes) == {every} and not operation.is_indirect
         signature = _signatures.keep(key, Signature(*key, packers, is_whole))
-    return Form(signature, shape, strides, output)
+    return ShapedSignature(signature, shape, strides, output)
 
 
-# A form; the storage and byte offset of each array, the output first; the scalars' bytes.
-Instruction = tuple[Form, tuple[Storage, ...], Ints, tuple[bytes, ...]]
+# A shaped; the storage and byte offset of each array, the output first; the scalars' bytes.
+Instruction = tuple[ShapedSignature, tuple[Storage, ...], Ints, tuple[bytes, ...]]
 
 
 class OnStream(tuple[Any, ...]):

@@ -158,7 +158,7 @@ FOLDS = {
 }
 
 
-class Sequel(NamedTuple):
+class EpilogueOperation(NamedTuple):
     """An operation on a product's result, which `is_second` among its operands or else first.
 
     `role` is "alpha", "bias", "c", "beta" for a scaled c, "floor", "relu", "gelu", or "aux" for
@@ -179,10 +179,10 @@ class Matmul(Operation):
 
     tf32: bool = False
     autotune: bool = False
-    epilogue: tuple[Sequel, ...] = ()
+    epilogue: tuple[EpilogueOperation, ...] = ()
 
 
 @functools.cache
-def matmul_with(tf32: bool, autotune: bool, *epilogue: Sequel) -> Matmul:
-    name = "_".join(["matmul", *(sequel.operation.name for sequel in epilogue)])
+def matmul_with(tf32: bool, autotune: bool, *epilogue: EpilogueOperation) -> Matmul:
+    name = "_".join(["matmul", *(joined.operation.name for joined in epilogue)])
     return Matmul(name, np.matmul, tf32=tf32, autotune=autotune, epilogue=epilogue)

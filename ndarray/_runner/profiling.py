@@ -15,12 +15,12 @@ from ndarray._backends.cuda.backend import CudaBackend
 from ndarray._base.events import Event, subscribe
 from ndarray._base.layout import Ints
 from ndarray._core.devices import backend_for
-from ndarray._fusion.plan import Plan, Step
-from ndarray._fusion.program import Kernel
+from ndarray._fusion.plan import Executable, Plan
+from ndarray._fusion.program import KernelSpec
 from ndarray._fusion.tape import Summary
-from ndarray._ir.instructions import Form, Instruction
+from ndarray._ir.instructions import Instruction, ShapedSignature
 from ndarray._runner.ownership import NOWHERE, Place, Script
-from ndarray.cuda._context import Marker
+from ndarray.cuda._context import CudaEvent
 
 ROWS = 20  # of each table; the rest are summed in one more
 UNREAD_SPANS = 1024
@@ -38,16 +38,16 @@ class Total:
 Totals = collections.defaultdict[tuple[Places, str], Total]
 
 
-class PlacedForm(Form):
-    """A form that knows the line that recorded it. It fuses as the plain one does."""
+class PlacedForm(ShapedSignature):
+    """A shaped that knows the line that recorded it. It fuses as the plain one does."""
 
     __slots__ = ("place",)
     place: Place
 
 
 @functools.lru_cache(1 << 14)
-def _placed(form: Form, place: Place) -> PlacedForm:
-    placed = PlacedForm(form.signature, form.shape, form.strides, form.output)
+def _placed(shaped: ShapedSignature, place: Place) -> PlacedForm:
+    placed = PlacedForm(shaped.signature, shaped.shape, shaped.strides, shaped.output)
     placed.place = place
     return placed
 
@@ -58,7 +58,7 @@ class KernelTimer:
     def __init__(self, script: Script, backend: CudaBackend) -> None:
         self.totals: Totals = collections.defaultdict(Total)
         self._script, self._backend, self._places = script, backend, Places()
-        self._spans: collections.deque[tuple[Total, Marker, Marker]] = collections.deque()
+        self._spans: collections.deque[tuple[Total, CudaEvent, CudaEvent]] = collections.deque()
         tape: Any = backend.tape
         self._submit, self._summarise = backend.submit, tape._summarise
         backend.submit, tape._summarise = self._record, self._note_places
@@ -67,25 +67,27 @@ class KernelTimer:
     def _record(self, instruction: Instruction) -> None:
         self._submit((_placed(instruction[0], self._script.place()), *instruction[1:]))
 
-    def _note_places(self, plan: Plan, kernel: Kernel, step: Step) -> Summary:
-        instructions = [plan.instructions[line] for line in kernel.lines]
-        forms = [form for form, _, _, _ in instructions]
+    def _note_places(self, plan: Plan, kernel: KernelSpec, step: Executable) -> Summary:
+        instructions = [plan.instructions[line] for line in kernel.statements]
+        signatures = [shaped for shaped, _, _, _ in instructions]
         # What the planner rewrote is known by its output. Slots count storages in the tape's order.
-        if outputs := {slots[0] for form, slots, _, _ in instructions if type(form) is Form}:
+        if outputs := {
+            slots[0] for shaped, slots, _, _ in instructions if type(shaped) is ShapedSignature
+        }:
             pending = self._backend.tape.pending[:]
             storages = dict.fromkeys(storage for each in pending for storage in each[1])
             written = {storage for slot, storage in enumerate(storages) if slot in outputs}
-            forms += [form for form, used, _, _ in pending if used[0] in written]
-        self._places = Places(form.place for form in forms if type(form) is PlacedForm)
+            signatures += [shaped for shaped, used, _, _ in pending if used[0] in written]
+        self._places = Places(shaped.place for shaped in signatures if type(shaped) is PlacedForm)
         return self._summarise(plan, kernel, step)
 
     @contextlib.contextmanager
     def _watch(self, name: str, shape: Ints, nbytes: int) -> Iterator[None]:
         places, self._places = self._places or Places([self._script.place()]), Places()
-        start = Marker(self._backend.context, timed=True)
+        start = CudaEvent(self._backend.context, timed=True)
         yield
         total = self.totals[places, name]
-        self._spans.append((total, start, Marker(self._backend.context, timed=True)))
+        self._spans.append((total, start, CudaEvent(self._backend.context, timed=True)))
         total.count += 1
         total.nbytes += nbytes
         self.settle(UNREAD_SPANS)

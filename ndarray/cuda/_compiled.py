@@ -10,8 +10,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ndarray.cuda import _bindings as _libraries
-from ndarray.cuda import _jit
+from ndarray.cuda import _bindings, _jit
 from ndarray.errors import ArgumentError, CudaError, DTypeError
 
 if TYPE_CHECKING:
@@ -150,7 +149,7 @@ def compile_kernel_only(
     _words([*headers, *headers.values()], "the names and texts of headers")
     if any(re.match("-arch|--gpu-architecture", each) for each in options):
         raise ArgumentError("give the architecture as compute_capability, and not among options")
-    _libraries.load("nvrtc")
+    _bindings.load("nvrtc")
     flags = *options, *_toolkit_headers()
 
     def build() -> bytes:

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, Protocol
 
 from ndarray._base.events import emit
 from ndarray._base.lifetimes import new_sentinel, when_freed
-from ndarray.cuda import _bindings as _libraries
+from ndarray.cuda import _bindings
 from ndarray.cuda._driver import (
     NOT_READY,
     call,
@@ -33,7 +33,7 @@ FORKED = (
 )
 
 
-class Change(NamedTuple):
+class HealthChange(NamedTuple):
     time: float
     state: str
     reason: str
@@ -79,19 +79,19 @@ class Context:
                 "the NVIDIA driver is too old for CUDA 13; install release 580 or later"
             )
         self.ordinal = ordinal
-        self.driver = _libraries.load("driver")
+        self.driver = _bindings.load("driver")
         self._device = call("cuDeviceGet", ordinal)
         self._handle = call("cuDevicePrimaryCtxRetain", self._device)
         self._address = int(self._handle)
         self.stream = LEGACY_STREAM
         self.capturing: dict[int, Recorder] = {}  # by stream
         self.modules: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
-        self.latest: dict[int, Marker] = {}  # by stream, the end of our work there
+        self.latest: dict[int, CudaEvent] = {}  # by stream, the end of our work there
         self.events: dict[int, _Receipt] = {}
         self.idle_events: tuple[list[_Receipt], ...] = [], []  # the second can be timed
         self.failure: FatalError | None = None
         self.on_failure: list[Callable[[], object]] = []
-        self.changes = collections.deque([Change(time.time(), "healthy", "opened")], 64)
+        self.changes = collections.deque([HealthChange(time.time(), "healthy", "opened")], 64)
         self.name: str = call("cuDeviceGetName", 256, self._device).split(b"\0")[0].decode()
         self.total_memory = int(call("cuDeviceTotalMem", self._device))
         self.multiprocessors = self.attribute("MULTIPROCESSOR_COUNT")
@@ -152,8 +152,8 @@ class Context:
         """Wait for our own work on every stream, which does no harm to a capture."""
         for stream in {LEGACY_STREAM, self.stream} - self.capturing.keys():
             self.call("cuStreamSynchronize", stream)
-        for marker in list(self.latest.values()):
-            marker.wait()
+        for event in list(self.latest.values()):
+            event.wait()
 
     @contextlib.contextmanager
     def captures_paused(self) -> Iterator[None]:
@@ -176,7 +176,7 @@ class Context:
     def become(self, state: str, reason: str) -> None:
         """Note a new state of health. Nothing follows "failed"."""
         if self.changes[-1].state not in (state, "failed"):
-            self.changes.append(Change(time.time(), state, reason))
+            self.changes.append(HealthChange(time.time(), state, reason))
 
     def fail(self, failure: FatalError) -> None:
         if not self.failure:
@@ -192,7 +192,7 @@ class Context:
         raise FatalError(str(first)).of(first.library, first.call, first.code)
 
 
-class Marker:
+class CudaEvent:
     """The point that a stream, by default that in use, has reached when this is made."""
 
     def __init__(self, context: Context, *, timed: bool = False, stream: int | None = None) -> None:
@@ -222,7 +222,7 @@ class Marker:
         """Make another stream wait for this point."""
         self._context.call("cuStreamWaitEvent", stream, self.handle, 0)
 
-    def seconds_since(self, earlier: Marker) -> float:
+    def seconds_since(self, earlier: CudaEvent) -> float:
         earlier.wait()
         self.wait()
         return float(self._context.call("cuEventElapsedTime", earlier.handle, self.handle)) / 1000

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable
 from typing import Any
 
-from ndarray.cuda import _bindings as _libraries
+from ndarray.cuda import _bindings
 from ndarray.errors import CudaError, OutOfMemoryError
 
 INVALID_VALUE, OUT_OF_MEMORY, STUB_DRIVER, NO_DEVICE = 1, 2, 34, 100
@@ -34,12 +34,12 @@ def checked(name: str, status: Any, *results: Any) -> Any:
 
 def call(name: str, *arguments: Any) -> Any:
     """Call the driver."""
-    return checked(name, *getattr(_libraries.load("driver"), name)(*arguments))
+    return checked(name, *getattr(_bindings.load("driver"), name)(*arguments))
 
 
 def library_error(library: str, name: str, error: Exception, is_memory: bool = False) -> Exception:
     """Our exception for that of a library's binding. If a fatal fault is the cause, it raises."""
-    (status,) = _libraries.load("driver").cuStreamQuery(1)
+    (status,) = _bindings.load("driver").cuStreamQuery(1)
     if int(status) in FATAL:
         checked(name, status)
     kind = OutOfMemoryError if is_memory else CudaError
@@ -51,9 +51,9 @@ def library_error(library: str, name: str, error: Exception, is_memory: bool = F
 @functools.cache
 def device_count() -> int:
     """The number of visible GPUs; zero where there is no driver."""
-    if not _libraries.has_driver():
+    if not _bindings.has_driver():
         return 0
-    (status,) = _libraries.load("driver").cuInit(0)
+    (status,) = _bindings.load("driver").cuInit(0)
     if status in (NO_DEVICE, STUB_DRIVER):
         return 0
     checked("cuInit", status)
@@ -69,7 +69,7 @@ def device_of(pointer: int) -> int | None:
     """The number of the GPU that an address belongs to, if any."""
     if not device_count():
         return None
-    driver = _libraries.load("driver")
+    driver = _bindings.load("driver")
     which = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
     status, ordinal = driver.cuPointerGetAttribute(which, pointer)
     return (

@@ -11,7 +11,7 @@ from ndarray._base.lifetimes import new_sentinel, when_freed
 from ndarray._base.settings import enter_block, exit_block, settings
 from ndarray.cuda._context import LEGACY_STREAM
 from ndarray.cuda._driver import checked
-from ndarray.cuda._hooks import Tenant, tenant_of
+from ndarray.cuda._hooks import BackendHooks, hooks_for
 from ndarray.cuda._streams import Stream, current_stream, refuse_in_capture
 from ndarray.cuda.memory._allocator import Block, Receipt, size_class
 from ndarray.errors import CaptureError, Error
@@ -30,8 +30,8 @@ class Capture:
     Its blocks are used again within it, in the stream's order, and by nothing else.
     """
 
-    def __init__(self, tenant: Tenant, stream: int) -> None:
-        self.stream, self._tenant = stream, tenant
+    def __init__(self, hooks: BackendHooks, stream: int) -> None:
+        self.stream, self._hooks = stream, hooks
         self.held: dict[int, Any] = {}  # buffers, by address
         self.touched: dict[Any, bool] = {}  # the layer above's storages, true if written
         self.before_launch: dict[Any, Callable[[], object]] = {}
@@ -45,14 +45,14 @@ class Capture:
 
     def start(self) -> None:
         """Record the stream's work. Call this and `stop` under the tape's lock, on any thread."""
-        context = self._tenant.context
+        context = self._hooks.context
         context.call(
             "cuStreamBeginCapture", self.stream, context.driver.CUstreamCaptureMode(RELAXED)
         )
 
     def stop(self) -> None:
         """Make a part of what was recorded. An error is kept for the thread that is capturing."""
-        context = self._tenant.context
+        context = self._hooks.context
         status, graph = context.driver.cuStreamEndCapture(self.stream)
         try:
             if status == SPOILT:
@@ -70,7 +70,7 @@ class Capture:
 
     def constant(self, nbytes: int) -> Block:
         """Memory that none of the graph's earlier work has used."""
-        block = self._tenant.pool.allocate_for_graph(nbytes)
+        block = self._hooks.pool.allocate_for_graph(nbytes)
         self.held[block.pointer] = block
         return block
 
@@ -85,7 +85,7 @@ class Capture:
     @contextlib.contextmanager
     def outside(self) -> Iterator[None]:
         """Work in this block runs at once, and is no part of the graph."""
-        enter_block(streams=settings().streams | {self._tenant.name: LEGACY_STREAM})
+        enter_block(streams=settings().streams | {self._hooks.name: LEGACY_STREAM})
         try:
             yield
         finally:
@@ -102,20 +102,20 @@ class Graph:
     __module__ = "ndarray.cuda"
 
     def __init__(self, device: object = None) -> None:
-        self._tenant = tenant_of(device)
+        self._hooks = hooks_for(device)
         self._capture: Capture | None = None
         self._is_ready = False
 
     def __enter__(self) -> Graph:
-        tenant = self._tenant
-        refuse_in_capture(tenant, "another capture")
+        hooks = self._hooks
+        refuse_in_capture(hooks, "another capture")
         if self._capture:
             raise CaptureError("a Graph captures once; make a new one")
-        self._stream = _Private(device=tenant.name)
-        self._capture = Capture(tenant, self._stream.handle)
-        tenant.begin(self._capture)
-        streams = settings().streams | {tenant.name: self._stream.handle}
-        enter_block(device=tenant.name, streams=streams)
+        self._stream = _Private(device=hooks.name)
+        self._capture = Capture(hooks, self._stream.handle)
+        hooks.begin(self._capture)
+        streams = settings().streams | {hooks.name: self._stream.handle}
+        enter_block(device=hooks.name, streams=streams)
         return self
 
     def __exit__(self, kind: object, *_: object) -> None:
@@ -123,11 +123,11 @@ class Graph:
         assert capture
         try:
             if kind is None:
-                self._tenant.flush()
+                self._hooks.flush()
                 is_wanted = True
         finally:
             exit_block()
-            self._tenant.end(capture, is_wanted)
+            self._hooks.end(capture, is_wanted)
             del self._stream
         if is_wanted and capture.error:
             raise capture.error
@@ -135,19 +135,19 @@ class Graph:
 
     def launch(self, stream: Any = None) -> None:
         """Launch what is pending, then replay on a stream, by default the current one."""
-        tenant, capture = self._tenant, self._capture
+        hooks, capture = self._hooks, self._capture
         if capture is None or not self._is_ready:
             raise CaptureError("the graph has no finished capture to launch")
-        refuse_in_capture(tenant, "launching a graph")
+        refuse_in_capture(hooks, "launching a graph")
         handle = (
-            current_stream(tenant) if stream is None else Stream(stream, device=tenant.name).handle
+            current_stream(hooks) if stream is None else Stream(stream, device=hooks.name).handle
         )
         for prepare in capture.before_launch.values():
             prepare()
 
         def launch_parts() -> None:
             for part in capture.parts:
-                tenant.context.call("cuGraphLaunch", part, handle)
+                hooks.context.call("cuGraphLaunch", part, handle)
 
-        tenant.replay(capture, handle, launch_parts)
+        hooks.replay(capture, handle, launch_parts)
         counters.launches += len(capture.parts)

@@ -24,7 +24,7 @@ class Ownership(NamedTuple):
     origin: str | None = None
 
 
-class Tenant(Protocol):
+class BackendHooks(Protocol):
     """The back end of one GPU."""
 
     name: str
@@ -62,13 +62,13 @@ class Tenant(Protocol):
 
 
 openers: list[Callable[[str], Any]] = []  # the core puts its own here
-tenants: dict[str, Tenant] = {}
+registered: dict[str, BackendHooks] = {}
 
 
-def tenant_of(device: object) -> Tenant:
+def hooks_for(device: object) -> BackendHooks:
     """For a device, its name, its number, or None for the current one."""
     device = f"cuda:{device}" if type(device) is int else device
     name = device_name((settings().device or "cuda") if device is None else device)
     if name == "cpu":
         raise DeviceError("this needs a GPU, and the device is cpu; pass device='cuda'")
-    return tenants.get(name) or openers[0](name)
+    return registered.get(name) or openers[0](name)

@@ -17,10 +17,9 @@ from ndarray._base.cache import Cache
 from ndarray._base.counters import counters
 from ndarray._base.events import emit
 from ndarray._base.settings import settings
-from ndarray.cuda import _background, _disk_cache
-from ndarray.cuda import _bindings as _libraries
+from ndarray.cuda import _background, _bindings, _disk_cache
 from ndarray.cuda._context import Context
-from ndarray.cuda._hooks import tenants
+from ndarray.cuda._hooks import registered
 from ndarray.errors import CompileError, CudaError
 
 # Contraction would make a fused result differ from an unfused one.
@@ -53,7 +52,7 @@ def _included(source: str, headers: Mapping[str, str]) -> dict[str, str]:
 
 
 def _nvrtc(name: str, *arguments: Any) -> Any:
-    status, *results = getattr(_libraries.load("nvrtc"), name)(*arguments)
+    status, *results = getattr(_bindings.load("nvrtc"), name)(*arguments)
     if status:
         message = f"{name} failed: {status.name} ({int(status)})"
         raise CudaError(message).of("nvrtc", name, int(status))
@@ -78,7 +77,7 @@ def compile_program(
         for entry in entries:
             _nvrtc("nvrtcAddNameExpression", program, entry.encode())
         flags = [each.encode() for each in (f"--gpu-architecture={target}", *options)]
-        (status,) = _libraries.load("nvrtc").nvrtcCompileProgram(program, len(flags), flags)
+        (status,) = _bindings.load("nvrtc").nvrtcCompileProgram(program, len(flags), flags)
         log = _fetch(program, "ProgramLog").rstrip(b"\0").decode(errors="replace")
         if status:
             error = CompileError(f"NVRTC could not compile a kernel for {target}:", log)
@@ -168,8 +167,8 @@ def jit_cache_stats() -> CacheStats:
 
 def clear_jit_cache(*, disk: bool = False) -> None:
     """Forget the kernels in memory; with `disk`, also those and tuned choices in `cache_dir`."""
-    for tenant in list(tenants.values()):
-        tenant.forget_kernels()
+    for hooks in list(registered.values()):
+        hooks.forget_kernels()
     with _lock:
         _cubins.clear()
         _modules.clear()

@@ -16,7 +16,7 @@ from ndarray._base.counters import counters
 from ndarray._base.layout import as_ints, axis_order
 from ndarray.cuda._compiled import CompiledKernel, compile_kernel_only
 from ndarray.cuda._driver import INVALID_VALUE, NEWER_PTX, NO_BINARY, NOT_FOUND, checked
-from ndarray.cuda._hooks import tenant_of
+from ndarray.cuda._hooks import hooks_for
 from ndarray.cuda._properties import properties_of
 from ndarray.cuda._streams import Stream, current_stream, refuse_in_capture
 from ndarray.errors import ArgumentError, CudaError, DeviceError, DTypeError, RangeError
@@ -39,9 +39,9 @@ class Module:
     def __init__(self, code: CompiledKernel | bytes, device: object = None) -> None:
         if not isinstance(code, CompiledKernel | bytes | bytearray):
             raise DTypeError(f"a module is a CompiledKernel or bytes, not {type(code).__name__}")
-        self._tenant = tenant_of(device)
+        self._hooks = hooks_for(device)
         self.compiled = code if isinstance(code, CompiledKernel) else None
-        context = self._tenant.context
+        context = self._hooks.context
         image = code.binary if isinstance(code, CompiledKernel) else bytes(code)
         card = f"{self.device}, whose compute capability is {context.compute_capability}"
         if self.compiled and not self.compiled.compatible_with(context.compute_capability):
@@ -59,7 +59,7 @@ class Module:
     @property
     def device(self) -> str:
         """The name of its GPU."""
-        return self._tenant.name
+        return self._hooks.name
 
     @property
     def handle(self) -> int:
@@ -69,7 +69,7 @@ class Module:
     def __getitem__(self, entry: str) -> Kernel:
         symbol = dict(self.compiled.entries if self.compiled else ()).get(entry, entry)
         try:
-            function = self._tenant.context.call(
+            function = self._hooks.context.call(
                 "cuModuleGetFunction", self._handle, symbol.encode()
             )
         except CudaError as error:
@@ -134,9 +134,9 @@ class Kernel:
 
     def __init__(self, module: Module, name: str, function: Any) -> None:
         self.module, self.name, self._function = module, name, function
-        self._tenant, self._dynamic_bytes = module._tenant, 0
+        self._hooks, self._dynamic_bytes = module._hooks, 0
         self._sizes: list[int] = []
-        driver = self._tenant.context.driver
+        driver = self._hooks.context.driver
         while (found := driver.cuFuncGetParamInfo(function, len(self._sizes)))[0] != INVALID_VALUE:
             self._sizes.append(int(checked("cuFuncGetParamInfo", *found)[1]))
 
@@ -151,14 +151,14 @@ class Kernel:
     @functools.cached_property
     def attributes(self) -> Mapping[str, int]:
         """The most threads in a block; a thread's registers; the bytes of each static memory."""
-        context, found = self._tenant.context, {}
+        context, found = self._hooks.context, {}
         for key, name in ATTRIBUTES.items():
             which = getattr(context.driver.CUfunction_attribute, f"CU_FUNC_ATTRIBUTE_{name}")
             found[key] = context.call("cuFuncGetAttribute", which, self._function)
         return types.MappingProxyType(found)
 
     def _geometry(self, grid: Any, block: Any, shared_bytes: int) -> tuple[int, ...]:
-        context = self._tenant.context
+        context = self._hooks.context
         card, static = properties_of(context), self.attributes["shared_bytes"]
         grid = _dimensions(grid, "the grid", card.max_grid)
         block = _dimensions(block, "the block", card.max_block)
@@ -190,7 +190,7 @@ class Kernel:
         An array is passed as the address of its first element, and may have no gaps. It counts as
         written unless it is read-only. Python's int and float take the size of their parameter.
         """
-        tenant, geometry = self._tenant, self._geometry(grid, block, shared_bytes)
+        hooks, geometry = self._hooks, self._geometry(grid, block, shared_bytes)
         if not isinstance(args, tuple | list) or len(args) != len(self._sizes):
             given = len(args) if isinstance(args, tuple | list) else type(args).__name__
             raise DTypeError(
@@ -200,7 +200,7 @@ class Kernel:
         values, written = [], read.copy()
         for number, (value, size) in enumerate(zip(args, self._sizes, strict=True)):
             what = f"parameter {number} of {self.name}"
-            if layout := tenant.layout_of(value):
+            if layout := hooks.layout_of(value):
                 if not layout.is_dense(axis_order("K", len(layout.shape), layout)):
                     raise ArgumentError(
                         f"{what} gets an array with strides {layout.strides}; copy it"
@@ -211,15 +211,15 @@ class Kernel:
             values.append(
                 ctypes.create_string_buffer(_packed(None if layout else value, size, what), size)
             )
-        handle = current_stream(tenant)
-        if stream is not None and (chosen := Stream(stream, device=tenant.name).handle) != handle:
-            refuse_in_capture(tenant, "a launch on another stream", handle := chosen)
-        with tenant.using(handle, [*read.values()], [*written.values()]) as pointers:
+        handle = current_stream(hooks)
+        if stream is not None and (chosen := Stream(stream, device=hooks.name).handle) != handle:
+            refuse_in_capture(hooks, "a launch on another stream", handle := chosen)
+        with hooks.using(handle, [*read.values()], [*written.values()]) as pointers:
             for number, pointer in zip([*read, *written], pointers, strict=True):
                 struct.pack_into("q", values[number], 0, pointer)
             table = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
             arguments = handle, ctypes.addressof(table), 0
-            tenant.context.call("cuLaunchKernel", self._function, *geometry, *arguments)
+            hooks.context.call("cuLaunchKernel", self._function, *geometry, *arguments)
         counters.launches += 1
 
 
@@ -233,7 +233,7 @@ def compile_kernel(
     entries: Iterable[str] = (),
 ) -> Kernel:
     """`compile_kernel_only` for a GPU, by default the current one, and loaded there."""
-    tenant = tenant_of(device)
-    target, rest = tenant.context.architecture, {"options": options, "entries": entries}
+    hooks = hooks_for(device)
+    target, rest = hooks.context.architecture, {"options": options, "entries": entries}
     compiled = compile_kernel_only(source, name, compute_capability=target, headers=headers, **rest)
-    return Module(compiled, tenant.name)[name]
+    return Module(compiled, hooks.name)[name]

@@ -5,8 +5,8 @@ from __future__ import annotations
 import functools
 from typing import NamedTuple
 
-from ndarray.cuda._context import Change, Context
-from ndarray.cuda._hooks import tenant_of
+from ndarray.cuda._context import Context, HealthChange
+from ndarray.cuda._hooks import hooks_for
 
 
 class Properties(NamedTuple):
@@ -43,7 +43,7 @@ def properties_of(context: Context) -> Properties:
 
 def properties(device: object = None) -> Properties:
     """Those of a GPU, by default the current one."""
-    return properties_of(tenant_of(device).context)
+    return properties_of(hooks_for(device).context)
 
 
 class Health(NamedTuple):
@@ -51,7 +51,7 @@ class Health(NamedTuple):
 
     state: str
     reason: str
-    history: tuple[Change, ...]
+    history: tuple[HealthChange, ...]
 
 
 def health(device: object = None) -> Health:
@@ -60,5 +60,5 @@ def health(device: object = None) -> Health:
     It is "recovering" while memory is being sought, "degraded" from a MemoryError until new memory
     is found again, "failed" for good after a fatal fault, and otherwise "healthy".
     """
-    history = tuple(tenant_of(device).context.changes)
+    history = tuple(hooks_for(device).context.changes)
     return Health(history[-1].state, history[-1].reason, history)

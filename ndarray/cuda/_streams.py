@@ -12,9 +12,9 @@ from ndarray._base.counters import counters
 from ndarray._base.events import emit
 from ndarray._base.lifetimes import when_freed
 from ndarray._base.settings import enter_block, exit_block, settings
-from ndarray.cuda._context import LEGACY_STREAM, Context, Marker
+from ndarray.cuda._context import LEGACY_STREAM, Context, CudaEvent
 from ndarray.cuda._driver import NOT_READY, checked
-from ndarray.cuda._hooks import Tenant, tenant_of
+from ndarray.cuda._hooks import BackendHooks, hooks_for
 from ndarray.errors import ArgumentError, CaptureError, DeviceError, DTypeError, ShapeError
 
 NON_BLOCKING, PER_THREAD_STREAM = 1, 2
@@ -23,14 +23,14 @@ NON_BLOCKING, PER_THREAD_STREAM = 1, 2
 _idle: dict[tuple[Context, int, type], list[int]] = collections.defaultdict(list)
 
 
-def current_stream(tenant: Tenant) -> int:
-    return settings().streams.get(tenant.name, LEGACY_STREAM)
+def current_stream(hooks: BackendHooks) -> int:
+    return settings().streams.get(hooks.name, LEGACY_STREAM)
 
 
-def refuse_in_capture(tenant: Tenant, what: str, stream: int | None = None) -> None:
+def refuse_in_capture(hooks: BackendHooks, what: str, stream: int | None = None) -> None:
     """Raise if the calling thread, or the given stream, is capturing a graph."""
-    capturing = tenant.context.capturing
-    if capturing and (current_stream(tenant) in capturing or stream in capturing):
+    capturing = hooks.context.capturing
+    if capturing and (current_stream(hooks) in capturing or stream in capturing):
         raise CaptureError(
             f"{what} is impossible while a graph is being captured, since nothing has run yet; "
             "do it before the `with` block or after `launch()`"
@@ -64,32 +64,34 @@ class Stream:
         is_ours = isinstance(stream, Stream)
         if stream is not None:
             self.handle: int = _handle_of(stream)
-        self._tenant: Tenant = tenant_of(stream.device if is_ours and device is None else device)
+        self._hooks: BackendHooks = hooks_for(
+            stream.device if is_ours and device is None else device
+        )
         if is_ours and stream.device != self.device:
             raise DeviceError(f"the stream is on {stream.device}, and the work on {self.device}")
         self._wrapped = stream
         if stream is not None:
             return
-        idle = _idle[self._tenant.context, priority, type(self)]
+        idle = _idle[self._hooks.context, priority, type(self)]
         try:
             self.handle = idle.pop()
         except IndexError:
             create = "cuStreamCreateWithPriority", NON_BLOCKING, priority
-            self.handle = int(self._tenant.context.call(*create))
+            self.handle = int(self._hooks.context.call(*create))
         when_freed(self, idle.append, self.handle)
 
     @classmethod
     def current(cls, device: object = None) -> Stream:
         """The stream that this thread's work on a GPU goes to now."""
-        return cls(current_stream(tenant_of(device)), device=device)
+        return cls(current_stream(hooks_for(device)), device=device)
 
     @property
     def device(self) -> str:
         """The name of its GPU."""
-        return self._tenant.name
+        return self._hooks.name
 
     def __cuda_stream__(self) -> tuple[int, int]:
-        self._tenant.flush()  # whoever asks is about to queue work behind ours
+        self._hooks.flush()  # whoever asks is about to queue work behind ours
         return 0, self.handle
 
     def __eq__(self, other: object) -> bool:
@@ -102,21 +104,21 @@ class Stream:
         return f"Stream({self.handle:#x}, device={self.device!r})"
 
     def __enter__(self) -> Stream:
-        if self.handle != current_stream(self._tenant):
-            refuse_in_capture(self._tenant, "a change of stream", self.handle)
-        self._tenant.flush()
+        if self.handle != current_stream(self._hooks):
+            refuse_in_capture(self._hooks, "a change of stream", self.handle)
+        self._hooks.flush()
         enter_block(device=self.device, streams=settings().streams | {self.device: self.handle})
         return self
 
     def __exit__(self, kind: object, *_: object) -> None:
         exit_block()
         if kind is None:
-            self._tenant.flush()
+            self._hooks.flush()
 
     def _caught_up(self, what: str) -> Context:
-        refuse_in_capture(self._tenant, what, self.handle)
-        self._tenant.flush()
-        return self._tenant.context
+        refuse_in_capture(self._hooks, what, self.handle)
+        self._hooks.flush()
+        return self._hooks.context
 
     def query(self) -> bool:
         """Launch what is pending, and say whether all the work on this stream is done."""
@@ -128,7 +130,7 @@ class Stream:
     def synchronize(self) -> None:
         """Launch what is pending, wait for this stream, and raise any deferred error."""
         self._caught_up("a wait").call("cuStreamSynchronize", self.handle)
-        self._tenant.settle()
+        self._hooks.settle()
 
     def record(self) -> Event:
         """An event at the point that this stream has been given."""
@@ -140,7 +142,7 @@ class Stream:
             other = (
                 other if isinstance(other, Stream) else Stream(other, device=self.device)
             ).record()
-        self._caught_up("a wait").call("cuStreamWaitEvent", self.handle, other._marker.handle, 0)
+        self._caught_up("a wait").call("cuStreamWaitEvent", self.handle, other._event.handle, 0)
 
     def copy(self, target: Any, source: Any) -> None:
         """Copy between an array and a NumPy array of the same shape, dtype and contiguous order.
@@ -148,9 +150,9 @@ class Stream:
         With memory from `memory.pinned_empty` it returns at once, and overlaps with other streams'
         work. Leave the NumPy array alone until this stream has caught up.
         """
-        tenant, uploads = self._tenant, isinstance(source, np.ndarray)
+        hooks, uploads = self._hooks, isinstance(source, np.ndarray)
         array, host = (target, source) if uploads else (source, target)
-        layout = tenant.layout_of(array)
+        layout = hooks.layout_of(array)
         if layout is None or not isinstance(host, np.ndarray):
             kinds = f"{type(target).__name__} and {type(source).__name__}"
             raise DTypeError(f"copy takes an NDArray and a NumPy array, not {kinds}")
@@ -164,13 +166,13 @@ class Stream:
             raise ArgumentError("copy needs both arrays in C order, or both in Fortran order")
         if not target.flags.writeable:
             raise ArgumentError("the array to write to is read-only")
-        refuse_in_capture(tenant, "a copy with the host", self.handle)
+        refuse_in_capture(hooks, "a copy with the host", self.handle)
         read, written = ([], [array]) if uploads else ([array], [])
-        with tenant.using(self.handle, read, written) as (pointer,):
+        with hooks.using(self.handle, read, written) as (pointer,):
             ends = (pointer, host.ctypes.data) if uploads else (host.ctypes.data, pointer)
             name = "cuMemcpyHtoDAsync" if uploads else "cuMemcpyDtoHAsync"
-            tenant.context.call(name, *ends, host.nbytes, self.handle)
-            tenant.pool.hold(host, Marker(tenant.context))
+            hooks.context.call(name, *ends, host.nbytes, self.handle)
+            hooks.pool.hold(host, CudaEvent(hooks.context))
         counters.uploads += uploads
         counters.downloads += not uploads
         direction = "upload" if uploads else "download"
@@ -183,17 +185,17 @@ class Event:
     __module__ = "ndarray.cuda"
 
     def __init__(self) -> None:
-        self._recorded: tuple[Marker, Callable[[], None]] | None = None
+        self._recorded: tuple[CudaEvent, Callable[[], None]] | None = None
 
     def record(self, stream: Any = None) -> Event:
         """Launch what is pending, and mark the end of a stream, by default the current one."""
         stream = Stream.current() if stream is None else Stream(stream)
-        marker = Marker(stream._caught_up("an event"), timed=True, stream=stream.handle)
-        self._recorded = marker, stream._tenant.settle
+        event = CudaEvent(stream._caught_up("an event"), timed=True, stream=stream.handle)
+        self._recorded = event, stream._hooks.settle
         return self
 
     @property
-    def _marker(self) -> Marker:
+    def _event(self) -> CudaEvent:
         if self._recorded is None:
             raise ArgumentError("the event has not been recorded; call record() first")
         return self._recorded[0]
@@ -201,18 +203,18 @@ class Event:
     @property
     def handle(self) -> int:
         """The CUevent of the latest recording."""
-        return int(self._marker.handle)
+        return int(self._event.handle)
 
     def query(self) -> bool:
         """Whether the work before it is done."""
-        return self._marker.is_done()
+        return self._event.is_done()
 
     def synchronize(self) -> None:
         """Wait for the work before it, and raise any deferred error."""
-        self._marker.wait()
+        self._event.wait()
         assert self._recorded
         self._recorded[1]()
 
     def elapsed_time(self, end: Event) -> float:
         """The milliseconds from this event to a later one, as in CUDA. It waits for both."""
-        return 1000 * end._marker.seconds_since(self._marker)
+        return 1000 * end._event.seconds_since(self._event)

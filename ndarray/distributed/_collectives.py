@@ -9,10 +9,10 @@ from ndarray._base import dtypes
 from ndarray._base.layout import Ints
 from ndarray._core.array import NDArray
 from ndarray._core.devices import Device, backend_for
-from ndarray._core.opaque import blank
+from ndarray._core.opaque import empty_output
 from ndarray._core.transfers import as_operand
 from ndarray._numpy.elementwise import where
-from ndarray.cuda._hooks import tenant_of
+from ndarray.cuda._hooks import hooks_for
 from ndarray.cuda._nvidia import nccl as _nccl
 from ndarray.cuda._streams import current_stream, refuse_in_capture
 from ndarray.errors import ArgumentError, DTypeError, RankError, ShapeError
@@ -46,9 +46,9 @@ class Communicator:
         self._require_rank(self.rank, "rank")
         if not timeout > 0:
             raise ArgumentError(f"the timeout must be positive, not {timeout}")
-        self._tenant = tenant = tenant_of(device)
-        self._backend, self.device = backend_for(tenant.name), Device(tenant.name)
-        self._group = _nccl.Group(tenant.context, bytes(unique_id), self.rank, self.size, timeout)
+        self._hooks = hooks = hooks_for(device)
+        self._backend, self.device = backend_for(hooks.name), Device(hooks.name)
+        self._group = _nccl.Group(hooks.context, bytes(unique_id), self.rank, self.size, timeout)
 
     def __repr__(self) -> str:
         return f"<Communicator: rank {self.rank} of {self.size}, on {self.device}>"
@@ -68,16 +68,16 @@ class Communicator:
             raise ArgumentError(f"{name} must be at least 0 and below {self.size}, not {rank}")
 
     def _operand(self, x: Any) -> NDArray:
-        self._tenant.layout_of(array := as_operand(x, self._backend))
+        self._hooks.layout_of(array := as_operand(x, self._backend))
         return array
 
     def _run(self, name: str, x: NDArray, shape: Ints, *arguments: int) -> NDArray:
-        refuse_in_capture(self._tenant, "a collective")
-        x, out = x.astype(x.dtype, "C", copy=False), blank(x, shape)
+        refuse_in_capture(self._hooks, "a collective")
+        x, out = x.astype(x.dtype, "C", copy=False), empty_output(x, shape)
         fault = self._backend.new_fault()
         fault.error, fault.message = RankError, STUCK
         if out.size:
-            with self._tenant.using(current_stream(self._tenant), [x], [out]) as pointers:
+            with self._hooks.using(current_stream(self._hooks), [x], [out]) as pointers:
                 self._backend.faults.trace_replay([fault], [x._storage], [out._storage])  # type: ignore[attr-defined]
                 self._group.run(name, fault, *pointers, *arguments)
         return out

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ndarray._base.layout import as_ints, broadcast_shapes
 from ndarray._core.array import SCALAR, NDArray
-from ndarray._core.opaque import blank, perform
+from ndarray._core.opaque import empty_output, perform
 from ndarray._core.transfers import as_operand, as_operands
 from ndarray._numpy.shapes import broadcast_to, moveaxis
 from ndarray.errors import ArgumentError, ShapeError
@@ -58,7 +58,7 @@ def solve(a: Any, b: Any) -> NDArray:
 def attempt_inverse(a: NDArray) -> tuple[NDArray, NDArray]:
     """The inverses, and flags for the singular matrices, whose inverses are undefined."""
     stored, info = by_columns(a, common_dtype(a)), verdicts(a)
-    inverse = blank(stored)
+    inverse = empty_output(stored)
     if a.size:
         perform("linalg.invert", stored, inverse, info)
     return by_rows(inverse.mT), info
@@ -75,8 +75,8 @@ def inv(a: Any) -> NDArray:
 def _determinant(a: NDArray, as_logarithm: bool) -> list[NDArray]:
     dtype, batch = common_dtype(a), a.shape[:-2]
     if a.size:
-        logarithms = blank(a, batch, real_dtype(dtype)) if as_logarithm else None
-        values = blank(a, batch, dtype)
+        logarithms = empty_output(a, batch, real_dtype(dtype)) if as_logarithm else None
+        values = empty_output(a, batch, dtype)
         perform("linalg.determinant", by_columns(a, dtype), values, logarithms)
     else:
         values, logarithms = constant(a, batch, dtype, 1), constant(a, batch, real_dtype(dtype), 0)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ndarray._base.counters import caller
 from ndarray._core.array import NDArray
-from ndarray._core.opaque import blank, perform
+from ndarray._core.opaque import empty_output, perform
 from ndarray._numpy.creation.arrays import eye, tril, triu
 from ndarray.errors import ArgumentError
 from ndarray.linalg._equations import attempt_inverse
@@ -42,7 +42,7 @@ def cholesky(a: Any, /, *, upper: bool = False) -> NDArray:
     """The triangular factor of a positive definite matrix, from that triangle alone."""
     a = square_matrices(a, "cholesky")
     if not a.size:
-        return blank(a, dtype=common_dtype(a))
+        return empty_output(a, dtype=common_dtype(a))
     # The upper factor is the transpose of the transpose's lower one.
     factor, info = by_columns(a.mT if upper else a, common_dtype(a)), verdicts(a)
     perform("linalg.cholesky", factor, info)
@@ -61,11 +61,11 @@ def qr(a: Any, mode: str = "reduced") -> Any:
     a = matrices(a, "qr")
     dtype, (*batch, m, n) = common_dtype(a), a.shape
     inner = m if mode == "complete" else min(m, n)
-    factors, scales = by_columns(a, dtype), blank(a, (*batch, min(m, n)), dtype)
+    factors, scales = by_columns(a, dtype), empty_output(a, (*batch, min(m, n)), dtype)
     if mode == "reduced" and a.size and m > MOST_LIBRARY_ROWS:
         perform("linalg.qr", factors, scales, None)
         return QRResult(by_rows(_reflected(factors, scales), dtype), _triangle(factors, inner))
-    q = blank(a, (*batch, inner, m), dtype) if mode in ("reduced", "complete") else None
+    q = empty_output(a, (*batch, inner, m), dtype) if mode in ("reduced", "complete") else None
     if a.size:
         perform("linalg.qr", factors, scales, q)
     elif mode == "complete":

@@ -12,7 +12,7 @@ from ndarray._base.layout import Ints, dense
 from ndarray._core.array import NDArray
 from ndarray._core.deferred_checks import require_later
 from ndarray._core.elementwise import converted, filled
-from ndarray._core.opaque import blank
+from ndarray._core.opaque import empty_output
 from ndarray._core.transfers import as_operand
 from ndarray._numpy.creation.arrays import eye
 from ndarray.errors import DTypeError, Error
@@ -84,7 +84,7 @@ def identities(like: NDArray, size: int, dtype: DType) -> NDArray:
 
 def verdicts(a: NDArray) -> NDArray:
     """Room for LAPACK's `info` on each matrix of `a`."""
-    return blank(a, a.shape[:-2], dtypes.INT32)
+    return empty_output(a, a.shape[:-2], dtypes.INT32)
 
 
 def any_of(flags: NDArray) -> bool:

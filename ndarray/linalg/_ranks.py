@@ -12,7 +12,7 @@ import numpy as np
 
 from ndarray._base import dtypes
 from ndarray._core.array import NDArray
-from ndarray._core.opaque import blank
+from ndarray._core.opaque import empty_output
 from ndarray._core.transfers import as_operand, as_operands
 from ndarray._numpy.elementwise import where
 from ndarray._numpy.math.reductions import count_nonzero
@@ -61,7 +61,7 @@ def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _NOT
         raise ArgumentError("give rcond or rtol, not both")
     a = matrices(a, "pinv")
     if 0 in a.shape[-2:]:
-        return blank(a.mT)
+        return empty_output(a.mT)
     dtype = common_dtype(a)
     if rcond is None:
         rcond = 1e-15 if rtol is _NOT_GIVEN else _usual_rtol(a, dtype) if rtol is None else rtol
@@ -90,7 +90,7 @@ def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[NDArray, NDArray, NDArray,
     kept = s > rcond * s[:1]
     projection = adjoint(u) @ sides
     x = adjoint(vh) @ where(kept[:, None], projection / s[:, None], 0)
-    rank, residuals = kept.sum(dtype=dtypes.INT32), blank(a, (0,), dtypes.FLOAT64)
+    rank, residuals = kept.sum(dtype=dtypes.INT32), empty_output(a, (0,), dtypes.FLOAT64)
     x, s = by_rows(x[:, 0] if b.ndim == 1 else x, dtype), by_rows(s, real_dtype(dtype))
     if m > n and int(rank) == n:
         residuals = squared_sizes(sides - u @ projection).sum(0)

@@ -11,7 +11,7 @@ import numpy as np
 
 from ndarray._base import dtypes
 from ndarray._core.array import NDArray
-from ndarray._core.opaque import blank, perform
+from ndarray._core.opaque import empty_output, perform
 from ndarray._numpy import ufuncs
 from ndarray._numpy.creation.arrays import arange, eye, tri
 from ndarray._numpy.elementwise import clip, where
@@ -108,11 +108,11 @@ def _hermitian(a: Any, triangle: str, vectors: bool, what: str) -> list[NDArray]
     a, upper = square_matrices(a, what), triangle.upper() == "U"
     dtype, n = common_dtype(a), a.shape[-1]
     if not a.size:
-        return [blank(a, a.shape[:-1], real_dtype(dtype)), blank(a, dtype=dtype)]
+        return [empty_output(a, a.shape[:-1], real_dtype(dtype)), empty_output(a, dtype=dtype)]
 
     def method(a: NDArray, is_first: bool) -> list[NDArray]:
         stored, info = by_columns(a if is_first else _dithered(a), dtype), verdicts(a)
-        values = blank(a, a.shape[:-1], real_dtype(dtype))
+        values = empty_output(a, a.shape[:-1], real_dtype(dtype))
         perform("linalg.eigh", stored, values, info, vectors=vectors, upper=upper, batched=is_first)
         if vectors and is_first and (n > _JACOBI_ROWS or info.size == 1):
             error = abs(ufuncs.square(abs(stored)).sum(-1) - 1).max(-1)
@@ -140,7 +140,10 @@ def _general(a: Any, with_vectors: bool, what: str) -> list[NDArray]:
     a = square_matrices(a, what)
     dtype = common_dtype(a)
     wide = dtypes.promote(dtype, dtypes.COMPLEX64)
-    values, vectors = blank(a, a.shape[:-1], wide), blank(a, dtype=wide) if with_vectors else None
+    values, vectors = (
+        empty_output(a, a.shape[:-1], wide),
+        empty_output(a, dtype=wide) if with_vectors else None,
+    )
     if a.size:
         stored, info = by_columns(a, dtype), verdicts(a)
         refuse(~ufuncs.isfinite(stored).all((-2, -1)), "Array must not contain infs or NaNs")
@@ -181,11 +184,14 @@ def _decomposed(a: NDArray, batched: bool, vectors: bool, full: bool) -> list[ND
         return [info, values, *(each.mT for each in reversed(factors))]
     jacobi = is_stack and m <= _JACOBI_ROWS
     stored, info = by_columns(a, a.dtype), verdicts(a)
-    values = blank(a, (*batch, n), real_dtype(a.dtype))
+    values = empty_output(a, (*batch, n), real_dtype(a.dtype))
     if not vectors:
         perform("linalg.svd", stored, values, None, None, info, jacobi=jacobi)
         return [info, values]
-    left, right = blank(a, (*batch, m if full or jacobi else n, m)), blank(a, (*batch, n, n))
+    left, right = (
+        empty_output(a, (*batch, m if full or jacobi else n, m)),
+        empty_output(a, (*batch, n, n)),
+    )
     perform("linalg.svd", stored, values, left, right, info, jacobi=jacobi)
     return [info, values, left.mT[..., : m if full else n], right.conj() if jacobi else right.mT]
 
@@ -195,7 +201,7 @@ def singular_values(a: Any, allow_nan: bool = False) -> NDArray:
     a = matrices(a, "svd")
     dtype = common_dtype(a)
     if not a.size:
-        return blank(a, (*a.shape[:-2], min(a.shape[-2:])), real_dtype(dtype))
+        return empty_output(a, (*a.shape[:-2], min(a.shape[-2:])), real_dtype(dtype))
     a = a.astype(dtype, copy=False)
     return _converged(partial(_decomposed, vectors=False, full=False), a, "SVD", allow_nan)[0]
 
@@ -228,7 +234,7 @@ def svd(
         s, u, vh = singular_values(a), identities(a, m, dtype), identities(a, n, dtype)
     else:
         s, k = singular_values(a), min(m, n)
-        u, vh = blank(a, (*batch, m, k), dtype), blank(a, (*batch, k, n), dtype)
+        u, vh = empty_output(a, (*batch, m, k), dtype), empty_output(a, (*batch, k, n), dtype)
     return SVDResult(u, s, vh)
 
 

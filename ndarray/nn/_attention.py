@@ -12,7 +12,7 @@ from ndarray._base.cache import Cache
 from ndarray._base.layout import Ints, Layout, broadcast_strides, dense
 from ndarray._core.array import NDArray, new_array
 from ndarray._core.elementwise import converted
-from ndarray._core.opaque import blank, perform_in_place
+from ndarray._core.opaque import empty_output, perform_in_place
 from ndarray._core.transfers import as_operand, common_backend
 from ndarray._ir.instructions import Backend
 from ndarray._numpy.creation.arrays import zeros_like
@@ -199,7 +199,7 @@ def _attention(
     key_lengths: Any = None,
 ) -> Recorded:
     call = checked_call((q, k, v, mask, key_lengths), causal, scale)
-    statistics = blank(call.q, (*call.q.shape[:3], 2), dtypes.widened(call.q.dtype))
+    statistics = empty_output(call.q, (*call.q.shape[:3], 2), dtypes.widened(call.q.dtype))
     out = _forward(call, statistics)
 
     def backward(grad: NDArray) -> list[NDArray]:

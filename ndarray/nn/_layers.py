@@ -13,7 +13,7 @@ from ndarray._core.array import NDArray
 from ndarray._core.devices import Device, current_device
 from ndarray._core.elementwise import apply
 from ndarray._core.indirect import gather, slices_of
-from ndarray._core.opaque import blank
+from ndarray._core.opaque import empty_output
 from ndarray._core.transfers import as_operand
 from ndarray._ir import activations as rows
 from ndarray._ir.activations import Activation
@@ -78,7 +78,7 @@ def _linear(x: Any, weight: Any, bias: Any = None, *, activation: Any = None) ->
     row, operands = _activation(activation), _linear_operands(x, weight, bias)
     (x, weight, *_), types = operands, [each.dtype for each in operands]
     if row is rows.GELU_TANH and x.ndim > 1 and len(set(types)) == 1 and x.itemsize == 2:
-        inner = blank(x, (*x.shape[:-1], weight.shape[1]))
+        inner = empty_output(x, (*x.shape[:-1], weight.shape[1]))
         bias = None if bias is None else operands[2]
         out = gemm(x, weight, bias=bias, epilogue="gelu_aux", aux=inner)
     else:

@@ -10,7 +10,7 @@ from ndarray._base.dtypes import DType
 from ndarray._base.layout import as_axes
 from ndarray._core.array import NDArray
 from ndarray._core.elementwise import apply
-from ndarray._core.opaque import blank, perform
+from ndarray._core.opaque import empty_output, perform
 from ndarray._ir.activations import QUICK_EXP
 from ndarray._numpy import ufuncs
 from ndarray.errors import ArgumentError, ShapeError
@@ -128,7 +128,10 @@ def _in_one_pass(
         return None
     length = x.shape[-1]
     most = -(-x.size // length // ROWS_PER_PARTIAL)
-    result, partials = blank(x), blank(x, (min(most, MAX_PARTIALS), 2, length), scale.dtype)
+    result, partials = (
+        empty_output(x),
+        empty_output(x, (min(most, MAX_PARTIALS), 2, length), scale.dtype),
+    )
     grad = grad.astype(x.dtype, copy=False)
     used = perform("normalization.backward", x, grad, mean, scale, weight, result, partials)
     if not used:

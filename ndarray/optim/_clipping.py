@@ -6,7 +6,7 @@ from typing import Any
 
 from ndarray._base import dtypes
 from ndarray._core.array import NDArray
-from ndarray._core.opaque import blank, perform_in_place
+from ndarray._core.opaque import empty_output, perform_in_place
 from ndarray._core.transfers import common_backend
 from ndarray._ir.operations import SQUARED_TOGETHER
 from ndarray._numpy import ufuncs
@@ -43,7 +43,7 @@ def clip_grad_norm(grads: Any, max_norm: float) -> NDArray:
     runs = {id(x): x if has_no_gaps(x._layout) else x.copy() for x in distinct}
 
     count = sum([-(-x._layout.size // SQUARED_TOGETHER) for x in arrays])
-    partials = blank(arrays[0], (count,), dtypes.FLOAT64)
+    partials = empty_output(arrays[0], (count,), dtypes.FLOAT64)
     perform_in_place("optimizers.sum_squares", [partials, *(runs[id(x)] for x in arrays)])
     norm = ufuncs.sqrt(partials.sum())
     factor, norm = ufuncs.minimum(max_norm / (norm + 1e-6), 1), norm.astype(dtype)

@@ -9,6 +9,7 @@ import numpy as np
 
 from ndarray._base.dtypes import INT64
 from ndarray.errors import RangeError
+from ndarray.random._bit_generator import Philox4x32
 from ndarray.random._draws import (
     NON_NEGATIVE,
     POSITIVE,
@@ -28,7 +29,6 @@ from ndarray.random._samplers import (
     VONMISES,
     ZIPF,
 )
-from ndarray.random._streams import Stream
 
 LARGEST_MEAN = 2.0**63 - 10 * 2.0**31.5  # ten deviations short of overflow, as in NumPy
 POISSON_MEAN = Rule(f"be from 0 to {LARGEST_MEAN:.4g}", lambda x: (x >= 0) & (x <= LARGEST_MEAN))
@@ -54,13 +54,13 @@ def _as_count(whole: Any) -> Any:
 class Distributions:
     """Parameters broadcast against each other and against `size`."""
 
-    _stream: Stream
+    _bits: Philox4x32
     _takes_reversed_bounds = False
 
     @quiet
     def uniform(self, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
         """Draws spread evenly from `low` up to `high`."""
-        draw = Draw(self._stream, size, low, high)
+        draw = Draw(self._bits, size, low, high)
         low, high = draw.together(low=low, high=high)
         span = high - low
         require(abs(span) < math.inf, "high - low must be finite", span, error=RangeError)
@@ -70,32 +70,32 @@ class Distributions:
 
     def normal(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
         """Gaussian draws with the mean `loc` and the standard deviation `scale`."""
-        draw = Draw(self._stream, size, loc, scale)
+        draw = Draw(self._bits, size, loc, scale)
         loc, scale = draw.real(loc, "loc"), draw.real(scale, "scale", NON_NEGATIVE)
         return draw.result(loc + scale * draw(NORMAL))
 
     @quiet
     def lognormal(self, mean: Any = 0.0, sigma: Any = 1.0, size: Any = None) -> Any:
         """Draws whose logarithm is normal, with this mean and standard deviation."""
-        draw = Draw(self._stream, size, mean, sigma)
+        draw = Draw(self._bits, size, mean, sigma)
         mean, sigma = draw.real(mean, "mean"), draw.real(sigma, "sigma", NON_NEGATIVE)
         return draw.result(np.exp(mean + sigma * draw(NORMAL)))
 
     def exponential(self, scale: Any = 1.0, size: Any = None) -> Any:
         """Exponential draws with the mean `scale`."""
-        draw = Draw(self._stream, size, scale)
+        draw = Draw(self._bits, size, scale)
         return draw.result(draw.real(scale, "scale", NON_NEGATIVE) * draw.exponential())
 
     def gamma(self, shape: Any, scale: Any = 1.0, size: Any = None) -> Any:
         """Gamma draws with the mean `shape * scale`."""
-        draw = Draw(self._stream, size, shape, scale)
+        draw = Draw(self._bits, size, shape, scale)
         shape = draw.real(shape, "shape", NON_NEGATIVE)
         return draw.result(draw.real(scale, "scale", NON_NEGATIVE) * draw(GAMMA, shape))
 
     @quiet
     def beta(self, a: Any, b: Any, size: Any = None) -> Any:
         """Beta draws, between 0 and 1, with the mean `a / (a + b)`."""
-        draw = Draw(self._stream, size, a, b)
+        draw = Draw(self._bits, size, a, b)
         a, b = draw.real(a, "a", POSITIVE), draw.real(b, "b", POSITIVE)
         # Two gamma draws of small shapes would both underflow. Each is one of the next shape times
         # exp(-exponential / shape), and only the ratio of those factors is needed.
@@ -106,27 +106,27 @@ class Distributions:
 
     def chisquare(self, df: Any, size: Any = None) -> Any:
         """Chi-squared draws with `df` degrees of freedom."""
-        draw = Draw(self._stream, size, df)
+        draw = Draw(self._bits, size, df)
         return draw.result(_chisquare(draw, draw.real(df, "df", POSITIVE)))
 
     @quiet
     def noncentral_chisquare(self, df: Any, nonc: Any, size: Any = None) -> Any:
         """Chi-squared draws with the noncentrality `nonc`."""
-        draw = Draw(self._stream, size, df, nonc)
+        draw = Draw(self._bits, size, df, nonc)
         df, nonc = draw.real(df, "df", POSITIVE), draw.real(nonc, "nonc", NON_NEGATIVE)
         return draw.result(_noncentral_chisquare(draw, df, nonc))
 
     @quiet
     def f(self, dfnum: Any, dfden: Any, size: Any = None) -> Any:
         """Draws from Fisher's F distribution."""
-        draw = Draw(self._stream, size, dfnum, dfden)
+        draw = Draw(self._bits, size, dfnum, dfden)
         m, n = draw.real(dfnum, "dfnum", POSITIVE), draw.real(dfden, "dfden", POSITIVE)
         return draw.result(_chisquare(draw, m) * n / (_chisquare(draw, n) * m))
 
     @quiet
     def noncentral_f(self, dfnum: Any, dfden: Any, nonc: Any, size: Any = None) -> Any:
         """Draws from the F distribution with the noncentrality `nonc`."""
-        draw = Draw(self._stream, size, dfnum, dfden, nonc)
+        draw = Draw(self._bits, size, dfnum, dfden, nonc)
         m, n = draw.real(dfnum, "dfnum", POSITIVE), draw.real(dfden, "dfden", POSITIVE)
         above = _noncentral_chisquare(draw, m, draw.real(nonc, "nonc", NON_NEGATIVE))
         return draw.result(above * n / (_chisquare(draw, n) * m))
@@ -134,66 +134,66 @@ class Distributions:
     @quiet
     def standard_t(self, df: Any, size: Any = None) -> Any:
         """Draws from Student's t distribution with `df` degrees of freedom."""
-        draw = Draw(self._stream, size, df)
+        draw = Draw(self._bits, size, df)
         df = draw.real(df, "df", POSITIVE)
         return draw.result(draw(NORMAL) * np.sqrt(df / _chisquare(draw, df)))
 
     def standard_cauchy(self, size: Any = None) -> Any:
         """Cauchy draws with the median 0 and quartiles at -1 and 1."""
-        draw = Draw(self._stream, size)
+        draw = Draw(self._bits, size)
         return draw.result(np.tan(math.pi * (draw(UNIFORM) - 0.5)))
 
     def laplace(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
         """Draws that fall off exponentially on both sides of `loc`."""
-        draw = Draw(self._stream, size, loc, scale)
+        draw = Draw(self._bits, size, loc, scale)
         loc, scale = draw.real(loc, "loc"), draw.real(scale, "scale", NON_NEGATIVE)
         u = draw.open_unit()
         return draw.result(loc + scale * np.copysign(np.log(2 * np.minimum(u, 1 - u)), u - 0.5))
 
     def logistic(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
         """Draws whose distribution function is the logistic curve."""
-        draw = Draw(self._stream, size, loc, scale)
+        draw = Draw(self._bits, size, loc, scale)
         loc, scale = draw.real(loc, "loc"), draw.real(scale, "scale", NON_NEGATIVE)
         u = draw.open_unit()
         return draw.result(loc + scale * np.log(u / (1 - u)))
 
     def gumbel(self, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
         """Draws from Gumbel's distribution of maxima, with the mode `loc`."""
-        draw = Draw(self._stream, size, loc, scale)
+        draw = Draw(self._bits, size, loc, scale)
         loc, scale = draw.real(loc, "loc"), draw.real(scale, "scale", NON_NEGATIVE)
         return draw.result(loc - scale * np.log(draw.exponential()))
 
     def rayleigh(self, scale: Any = 1.0, size: Any = None) -> Any:
         """Rayleigh draws with the mode `scale`."""
-        draw = Draw(self._stream, size, scale)
+        draw = Draw(self._bits, size, scale)
         scale = draw.real(scale, "scale", NON_NEGATIVE)
         return draw.result(scale * np.sqrt(2 * draw.exponential()))
 
     @quiet
     def weibull(self, a: Any, size: Any = None) -> Any:
         """Weibull draws with the shape `a`."""
-        draw = Draw(self._stream, size, a)
+        draw = Draw(self._bits, size, a)
         a = draw.real(a, "a", NON_NEGATIVE)
         return draw.result(np.where(a == 0, 0.0, np.exp(np.log(draw.exponential()) / a)))
 
     @quiet
     def pareto(self, a: Any, size: Any = None) -> Any:
         """Draws from the Pareto distribution with the shape `a`, shifted to start at 0."""
-        draw = Draw(self._stream, size, a)
+        draw = Draw(self._bits, size, a)
         a = draw.real(a, "a", POSITIVE)
         return draw.result(np.expm1(draw.exponential() / a))
 
     @quiet
     def power(self, a: Any, size: Any = None) -> Any:
         """Draws between 0 and 1 whose distribution function is `x**a`."""
-        draw = Draw(self._stream, size, a)
+        draw = Draw(self._bits, size, a)
         a = draw.real(a, "a", POSITIVE)
         return draw.result(np.exp(-draw.exponential() / a))
 
     @quiet
     def triangular(self, left: Any, mode: Any, right: Any, size: Any = None) -> Any:
         """Draws whose density rises from `left` to `mode`, and falls to `right`."""
-        draw = Draw(self._stream, size, left, mode, right)
+        draw = Draw(self._bits, size, left, mode, right)
         left, mode, right = draw.together(left=left, mode=mode, right=right)
         is_wrong = (left > mode) | (mode > right) | (left == right)
         require(
@@ -208,7 +208,7 @@ class Distributions:
     @quiet
     def wald(self, mean: Any, scale: Any, size: Any = None) -> Any:
         """Draws from the inverse Gaussian distribution."""
-        draw = Draw(self._stream, size, mean, scale)
+        draw = Draw(self._bits, size, mean, scale)
         mean, scale = draw.real(mean, "mean", POSITIVE), draw.real(scale, "scale", POSITIVE)
         # Michael, Schucany and Haas: choose between two roots, whose product is the mean's square.
         y = mean * np.square(draw(NORMAL)) / (2 * scale)
@@ -218,25 +218,25 @@ class Distributions:
     @quiet
     def vonmises(self, mu: Any, kappa: Any, size: Any = None) -> Any:
         """Angles from -pi to pi that gather about `mu`, the more so the larger `kappa` is."""
-        draw = Draw(self._stream, size, mu, kappa)
+        draw = Draw(self._bits, size, mu, kappa)
         angle = draw.real(mu, "mu") + draw(VONMISES, draw.real(kappa, "kappa", NON_NEGATIVE))
         return draw.result(angle - math.tau * np.rint(angle / math.tau))
 
     def poisson(self, lam: Any = 1.0, size: Any = None) -> Any:
         """Counts of independent events, `lam` on average."""
-        draw = Draw(self._stream, size, lam)
+        draw = Draw(self._bits, size, lam)
         return draw.result(draw(POISSON, draw.real(lam, "lam", POISSON_MEAN)))
 
     def binomial(self, n: Any, p: Any, size: Any = None) -> Any:
         """The successes in `n` trials that each succeed with the probability `p`."""
-        draw = Draw(self._stream, size, n, p)
+        draw = Draw(self._bits, size, n, p)
         n, p = draw.placed(counts(n, "n")), draw.real(p, "p", PROBABILITY)
         return draw.result(draw(BINOMIAL, n, p))
 
     @quiet
     def negative_binomial(self, n: Any, p: Any, size: Any = None) -> Any:
         """The failures before the `n`th success."""
-        draw = Draw(self._stream, size, n, p)
+        draw = Draw(self._bits, size, n, p)
         n, p = draw.together(n=n, p=p)
         require(n > 0, "n must be positive", n)
         require(ABOVE_ZERO.holds(p), f"p must {ABOVE_ZERO.words}", p)
@@ -248,19 +248,19 @@ class Distributions:
     @quiet
     def geometric(self, p: Any, size: Any = None) -> Any:
         """The trials up to and including the first success."""
-        draw = Draw(self._stream, size, p)
+        draw = Draw(self._bits, size, p)
         rate = -np.log1p(-draw.real(p, "p", ABOVE_ZERO))
         return draw.result(_as_count(np.floor(draw.exponential() / rate) + 1))
 
     @quiet
     def logseries(self, p: Any, size: Any = None) -> Any:
         """Positive integers k with probabilities proportional to `p**k / k`."""
-        draw = Draw(self._stream, size, p)
+        draw = Draw(self._bits, size, p)
         # Kemp: it is a geometric draw whose chance of success is (1 - p)**uniform.
         chance = np.exp(np.log1p(-draw.real(p, "p", BELOW_ONE)) * draw(UNIFORM))
         return draw.result(_as_count(np.floor(draw.exponential() / -np.log1p(-chance)) + 1))
 
     def zipf(self, a: Any, size: Any = None) -> Any:
         """Positive integers k with probabilities proportional to `k**-a`."""
-        draw = Draw(self._stream, size, a)
+        draw = Draw(self._bits, size, a)
         return draw.result(draw(ZIPF, draw.real(a, "a", ABOVE_ONE)))

@@ -27,8 +27,8 @@ from ndarray.errors import (
     OutOfMemoryError,
     ShapeError,
 )
+from ndarray.random._bit_generator import Philox4x32, Replayed
 from ndarray.random._samplers import NEXT_BLOCK, UNIFORM
-from ndarray.random._streams import Replayed, Stream
 
 quiet = np.errstate(all="ignore")  # for formulas that a single draw evaluates on the host
 _ORIGIN = np.zeros((), np.int64)
@@ -96,7 +96,7 @@ class Draw:
     """
 
     def __init__(
-        self, stream: Stream, size: Any, *parameters: Any, others: Sequence[Any] = ()
+        self, bits: Philox4x32, size: Any, *parameters: Any, others: Sequence[Any] = ()
     ) -> None:
         shapes = [shape_of(x) for x in parameters]
         self.shape = common = broadcast_shapes(shapes)
@@ -106,7 +106,7 @@ class Draw:
                 raise ShapeError(f"parameters of shape {common} do not fit the size {self.shape}")
         given = *parameters, *others
         self.on_host = size is None and not common and NDArray not in map(type, given)
-        self._stream, self._is_scalar = stream, size is None
+        self._bits, self._is_scalar = bits, size is None
         if self.on_host and settings().streams and common_backend(()).capture():
             raise CaptureError(
                 "a single draw is a Python number, which a graph would freeze; "
@@ -146,13 +146,13 @@ class Draw:
         """The key and the number of one draw: on the device, if it is to be replayed."""
         capture = None if self.on_host else self.backend.capture()
         if capture is None:
-            return self._stream.claim()
-        if self._stream not in capture.before_launch:
-            capture.before_launch[self._stream] = Replayed(self._stream, self.backend, capture)
-        return capture.before_launch[self._stream].claim()
+            return self._bits.claim()
+        if self._bits not in capture.before_launch:
+            capture.before_launch[self._bits] = Replayed(self._bits, self.backend, capture)
+        return capture.before_launch[self._bits].claim()
 
     def again(self, claim: tuple[Any, Any], operation: Operation, *parameters: Any) -> Any:
-        """The draws for one claim on the stream, which are the same every time."""
+        """The draws for one claim on the bit generator, which are the same every time."""
         key, call = claim
         if self.on_host:
             with np.errstate(all="ignore"):

@@ -17,22 +17,22 @@ from ndarray._numpy.ufuncs import as_output, deliver
 from ndarray.errors import ArgumentError, DTypeError, ShapeError
 from ndarray.random import _selection as selection
 from ndarray.random import _vectors as vectors
+from ndarray.random._bit_generator import NAME, Philox4x32
 from ndarray.random._distributions import Distributions
 from ndarray.random._draws import NON_NEGATIVE, Draw
 from ndarray.random._integers import integers
 from ndarray.random._samplers import GAMMA, NORMAL, NORMAL32, UNIFORM, UNIFORM32
-from ndarray.random._streams import NAME, Stream
 
 
 class _Source(Distributions):
     """What both spellings have. A pickle holds only the public name and a versioned state."""
 
     def __getstate__(self) -> dict[str, Any]:
-        return self._stream.__getstate__()
+        return self._bits.__getstate__()
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
-        self._stream = Stream(0)
-        self._stream.__setstate__(saved)
+        self._bits = Philox4x32(0)
+        self._bits.__setstate__(saved)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({NAME})"
@@ -50,7 +50,7 @@ class _Source(Distributions):
             if not out.flags.writeable:
                 raise ArgumentError("the array to write to is read-only")
             size = out.shape
-        return Draw(self._stream, size, *parameters, others=(out,)), dtype == FLOAT32
+        return Draw(self._bits, size, *parameters, others=(out,)), dtype == FLOAT32
 
     def random(self, size: Any = None, dtype: Any = np.float64, out: Any = None) -> Any:
         """Draws spread evenly from 0 up to, but not including, 1."""
@@ -80,7 +80,7 @@ class _Source(Distributions):
 
     def bytes(self, length: int) -> builtins.bytes:
         """`length` random bytes, on the host."""
-        drawn = integers(self._stream, 0, 256, operator.index(length), UINT8, False)
+        drawn = integers(self._bits, 0, 256, operator.index(length), UINT8, False)
         return drawn.to_numpy().tobytes()
 
     def choice(
@@ -93,15 +93,15 @@ class _Source(Distributions):
         shuffle: bool = True,
     ) -> Any:
         """A sample of `a` along an axis, or of `range(a)`, with the probabilities `p`."""
-        return selection.choice(self._stream, a, size, replace, p, axis)
+        return selection.choice(self._bits, a, size, replace, p, axis)
 
     def permutation(self, x: Any, axis: int = 0) -> Any:
         """A copy of `x`, or `arange(x)`, in random order along an axis."""
-        return selection.permutation(self._stream, x, axis)
+        return selection.permutation(self._bits, x, axis)
 
     def shuffle(self, x: Any, axis: int = 0) -> None:
         """Put `x` in random order along an axis, in place."""
-        selection.shuffle(self._stream, x, axis)
+        selection.shuffle(self._bits, x, axis)
 
     def multivariate_normal(
         self,
@@ -114,29 +114,29 @@ class _Source(Distributions):
         method: str = "svd",
     ) -> NDArray:
         """Gaussian vectors, along a last axis, with this mean and covariance."""
-        return vectors.multivariate_normal(self._stream, mean, cov, size, check_valid, tol, method)
+        return vectors.multivariate_normal(self._bits, mean, cov, size, check_valid, tol, method)
 
     def dirichlet(self, alpha: Any, size: Any = None) -> NDArray:
         """Vectors that sum to 1, along a last axis, with means proportional to `alpha`."""
-        return vectors.dirichlet(self._stream, alpha, size)
+        return vectors.dirichlet(self._bits, alpha, size)
 
     def multinomial(self, n: Any, pvals: Any, size: Any = None) -> NDArray:
         """How often each outcome occurs in `n` trials. The last has what probability is left."""
-        return vectors.multinomial(self._stream, n, pvals, size)
+        return vectors.multinomial(self._bits, n, pvals, size)
 
     def hypergeometric(self, ngood: Any, nbad: Any, nsample: Any, size: Any = None) -> Any:
         """How many of a sample without replacement are good. It runs on the host."""
         return self._on_host("hypergeometric", ngood, nbad, nsample, size)
 
     def _on_host(self, name: str, *arguments: Any) -> Any:
-        theirs = getattr(np.random.default_rng(self._stream.claim()), name)
+        theirs = getattr(np.random.default_rng(self._bits.claim()), name)
         return on_host(theirs, f"numpy.random.Generator.{name}", arguments, {})
 
 
-def _stream_for(seed: Any) -> Stream:
+def _stream_for(seed: Any) -> Philox4x32:
     if isinstance(seed, _Source):
-        return seed._stream
-    return seed if isinstance(seed, Stream) else Stream(seed)
+        return seed._bits
+    return seed if isinstance(seed, Philox4x32) else Philox4x32(seed)
 
 
 class Generator(_Source):
@@ -145,16 +145,16 @@ class Generator(_Source):
     __module__ = "ndarray.random"
 
     def __init__(self, bit_generator: Any) -> None:
-        self._stream = _stream_for(bit_generator)
+        self._bits = _stream_for(bit_generator)
 
     @property
-    def bit_generator(self) -> Stream:
+    def bit_generator(self) -> Philox4x32:
         """The holder of `state` and `seed_seq`."""
-        return self._stream
+        return self._bits
 
     def spawn(self, n_children: int) -> list[Generator]:
         """Independent generators, which depend only on the seed and on how many came before."""
-        return [Generator(stream) for stream in self._stream.spawn(n_children)]
+        return [Generator(bits) for bits in self._bits.spawn(n_children)]
 
     def integers(
         self,
@@ -165,7 +165,7 @@ class Generator(_Source):
         endpoint: bool = False,
     ) -> Any:
         """Integers from `low` up to `high`, or from 0 up to `low`; with `endpoint`, that too."""
-        return integers(self._stream, low, high, size, dtype, endpoint)
+        return integers(self._bits, low, high, size, dtype, endpoint)
 
     def multivariate_hypergeometric(
         self, colors: Any, nsample: int, size: Any = None, method: str = "marginals"
@@ -175,7 +175,7 @@ class Generator(_Source):
 
     def permuted(self, x: Any, *, axis: int | None = None, out: Any = None) -> NDArray:
         """`x` with each line along an axis in a random order of its own."""
-        return selection.permuted(self._stream, x, axis, out)
+        return selection.permuted(self._bits, x, axis, out)
 
 
 def default_rng(seed: Any = None) -> Generator:
@@ -190,15 +190,15 @@ class RandomState(_Source):
     _takes_reversed_bounds = True
 
     def __init__(self, seed: Any = None) -> None:
-        self._stream = _stream_for(seed)
+        self._bits = _stream_for(seed)
 
     def seed(self, seed: Any = None) -> None:
         """Start again from `seed`."""
-        self._stream.reseed(seed)
+        self._bits.reseed(seed)
 
     def get_state(self, legacy: bool = True) -> Any:
         """What `set_state` needs to come back here: a tuple or, without `legacy`, a dict."""
-        saved = self._stream.state
+        saved = self._bits.state
         words = np.array([saved["state"]["key"], saved["state"]["counter"]], np.uint64)
         return (NAME, words, saved["version"], 0, 0.0) if legacy else saved
 
@@ -207,7 +207,7 @@ class RandomState(_Source):
         if isinstance(state, tuple | list) and len(state) >= 3:
             words = dict(zip(("key", "counter"), map(int, state[1]), strict=False))
             state = {"bit_generator": state[0], "version": state[2], "state": words}
-        self._stream.state = state
+        self._bits.state = state
 
     def random_sample(self, size: Any = None) -> Any:
         """Draws spread evenly from 0 up to, but not including, 1."""
@@ -223,9 +223,9 @@ class RandomState(_Source):
 
     def randint(self, low: Any, high: Any = None, size: Any = None, dtype: Any = int) -> Any:
         """Integers from `low` up to, but not including, `high`; or from 0 up to `low`."""
-        return integers(self._stream, low, high, size, dtype, False)
+        return integers(self._bits, low, high, size, dtype, False)
 
     def random_integers(self, low: Any, high: Any = None, size: Any = None) -> Any:
         """Integers from `low` to `high`, or from 1 to `low`, both included."""
         low, high = (1, low) if high is None else (low, high)
-        return integers(self._stream, low, high, size, int, True)
+        return integers(self._bits, low, high, size, int, True)

@@ -10,9 +10,9 @@ from ndarray._base import dtypes
 from ndarray._base.dtypes import BOOL, INT64, UINT64, DType
 from ndarray._core.array import NDArray
 from ndarray.errors import DTypeError
+from ndarray.random._bit_generator import Philox4x32
 from ndarray.random._draws import Draw, require
 from ndarray.random._samplers import BOUNDED
-from ndarray.random._streams import Stream
 
 
 def _whole(bound: Any) -> Any:
@@ -41,13 +41,13 @@ def _included(bound: Any, name: str, dtype: DType, beyond: int) -> Any:
     return bound.astype(wide) - beyond
 
 
-def integers(stream: Stream, low: Any, high: Any, size: Any, dtype: Any, endpoint: bool) -> Any:
+def integers(bits: Philox4x32, low: Any, high: Any, size: Any, dtype: Any, endpoint: bool) -> Any:
     """`Generator.integers`. A single one is a Python scalar if `dtype` is a Python type."""
     low, high = (0, low) if high is None else (low, high)
     wanted = dtypes.as_dtype(dtype)
     if dtypes.kind(wanted) not in "biu":
         raise DTypeError(f"integers needs an integer or boolean dtype, not {wanted}")
-    draw = Draw(stream, size, low, high)
+    draw = Draw(bits, size, low, high)
     if 0 in draw.shape:
         return draw(BOUNDED, 0, 0).astype(wanted)
     first, last = _included(low, "low", wanted, 0), _included(high, "high", wanted, not endpoint)

@@ -16,9 +16,9 @@ from ndarray._core.array import NDArray
 from ndarray._core.transfers import as_operand
 from ndarray._numpy.ufuncs import as_output, deliver
 from ndarray.errors import ArgumentError, DTypeError, ShapeError
+from ndarray.random._bit_generator import Philox4x32
 from ndarray.random._draws import Draw, numbers, require, shape_of
 from ndarray.random._samplers import BITS, BOUNDED, UNIFORM
-from ndarray.random._streams import Stream
 
 SPARSE = 32  # a sample this many times smaller than its population is found without ordering all
 
@@ -32,10 +32,10 @@ def _fits_device(a: Any) -> bool:
     return dtypes.name(a.dtype) in dtypes.STANDARD + dtypes.EXTENDED
 
 
-def _order(stream: Stream, shape: Ints, axis: int, *near: Any) -> Any:
+def _order(bits: Philox4x32, shape: Ints, axis: int, *near: Any) -> Any:
     """Indices in random order along an axis, on the device of the arrays `near`."""
     near = tuple(x for x in near if type(x) is NDArray)
-    return np.argsort(Draw(stream, shape, others=near)(BITS), axis, kind="stable")
+    return np.argsort(Draw(bits, shape, others=near)(BITS), axis, kind="stable")
 
 
 def _taken(a: Any, indices: Any, axis: int) -> Any:
@@ -47,14 +47,14 @@ def _taken(a: Any, indices: Any, axis: int) -> Any:
     return np.take(as_operand(a, indices._storage.backend), indices, axis)
 
 
-def _distinct(stream: Stream, count: int, length: int, *near: Any) -> Any:
+def _distinct(bits: Philox4x32, count: int, length: int, *near: Any) -> Any:
     """`count` different integers below `length`, in random order."""
     if length < SPARSE * (count + SPARSE):
-        return _order(stream, (length,), 0, *near)[:count].copy()
+        return _order(bits, (length,), 0, *near)[:count].copy()
     # The first different ones among these. The chance that there are too few is below 2**-250.
     tries = 2 * count + 64
     near = tuple(x for x in near if type(x) is NDArray)
-    found = Draw(stream, tries, others=near)(BOUNDED, 0, length - 1).astype(INT64)
+    found = Draw(bits, tries, others=near)(BOUNDED, 0, length - 1).astype(INT64)
     places = np.argsort(found, kind="stable")
     ordered = found[places]
     places[1:] = np.where(ordered[1:] == ordered[:-1], tries, places[1:])
@@ -75,7 +75,7 @@ def _probabilities(p: Any, length: int) -> Any:
     return p
 
 
-def choice(stream: Stream, a: Any, size: Any, replace: bool, p: Any, axis: int) -> Any:
+def choice(bits: Philox4x32, a: Any, size: Any, replace: bool, p: Any, axis: int) -> Any:
     """`Generator.choice`."""
     population = _population(a)
     if population.ndim:
@@ -86,7 +86,7 @@ def choice(stream: Stream, a: Any, size: Any, replace: bool, p: Any, axis: int) 
     else:
         raise ArgumentError(f"a must be a sequence or an integer, not {a!r}")
     near = [x for x in (population, p) if type(x) is NDArray]
-    draw = Draw(stream, size, others=[*near, p])
+    draw = Draw(bits, size, others=[*near, p])
     count = math.prod(draw.shape)
     if count and not 0 < length < 1 << 63:
         raise ArgumentError(f"cannot choose from a population of {length}")
@@ -97,7 +97,7 @@ def choice(stream: Stream, a: Any, size: Any, replace: bool, p: Any, axis: int) 
     if not count or (p is None and (replace or count == 1)):
         indices = draw(BOUNDED, np.uint64(0), np.uint64(max(length - 1, 0))).astype(INT64)
     elif p is None:
-        indices = _distinct(stream, count, length, *near).reshape(draw.shape)
+        indices = _distinct(bits, count, length, *near).reshape(draw.shape)
     elif replace or count == 1:
         totals = np.cumsum(draw.placed(p))
         indices = np.searchsorted(totals[:-1], draw(UNIFORM) * totals[-1], side="right")
@@ -105,7 +105,7 @@ def choice(stream: Stream, a: Any, size: Any, replace: bool, p: Any, axis: int) 
         # Exponential waits at the rates p end in the order of choices made one by one.
         possible = np.count_nonzero(p)
         require(possible >= count, "p must have a nonzero entry for each choice", possible)
-        waits = Draw(stream, length, others=near).exponential()
+        waits = Draw(bits, length, others=near).exponential()
         keys = np.log(waits) - np.log(draw.placed(p))
         indices = np.argsort(keys, kind="stable")[:count].reshape(draw.shape).copy()
     if not population.ndim:
@@ -116,33 +116,33 @@ def choice(stream: Stream, a: Any, size: Any, replace: bool, p: Any, axis: int) 
     return chosen[...].copy() if type(chosen) is NDArray else np.asarray(chosen)
 
 
-def permutation(stream: Stream, x: Any, axis: int) -> Any:
+def permutation(bits: Philox4x32, x: Any, axis: int) -> Any:
     """`Generator.permutation`."""
     x = _population(x)
     if not x.ndim and x.dtype.kind in "iu":
-        return _order(stream, (max(operator.index(x), 0),), 0, x)
+        return _order(bits, (max(operator.index(x), 0),), 0, x)
     axis = as_axis(axis, x.ndim)
-    return _taken(x, _order(stream, (x.shape[axis],), 0, x), axis)
+    return _taken(x, _order(bits, (x.shape[axis],), 0, x), axis)
 
 
-def shuffle(stream: Stream, x: Any, axis: int) -> None:
+def shuffle(bits: Philox4x32, x: Any, axis: int) -> None:
     """`Generator.shuffle`. A list or an array of NumPy's is reordered where it is."""
     if not isinstance(x, NDArray | np.ndarray | MutableSequence) or getattr(x, "ndim", 1) == 0:
         raise DTypeError(f"only an array with axes or a list can be shuffled, not {x!r}")
     if isinstance(x, MutableSequence):
         as_axis(axis, 1)
         items = list(x)
-        for place, index in enumerate(_order(stream, (len(x),), 0).tolist()):
+        for place, index in enumerate(_order(bits, (len(x),), 0).tolist()):
             x[place] = items[index]
         return
     axis = as_axis(axis, x.ndim)
     if not x.flags.writeable:
         raise ArgumentError("the array to shuffle is read-only")
-    order = _order(stream, (x.shape[axis],), 0, x)
+    order = _order(bits, (x.shape[axis],), 0, x)
     x[...] = np.take(x, order if type(x) is NDArray else order.to_numpy(), axis)
 
 
-def permuted(stream: Stream, x: Any, axis: int | None, out: Any) -> Any:
+def permuted(bits: Philox4x32, x: Any, axis: int | None, out: Any) -> Any:
     """`Generator.permuted`."""
     out = as_output(out)
     x = as_operand(x, None if out is None else out._storage.backend)
@@ -151,8 +151,8 @@ def permuted(stream: Stream, x: Any, axis: int | None, out: Any) -> Any:
             raise ShapeError(f"the output has shape {out.shape}, but x has {x.shape}")
         dtypes.require_cast(x.dtype, out.dtype, "safe", "x")
     if axis is None:
-        result = permutation(stream, x.ravel(), 0).reshape(x.shape)
+        result = permutation(bits, x.ravel(), 0).reshape(x.shape)
     else:
         axis = as_axis(axis, x.ndim)
-        result = np.take_along_axis(x, _order(stream, x.shape, axis, x), axis)
+        result = np.take_along_axis(x, _order(bits, x.shape, axis, x), axis)
     return deliver(result, out)

@@ -14,6 +14,7 @@ from ndarray._core.array import NDArray
 from ndarray._numpy.creation.arrays import full, zeros
 from ndarray._numpy.joining import stack
 from ndarray.errors import ArgumentError, ShapeError
+from ndarray.random._bit_generator import Philox4x32
 from ndarray.random._draws import (
     NON_NEGATIVE,
     PROBABILITY,
@@ -24,7 +25,6 @@ from ndarray.random._draws import (
     shape_of,
 )
 from ndarray.random._samplers import BINOMIAL, GAMMA, NORMAL
-from ndarray.random._streams import Stream
 
 _LARGEST = float(np.finfo(FLOAT64).max)
 
@@ -48,7 +48,7 @@ def _square_root(cov: Any, check_valid: str, tol: float) -> Any:
 
 
 def multivariate_normal(
-    stream: Stream, mean: Any, cov: Any, size: Any, check_valid: str, tol: float, method: str
+    bits: Philox4x32, mean: Any, cov: Any, size: Any, check_valid: str, tol: float, method: str
 ) -> NDArray:
     """`Generator.multivariate_normal`. The covariance is factored where it is."""
     if method not in ("svd", "eigh", "cholesky"):
@@ -61,17 +61,17 @@ def multivariate_normal(
             "mean must be a vector and cov a square matrix of its length, "
             f"and their shapes are {length} and {shape_of(cov)}"
         )
-    draw = Draw(stream, _batch(size) + length, others=(mean, cov))
+    draw = Draw(bits, _batch(size) + length, others=(mean, cov))
     mean, cov = draw.real(mean, "mean"), numbers(cov, "cov")
     root = np.linalg.cholesky(cov) if method == "cholesky" else _square_root(cov, check_valid, tol)
     return draw(NORMAL) @ draw.placed(root.T) + mean
 
 
-def dirichlet(stream: Stream, alpha: Any, size: Any) -> NDArray:
+def dirichlet(bits: Philox4x32, alpha: Any, size: Any) -> NDArray:
     """`Generator.dirichlet`: gamma draws over their sum, in logarithms lest all underflow."""
     if len(length := shape_of(alpha)) != 1:
         raise ShapeError(f"alpha must be a vector, and its shape is {length}")
-    draw = Draw(stream, _batch(size) + length, alpha)
+    draw = Draw(bits, _batch(size) + length, alpha)
     alpha = draw.real(alpha, "alpha", NON_NEGATIVE)
     # Far below 1, only the ratios of the parameters matter, and the quotients could overflow.
     largest = np.maximum(alpha.max(initial=0), 5e-324)
@@ -81,7 +81,7 @@ def dirichlet(stream: Stream, alpha: Any, size: Any) -> NDArray:
     return weights / np.maximum(weights.sum(-1, keepdims=True), 1)
 
 
-def multinomial(stream: Stream, n: Any, pvals: Any, size: Any) -> NDArray:
+def multinomial(bits: Philox4x32, n: Any, pvals: Any, size: Any) -> NDArray:
     """`Generator.multinomial`. Binomial draws split the trials between halves of the outcomes."""
     if not shape_of(pvals) or not shape_of(pvals)[-1]:
         raise ShapeError(f"pvals needs a last axis with outcomes, not the shape {shape_of(pvals)}")
@@ -90,7 +90,7 @@ def multinomial(stream: Stream, n: Any, pvals: Any, size: Any) -> NDArray:
     if size is not None and broadcast_shapes([batch, _batch(size)]) != _batch(size):
         raise ShapeError(f"parameters of shape {batch} do not fit the size {_batch(size)}")
     batch = batch if size is None else _batch(size)
-    draw = Draw(stream, batch, others=(n, pvals))
+    draw = Draw(bits, batch, others=(n, pvals))
     n, pvals = counts(n, "n"), numbers(pvals, "pvals")
     require(PROBABILITY.holds(pvals), f"pvals must {PROBABILITY.words}", pvals)
     leading = pvals[..., :-1].sum(-1)
@@ -104,6 +104,6 @@ def multinomial(stream: Stream, n: Any, pvals: Any, size: Any) -> NDArray:
     for level in range(levels):
         halves = masses.reshape(*rows, 1 << level, 2, 1 << levels - level - 1).sum(-1)
         chance = np.fmin(halves[..., 0] / halves.sum(-1), 1)
-        first = Draw(stream, trials.shape, trials)(BINOMIAL, trials, chance)
+        first = Draw(bits, trials.shape, trials)(BINOMIAL, trials, chance)
         trials = stack([first, trials - first], -1).reshape(*batch, 2 << level)
     return trials[..., :outcomes].copy()

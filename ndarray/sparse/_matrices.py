@@ -9,7 +9,7 @@ from ndarray._base import dtypes
 from ndarray._base.dtypes import DType
 from ndarray._core.array import NDArray
 from ndarray._core.devices import Device
-from ndarray._core.opaque import blank, perform
+from ndarray._core.opaque import empty_output, perform
 from ndarray._core.transfers import as_operand, common_backend
 from ndarray._numpy import ufuncs
 from ndarray._numpy.creation.arrays import zeros
@@ -133,7 +133,7 @@ class csr_array:
             return out
         wide = dtypes.widened(dtype)
         data, x = (_aligned(each, wide) for each in (self.data, x.reshape(width, -1)))
-        out = blank(x, (height, x.shape[1]))
+        out = empty_output(x, (height, x.shape[1]))
         perform("sparse.multiply", *self._parts[2:0:-1], data, x, out)
         return out.reshape(shape).astype(dtype, copy=False)
 

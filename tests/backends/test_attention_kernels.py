@@ -7,8 +7,7 @@ import pytest
 
 from ndarray._backends.cuda.attention.plans import ADD, MERGE
 from ndarray._backends.cuda.attention.tiles import Card, general_tiling, tensor_tiling
-from ndarray.cuda import _bindings as _libraries
-from ndarray.cuda import _jit
+from ndarray.cuda import _bindings, _jit
 
 CARDS = {
     "sm_80": Card((8, 0), 163 << 10),
@@ -62,7 +61,7 @@ ON_HOPPER = {
     + [(family, "sm_90a") for family in FAMILIES | ON_HOPPER],
 )
 def test_the_real_nvrtc_compiles_them_without_spills(family, architecture, monkeypatch):
-    monkeypatch.setitem(_libraries.loaded, "nvrtc", importlib.import_module("cuda.bindings.nvrtc"))
+    monkeypatch.setitem(_bindings.loaded, "nvrtc", importlib.import_module("cuda.bindings.nvrtc"))
     text = (FAMILIES | ON_HOPPER)[family](CARDS[architecture])
     options = *_jit.OPTIONS, "--ptxas-options=-v"
     cubin, log, _ = _jit.compile_program(text, architecture, options, _jit.kernel_headers())

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import ndarray as nd
-from ndarray.cuda import _bindings as _libraries
+from ndarray.cuda import _bindings
 from ndarray.cuda._nvidia import cublaslt as _cublaslt
 from tests import simulator
 from tests.checks import assert_same, pattern
@@ -72,7 +72,7 @@ def test_the_simulator_has_the_fault(monkeypatch):
 
 @needs_simulator
 def test_the_next_algorithm_is_tried_and_then_a_kernel_with_a_warning(monkeypatch):
-    library, a, b = _libraries.loaded["cublasLt"], pattern((7, 19), "f2"), pattern((19, 11), "f2")
+    library, a, b = _bindings.loaded["cublasLt"], pattern((7, 19), "f2"), pattern((19, 11), "f2")
     monkeypatch.setattr(library, "refusing", {0})
     assert_same(nd.asarray(a) @ nd.asarray(b), a @ b)
     assert library.calls[-1][0] == 1

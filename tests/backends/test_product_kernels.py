@@ -7,8 +7,7 @@ import pytest
 from ndarray._backends.cuda.matmul.products import TILED
 from ndarray._backends.cuda.ops.convolution import SLIDING_SUMS
 from ndarray._backends.cuda.ops.fourier import HERMITIAN
-from ndarray.cuda import _bindings as _libraries
-from ndarray.cuda import _jit
+from ndarray.cuda import _bindings, _jit
 
 KERNELS = [
     TILED.source(("bool", 3), 15),
@@ -21,7 +20,7 @@ KERNELS = [
 
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90a"])
 def test_the_real_nvrtc_compiles_them(architecture, monkeypatch):
-    monkeypatch.setitem(_libraries.loaded, "nvrtc", importlib.import_module("cuda.bindings.nvrtc"))
+    monkeypatch.setitem(_bindings.loaded, "nvrtc", importlib.import_module("cuda.bindings.nvrtc"))
     for _, source in KERNELS:
         cubin = _jit.compile_cubin(source, architecture, _jit.OPTIONS, _jit.kernel_headers())
         assert cubin.startswith(b"\x7fELF")

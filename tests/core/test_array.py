@@ -213,8 +213,8 @@ def test_without_a_gpu_the_default_is_cpu_with_one_notice():
 def test_a_gpu_without_its_libraries_is_an_error_that_names_the_cure():
     code = """
         import sys, ndarray as nd
-        from ndarray.cuda import _libraries
-        del _libraries.loaded["nvrtc"]
+        from ndarray.cuda import _bindings
+        del _bindings.loaded["nvrtc"]
         sys.modules["cuda.bindings.nvrtc"] = None
         nd.ones(2)
     """

@@ -17,7 +17,7 @@ PROGRAM = f"""
     from tests import simulator
     simulator.install(gpus=2)
     import numpy as np, ndarray as nd
-    driver = simulator._libraries.loaded["driver"]
+    driver = simulator._bindings.loaded["driver"]
     for ours, theirs in [("cuda:1", 1), ("cuda:0", 2), ("cuda:1", 0)]:
         driver.cuCtxSetCurrent(theirs)
         for line in {STEPS.splitlines()!r}:

@@ -5,7 +5,7 @@ import pytest
 from nvmath.bindings.cufft import cuFFTError
 
 import ndarray as nd
-from ndarray.cuda import _bindings as _libraries
+from ndarray.cuda import _bindings
 from ndarray.cuda._nvidia import cufft as _cufft
 
 
@@ -35,8 +35,8 @@ class Watched:
 
 @pytest.fixture
 def library(monkeypatch, backend):
-    watched = Watched(_libraries.load("cufft"))
-    monkeypatch.setitem(_libraries.loaded, "cufft", watched)
+    watched = Watched(_bindings.load("cufft"))
+    monkeypatch.setitem(_bindings.loaded, "cufft", watched)
     monkeypatch.setattr(_cufft, "_plans", {})
     yield watched
     _cufft._keep_newest(backend.context, 0)

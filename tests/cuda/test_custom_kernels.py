@@ -10,8 +10,7 @@ import numpy as np
 import pytest
 
 import ndarray as nd
-from ndarray.cuda import _bindings as _libraries
-from ndarray.cuda import _disk_cache, _jit
+from ndarray.cuda import _bindings, _disk_cache, _jit
 from tests.checks import assert_same, counted, pattern, run_python
 from tests.cuda.kernels import SCALE, kernel
 
@@ -49,7 +48,7 @@ STORED = b'\x80\x02cndarray.cuda\nCompiledKernel\nq\x00)\x81q\x01}q\x02(X\x06\x0
 
 @pytest.fixture
 def real_nvrtc(monkeypatch):
-    monkeypatch.setitem(_libraries.loaded, "nvrtc", importlib.import_module("cuda.bindings.nvrtc"))
+    monkeypatch.setitem(_bindings.loaded, "nvrtc", importlib.import_module("cuda.bindings.nvrtc"))
 
 
 @pytest.fixture
@@ -70,8 +69,8 @@ def test_compiling_needs_no_gpu():
 
 
 def test_a_missing_nvrtc_says_how_to_install_it(monkeypatch):
-    monkeypatch.delitem(_libraries.loaded, "nvrtc")
-    monkeypatch.setitem(_libraries._MODULES, "nvrtc", "no_such_bindings")
+    monkeypatch.delitem(_bindings.loaded, "nvrtc")
+    monkeypatch.setitem(_bindings._MODULES, "nvrtc", "no_such_bindings")
     assert not nd.cuda.nvrtc_available()
     with pytest.raises(nd.errors.CudaError, match="pip install"):
         nd.compile_kernel_only(SCALE, "scale", compute_capability=80)

@@ -149,7 +149,7 @@ def test_an_error_names_the_library_the_call_and_the_code(backend, monkeypatch):
     assert cause(lambda: nd.cuda.Module(b"?" * 99))[:2] == ("driver", "cuModuleLoadData")
     unknown = type("Failure", (Exception,), {"status": 7})
     library = type("Library", (), {"create": failing(unknown, 7)})
-    monkeypatch.setitem(nd.cuda._libraries.loaded, "cusolver", library)
+    monkeypatch.setitem(nd.cuda._bindings.loaded, "cusolver", library)
     assert cause(lambda: _cusolver.call("cusolver", "create")) == ("cusolver", "create", 7)
 
 

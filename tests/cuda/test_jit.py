@@ -16,8 +16,7 @@ from benchmarks import workloads
 from ndarray._backends.cuda import templates
 from ndarray._ir.operations import UFUNCS
 from ndarray._numpy.sorting.sort import kth_smallest
-from ndarray.cuda import _bindings as _libraries
-from ndarray.cuda import _jit
+from ndarray.cuda import _bindings, _jit
 from tests.checks import DTYPES, ROOT, counted, python_command, run_python
 
 PROGRAM = """
@@ -156,7 +155,7 @@ def test_a_cache_that_cannot_be_written_is_no_error(cache, monkeypatch):
 
 @pytest.fixture
 def real_nvrtc(monkeypatch):
-    monkeypatch.setitem(_libraries.loaded, "nvrtc", importlib.import_module("cuda.bindings.nvrtc"))
+    monkeypatch.setitem(_bindings.loaded, "nvrtc", importlib.import_module("cuda.bindings.nvrtc"))
 
 
 def test_a_compile_error_carries_the_log(real_nvrtc):
@@ -270,7 +269,7 @@ def test_the_real_nvrtc_compiles_the_procedures(dtype, architecture, monkeypatch
     x.cumsum(1), x.cumsum(0), nd.sort(x.real), x.real[:, :9].argsort(), x[x == 0]
     nd.add.at(x.real.copy(), [0, 0], 1.0)
     kth_smallest(x.real, nd.asarray([[1]])), nd.bincount(nd.arange(3))
-    monkeypatch.setitem(_libraries.loaded, "nvrtc", importlib.import_module("cuda.bindings.nvrtc"))
+    monkeypatch.setitem(_bindings.loaded, "nvrtc", importlib.import_module("cuda.bindings.nvrtc"))
     assert len(sources) >= 10
     for source in sources:
         cubin = _jit.compile_cubin(source, architecture, _jit.OPTIONS, _jit.kernel_headers())

@@ -234,7 +234,7 @@ from tests import simulator
 from tests.cuda.kernels import SCALE
 
 simulator.install(gpus=2)
-driver = nd.cuda._libraries.loaded["driver"]
+driver = nd.cuda._bindings.loaded["driver"]
 a = nd.arange(4, dtype="float32", device="cuda:0")
 with nd.Device("cuda:1"):
     b = nd.ones(4, "float32") * 3

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 import ndarray as nd
-from ndarray.cuda import _bindings as _libraries
+from ndarray.cuda import _bindings
 from tests import simulator
 from tests.checks import run_python
 
@@ -97,7 +97,7 @@ def test_bad_arguments_and_a_missing_library(monkeypatch):
     for arguments, options in [((b"short", 0, 1), {}), ((bytes(128), 1, 1), {}), ((bytes(128), 0, 1), {"timeout": 0}), ((bytes(128), 0, 1), {"device": "cpu"})]:  # fmt: skip
         with pytest.raises(ValueError):
             nd.distributed.Communicator(*arguments, **options)
-    monkeypatch.delitem(_libraries.loaded, "nccl", raising=False)
-    monkeypatch.setitem(_libraries._MODULES, "nccl", "no_such_bindings")
+    monkeypatch.delitem(_bindings.loaded, "nccl", raising=False)
+    monkeypatch.setitem(_bindings._MODULES, "nccl", "no_such_bindings")
     with pytest.raises(nd.errors.CudaError, match=r"\[nccl\]"):
         nd.distributed.unique_id()

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import ndarray as nd
-from ndarray.cuda import _bindings as _libraries
+from ndarray.cuda import _bindings
 from ndarray.cuda._nvidia import cublaslt as _cublaslt
 from tests import simulator
 from tests.checks import agree, assert_same, counted, pattern, quiet_numpy
@@ -40,7 +40,7 @@ def library(backend):
     """The simulator's cuBLASLt, with nothing prepared before or after."""
     if not simulator.is_installed():
         pytest.skip("it alters the simulated library")
-    stand_in = _libraries.load("cublasLt")
+    stand_in = _bindings.load("cublasLt")
     caches = _cublaslt._gemms, backend._launches, backend.tape._plans, backend.tape._lone_steps
     for turn in range(2):
         for cache in caches:

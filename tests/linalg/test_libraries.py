@@ -10,8 +10,7 @@ import pytest
 
 import ndarray as nd
 from ndarray._backends.cuda.ops import linalg
-from ndarray.cuda import _bindings as _libraries
-from ndarray.cuda import _jit
+from ndarray.cuda import _bindings, _jit
 from ndarray.cuda._nvidia import cusolver as _cusolver
 from tests.checks import assert_same, pattern
 from tests.simulator import cublas, cusolver
@@ -57,7 +56,7 @@ def test_a_failure_of_the_library_names_the_routine(monkeypatch, status, kind):
     def fail(*arguments):
         raise cuSOLVERError(status)
 
-    monkeypatch.setattr(_libraries.load("cusolver"), "dgetrf", fail)
+    monkeypatch.setattr(_bindings.load("cusolver"), "dgetrf", fail)
     host = pattern((4, 4), "float64")
     a = nd.asarray(host)
     with pytest.raises(kind, match="cusolver's dgetrf failed"):
@@ -91,7 +90,7 @@ def test_long_batches_are_cut_into_runs(monkeypatch):
     ],
 )
 def test_the_real_nvrtc_compiles_the_kernels(monkeypatch, kernel, parameters, arguments):
-    monkeypatch.setitem(_libraries.loaded, "nvrtc", importlib.import_module("cuda.bindings.nvrtc"))
+    monkeypatch.setitem(_bindings.loaded, "nvrtc", importlib.import_module("cuda.bindings.nvrtc"))
     _, source = kernel.source(parameters, arguments)
     assert _jit.compile_cubin(source, "sm_90a", _jit.OPTIONS, _jit.kernel_headers()).startswith(
         b"\x7fELF"

@@ -8,8 +8,7 @@ import pytest
 import ndarray as nd
 from ndarray import nn
 from ndarray._backends.cuda import templates
-from ndarray.cuda import _bindings as _libraries
-from ndarray.cuda import _jit
+from ndarray.cuda import _bindings, _jit
 from tests.checks import assert_same, counted
 from tests.nn.formulas import CASES, on_device
 
@@ -118,7 +117,7 @@ def test_the_real_nvrtc_compiles_them(dtype, architecture, monkeypatch):
             out, backward = nn.vjp(getattr(nn, name), *on_device(dtype, *hosts)[0], **options)
             results.append(backward(out))
             sources.update(kernel.source for kernel in nd.explain().kernels)
-    monkeypatch.setitem(_libraries.loaded, "nvrtc", importlib.import_module("cuda.bindings.nvrtc"))
+    monkeypatch.setitem(_bindings.loaded, "nvrtc", importlib.import_module("cuda.bindings.nvrtc"))
     wanted = [text for text in sources if '"fusion/walk.cuh"' not in text or "activation" in text]
     assert len(wanted) > 6
     for source in wanted:

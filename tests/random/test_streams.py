@@ -12,8 +12,7 @@ import ndarray as nd
 from ndarray._core.array import view_of
 from ndarray._core.devices import backend_for
 from ndarray._core.elementwise import apply, positions
-from ndarray.cuda import _bindings as _libraries
-from ndarray.cuda import _jit
+from ndarray.cuda import _bindings, _jit
 from ndarray.random import _samplers as samplers
 from ndarray.random import default_rng
 from tests.checks import assert_same, counted
@@ -224,7 +223,7 @@ def test_threads_never_get_the_same_draws():
 
 @pytest.fixture
 def pending_sources(backend, monkeypatch):
-    monkeypatch.setitem(_libraries.loaded, "nvrtc", importlib.import_module("cuda.bindings.nvrtc"))
+    monkeypatch.setitem(_bindings.loaded, "nvrtc", importlib.import_module("cuda.bindings.nvrtc"))
 
     def sources(*arrays):
         found = [kernel.source for kernel in nd.explain(*arrays).kernels]

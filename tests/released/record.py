@@ -113,18 +113,11 @@ def parameters(value):
         found = inspect.signature(value).parameters.values() if is_ours(value) else None
     except (TypeError, ValueError):
         return None
-    return (
-        found
-        and [
-            [
-                each.name,
-                each.kind.name,
-                *([] if each.default is each.empty else [repr(each.default)]),
-            ]
-            for each in found
-        ]
-        or None
-    )
+    described = [
+        [each.name, each.kind.name, *([] if each.default is each.empty else [repr(each.default)])]
+        for each in found or ()
+    ]
+    return described or None
 
 
 def pickled(value):

@@ -7,8 +7,7 @@ show races between blocks, the GPU's own maths functions, or speed.
 
 import importlib
 
-from ndarray.cuda import _bindings as _libraries
-from ndarray.cuda import _driver
+from ndarray.cuda import _bindings, _driver
 from tests.simulator.compiler import Compiler
 from tests.simulator.cublaslt import CublasLt
 from tests.simulator.driver import Driver
@@ -24,17 +23,17 @@ class OnFirstUse:
         if self._name not in ("cufft", "nccl"):
             if attribute == "set_stream":
                 return lambda handle, stream: None
-            _libraries.loaded["driver"].run_all()  # these work at once, on any stream
+            _bindings.loaded["driver"].run_all()  # these work at once, on any stream
         return getattr(importlib.import_module(f"tests.simulator.{self._name}"), attribute)
 
 
 def install(gpus=1):
     """Make the simulated GPUs the only ones. Call it before any array is made."""
-    _libraries.loaded.update(driver=Driver(gpus), nvrtc=Compiler(), cublasLt=CublasLt())
+    _bindings.loaded.update(driver=Driver(gpus), nvrtc=Compiler(), cublasLt=CublasLt())
     for name in ("cublas", "cufft", "cusolver", "cusparse", "nccl"):
-        _libraries.loaded[name] = OnFirstUse(name)
+        _bindings.loaded[name] = OnFirstUse(name)
     _driver.device_count.cache_clear()
 
 
 def is_installed():
-    return isinstance(_libraries.loaded.get("driver"), Driver)
+    return isinstance(_bindings.loaded.get("driver"), Driver)

@@ -6,14 +6,14 @@ import numpy as np
 from scipy.linalg import get_lapack_funcs
 
 from ndarray._base.layout import array_at
-from ndarray.cuda import _bindings as _libraries
+from ndarray.cuda import _bindings
 
 DTYPES = {"s": "float32", "d": "float64", "c": "complex64", "z": "complex128"}
 HANDLE = 0xB1A5
 
 
 def is_on_device(pointer, nbytes=1):
-    blocks = list(_libraries.loaded["driver"].allocations.items())
+    blocks = list(_bindings.loaded["driver"].allocations.items())
     return any(at <= pointer and pointer + nbytes <= at + size for at, (_, _, size) in blocks)
 
 

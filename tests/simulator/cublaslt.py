@@ -8,7 +8,7 @@ import numpy as np
 
 from ndarray._base.dtypes import as_dtype, host_cast, widened
 from ndarray._base.layout import array_at
-from ndarray.cuda import _bindings as _libraries
+from ndarray.cuda import _bindings
 
 DTYPES = {0: "float32", 1: "float64", 2: "float16", 4: "complex64", 5: "complex128", 14: "bfloat16"}
 DTYPES |= {28: "float8_e4m3fn", 29: "float8_e5m2"}
@@ -115,7 +115,7 @@ class CublasLt:
         scale = np.dtype(settings["scale"]).str
         scales = [array_at(at, (), (), scale).copy() for at in (alpha, beta)]
         work = functools.partial(self._multiply, rank, dict(settings), *matrices, *scales)
-        (status,) = _libraries.loaded["driver"].enqueue(stream, work)
+        (status,) = _bindings.loaded["driver"].enqueue(stream, work)
         if status:
             raise self.cuBLASLtError(EXECUTION_FAILED)
 

@@ -12,7 +12,7 @@ import numpy as np
 from nvmath.bindings.cufft import Result, cuFFTError
 
 from ndarray._base.layout import array_at
-from ndarray.cuda import _bindings as _libraries
+from ndarray.cuda import _bindings
 
 location = "the simulator"
 DTYPES = {0: "float32", 1: "float64", 4: "complex64", 5: "complex128"}
@@ -56,7 +56,7 @@ def xt_make_plan_many(
     assert all(type(each) is int for each in (*n, *inembed, *onembed, istride, idist, batch))
     if not 1 <= rank == len(n) == len(inembed) == len(onembed) <= 3 or min(*n, batch) < 1:
         raise cuFFTError(Result.INVALID_SIZE)
-    if _libraries.load("driver").cuCtxSynchronize()[0]:  # as for a length with a large prime factor
+    if _bindings.load("driver").cuCtxSynchronize()[0]:  # as for a length with a large prime factor
         raise cuFFTError(Result.INTERNAL_ERROR)
     kinds = [np.dtype(DTYPES[each]) for each in (itype, otype, working)]
     if (
@@ -89,7 +89,7 @@ def xt_exec(handle, input, output, direction):
         "the work area must be set again, as the last may have been reused"
     )
     transform = functools.partial(_transform, handle, input, output, direction, work)
-    _libraries.load("driver").enqueue(plan.stream, transform)
+    _bindings.load("driver").enqueue(plan.stream, transform)
 
 
 def _transform(handle, input, output, direction, work):

@@ -8,7 +8,7 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from ndarray.cuda import _bindings as _libraries
+from ndarray.cuda import _bindings
 from tests.simulator.cublas import vector
 
 TYPES = {0: "i1", 1: "u1", 2: "i4", 3: "u4", 4: "i8", 5: "u8", 7: "f4", 8: "f8"}
@@ -63,7 +63,7 @@ def _collective(source, target, count, kind, comm, stream, combine):
         result = combine(np.stack([np.frombuffer(each, TYPES[kind]) for each in parts])).ravel()
         driver.enqueue(stream, lambda: np.copyto(vector(target, result.size, result.dtype), result))
 
-    driver = _libraries.loaded["driver"]
+    driver = _bindings.loaded["driver"]
     driver.cuStreamSynchronize(stream)
     _meet(comm, ctypes.string_at(source, count * np.dtype(TYPES[kind]).itemsize), finish)
 

@@ -10,8 +10,7 @@ import pytest
 import scipy.special
 
 import ndarray as nd
-from ndarray.cuda import _bindings as _libraries
-from ndarray.cuda import _jit
+from ndarray.cuda import _bindings, _jit
 from tests.checks import agree, assert_same, counted, quiet_numpy
 
 COUNT = 1500
@@ -191,7 +190,7 @@ def test_every_form_of_logsumexp(dtype):
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_the_real_nvrtc_compiles_them(dtype, backend, monkeypatch):
-    monkeypatch.setitem(_libraries.loaded, "nvrtc", importlib.import_module("cuda.bindings.nvrtc"))
+    monkeypatch.setitem(_bindings.loaded, "nvrtc", importlib.import_module("cuda.bindings.nvrtc"))
     x, functions = nd.empty(8, dtype), [getattr(nd.special, name) for name in UFUNCS]
     results = [f(*[x] * f.nin) for f in functions] + [nd.special.xlog1py(x, x * 1j)]
     sources = [kernel.source for kernel in nd.explain(*results).kernels]

@@ -12,9 +12,9 @@ from ndarray._base.layout import Ints, Layout, array_at, dense
 from ndarray._ir.instructions import (
     Backend,
     Fault,
-    Form,
     Instruction,
     Placed,
+    ShapedSignature,
     Storage,
     matrix_axes,
     procedure,
@@ -34,15 +34,15 @@ class CpuBackend(Backend):
         self.positions = Storage(self, 0).pin()
 
     def submit(self, instruction: Instruction) -> None:
-        form, storages, offsets, scalars = instruction
-        signature, operation = form.signature, form.signature.operation
+        shaped, storages, offsets, scalars = instruction
+        signature, operation = shaped.signature, shaped.signature.operation
         storages[0].allocate()
-        if 0 in form.shape:
+        if 0 in shaped.shape:
             return
         target, *arrays = (
-            _view(storage, offset, form.shape, strides, dtype)
+            _view(storage, offset, shaped.shape, strides, dtype)
             for storage, offset, strides, dtype in zip(
-                storages, offsets, form.strides, signature.dtypes, strict=True
+                storages, offsets, shaped.strides, signature.dtypes, strict=True
             )
         )
         if operation.is_indirect:
@@ -59,7 +59,7 @@ class CpuBackend(Backend):
                 value if operation.takes_narrow else dtypes.host_cast(value, dtypes.widened(dtype))
             )
         with np.errstate(all="ignore"):
-            result = np.asarray(_compute(form, inputs, scalars))
+            result = np.asarray(_compute(shaped, inputs, scalars))
         if not operation.scatters:
             result = dtypes.host_cast(result, signature.result)
             np.copyto(target, dtypes.host_cast(result, target.dtype))
@@ -119,12 +119,12 @@ def _dense_view(storage: Storage, offset: int, layout: Layout) -> Any:
     )
 
 
-def _compute(form: Form, inputs: list[np.ndarray], scalars: Sequence[Any]) -> Any:
-    operation, reduced = form.signature.operation, form.signature.reduced
+def _compute(shaped: ShapedSignature, inputs: list[np.ndarray], scalars: Sequence[Any]) -> Any:
+    operation, reduced = shaped.signature.operation, shaped.signature.reduced
     if operation.reference is np.matmul:
-        return _product(form, *inputs)
+        return _product(shaped, *inputs)
     if reduced:
-        first = np.broadcast_to(inputs[0], form.shape)
+        first = np.broadcast_to(inputs[0], shaped.shape)
         return np.expand_dims(operation.reference(first, *inputs[1:], axis=reduced), reduced)
     try:
         return operation.reference(*inputs)
@@ -134,17 +134,19 @@ def _compute(form: Form, inputs: list[np.ndarray], scalars: Sequence[Any]) -> An
         raise
 
 
-def _product(form: Form, left: np.ndarray, right: np.ndarray) -> np.ndarray:
+def _product(shaped: ShapedSignature, left: np.ndarray, right: np.ndarray) -> np.ndarray:
     # The summed axis is the last. Two more, of size 1, stand in for the axes that vectors lack.
-    inner = len(form.shape) - 1
-    rows, columns = matrix_axes(form.strides[1], form.strides[2], range(inner)[::-1])
+    inner = len(shaped.shape) - 1
+    rows, columns = matrix_axes(shaped.strides[1], shaped.strides[2], range(inner)[::-1])
     rows, columns = (
         (inner + 1 if rows is None else rows),
         (inner + 2 if columns is None else columns),
     )
     left, right = (
         np.moveaxis(
-            np.broadcast_to(x, (*x.shape[:-1], form.shape[-1]))[..., None, None], axes, (-3, -2, -1)
+            np.broadcast_to(x, (*x.shape[:-1], shaped.shape[-1]))[..., None, None],
+            axes,
+            (-3, -2, -1),
         )
         for x, axes in ((left, (columns, rows, inner)), (right, (rows, inner, columns)))
     )

@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 
 from ndarray._backends.cuda.faults import Faults
-from ndarray._backends.cuda.hooks import Tenancy
+from ndarray._backends.cuda.hooks import CudaHooks
 from ndarray._backends.cuda.launches import Launch, Launcher, Retry
 from ndarray._backends.cuda.matmul.products import prepare_product
 from ndarray._backends.cuda.ordering import Ordering, Turn
@@ -29,15 +29,14 @@ from ndarray._base.events import delivered_afterwards
 from ndarray._base.layout import Ints, array_at
 from ndarray._base.lifetimes import when_freed
 from ndarray._base.settings import settings
-from ndarray._fusion.program import Kernel
+from ndarray._fusion.program import KernelSpec
 from ndarray._fusion.tape import Tape
 from ndarray._ir.instructions import Backend, Buffer, Fault, Placed, Storage, procedure
-from ndarray.cuda import _background
-from ndarray.cuda import _bindings as _libraries
-from ndarray.cuda._context import LEGACY_STREAM, Context, Marker
+from ndarray.cuda import _background, _bindings
+from ndarray.cuda._context import LEGACY_STREAM, Context, CudaEvent
 from ndarray.cuda._driver import checked
 from ndarray.cuda._graphs import Capture
-from ndarray.cuda._hooks import tenants
+from ndarray.cuda._hooks import registered
 from ndarray.cuda._streams import refuse_in_capture
 from ndarray.cuda.memory import _staging
 from ndarray.cuda.memory._allocator import Allocator
@@ -47,12 +46,12 @@ STAGING_BYTES = 4096
 _AS_IT_IS = contextlib.nullcontext()
 
 
-class CudaStep:
+class CudaExecutable:
     """A launch, with the slots and offsets that give its pointers."""
 
     __slots__ = ("_places", "_scalars", "launch")
 
-    def __init__(self, launch: Launch, kernel: Kernel, offsets: list[int]) -> None:
+    def __init__(self, launch: Launch, kernel: KernelSpec, offsets: list[int]) -> None:
         self.launch = launch
         self._places = [(each.slot, at) for each, at in zip(kernel.operands, offsets, strict=True)]
         self._scalars = kernel.scalars
@@ -90,7 +89,7 @@ class CudaBackend(Backend):
 
     def __init__(self, ordinal: int) -> None:
         # Each takes a tenth of a second. A missing NVRTC shows here, before any work is recorded.
-        wait_for_nvrtc = _background.start(_libraries.load, "nvrtc")
+        wait_for_nvrtc = _background.start(_bindings.load, "nvrtc")
         self.context = Context(ordinal)
         wait_for_nvrtc()
         self.name, self.dlpack_device = f"cuda:{ordinal}", (2, ordinal)
@@ -110,14 +109,14 @@ class CudaBackend(Backend):
         self.pool = Allocator(self.context, self.tape.flush_if_idle)
         self.allocate = self.pool.allocate
         self.submit, self.flush = self.tape.record, self.tape.flush
-        self.returning: collections.deque[tuple[Marker, object]] = collections.deque()
+        self.returning: collections.deque[tuple[CudaEvent, object]] = collections.deque()
         self._launcher = Launcher(self.context, self.pool)
         self.ordering = Ordering(self._launcher, lambda: setattr(self.tape, "are_streams", True))
         self._launches: Cache[tuple[Any, ...], Launch] = Cache(1 << 13)
         self._staging_address = self.context.mapped_memory(STAGING_BYTES)
         self._staging = array_at(self._staging_address, (STAGING_BYTES,), (1,), "|u1")
         self.context.on_failure.append(self._refuse_all)
-        self._tenant = tenants[self.name] = Tenancy(self)
+        self._hooks = registered[self.name] = CudaHooks(self)
 
     def _refuse_all(self) -> None:
         for name in ("submit", "flush", "allocate", "perform", "upload", "download"):
@@ -148,16 +147,18 @@ class CudaBackend(Backend):
         return self.ordering.captures.get(settings().streams.get(self.name, LEGACY_STREAM))
 
     def _prepare(
-        self, kernel: Kernel, shape: Ints, offsets: list[int], strides: list[Ints]
-    ) -> CudaStep:
+        self, kernel: KernelSpec, shape: Ints, offsets: list[int], strides: list[Ints]
+    ) -> CudaExecutable:
         alignments = tuple([offset & 15 for offset in offsets])
         try:
             launch = self._launch(kernel, shape, alignments, strides)
         except Exception:
             launch = Retry(functools.partial(self._launch, kernel, shape, alignments, strides))
-        return CudaStep(launch, kernel, offsets)
+        return CudaExecutable(launch, kernel, offsets)
 
-    def _launch(self, kernel: Kernel, shape: Ints, alignments: Ints, strides: list[Ints]) -> Launch:
+    def _launch(
+        self, kernel: KernelSpec, shape: Ints, alignments: Ints, strides: list[Ints]
+    ) -> Launch:
         key = kernel.program, shape, kernel.reduced, alignments, *strides
         launch = self._launches.get(key)
         if launch is not None:
@@ -218,7 +219,7 @@ class CudaBackend(Backend):
     def download(self, storage: Storage, offset: int, shape: Ints, dtype: DType) -> np.ndarray:
         context, nbytes = self.context, math.prod(shape) * dtype.itemsize
         if context.capturing:
-            refuse_in_capture(self._tenant, "reading an array on the host")
+            refuse_in_capture(self._hooks, "reading an array on the host")
         # The driver copies sooner into pinned memory.
         values = np.empty(shape, dtype) if nbytes > STAGING_BYTES else None
         target = self._staging_address if values is None else values.ctypes.data
@@ -239,11 +240,11 @@ class CudaBackend(Backend):
         return values
 
     def synchronize(self) -> None:
-        refuse_in_capture(self._tenant, "waiting for the device")
+        refuse_in_capture(self._hooks, "waiting for the device")
         self.flush()
         self.context.call("cuStreamSynchronize", LEGACY_STREAM)
-        for marker in list(self.context.latest.values()):
-            marker.wait()
+        for event in list(self.context.latest.values()):
+            event.wait()
         self.pool.let_go()
         self.settle()
 
@@ -274,9 +275,9 @@ class CudaBackend(Backend):
     def _give_back(self, owner: object) -> None:
         """Let go of borrowed memory only when our work so far has ended."""
         with contextlib.suppress(Error):  # with the context lost, no work is running
-            marker = Marker(self.context, stream=LEGACY_STREAM)
-            if not marker.is_done():
-                self.returning.append((marker, owner))
+            event = CudaEvent(self.context, stream=LEGACY_STREAM)
+            if not event.is_done():
+                self.returning.append((event, owner))
 
     def _end_lease(self, buffer: Buffer) -> None:
         """The consumer's stream may no longer exist, so this waits for the whole context."""
@@ -289,13 +290,13 @@ class CudaBackend(Backend):
     def lend(self, storage: Storage, stream: int | None) -> Lease | None:
         if stream is not None and (not isinstance(stream, int) or stream == 0 or stream < -1):
             raise ArgumentError(f"{stream!r} is no DLPack stream; use 1 for the default stream")
-        refuse_in_capture(self._tenant, "exporting an array")
+        refuse_in_capture(self._hooks, "exporting an array")
         with self.tape.lock:
             self.flush(storage, may_write=True)
             with self.ordering.on(LEGACY_STREAM, (), (storage,)):
                 buffer = storage.allocate()
         if stream not in (None, -1, LEGACY_STREAM):
-            Marker(self.context, stream=LEGACY_STREAM).hold_back(stream)
+            CudaEvent(self.context, stream=LEGACY_STREAM).hold_back(stream)
         is_ordered = (
             stream in (None, LEGACY_STREAM) and self.pool.home_of(buffer.pointer) == LEGACY_STREAM
         )

@@ -77,9 +77,9 @@ class Faults:
     def trace(self, instructions: Iterable[Instruction]) -> None:
         """Pass suspicion from inputs to outputs, for instructions that are about to run."""
         self._make_room()
-        for form, storages, _, scalars in instructions:
+        for shaped, storages, _, scalars in instructions:
             suspects: Suspects = [each.suspects for each in storages if each.suspects]
-            if form.signature.operation.can_fail:
+            if shaped.signature.operation.can_fail:
                 self._launched.append(scalars[-1])  # type: ignore[arg-type]
                 storages[0].suspects = self._listed([*suspects, scalars[-1]])
             elif suspects:

@@ -1,4 +1,4 @@
-"""The side of a GPU's back end that the runtime sees: `Tenant` in cuda/_hooks.py."""
+"""The side of a GPU's back end that the runtime sees: `BackendHooks` in cuda/_hooks.py."""
 
 from __future__ import annotations
 
@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from ndarray._backends.cuda.backend import CudaBackend
 
 
-class Tenancy:
+class CudaHooks:
     def __init__(self, backend: CudaBackend) -> None:
         self._backend, self._tape, self._ordering = backend, backend.tape, backend.ordering
         self.name, self.context, self.pool = backend.name, backend.context, backend.pool

@@ -30,7 +30,7 @@ class Launch(Protocol):
     """Anything that runs a program: one kernel, several, or a library call."""
 
     def run(self, pointers: list[int], scalars: Sequence[bytes], done: list[Any]) -> None:
-        """Launch, and append to `done` as `Step.run` must."""
+        """Launch, and append to `done` as `Executable.run` must."""
 
     @property
     def kernels(self) -> list[Compiled]:

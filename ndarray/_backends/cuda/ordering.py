@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from ndarray._backends.cuda.launches import Launcher
 from ndarray._ir.instructions import Storage
-from ndarray.cuda._context import LEGACY_STREAM, Marker
+from ndarray.cuda._context import LEGACY_STREAM, CudaEvent
 from ndarray.cuda._graphs import Capture
 
 
@@ -37,7 +37,7 @@ class Ordering:
     def __init__(self, launcher: Launcher, on_tracking: Callable[[], object]) -> None:
         self._on_tracking = on_tracking
         self._launcher, self._context, self._pool = launcher, launcher.context, launcher.pool
-        self._untracked: Marker | None = None  # the end of the work before that first use
+        self._untracked: CudaEvent | None = None  # the end of the work before that first use
         self._is_unmarked = False
         self.streams = {LEGACY_STREAM}
         self.captures: dict[int, Capture] = {}
@@ -89,37 +89,37 @@ class Ordering:
 
     def _wait(self, stream: int, storages: set[Storage], written: Collection[Storage]) -> None:
         if not self._untracked:
-            self._untracked = Marker(self._context, stream=LEGACY_STREAM)
+            self._untracked = CudaEvent(self._context, stream=LEGACY_STREAM)
             self._on_tracking()
-        markers = {self._untracked} if stream not in self.streams else set()
+        events = {self._untracked} if stream not in self.streams else set()
         for storage in storages:
             uses = getattr(storage, "uses", {})
             # A dying storage's buffer may be handed on to an output.
             is_changed = storage in written or storage.is_dead()
-            markers.update(
-                marker
-                for (other, is_write), marker in uses.items()
+            events.update(
+                event
+                for (other, is_write), event in uses.items()
                 if other != stream and (is_write or is_changed)
             )
             if storage.leases and stream != LEGACY_STREAM:  # others order their work on that one
-                markers.add(Marker(self._context, stream=LEGACY_STREAM))
-        for marker in markers:
-            marker.hold_back(stream)
+                events.add(CudaEvent(self._context, stream=LEGACY_STREAM))
+        for event in events:
+            event.hold_back(stream)
         self.streams.add(stream)
 
     def _mark(
         self, stream: int, storages: set[Storage], written: Collection[Storage], held: object
     ) -> None:
-        marker = self._context.latest[stream] = Marker(self._context, stream=stream)
+        event = self._context.latest[stream] = CudaEvent(self._context, stream=stream)
         for storage in storages:
             if storage in written:
-                storage.uses = {(stream, True): marker}
+                storage.uses = {(stream, True): event}
             else:
-                storage.uses = getattr(storage, "uses", {}) | {(stream, False): marker}
+                storage.uses = getattr(storage, "uses", {}) | {(stream, False): event}
             if storage.leases and stream != LEGACY_STREAM:
-                marker.hold_back(LEGACY_STREAM)
+                event.hold_back(LEGACY_STREAM)
         if held:
-            self._pool.hold(held, marker)
+            self._pool.hold(held, event)
 
 
 def _note(capture: Capture, storages: set[Storage], written: Collection[Storage]) -> None:

@@ -11,33 +11,33 @@ from collections.abc import Iterator, Sequence
 
 from ndarray._base.dtypes import POSITION
 from ndarray._base.layout import Ints, extent
-from ndarray._fusion.plan import Plan, Step
-from ndarray._fusion.program import Kernel
+from ndarray._fusion.plan import Executable, Plan
+from ndarray._fusion.program import KernelSpec
 from ndarray._fusion.tape import Summary, Tape
 from ndarray._ir.instructions import EVERYTHING, Storage
-from ndarray.cuda._context import Context, Marker
+from ndarray.cuda._context import Context, CudaEvent
 
 
-def stage_name(kernel: Kernel, step: Step) -> str:
+def stage_name(kernel: KernelSpec, step: Executable) -> str:
     names = [name for name, _ in step.describe()]
     if kernel.is_product and not any("sum" in name or "product" in name for name in names):
         names.insert(names.count("fused_copy"), "cublasLtMatmul")
     return " + ".join(names)
 
 
-def stage_shape(plan: Plan, kernel: Kernel) -> Ints:
+def stage_shape(plan: Plan, kernel: KernelSpec) -> Ints:
     return plan.instructions[kernel.widest][0].shape
 
 
-def stage_bytes(plan: Plan, kernel: Kernel) -> int:
+def stage_bytes(plan: Plan, kernel: KernelSpec) -> int:
     """The least traffic: overlapping reads of one storage count once, as do overlapping writes."""
     spans: dict[tuple[int, bool], list[tuple[int, int, int]]] = {}
     for operand, dtype in zip(kernel.operands, kernel.program.operands, strict=True):
         if dtype != POSITION:
-            form, _, offsets, _ = plan.instructions[operand.line]
-            footprint = form.footprint(operand.position)
+            shaped, _, offsets, _ = plan.instructions[operand.statement]
+            footprint = shaped.footprint(operand.position)
             if footprint[0] is EVERYTHING:  # it moves one element for each that it visits
-                footprint = (math.prod(form.shape),), *footprint[1:]
+                footprint = (math.prod(shaped.shape),), *footprint[1:]
             low, high = (offsets[operand.position] + end for end in extent(*footprint))
             span = low, high, math.prod(footprint[0]) * dtype.itemsize
             spans.setdefault((operand.slot, operand.position == 0), []).append(span)
@@ -45,7 +45,7 @@ def stage_bytes(plan: Plan, kernel: Kernel) -> int:
     return sum(min(max(highs) - min(lows), sum(sizes)) for lows, highs, sizes in columns)
 
 
-def summarise(plan: Plan, kernel: Kernel, step: Step) -> Summary:
+def summarise(plan: Plan, kernel: KernelSpec, step: Executable) -> Summary:
     return stage_name(kernel, step), stage_shape(plan, kernel), stage_bytes(plan, kernel)
 
 
@@ -94,7 +94,7 @@ class Explanation:
             needed = {slot for slot, storage in enumerate(storages) if storage in wanted}
             for stage, step, _ in reversed(plan.stages):
                 kernel = stage.kernel
-                written = [plan.instructions[line][1][0] for line in kernel.lines]
+                written = [plan.instructions[statement][1][0] for statement in kernel.statements]
                 if not wanted or not needed.isdisjoint(written):
                     needed.update(each.slot for each in kernel.operands)
                     kernels.insert(0, _planned(plan, kernel, step))
@@ -110,8 +110,8 @@ class Explanation:
         )
 
 
-def _planned(plan: Plan, kernel: Kernel, step: Step) -> PlannedKernel:
-    signatures = [plan.instructions[line][0].signature for line in kernel.lines]
+def _planned(plan: Plan, kernel: KernelSpec, step: Executable) -> PlannedKernel:
+    signatures = [plan.instructions[statement][0].signature for statement in kernel.statements]
     return PlannedKernel(
         stage_name(kernel, step),
         stage_shape(plan, kernel),
@@ -142,16 +142,16 @@ class Profile:
 
     @contextlib.contextmanager
     def recording(self, tape: Tape, context: Context) -> Iterator[None]:
-        spans: list[tuple[str, Ints, int, Marker, Marker]] = []
+        spans: list[tuple[str, Ints, int, CudaEvent, CudaEvent]] = []
 
         @contextlib.contextmanager
         def watch(name: str, shape: Ints, nbytes: int) -> Iterator[None]:
             if context.stream in context.capturing:  # nothing runs, so there is nothing to time
                 yield
                 return
-            start = Marker(context, timed=True)
+            start = CudaEvent(context, timed=True)
             yield
-            spans.append((name, shape, nbytes, start, Marker(context, timed=True)))
+            spans.append((name, shape, nbytes, start, CudaEvent(context, timed=True)))
 
         tape.flush()
         tape.watchers.append(watch)

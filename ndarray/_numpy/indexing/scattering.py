@@ -10,8 +10,8 @@ from ndarray._core.array import READ_ONLY, NDArray, view_of
 from ndarray._core.dispatch import method
 from ndarray._core.elementwise import apply, filled, positions
 from ndarray._core.indirect import Slices, gather, numbered, scatter, slices_of
-from ndarray._core.opaque import blank, perform
-from ndarray._core.signatures import loop_for
+from ndarray._core.inference import loop_for
+from ndarray._core.opaque import empty_output, perform
 from ndarray._core.transfers import as_operand, common_backend
 from ndarray._ir.operations import ASSOCIATIVE, ATOMICS, OUTSIDE, UFUNCS, WHERE
 from ndarray._numpy import ufuncs
@@ -88,9 +88,9 @@ def _grouped(slices: Slices, values: NDArray) -> tuple[Slices, NDArray, NDArray]
     carried = (
         None
         if is_constant
-        else blank(keys, dtype=dtypes.INT64 if payload is None else values.dtype)
+        else empty_output(keys, dtype=dtypes.INT64 if payload is None else values.dtype)
     )
-    ordered = blank(keys)
+    ordered = empty_output(keys)
     perform("sorting.sort", keys, payload, ordered, carried, bits=slices.span.bit_length())
     if carried is not None:
         is_moved = payload is not None
@@ -99,7 +99,7 @@ def _grouped(slices: Slices, values: NDArray) -> tuple[Slices, NDArray, NDArray]
             if is_moved
             else gather(slices_of(values, [0], [carried[0]]))
         )
-    ordered, heads = ordered[0], blank(keys, (count + 1,), dtypes.BOOL)
+    ordered, heads = ordered[0], empty_output(keys, (count + 1,), dtypes.BOOL)
     heads[::count] = True
     ufuncs.not_equal(ordered[1:], ordered[:-1], heads[1:-1])
     return slices._replace(numbers=ordered.astype(dtypes.INT64) - 1), values, heads
@@ -168,7 +168,7 @@ def _are_float_rows(slices: Slices, values: NDArray) -> bool:
 def _add_rows(slices: Slices, values: NDArray) -> None:
     """One pass over the values, where the general way takes five."""
     array, keys = slices.array, _keys(slices)
-    ordered, order = blank(keys), blank(keys, dtype=dtypes.INT64)
+    ordered, order = empty_output(keys), empty_output(keys, dtype=dtypes.INT64)
     perform("sorting.sort", keys, None, ordered, order, bits=slices.span.bit_length())
     may_alias = array._storage.distance_to(values._storage) is not None
     rows = values.astype(values.dtype, "C", copy=may_alias).reshape(keys.size, -1)

@@ -14,7 +14,7 @@ from ndarray._core.array import NDArray
 from ndarray._core.dispatch import functions
 from ndarray._core.indexing import as_index, is_advanced
 from ndarray._core.indirect import Slices, slices_of
-from ndarray._core.opaque import blank, perform
+from ndarray._core.opaque import empty_output, perform
 from ndarray._core.transfers import as_operand, common_backend
 from ndarray.errors import IndexingError, ShapeError
 
@@ -166,7 +166,7 @@ def resolve(key: Key, what: str) -> Selection:
 def packed(mask: NDArray, values: NDArray | None = None) -> NDArray:
     """The values, or else the flat indices, at which a mask of the same shape is true."""
     count = int(functions["sum"](mask))
-    result = blank(mask, (count,), dtypes.INT64 if values is None else values.dtype)
+    result = empty_output(mask, (count,), dtypes.INT64 if values is None else values.dtype)
     if count:
         perform("counting.compact", mask, values, result)
     return result

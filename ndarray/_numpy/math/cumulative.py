@@ -9,7 +9,7 @@ from ndarray._base.dtypes import DType
 from ndarray._base.layout import as_axis, broadcast_strides, common_order
 from ndarray._core.array import NDArray
 from ndarray._core.dispatch import routine
-from ndarray._core.opaque import blank, perform
+from ndarray._core.opaque import empty_output, perform
 from ndarray._core.transfers import as_operand
 from ndarray._ir.operations import Operation
 from ndarray._numpy import ufuncs
@@ -27,7 +27,7 @@ def scanned(
     if order != sorted(order):
         result = scanned(operation, a.transpose(order), order.index(axis), dtype, heads)
         return result.transpose([order.index(n) for n in range(a.ndim)])
-    result = blank(a, dtype=dtype)
+    result = empty_output(a, dtype=dtype)
     if a.size:
         shape = math.prod(a.shape[:axis]), a.shape[axis], -1
         perform("scans.scan", a.reshape(shape), heads, result.reshape(shape), operation=operation)

@@ -15,13 +15,13 @@ from ndarray._base import dtypes
 from ndarray._base.dtypes import DType, Kind
 from ndarray._core.array import NDArray
 from ndarray._core.elementwise import apply
-from ndarray._core.signatures import Options, kind_of, loop_for
+from ndarray._core.inference import Options, kind_of, loop_for
 from ndarray._core.transfers import as_operand, common_backend
 from ndarray._ir.operations import Operation
 from ndarray._ir.typing_rules import Typed
 from ndarray._numpy.ufuncs import Ufunc, as_output, deliver
 from ndarray.cuda import _jit
-from ndarray.cuda._hooks import tenant_of
+from ndarray.cuda._hooks import hooks_for
 from ndarray.errors import ArgumentError, DTypeError, UnsupportedError
 
 COST = 24  # as for a library function
@@ -143,7 +143,7 @@ class Custom(Ufunc):
             x if type(x) in (int, float, complex) else as_operand(x, backend) for x in operands
         ]
         kinds = [kind_of(getattr(x, "_layout", type(x))) for x in operands]
-        architecture = tenant_of(backend.name).context.architecture
+        architecture = hooks_for(backend.name).context.architecture
         for operation in self._operations:
             _require_compiles(operation, loop_for(operation, kinds, *options[:2]), architecture)
         return [apply(operation, operands, out, options) for operation in self._operations]

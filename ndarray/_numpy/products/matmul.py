@@ -11,7 +11,7 @@ from ndarray._base import dtypes
 from ndarray._base.layout import Ints, as_axes, as_axis, as_ints, broadcast_shapes
 from ndarray._core.array import NDArray
 from ndarray._core.dispatch import method, routine
-from ndarray._core.opaque import blank
+from ndarray._core.opaque import empty_output
 from ndarray._core.reductions import product_by_matrix
 from ndarray._core.transfers import as_operand, as_operands
 from ndarray._numpy import ufuncs
@@ -236,7 +236,7 @@ def cross(
 
     if 3 not in lengths:
         return minor(0, 1).astype(dtype, "C", copy=False)[...]
-    result, axisc = blank(a, (*shape, 3), dtype), as_axis(axisc, len(shape) + 1)
+    result, axisc = empty_output(a, (*shape, 3), dtype), as_axis(axisc, len(shape) + 1)
     for n in range(3):
         result[..., n] = minor((n + 1) % 3, (n + 2) % 3)
     return moveaxis(result, -1, axisc)

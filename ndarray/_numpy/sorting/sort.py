@@ -14,7 +14,7 @@ from ndarray._core.array import NDArray
 from ndarray._core.dispatch import method, routine
 from ndarray._core.elementwise import filled
 from ndarray._core.indirect import gather, search, slices_of
-from ndarray._core.opaque import blank, perform
+from ndarray._core.opaque import empty_output, perform
 from ndarray._core.transfers import as_operand, as_operands, common_backend
 from ndarray._numpy import ufuncs
 from ndarray._numpy.creation.arrays import arange
@@ -64,7 +64,7 @@ def _rows(a: NDArray) -> NDArray:
 def _rearranged(lines: NDArray, order: NDArray) -> NDArray:
     """`take_along_axis` on the last axis, for indices that are known to be in range."""
     if not order.size:
-        return blank(lines, order.shape)
+        return empty_output(lines, order.shape)
     rows = arange(order.size // order.shape[-1], device=lines.device)[:, None]
     return gather(slices_of(_rows(lines), [0, 1], [rows, _rows(order)])).reshape(order.shape)
 
@@ -83,7 +83,7 @@ def _order(keys: Sequence[NDArray], descending: bool) -> NDArray:
     order = None
     for part in [part for each in keys for part in _real_keys(each, descending)]:
         key = part if order is None else _rearranged(part, order)
-        payload, order = order, blank(key, dtype=dtypes.INT64)
+        payload, order = order, empty_output(key, dtype=dtypes.INT64)
         if key.size:
             perform(
                 "sorting.sort",
@@ -113,7 +113,7 @@ def sort(
     lines, axis = _lines(a, axis)
     if lines.dtype.kind == "c":
         return _laid_out_as(a, _rearranged(lines, _order([lines], bool(descending))), axis)
-    result = blank(lines)
+    result = empty_output(lines)
     if result.size:
         perform(
             "sorting.sort", _rows(lines), None, _rows(result), None, descending=bool(descending)
@@ -201,7 +201,7 @@ def kth_smallest(rows: NDArray, ranks: NDArray) -> NDArray:
     ranks = broadcast_to(ranks, (rows.shape[0], ranks.shape[1]))
     if not ranks.size or ranks.shape[1] > MAX_SELECTED or rows.shape[1] < MIN_SELECTED_LENGTH:
         return _rearranged(sort(rows), ranks)
-    result = blank(rows, ranks.shape)
+    result = empty_output(rows, ranks.shape)
     perform("sorting.select", rows, ranks, result)
     return result
 

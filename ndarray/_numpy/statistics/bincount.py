@@ -9,7 +9,7 @@ from ndarray._base import dtypes
 from ndarray._core.array import NDArray
 from ndarray._core.dispatch import routine
 from ndarray._core.indirect import numbered
-from ndarray._core.opaque import blank, perform
+from ndarray._core.opaque import empty_output, perform
 from ndarray._core.transfers import as_operand, common_backend
 from ndarray._ir.operations import MAX_TALLIED_BINS, OUTSIDE
 from ndarray._numpy import ufuncs
@@ -27,7 +27,7 @@ def tally(bins: NDArray, length: int, weights: NDArray | None = None) -> NDArray
     Other entries are ignored.
     """
     if weights is None and bins.size and 0 < length <= MAX_TALLIED_BINS:
-        counts = blank(bins, (length,), dtypes.INT64)
+        counts = empty_output(bins, (length,), dtypes.INT64)
         perform("counting.tally", bins, counts)
         return counts
     weights = ones((), dtypes.INT64, device=bins.device) if weights is None else weights

@@ -13,7 +13,7 @@ from ndarray._core.array import NDArray, new_array
 from ndarray._core.dispatch import routine
 from ndarray._core.elementwise import submit
 from ndarray._core.transfers import as_operand, as_operands, common_backend
-from ndarray._ir.instructions import form_of
+from ndarray._ir.instructions import shaped_signature
 from ndarray._ir.operations import Operation
 from ndarray._numpy.conversion import asarray
 from ndarray._numpy.creation.arrays import zeros_like
@@ -46,7 +46,7 @@ def _bin_numbers(x: NDArray, edges: NDArray) -> NDArray:
     if edges.dtype != dtype or edges._offset or not edges.flags.c_contiguous:
         edges = edges.astype(dtype)  # the search reads from the start of a storage
     output, still = dense(x.shape, dtypes.INT32), (0,) * x.ndim
-    form = form_of(
+    form = shaped_signature(
         _BIN_OF,
         (dtype, dtype, dtypes.INT32, dtypes.INT32),
         (False, False, True),

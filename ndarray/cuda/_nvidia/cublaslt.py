@@ -13,9 +13,8 @@ import numpy as np
 from ndarray._base.cache import Cache
 from ndarray._base.lifetimes import when_freed
 from ndarray._base.settings import settings
-from ndarray.cuda import _bindings as _libraries
-from ndarray.cuda import _disk_cache
-from ndarray.cuda._context import Context, Marker
+from ndarray.cuda import _bindings, _disk_cache
+from ndarray.cuda._context import Context, CudaEvent
 from ndarray.cuda._driver import library_error
 from ndarray.errors import CudaError
 
@@ -89,7 +88,7 @@ class Gemm:
 
     def __init__(self, context: Context, handle: int, problem: Problem) -> None:
         self._context, self._problem = context, problem
-        self._library, self._handle = _libraries.load("cublasLt"), handle
+        self._library, self._handle = _bindings.load("cublasLt"), handle
         self._matmul = self._library.matmul
         _, compute_type, self.scale_dtype = TYPES[problem.a.dtype]
         compute_type = COMPUTE_TF32 if problem.tf32 else compute_type
@@ -231,10 +230,10 @@ class Gemm:
     def _seconds(self, rank: int, launch: Callable[[], object]) -> float:
         self._use(rank)
         launch()
-        start = Marker(self._context, timed=True)
+        start = CudaEvent(self._context, timed=True)
         for _ in range(TIMED_CALLS):
             launch()
-        return Marker(self._context, timed=True).seconds_since(start)
+        return CudaEvent(self._context, timed=True).seconds_since(start)
 
     def point_to(self, addresses: list[int]) -> None:
         """Set the problem's `pointers`."""
@@ -267,6 +266,6 @@ def gemm_for(context: Context, problem: Problem) -> Gemm:
     if found is None:
         with context.current():
             if context not in _handles:
-                _handles[context] = _libraries.load("cublasLt").create()
+                _handles[context] = _bindings.load("cublasLt").create()
             found = _gemms.keep((context, problem), Gemm(context, _handles[context], problem))
     return found

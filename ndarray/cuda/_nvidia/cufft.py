@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from ndarray.cuda import _bindings as _libraries
+from ndarray.cuda import _bindings
 from ndarray.cuda._context import Context
 from ndarray.cuda._driver import library_error
 from ndarray.cuda.memory._allocator import Allocator
@@ -34,11 +34,11 @@ class Problem(NamedTuple):
     target: Signals
 
 
-class Plan:
+class FftPlan:
     """Its context must be current."""
 
     def __init__(self, pool: Allocator, problem: Problem) -> None:
-        self._library = library = _libraries.load("cufft")
+        self._library = library = _bindings.load("cufft")
         self._pool, self._problem = pool, problem
         self.graphs: set[int] = set()  # the ids of those that use its tables
         lengths, batch, *sides = problem
@@ -73,10 +73,10 @@ class Plan:
             pass  # a plan that could not be made may be gone already
 
 
-_plans: dict[Context, dict[Problem, Plan]] = {}  # least recently used first
+_plans: dict[Context, dict[Problem, FftPlan]] = {}  # least recently used first
 
 
-def plan_for(context: Context, pool: Allocator, problem: Problem) -> Plan:
+def plan_for(context: Context, pool: Allocator, problem: Problem) -> FftPlan:
     """The plan, which is valid until the next call. Hold one lock for each context over both."""
     plans = _plans.setdefault(context, {})
     if not (plan := plans.pop(problem, None)):
@@ -86,18 +86,18 @@ def plan_for(context: Context, pool: Allocator, problem: Problem) -> Plan:
     return plan
 
 
-def _new_plan(context: Context, pool: Allocator, problem: Problem) -> Plan:
-    failure = _libraries.load("cufft").cuFFTError
+def _new_plan(context: Context, pool: Allocator, problem: Problem) -> FftPlan:
+    failure = _bindings.load("cufft").cuFFTError
     _keep_newest(context, MAX_PLANS - 1)
     try:
         try:
-            return Plan(pool, problem)
+            return FftPlan(pool, problem)
         except failure as error:
             if error.status not in (ALLOCATION_FAILED, INTERNAL_ERROR):  # either may mean no memory
                 raise
         _keep_newest(context, 0)
         pool.trim()
-        return Plan(pool, problem)
+        return FftPlan(pool, problem)
     except failure as error:
         kind = OutOfMemoryError if error.status == ALLOCATION_FAILED else CudaError
         failed = kind(f"cuFFT could not plan {problem}: {error}")

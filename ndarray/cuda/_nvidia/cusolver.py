@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ndarray._base.counters import counters
-from ndarray.cuda import _bindings as _libraries
+from ndarray.cuda import _bindings
 from ndarray.cuda._context import Context
 from ndarray.cuda._driver import library_error
 from ndarray.cuda.memory._allocator import Allocator
@@ -24,7 +24,7 @@ COMPLEX_NAMES = {"orgqr": "ungqr", "syevj_batched": "heevj_batched"}
 
 
 def call(library: str, name: str, *arguments: int) -> Any:
-    function = getattr(_libraries.load(library), name)
+    function = getattr(_bindings.load(library), name)
     try:
         return function(*arguments)
     except Exception as error:

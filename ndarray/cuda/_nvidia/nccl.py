@@ -13,8 +13,8 @@ import time
 from typing import Any
 
 from ndarray._base.counters import counters
-from ndarray.cuda import _bindings as _libraries
-from ndarray.cuda._context import Context, Marker
+from ndarray.cuda import _bindings
+from ndarray.cuda._context import Context, CudaEvent
 from ndarray.errors import CudaError, Error, RankError
 
 ID_BYTES, IN_PROGRESS, PAUSE = 128, 7, 0.02
@@ -24,7 +24,7 @@ TYPES |= {"float32": 7, "float64": 8}
 
 
 def _call(name: str, *arguments: Any) -> Any:
-    library = _libraries.load("nccl")
+    library = _bindings.load("nccl")
     try:
         return getattr(library, name)(*arguments)
     except library.NCCLError as error:
@@ -47,9 +47,9 @@ class Group:
     def __init__(self, context: Context, name: bytes, rank: int, size: int, timeout: float) -> None:
         self._context, self._timeout = context, timeout
         self._lock = threading.RLock()
-        self._unfinished: collections.deque[tuple[Marker, Any]] = collections.deque()
+        self._unfinished: collections.deque[tuple[CudaEvent, Any]] = collections.deque()
         self.ending: Error | None = None
-        config = _libraries.load("nccl").Config()
+        config = _bindings.load("nccl").Config()
         config.blocking = 0
         with context.current():
             members = size, rank, 1, bytearray(name)
@@ -86,7 +86,7 @@ class Group:
                 _call(name, *arguments, self._handle, self._context.stream)
             self._await(name)
             counters.launches += 1
-            self._unfinished.append((Marker(self._context), fault))
+            self._unfinished.append((CudaEvent(self._context), fault))
             if len(self._unfinished) == 1:
                 threading.Thread(target=self._watch, daemon=True).start()
 

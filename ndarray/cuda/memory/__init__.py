@@ -8,8 +8,7 @@ from __future__ import annotations
 import typing as _typing
 from collections.abc import Callable as _Callable
 
-from ndarray.cuda import _hooks as _tenant
-from ndarray.cuda import _streams
+from ndarray.cuda import _hooks, _streams
 from ndarray.cuda.memory import _allocator as _pool
 from ndarray.cuda.memory._pool import Pool
 from ndarray.cuda.memory._resources import Async, Direct, MemoryResource, PinnedHost, pinned_empty
@@ -46,20 +45,20 @@ def set_resource(resource: MemoryResource, device: object = None) -> MemoryResou
     """Take new memory from `resource`, and return the one before. Arrays keep what they have."""
     if not isinstance(resource, MemoryResource):
         raise _DTypeError(f"a resource must be a MemoryResource, not {resource!r}")
-    tenant = _tenant.tenant_of(device)
-    _streams.refuse_in_capture(tenant, "a change of resource")
-    for other in _tenant.tenants.values():
-        if other is not tenant and other.pool.resource is resource:
+    hooks = _hooks.hooks_for(device)
+    _streams.refuse_in_capture(hooks, "a change of resource")
+    for other in _hooks.registered.values():
+        if other is not hooks and other.pool.resource is resource:
             raise _ArgumentError(f"this resource serves {other.name}; make one for each GPU")
-    with tenant.using(_streams.current_stream(tenant), (), ()):
-        before = tenant.pool.resource
-        tenant.pool.set_resource(resource)
+    with hooks.using(_streams.current_stream(hooks), (), ()):
+        before = hooks.pool.resource
+        hooks.pool.set_resource(resource)
     return before
 
 
 def stats(device: object = None) -> Stats:
     """The memory that is in use and reserved now, the most in use, and the counts of buffers."""
-    pool = _tenant.tenant_of(device).pool
+    pool = _hooks.hooks_for(device).pool
     pool.let_go()
     in_use, live = pool.in_use, sum(each() is not None for each in list(pool.receipts.values()))
     return Stats(in_use, pool.reserved, pool.peak, live, pool.allocations)
@@ -67,20 +66,20 @@ def stats(device: object = None) -> Stats:
 
 def trim(device: object = None) -> None:
     """Launch what is pending, wait for it, and give all cached memory back to the driver."""
-    tenant = _tenant.tenant_of(device)
-    _streams.refuse_in_capture(tenant, "trim")
-    with tenant.using(_streams.current_stream(tenant), (), ()):
-        tenant.pool.trim()
+    hooks = _hooks.hooks_for(device)
+    _streams.refuse_in_capture(hooks, "trim")
+    with hooks.using(_streams.current_stream(hooks), (), ()):
+        hooks.pool.trim()
 
 
 def audit(device: object = None) -> list[Buffer]:
     """Every live buffer of ours, largest first."""
-    tenant = _tenant.tenant_of(device)
-    owners, unknown = tenant.owners(), _tenant.Ownership("the runtime")
+    hooks = _hooks.hooks_for(device)
+    owners, unknown = hooks.owners(), _hooks.Ownership("the runtime")
     found = [
         Buffer(pointer, taken.size, *owners.get(pointer, unknown))
-        for pointer, taken in list(tenant.pool.taken.items())
-        if (receipt := tenant.pool.receipts.get(pointer)) and receipt() is not None
+        for pointer, taken in list(hooks.pool.taken.items())
+        if (receipt := hooks.pool.receipts.get(pointer)) and receipt() is not None
     ]
     return sorted(found, key=lambda each: -each.nbytes)
 

@@ -17,7 +17,7 @@ from ndarray._base.cache import Cache
 from ndarray._base.events import call_safely, emit
 from ndarray._base.lifetimes import new_sentinel
 from ndarray._base.settings import settings
-from ndarray.cuda._context import LEGACY_STREAM, Context, Marker
+from ndarray.cuda._context import LEGACY_STREAM, Context, CudaEvent
 from ndarray.cuda._streams import Stream
 from ndarray.cuda.memory._pool import Pool
 from ndarray.cuda.memory._resources import MemoryResource
@@ -99,7 +99,7 @@ class Allocator:
         self._homes_by_stream: dict[int | None, Cache[int, Free]] = {LEGACY_STREAM: self._homes}
         self._returns: list[Free] = [Returns()]  # and the free lists of earlier resources
         self._resources: list[MemoryResource] = [self.resource]
-        self._held: collections.deque[tuple[Marker, object]] = collections.deque()
+        self._held: collections.deque[tuple[CudaEvent, object]] = collections.deque()
         self.receipts: dict[int, Receipt] = {}
         self.taken: dict[int, Taken] = {}
         self._taken_bytes = self.peak = self.allocations = self._headroom = 0
@@ -134,7 +134,7 @@ class Allocator:
         taken = self.taken.get(pointer)
         return taken.stream.handle if taken else LEGACY_STREAM
 
-    def hold(self, memory: object, until: Marker) -> None:
+    def hold(self, memory: object, until: CudaEvent) -> None:
         """Keep something alive until a stream has reached a point."""
         self._held.append((until, memory))
         self.let_go()

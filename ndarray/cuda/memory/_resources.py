@@ -12,13 +12,13 @@ import numpy as np
 from ndarray._base.layout import array_at, as_shape
 from ndarray._base.lifetimes import when_freed
 from ndarray.cuda._context import Context
-from ndarray.cuda._hooks import tenant_of
+from ndarray.cuda._hooks import hooks_for
 from ndarray.cuda._streams import Stream
 from ndarray.errors import Error
 
 
 def context_of(stream: Stream) -> Context:
-    return stream._tenant.context
+    return stream._hooks.context
 
 
 class MemoryResource(abc.ABC):
@@ -93,7 +93,7 @@ def _free_pinned(context: Context, pointer: int) -> None:
 
 def pinned_empty(shape: Any, dtype: Any = float) -> np.ndarray:
     """An uninitialised NumPy array in pinned memory, for `Stream.copy`."""
-    context, shape, dtype = tenant_of(None).context, as_shape(shape), np.dtype(dtype)
+    context, shape, dtype = hooks_for(None).context, as_shape(shape), np.dtype(dtype)
     nbytes = operator.index(np.prod(shape, dtype=int)) * dtype.itemsize
     if dtype.hasobject or not nbytes:
         return np.empty(shape, dtype)

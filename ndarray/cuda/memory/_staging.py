@@ -14,7 +14,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ndarray.cuda import _background
-from ndarray.cuda._context import Context, Marker
+from ndarray.cuda._context import Context, CudaEvent
 
 LARGE_BYTES = 32 << 20  # below this, the threads cost more than they save
 CHUNK_BYTES, THREADS = 4 << 20, 4
@@ -49,7 +49,7 @@ def copy(context: Context, host: np.ndarray, pointer: int, owner: object, upload
                     context.call("cuMemcpyHtoDAsync", pointer + start, pinned, size, stream)
                 else:
                     context.call("cuMemcpyDtoHAsync", pinned, pointer + start, size, stream)
-                Marker(context, stream=stream).wait()
+                CudaEvent(context, stream=stream).wait()
                 if not uploads:
                     ctypes.memmove(here, pinned, size)
 

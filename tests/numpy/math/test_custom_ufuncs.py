@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 import ndarray as nd
-from ndarray.cuda import _bindings as _libraries
-from ndarray.cuda import _jit
+from ndarray.cuda import _bindings, _jit
 from tests.checks import assert_same, counted, pattern
 
 gap = nd.elementwise("gap", "T x, T y", "T z", "(x - y) * (x - y)")
@@ -87,5 +86,5 @@ def test_the_real_nvrtc_compiles_it_with_cudas_functions(monkeypatch):
     results = wave(x) + gap(x, 2), wave(x.astype(float)), parts(x)
     sources = [each.source for each in nd.explain(*results[:2], *results[2]).kernels]
     np.testing.assert_allclose(results[1].to_numpy(), np.sin(1) ** 2 + 2, 1e-14)
-    monkeypatch.setitem(_libraries.loaded, "nvrtc", importlib.import_module("cuda.bindings.nvrtc"))
+    monkeypatch.setitem(_bindings.loaded, "nvrtc", importlib.import_module("cuda.bindings.nvrtc"))
     assert sources and all(_jit.cubin_for(each, "sm_80").startswith(b"\x7fELF") for each in sources)

@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 import ndarray as nd
-from ndarray.cuda import _bindings as _libraries
-from ndarray.cuda import _jit
+from ndarray.cuda import _bindings, _jit
 from tests.checks import DTYPES, agree, assert_same, counted, pattern, quiet_numpy
 
 REDUCTIONS = "nansum nanprod nanmin nanmax nanmean nanvar nanstd".split()
@@ -70,7 +69,7 @@ def test_the_real_nvrtc_compiles_the_variance(backend, monkeypatch):
     result = nd.nanvar(nd.empty((9, 999), "float16"), 1)
     sources = [kernel.source for kernel in nd.explain(result).kernels]
     backend.tape.pending.clear()
-    monkeypatch.setitem(_libraries.loaded, "nvrtc", importlib.import_module("cuda.bindings.nvrtc"))
+    monkeypatch.setitem(_bindings.loaded, "nvrtc", importlib.import_module("cuda.bindings.nvrtc"))
     assert "NanDeviation" in sources[0]
     assert _jit.compile_cubin(sources[0], "sm_90a", _jit.OPTIONS, _jit.kernel_headers())
 

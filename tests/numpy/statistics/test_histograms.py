@@ -7,8 +7,7 @@ import pytest
 
 import ndarray as nd
 from ndarray._numpy.statistics.histograms import _bin_numbers
-from ndarray.cuda import _bindings as _libraries
-from ndarray.cuda import _jit
+from ndarray.cuda import _bindings, _jit
 from tests.checks import FLOATS, INTEGERS, agree, assert_same, counted, pattern
 
 RULES = "auto doane fd rice scott sqrt stone sturges".split()
@@ -104,7 +103,7 @@ def test_the_real_nvrtc_compiles_the_search(backend, monkeypatch):
     results = [_bin_numbers(nd.empty(99, each.dtype), each) for each in edges]
     sources = [kernel.source for kernel in nd.explain(*results).kernels]
     backend.tape.pending.clear()
-    monkeypatch.setitem(_libraries.loaded, "nvrtc", importlib.import_module("cuda.bindings.nvrtc"))
+    monkeypatch.setitem(_bindings.loaded, "nvrtc", importlib.import_module("cuda.bindings.nvrtc"))
     assert any("bin_of" in source for source in sources)
     for source in sources:
         assert _jit.compile_cubin(source, "sm_90a", _jit.OPTIONS, _jit.kernel_headers())

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ndarray._backends.cuda.attention.plans import Array, Plan
+from ndarray._backends.cuda.attention.plans import Array, AttentionLaunches
 from ndarray._backends.cuda.codegen.axes import PACK_BYTES
 from ndarray._backends.cuda.launches import Launcher
 from ndarray._backends.cuda.templates import Dense
@@ -13,13 +13,13 @@ from ndarray._base.layout import Ints
 from ndarray.cuda._properties import properties_of
 
 MAY_REDO = True  # whether tensor cores hand a block with NaNs to the general kernel
-_plans: Cache[tuple[Any, ...], Plan] = Cache(1024)
+_plans: Cache[tuple[Any, ...], AttentionLaunches] = Cache(1024)
 
 
 def forward(
     launcher: Launcher, *arrays: Dense | None, strides: tuple[Ints, ...], causal: bool, scale: float
 ) -> None:
-    """Either pass, on the arrays that `Plan` lists. All but the statistics have `strides`."""
+    """Either pass, on the arrays that `AttentionLaunches` lists. All but the statistics have `strides`."""
     card, pointers = properties_of(launcher.context), [x.pointer if x else 0 for x in arrays]
     is_aligned = not any(pointer % PACK_BYTES for pointer in pointers[3:])
     key = card, strides, is_aligned, MAY_REDO, causal, scale, *[x and x[1:3] for x in arrays]
@@ -28,7 +28,9 @@ def forward(
             x and Array(slot, x.shape, x.dtype, own)
             for slot, (x, own) in enumerate(zip(arrays, ((), *strides), strict=True))
         ]
-        plan = _plans.keep(key, Plan(card, described, is_aligned, MAY_REDO, causal, scale))
+        plan = _plans.keep(
+            key, AttentionLaunches(card, described, is_aligned, MAY_REDO, causal, scale)
+        )
     blocks = [launcher.pool.allocate(nbytes) for nbytes in plan.scratch_bytes]
     pointers += [block.pointer for block in blocks]
     for template, parameters, grid, shared_bytes, fixed, places in plan.launches:

@@ -46,7 +46,7 @@ class Array(NamedTuple):
         return [self, *self.steps[-4:-1]]
 
 
-class Launch(NamedTuple):
+class TemplateLaunch(NamedTuple):
     """`places` has the position of each pointer among the words, and its slot."""
 
     template: Template
@@ -57,7 +57,7 @@ class Launch(NamedTuple):
     places: list[tuple[int, int]]
 
 
-class Plan:
+class AttentionLaunches:
     """`arrays` are the statistics, the mask, the lengths, q, k, v and the result.
 
     For the backward pass, the gradients of the last four follow, that of the result first. The
@@ -73,7 +73,7 @@ class Plan:
         causal: bool,
         scale: float,
     ) -> None:
-        self.launches: list[Launch] = []
+        self.launches: list[TemplateLaunch] = []
         self.scratch_bytes: list[int] = []
         self._card, self._slots = card, len(arrays)
         statistics, mask, lengths, q, k, v, out, *gradients = arrays
@@ -202,4 +202,6 @@ class Plan:
     ) -> None:
         places = [(at, word.slot) for at, word in enumerate(words) if isinstance(word, Array)]
         numbers = [word if isinstance(word, int) else 0 for word in words]
-        self.launches.append(Launch(template, parameters, grid, shared_bytes, numbers, places))
+        self.launches.append(
+            TemplateLaunch(template, parameters, grid, shared_bytes, numbers, places)
+        )

@@ -8,7 +8,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from ndarray._base.dtypes import POSITION, DType
-from ndarray._fusion.program import Graph, Node, Program, Store, program_of
+from ndarray._fusion.program import Node, Program, ProgramBuilder, Store, program_of
 
 
 @dataclasses.dataclass(frozen=True, eq=False, slots=True)
@@ -142,7 +142,7 @@ def _extract(
         if number in needed and number not in known:
             needed.update(nodes[number].inputs)
     reduces = any(nodes[number].kind == "reduce" for number in needed - known.keys())
-    graph, numbers = Graph(), dict[int, int]()
+    graph, numbers = ProgramBuilder(), dict[int, int]()
     sources: dict[str, list[int]] = {"load": [], "scalar": []}
     sources["address"] = sources["load"]
     for number in sorted(needed):

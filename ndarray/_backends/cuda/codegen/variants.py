@@ -9,7 +9,7 @@ STILL, REPEAT, UNIT, ANY = (
     "kRepeat",
     "kUnit",
     "kAny",
-)  # see Step in kernels/fusion/walk.cuh
+)  # see StrideKind in kernels/fusion/walk.cuh
 Accesses = tuple[tuple[int, str, str], ...]
 
 

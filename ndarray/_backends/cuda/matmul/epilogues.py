@@ -11,10 +11,10 @@ import numpy as np
 from ndarray._backends.cuda.launches import Compiled, Launch, Launcher
 from ndarray._backends.cuda.matmul.library import LibraryProduct, Request, library_product
 from ndarray._base.layout import Ints, dense
-from ndarray._fusion.program import Graph, Node, Program, Store, program_of
+from ndarray._fusion.program import Node, Program, ProgramBuilder, Store, program_of
 from ndarray._ir.operations import UFUNCS, Matmul
 
-# The names of the inputs that a sequel of each role brings.
+# The names of the inputs that an operation of each role brings.
 INPUTS = {"beta": ("c", "beta"), "relu": (), "gelu": ()}
 ARRAYS = "c", "bias", "aux"
 EPILOGUES = {"floor": "relu", "relu": "relu", "gelu": "gelu", "aux": "dgelu"}
@@ -27,13 +27,15 @@ class Parts:
         (node,) = (node for node in program.nodes if node.kind == "reduce")
         assert isinstance(node.operation, Matmul)
         self.operation, self.dtype = node.operation, program.operands[-1]
-        roles = [sequel.role for sequel in node.operation.epilogue]
+        roles = [joined.role for joined in node.operation.epilogue]
         names = ["a", "b", *(name for role in roles for name in INPUTS.get(role, (role,)))]
         leaves = [program.nodes[number] for number in node.inputs]
         leaves = [program.nodes[leaf.inputs[0]] if leaf.inputs else leaf for leaf in leaves]
         self.sources = {name: leaf.source for name, leaf in zip(names, leaves, strict=True)}
 
-    def with_epilogue(self, graph: Graph, value: int, per_row: bool, shift: int = 0) -> int:
+    def with_epilogue(
+        self, graph: ProgramBuilder, value: int, per_row: bool, shift: int = 0
+    ) -> int:
         """Add the steps to `value`, rounding as they would alone. Operands move down by `shift`."""
 
         def leaf(name: str) -> int:
@@ -64,16 +66,16 @@ class Folded:
     ) -> None:
         self._launcher, self._parts, self._request, self._plain = launcher, parts, request, plain
         self._offsets, self._strides = offsets, strides
-        sources, sequels = parts.sources, parts.operation.epilogue
+        sources, epilogue = parts.sources, parts.operation.epilogue
         roles = tuple(role for role in ARRAYS if role in sources)
         self._operands = [0, 1, -1, *(sources[role] for role in roles)]
         self._scalars = [sources.get(name) for name in ("alpha", "beta", "floor")]
         self._latest: tuple[object, bool] = None, False
         self._signs = [1, int("c" in roles)]
-        for operation, _, is_second in sequels:
+        for operation, _, is_second in epilogue:
             if operation is UFUNCS["subtract"]:
                 self._signs[not is_second] = -1
-        activation = EPILOGUES.get(sequels[-1].role)
+        activation = EPILOGUES.get(epilogue[-1].role)
         self.library: LibraryProduct | None = library_product(
             launcher,
             request._replace(
@@ -124,7 +126,7 @@ class Folded:
         layout = dense(shape, dtype)
         own = (*request.offsets[:2], 0), (*request.strides[:2], (*layout.strides, 0))
         product = self._plain(request._replace(offsets=own[0], strides=own[1]))
-        graph, count = Graph(), len(self._offsets) - 1
+        graph, count = ProgramBuilder(), len(self._offsets) - 1
         value = self._parts.with_epilogue(graph, graph.add(Node("load", dtype, source=0)), False, 1)
         program = program_of(graph.nodes, [Store(count - 1, value, False)], [dtype] * count)
         strides = [layout.strides, *(each[:-1] for each in self._strides[2:])]

@@ -18,7 +18,7 @@ from ndarray._base.counters import caller
 from ndarray._base.dtypes import DType
 from ndarray._base.events import emit
 from ndarray._base.layout import Ints, merge_axes
-from ndarray._fusion.program import Graph, Node, Program, Store, program_of
+from ndarray._fusion.program import Node, Program, ProgramBuilder, Store, program_of
 from ndarray._ir.instructions import matrix_axes
 from ndarray._ir.operations import SUM, UFUNCS
 from ndarray.cuda._context import Context
@@ -85,7 +85,7 @@ class Plain:
 
 
 def _sum_of_products(parts: Parts, operands: int, epilogue: bool) -> Program:
-    graph, dtype, wide = Graph(), parts.dtype, dtypes.widened(parts.dtype)
+    graph, dtype, wide = ProgramBuilder(), parts.dtype, dtypes.widened(parts.dtype)
     loads = (graph.add(Node("load", dtype, source=parts.sources[name])) for name in "ab")
     factors = tuple(graph.cast(load, wide) for load in loads)
     total = graph.apply(SUM, (graph.apply(UFUNCS["multiply"], factors, wide, False),), wide, True)

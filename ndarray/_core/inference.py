@@ -20,7 +20,7 @@ from ndarray._base.layout import (
     dense,
     layout_of,
 )
-from ndarray._ir.instructions import Form, Signature, form_of
+from ndarray._ir.instructions import ShapedSignature, Signature, shaped_signature
 from ndarray._ir.operations import (
     CHECKED_LOCATE,
     CHECKED_POWER,
@@ -39,7 +39,7 @@ Options = tuple[DType | None, str, str]  # a ufunc's dtype, casting and order
 DEFAULTS: Options = None, "same_kind", "K"
 
 # Keyed by the operation and its parts; for a write or with options, also by those.
-known: Cache[tuple[Any, ...], Form] = Cache(1 << 14)
+known: Cache[tuple[Any, ...], ShapedSignature] = Cache(1 << 14)
 _loops: Cache[tuple[Any, ...], tuple[DType, ...]] = Cache(1 << 14)
 _regular: Cache[tuple[Any, ...], Signature] = Cache(1 << 14)
 
@@ -93,10 +93,10 @@ def _resolve(
     return dtypes.with_float16_rules(rule, (dtype, *kinds), operation.name)
 
 
-def elementwise_form(
+def elementwise_signature(
     operation: Operation, parts: Sequence[Part], out: Layout | None, options: Options = DEFAULTS
-) -> Form:
-    """The form of a call. It has an output layout unless `out` is given."""
+) -> ShapedSignature:
+    """The signature of a call. It has an output layout unless `out` is given."""
     key = (
         (operation, *parts)
         if out is None and options is DEFAULTS
@@ -107,7 +107,7 @@ def elementwise_form(
 
 def _resized(
     operation: Operation, parts: Sequence[Part], out: Layout | None, options: Options
-) -> Form:
+) -> ShapedSignature:
     """Regular operands of one shape have the same signature at every size, so it is looked up."""
     kinds: list[object] = []
     shape, strides = None, []
@@ -126,14 +126,14 @@ def _resized(
         key, _general(operation, parts, out, options).signature
     )
     if out:
-        return Form(signature, shape, strides, None)
+        return ShapedSignature(signature, shape, strides, None)
     output = dense(shape, signature.result)
-    return Form(signature, shape, [output.strides, *strides], output)
+    return ShapedSignature(signature, shape, [output.strides, *strides], output)
 
 
 def _general(
     operation: Operation, parts: Sequence[Part], out: Layout | None, options: Options
-) -> Form:
+) -> ShapedSignature:
     dtype, casting, order = options
     loop = loop_for(operation, [kind_of(part) for part in parts], dtype, casting)
     layouts = [part for part in parts if isinstance(part, Layout)]
@@ -148,7 +148,7 @@ def _general(
         target = out
     is_scalar = tuple([not isinstance(part, Layout) for part in parts])
     held = tuple([layout.dtype for layout in (target, *layouts)])
-    return form_of(
+    return shaped_signature(
         operation, loop, is_scalar, shape, held, [target.strides, *strides], None if out else target
     )
 
@@ -163,18 +163,18 @@ def _result_order(
     return axis_order(order, len(shape))
 
 
-def copy_form(source: Part, target: Layout, fresh: bool) -> Form:
-    """The form of an assignment, or with `fresh` that of a new array with the layout `target`."""
+def copy_signature(source: Part, target: Layout, fresh: bool) -> ShapedSignature:
+    """The signature of an assignment, or with `fresh` that of a new array with the layout `target`."""
     key = COPY, source, target, fresh
-    form = known.get(key)
-    if form is None:
+    shaped = known.get(key)
+    if shaped is None:
         if isinstance(source, Layout):
             extra = len(source.shape) - len(target.shape)
             if extra > 0 and set(source.shape[:extra]) == {1}:
                 source = layout_of(source.shape[extra:], source.strides[extra:], source.dtype)
             broadcast_strides(source, target.shape)  # for the error that names both shapes
-        form = _resized(COPY, (source,), target, (target.dtype, "unsafe", "K"))
-        form = known.keep(
-            key, form.signature.over(form.shape, form.strides, target) if fresh else form
+        shaped = _resized(COPY, (source,), target, (target.dtype, "unsafe", "K"))
+        shaped = known.keep(
+            key, shaped.signature.over(shaped.shape, shaped.strides, target) if fresh else shaped
         )
-    return form
+    return shaped

@@ -32,7 +32,7 @@ def _seed_sequence(seed: Any) -> np.random.SeedSequence:
         raise kind(f"a seed is made of integers that are not negative, not {seed!r}") from None
 
 
-class Stream:
+class Philox4x32:
     """What stands where NumPy has a BitGenerator. Threads may share one."""
 
     def __init__(self, seed: Any = None) -> None:
@@ -53,12 +53,12 @@ class Stream:
             self._counter = (call + count) % (1 << 64)
             return self._key, call
 
-    def spawn(self, n_children: int) -> list[Stream]:
+    def spawn(self, n_children: int) -> list[Philox4x32]:
         """Independent streams, which depend only on the seed and on how many came before."""
         if operator.index(n_children) < 0:
             raise ArgumentError(f"n_children must not be negative, and it is {n_children}")
         with self.lock:
-            return [Stream(child) for child in self.seed_seq.spawn(n_children)]
+            return [Philox4x32(child) for child in self.seed_seq.spawn(n_children)]
 
     @property
     def state(self) -> dict[str, Any]:
@@ -93,10 +93,10 @@ class Stream:
 
 
 class Replayed:
-    """A stream's draws in a graph. Before each replay it claims them, and tells the device."""
+    """A bit generator's draws in a graph. Before each replay it claims them, and tells the device."""
 
-    def __init__(self, stream: Stream, backend: Backend, capture: Any) -> None:
-        self._stream, self._count = stream, 0
+    def __init__(self, bits: Philox4x32, backend: Backend, capture: Any) -> None:
+        self._bits, self._count = bits, 0
         with capture.outside():
             words = upload(np.zeros(2, np.uint64), backend)
         self._key, self._first = words[0, ...], words[1, ...]
@@ -106,4 +106,4 @@ class Replayed:
         return self._key, self._first + (self._count - 1)
 
     def __call__(self) -> None:
-        self._key[...], self._first[...] = self._stream.claim(self._count)
+        self._key[...], self._first[...] = self._bits.claim(self._count)
