@@ -23,12 +23,15 @@ DEVICE ?= cuda:0
 EXAMPLES ?= 20
 WORKERS ?= auto
 
-.PHONY: demo test test-oldest conformance ecosystem lint benchmark
+.PHONY: demo test test-all test-oldest conformance ecosystem lint benchmark
 
 demo: $(ENVIRONMENT)
 	$(RUN) docs/examples/quantize.py $(if $(IMAGE),"$(IMAGE)")
 
 test: $(ENVIRONMENT)
+	$(RUN_WORKERS) -m pytest -n auto --dist worksteal -m "not exhaustive" $(ARGS)
+
+test-all: $(ENVIRONMENT)
 	$(RUN_WORKERS) -m pytest -n auto --dist worksteal $(ARGS)
 
 # A slice of the suite, on the lowest version of each dependency that pyproject.toml allows.

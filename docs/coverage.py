@@ -34,6 +34,10 @@ def listed(title: str, names: object) -> str:
     return f"\n### {title}\n\n{textwrap.fill(words, 100, break_on_hyphens=False)}\n"
 
 
+def defined_in(function: object) -> str | None:
+    return getattr(function, "__globals__", {}).get("__name__")
+
+
 def public(owner: object) -> set[str]:
     return {name for name in dir(owner) if not name.startswith("_")}
 
@@ -47,7 +51,7 @@ def page() -> str:
         if not isinstance(value, types.ModuleType)
     }
     ufuncs = {name for name, value in ours.items() if hasattr(value, "nout")}
-    moving = {name for name, value in ours.items() if value.__module__ in TRANSFERS}
+    moving = {name for name, value in ours.items() if defined_in(value) in TRANSFERS}
     text = INTRODUCTION + listed("Functions", ours.keys() - ufuncs - moving)
     text += listed("Ufuncs", ufuncs) + listed("Methods and attributes", public(nd.NDArray))
     for name in ("linalg", "fft", "random", "special", "lib.stride_tricks"):

@@ -14,105 +14,97 @@ from numpy import (
     uint32, uint64, uint8, uintc, uintp, ulong, ulonglong, unsignedinteger, ushort,
 )
 
-from ndarray import cuda as cuda, errors as errors, events as events
-from ndarray._core import host as _host
-from ndarray._base import dtypes as _dtypes
-from ndarray._core.array import NDArray as NDArray
-from ndarray._base.settings import config as config, configure as configure
+from ndarray import _moved, cuda as cuda, errors as errors, events as events
+from ndarray._base import dtypes as _dtypes, counters as _counters
 from ndarray._base.counters import stats as stats
+from ndarray._base.public import publish as _publish
+from ndarray._base.settings import config as config, configure as configure
+from ndarray._core import host as _host, reports as _reports, flags as _flags
+from ndarray._core.array import NDArray as NDArray
 from ndarray._core.devices import (
     Device as Device, cuda_available as cuda_available, cuda_version as cuda_version,
     current_device as current_device, devices as devices, set_device as set_device,
 )
+from ndarray._core.execution import (
+    eval as eval, explain as explain, fuse as fuse, profile as profile, synchronize as synchronize,
+)
 from ndarray._interop import (
     adapters as _adapters, array_api as _array_api, numpy_protocols as _numpy_protocols,
+    cuda_array_interface as _cuda_array_interface,
 )
 from ndarray._interop.dlpack import from_dlpack
-from ndarray._interop import cuda_array_interface as _cuda_array_interface
-from ndarray._core import flags as _flags
 from ndarray._numpy import ufunc_methods as _folding
-from ndarray._numpy.io import printing as _printing
-from ndarray.cuda._compiled import compile_kernel_only as compile_kernel_only
-from ndarray.cuda._jit import clear_jit_cache as clear_jit_cache, jit_cache_stats as jit_cache_stats
-from ndarray.cuda._modules import compile_kernel as compile_kernel
-from ndarray._numpy.math.custom_ufuncs import elementwise as elementwise
-from ndarray._numpy.products.gemm.calls import MatmulPlan as MatmulPlan, gemm as gemm
-from ndarray._core.execution import (
-    eval as eval, explain as explain, fuse as fuse, profile as profile,
-    synchronize as synchronize,
-)
-from ndarray._numpy.indexing.advanced import flatiter
 from ndarray._numpy.bessel import i0
-from ndarray._numpy.manipulation.bits import packbits, unpackbits
-from ndarray._numpy.manipulation.blocks import block, dsplit, hsplit, vsplit
-from ndarray._numpy.math.calculus import ediff1d, gradient, trapezoid, unwrap
 from ndarray._numpy.conversion import (
     array, asanyarray, asarray, asarray_chkfinite, ascontiguousarray, asfortranarray, astype, copy,
     copyto, require,
 )
-from ndarray._numpy.statistics.covariance import average, corrcoef, cov
-from ndarray._numpy.products.convolution import convolve, correlate
-from ndarray._numpy.statistics.bincount import bincount
 from ndarray._numpy.creation.arrays import (
     arange, diag, diagflat, empty, empty_like, eye, full, full_like, identity, linspace, meshgrid,
     ones, ones_like, tri, tril, triu, vander, zeros, zeros_like,
 )
-from ndarray._numpy.math.cumulative import cumprod, cumsum, cumulative_prod, cumulative_sum
+from ndarray._numpy.creation.grids import c_, fromfunction, indices, ix_, mgrid, ogrid, r_
+from ndarray._numpy.creation.ranges import (
+    bartlett, blackman, geomspace, hamming, hanning, kaiser, logspace,
+)
 from ndarray._numpy.data_types import (
     can_cast, common_type, finfo, iinfo, iscomplexobj, isdtype, isrealobj, isscalar, issubdtype,
     min_scalar_type, promote_types, result_type,
 )
-from ndarray._numpy.products.einsum import einsum, einsum_path
-from ndarray._numpy.io.files import (
-    frombuffer, fromfile, fromiter, fromstring, genfromtxt, load, loadtxt, save, savetxt, savez,
-    savez_compressed,
+from ndarray._numpy.elementwise import (
+    allclose, angle, around, array_equal, clip, diff, imag, isclose, real, round, where,
 )
-from ndarray._numpy.manipulation.functional import apply_along_axis, apply_over_axes, piecewise, select
-from ndarray._numpy.creation.grids import c_, fromfunction, indices, ix_, mgrid, ogrid, r_
-from ndarray._numpy.statistics.histograms import (
-    digitize, histogram, histogram2d, histogram_bin_edges, histogramdd,
+from ndarray._numpy.indexing.advanced import flatiter
+from ndarray._numpy.indexing.functions import (
+    argwhere, choose, compress, extract, fill_diagonal, flatnonzero, nonzero, place, put,
+    put_along_axis, putmask, take, take_along_axis,
 )
 from ndarray._numpy.indexing.index_arrays import (
     diag_indices, diag_indices_from, mask_indices, ravel_multi_index, tril_indices,
     tril_indices_from, triu_indices, triu_indices_from, unravel_index,
 )
-from ndarray._numpy.indexing.functions import (
-    argwhere, choose, compress, extract, fill_diagonal, flatnonzero, nonzero, place, put,
-    put_along_axis, putmask, take, take_along_axis,
-)
-from ndarray._numpy.math.interpolation import interp, sinc
-from ndarray._numpy.joining import (
-    array_split, column_stack, concat, concatenate, dstack, hstack, repeat, roll, split, stack,
-    tile, unstack, vstack,
-)
-from ndarray._numpy.elementwise import (
-    allclose, angle, around, array_equal, clip, diff, imag, isclose, real, round, where,
-)
-from ndarray._numpy.math.nan_reductions import (
-    nanargmax, nanargmin, nancumprod, nancumsum, nanmax, nanmean, nanmin, nanprod, nanstd, nansum,
-    nanvar,
-)
-from ndarray._numpy.manipulation.padding import pad
-from ndarray._numpy.products.polynomials import (
-    poly, polyadd, polyder, polydiv, polyfit, polyint, polymul, polysub, polyval, roots,
+from ndarray._numpy.io import printing as _printing
+from ndarray._numpy.io.files import (
+    frombuffer, fromfile, fromiter, fromstring, genfromtxt, load, loadtxt, save, savetxt, savez,
+    savez_compressed,
 )
 from ndarray._numpy.io.printing import (
     array2string, array_repr, array_str, base_repr, binary_repr, format_float_positional,
     format_float_scientific,
 )
+from ndarray._numpy.joining import (
+    array_split, column_stack, concat, concatenate, dstack, hstack, repeat, roll, split, stack,
+    tile, unstack, vstack,
+)
+from ndarray._numpy.manipulation.bits import packbits, unpackbits
+from ndarray._numpy.manipulation.blocks import block, dsplit, hsplit, vsplit
+from ndarray._numpy.manipulation.functional import (
+    apply_along_axis, apply_over_axes, piecewise, select,
+)
+from ndarray._numpy.manipulation.padding import pad
+from ndarray._numpy.manipulation.resizing import append, delete, insert, resize, trim_zeros
+from ndarray._numpy.math.calculus import ediff1d, gradient, trapezoid, unwrap
+from ndarray._numpy.math.cumulative import cumprod, cumsum, cumulative_prod, cumulative_sum
+from ndarray._numpy.math.custom_ufuncs import elementwise as elementwise
+from ndarray._numpy.math.interpolation import interp, sinc
+from ndarray._numpy.math.nan_reductions import (
+    nanargmax, nanargmin, nancumprod, nancumsum, nanmax, nanmean, nanmin, nanprod, nanstd, nansum,
+    nanvar,
+)
+from ndarray._numpy.math.reductions import (
+    all, amax, amin, any, argmax, argmin, count_nonzero, max, mean, min, prod, ptp, std, sum, var,
+)
+from ndarray._numpy.math.value_checks import (
+    fix, iscomplex, isneginf, isposinf, isreal, nan_to_num, real_if_close,
+)
+from ndarray._numpy.products.convolution import convolve, correlate
+from ndarray._numpy.products.einsum import einsum, einsum_path
+from ndarray._numpy.products.gemm.calls import MatmulPlan as MatmulPlan, gemm as gemm
 from ndarray._numpy.products.matmul import (
     cross, dot, inner, kron, matmul, matvec, outer, tensordot, trace, vdot, vecdot, vecmat,
 )
-from ndarray._numpy.statistics.quantiles import (
-    median, nanmedian, nanpercentile, nanquantile, percentile, quantile,
-)
-from ndarray._numpy.creation.ranges import (
-    bartlett, blackman, geomspace, hamming, hanning, kaiser, logspace,
-)
-from ndarray._numpy.manipulation.resizing import append, delete, insert, resize, trim_zeros
-from ndarray._numpy.sorting.sets import (
-    intersect1d, isin, setdiff1d, setxor1d, sort_complex, union1d, unique, unique_all,
-    unique_counts, unique_inverse, unique_values,
+from ndarray._numpy.products.polynomials import (
+    poly, polyadd, polyder, polydiv, polyfit, polyint, polymul, polysub, polyval, roots,
 )
 from ndarray._numpy.shapes import (
     array_equiv, atleast_1d, atleast_2d, atleast_3d, broadcast, broadcast_arrays, broadcast_shapes,
@@ -120,9 +112,21 @@ from ndarray._numpy.shapes import (
     matrix_transpose, may_share_memory, moveaxis, ndim, permute_dims, ravel, reshape, rollaxis,
     rot90, shape, shares_memory, size, squeeze, swapaxes, transpose,
 )
-from ndarray._numpy.sorting.sort import argpartition, argsort, lexsort, partition, searchsorted, sort
-from ndarray._numpy.math.reductions import (
-    all, amax, amin, any, argmax, argmin, count_nonzero, max, mean, min, prod, ptp, std, sum, var,
+from ndarray._numpy.sorting import sets as _sets
+from ndarray._numpy.sorting.sets import (
+    intersect1d, isin, setdiff1d, setxor1d, sort_complex, union1d, unique, unique_all,
+    unique_counts, unique_inverse, unique_values,
+)
+from ndarray._numpy.sorting.sort import (
+    argpartition, argsort, lexsort, partition, searchsorted, sort,
+)
+from ndarray._numpy.statistics.bincount import bincount
+from ndarray._numpy.statistics.covariance import average, corrcoef, cov
+from ndarray._numpy.statistics.histograms import (
+    digitize, histogram, histogram2d, histogram_bin_edges, histogramdd,
+)
+from ndarray._numpy.statistics.quantiles import (
+    median, nanmedian, nanpercentile, nanquantile, percentile, quantile,
 )
 from ndarray._numpy.ufuncs import (
     abs, absolute, acos, acosh, add, arccos, arccosh, arcsin, arcsinh, arctan, arctan2, arctanh,
@@ -136,9 +140,11 @@ from ndarray._numpy.ufuncs import (
     rad2deg, radians, reciprocal, remainder, right_shift, rint, sign, signbit, sin, sinh, spacing,
     sqrt, square, subtract, tan, tanh, true_divide, trunc, ufunc,
 )
-from ndarray._numpy.math.value_checks import (
-    fix, iscomplex, isneginf, isposinf, isreal, nan_to_num, real_if_close,
+from ndarray.cuda import _jit
+from ndarray.cuda._custom import (
+    compile_kernel_only as compile_kernel_only, compile_kernel as compile_kernel,
 )
+from ndarray.cuda._jit import clear_jit_cache as clear_jit_cache, jit_cache_stats as jit_cache_stats
 
 if _typing.TYPE_CHECKING:
     from numpy import dtype
@@ -220,6 +226,8 @@ def __getattr__(name: str) -> _typing.Any:
     """What is slow to import, and the rest of NumPy, whose functions run on the host."""
     if name in _SUBMODULES:
         return _importlib.import_module(f"ndarray.{name}")
+    if name in _moved.OF_THE_RUNNER:
+        return _moved.of_the_runner(name)
     if name == "dtype":
         _dtypes.extended_type("bfloat16")  # NumPy knows the extended types by name once they load
         return globals().setdefault(name, _np.dtype)
@@ -232,4 +240,11 @@ def __dir__() -> list[str]:
     return sorted({*globals(), *__all__, *_SUBMODULES, *_dtypes.EXTENDED})
 
 
+_publish(
+    globals(),
+    *(_counters.Stats, _jit.CacheStats, _array_api.NamespaceInfo, _flags.Flags, type(config)),
+    *(_reports.Explanation, _reports.PlannedKernel, _reports.Profile, _reports.TimedKernel),
+    *(_sets.UniqueAllResult, _sets.UniqueCountsResult, _sets.UniqueInverseResult),
+    *(_host.Iterator, _host.Vectorize, type(mgrid), type(r_), type(modf)),
+)
 _adapters.install()

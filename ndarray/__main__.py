@@ -33,8 +33,9 @@ def _driver_version() -> str:
 
 def _gpus() -> str:
     lines = [
-        f"cuda:{gpu.ordinal}: {gpu.name}, {gpu.architecture}, {gpu.total_memory / 2**30:.0f} GiB"
-        for gpu in map(_context.Context, range(_driver.device_count()))
+        f"cuda:{ordinal}: {gpu.name}, {gpu.architecture}, {gpu.total_memory / 2**30:.0f} GiB"
+        for ordinal in range(_driver.device_count())
+        for gpu in [_context.Context(ordinal).target]
     ]
     return "\n".join(lines) or "none"
 

@@ -1,8 +1,15 @@
 """The exceptions. Each also derives from the built-in that NumPy would raise."""
 
-from typing import Any, Self
+import typing
 
 import numpy as np
+
+__all__ = [
+    "ArgumentError", "AxisError", "CaptureError", "CompileError", "CudaError", "DTypeError",
+    "DeviceError", "Error", "ExchangeError", "FatalError", "HostError", "HostWarning",
+    "IndexingError", "OutOfMemoryError", "RangeError", "RankError", "ShapeError", "StaleError",
+    "UnsupportedError",
+]  # fmt: skip
 
 
 class Error(Exception):
@@ -15,12 +22,12 @@ class Error(Exception):
     call: str | None = None
     code: int | None = None
 
-    def of(self, library: str | None, call: str | None, code: int | None) -> Self:
+    def of(self, library: str | None, call: str | None, code: int | None) -> typing.Self:
         """Itself, with its cause."""
         self.library, self.call, self.code = library, call, code
         return self
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def __reduce__(self) -> tuple[typing.Any, ...]:
         """Without this Dask's tblib skips the constructor, which some of the built-ins need."""
         return type(self), self.args, self.__dict__
 
@@ -43,6 +50,10 @@ class DTypeError(Error, TypeError):
 
 class IndexingError(Error, IndexError):
     """An index is out of range or of the wrong kind."""
+
+
+class LinAlgError(Error, np.linalg.LinAlgError):
+    """A matrix has the wrong shape or values. `linalg.LinAlgError`, NumPy's own, catches it."""
 
 
 class RangeError(Error, OverflowError):

@@ -37,6 +37,7 @@ def _poison_new_blocks(backend):
     backend.allocate = backend.pool.allocate = allocate
 
 
+RARE_DTYPES = "int8 int16 uint16 uint32 uint64 float16 complex64".split()
 POISONED_BYTES, KEPT_BYTES = 16 << 20, 256 << 20
 _poison_new_blocks(backend_for("cuda:0"))
 if simulator.is_installed():  # so that every block ends at a guard page
@@ -44,7 +45,15 @@ if simulator.is_installed():  # so that every block ends at a guard page
 
 
 def pytest_report_header():
-    return f"cuda:0 is: {backend_for('cuda:0').context.name}"
+    return f"cuda:0 is: {backend_for('cuda:0').context.target.name}"
+
+
+def pytest_collection_modifyitems(items):
+    """Each dtype costs the simulator its own compiles, so the rarer ones count as a sweep."""
+    for item in items:
+        parameters = getattr(getattr(item, "callspec", None), "params", {})
+        if str(parameters.get("dtype")) in RARE_DTYPES and parameters.get("device") != "cpu":
+            item.add_marker(pytest.mark.exhaustive)
 
 
 def pytest_runtest_setup(item):

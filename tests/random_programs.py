@@ -29,11 +29,7 @@ REDUCTIONS = [
         "{}.argmin({})",
     ],
 ]
-READS = "waiting("  # marks the statements that wait for the device
 PRELUDE = """
-def waiting(x):
-    return x
-
 def tame(x):
     if x.dtype.kind == "b":
         return x
@@ -313,7 +309,7 @@ class Writer:
     def masked(self):
         name = self.pick()
         if self.random.random() < 0.5:
-            self.bind(f"waiting(xp.asarray({name})[{name} > 1])")
+            self.bind(f"xp.asarray({name})[{name} > 1]")
         elif isinstance(self.names[name], np.ndarray):
             self.run(f"{name}[{name} > 2] = 1")
 

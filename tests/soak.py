@@ -59,7 +59,7 @@ def run(seconds, threads=8, length=1 << 18):
                 levels.append(memory.stats().reserved)
                 if number % 64 == seed + 1:
                     try:
-                        nd.sort(nd.empty(limit, "u1"))
+                        nd.eval(nd.sort(nd.empty(limit, "u1")))
                     except MemoryError:
                         refusals += 1
         return number, refusals

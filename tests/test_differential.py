@@ -1,9 +1,9 @@
 """The main safeguard: random programs give NumPy's answers, and the same bits however run.
 
-`DIFFERENTIAL_EXAMPLES` and `DIFFERENTIAL_SEED` give a longer or a different run.
+`DIFFERENTIAL_EXAMPLES` and `DIFFERENTIAL_SEED` give a longer or a different run. With
+`DIFFERENTIAL_SHRINK` set, a failure shrinks to the shortest start of its program that still fails.
 """
 
-import ast
 import contextlib
 import itertools
 import os
@@ -11,16 +11,16 @@ from random import Random
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, given, note, seed, settings
+from hypothesis import HealthCheck, Phase, given, note, seed, settings
 from hypothesis import strategies as st
 
 import ndarray as nd
 from tests.checks import assert_same, quiet_numpy
-from tests.random_programs import READS, Writer, namespace
+from tests.random_programs import Writer, namespace
 
 EXAMPLES = int(os.environ.get("DIFFERENTIAL_EXAMPLES", "6"))
 SEED = int(os.environ.get("DIFFERENTIAL_SEED", "0"))
-SHARDS = 16
+SHARDS, QUICK_SHARDS = 16, (2, 3)
 
 
 def results(source, alive, xp, **options):
@@ -30,27 +30,30 @@ def results(source, alive, xp, **options):
     return [names[name] for name in alive]
 
 
-def on_streams(source, alive):
-    """Each statement runs on one of three streams."""
+def on_streams(source, alive, reading):
+    """Each statement runs on one of three streams. Those that read the device join `reading`."""
     names, streams = namespace(nd, nd.eval), [nd.cuda.Stream(each) for each in (0, None, None)]
     choose = Random(source).choice
-    for statement in ast.parse(source).body:
+    for statement in source.splitlines():
+        before = nd.stats()
         with choose(streams), quiet_numpy():
-            exec(ast.unparse(statement), names)
+            exec(statement, names)
+        if (nd.stats() - before).downloads:
+            reading.add(statement)
     return [names[name] for name in alive]
 
 
-def replayed(source, alive):
-    """Graphs run all but the statements that read the device."""
-    names, statements, graphs = namespace(nd, nd.eval), ast.parse(source).body, []
-    for reads, run in itertools.groupby(map(ast.unparse, statements), lambda x: READS in x):
+def replayed(source, alive, reading):
+    """Graphs run all the statements but those in `reading`."""
+    names, graphs = namespace(nd, nd.eval), []
+    for reads, run in itertools.groupby(source.splitlines(), reading.__contains__):
         with contextlib.nullcontext() if reads else nd.cuda.Graph() as graph, quiet_numpy():
             exec("\n".join(run), names)
         if not reads:
             graph.launch()
             graphs.append(graph)
     assert graphs
-    if READS not in source and "seeded" not in source:  # a second replay then gives the same
+    if not reading and "seeded" not in source:  # a second replay then gives the same
         graph.launch()
     return [names[name] for name in alive]
 
@@ -68,24 +71,34 @@ def check(source, alive, inexact):
         expected = results(source, alive, np)
         assert_same(fused, expected, layout=True)
         assert_same(results(source, alive, nd, device="cpu"), expected, layout=True)
+    reading = set()
     others = {
         "fusion": results(source, alive, nd, fusion=False),
-        "streams": on_streams(source, alive),
-        "capture": replayed(source, alive),
+        "streams": on_streams(source, alive, reading),
+        "capture": replayed(source, alive, reading),
     }
     for cause, found in others.items():
         for name, ours, theirs in zip(alive, fused, found, strict=True):
             assert bits(ours) == bits(theirs), f"{name} depends on {cause}"
 
 
-@pytest.mark.parametrize("shard", range(SHARDS))
+@pytest.mark.parametrize(
+    "shard",
+    [
+        n if n in QUICK_SHARDS else pytest.param(n, marks=pytest.mark.exhaustive)
+        for n in range(SHARDS)
+    ],
+)
 def test_random_programs(shard):
     inexact = shard % 4 == 3
 
-    # A failure shrinks to the shortest start of its program that still fails.
     @seed(SEED * SHARDS + shard)
     @settings(
-        max_examples=EXAMPLES, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+        phases=[Phase.generate, *[Phase.shrink] * ("DIFFERENTIAL_SHRINK" in os.environ)],
+        max_examples=EXAMPLES,
+        deadline=None,
+        database=None,
+        suppress_health_check=list(HealthCheck),
     )
     @given(st.integers(0, 2**32), st.integers(0, 40))
     def run(key, length):

@@ -27,7 +27,17 @@ class Stored:
         return create
 
 
-@pytest.mark.parametrize("mode", ["fused", "stored", "unfused", "random flushes", "cpu"])
+@pytest.mark.parametrize(
+    "mode",
+    [
+        "fused",
+        "cpu",
+        *(
+            pytest.param(x, marks=pytest.mark.exhaustive)
+            for x in ("stored", "unfused", "random flushes")
+        ),
+    ],
+)
 @pytest.mark.parametrize("name", CASES)
 def test_case(name, mode, backend, monkeypatch):
     case, xp = getattr(numpy_cases, name), Stored() if mode == "stored" else nd
@@ -35,8 +45,8 @@ def test_case(name, mode, backend, monkeypatch):
         random, submit = Random(name), backend.submit
         rate = 0.3 if "deep" not in name and "many" not in name and "shared" not in name else 0.8
 
-        def submit_and_flush(instruction):
-            submit(instruction)
+        def submit_and_flush(*fields):
+            submit(*fields)
             if random.random() < rate:
                 backend.flush()
 

@@ -61,6 +61,7 @@ def test_the_demo_takes_any_picture(tmp_path, mode):
         assert written.size == (30, 20) and 2 <= len(written.getcolors()) <= 4
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
 def test_the_classifier_learns_the_digits(dtype):
     result = python("docs/examples/digits.py", "--dtype", dtype, "--epochs", 10)
@@ -74,7 +75,9 @@ def test_the_demo_explains_a_bad_file():
 
 
 @pytest.mark.parametrize(
-    "page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name
+    "page",
+    [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))],
+    ids=lambda page: page.name,
 )
 def test_examples_in_the_documentation(page):
     text = page.read_text()

@@ -7,7 +7,7 @@ from tests.checks import run_python
 RUN = """
 import ctypes, re, numpy, ndarray as nd
 from ndarray._core.devices import backend_for
-from ndarray.cuda._jit import module_for
+from ndarray.cuda._loading import module_for
 context = backend_for("cuda").context
 nd.cuda.memory.set_resource(nd.cuda.memory.Direct())
 module = module_for(context, '''#include "fusion/walk.cuh"
@@ -18,7 +18,7 @@ for _ in range(2):
     pointer = ctypes.c_void_p(x._storage.buffer.pointer)
     arguments = ctypes.c_void_p(ctypes.addressof(pointer))
     try:
-        context.call("cuLaunchKernel", module["kernel"], 1, 1, 1, 128, 1, 1, 0, 1, ctypes.addressof(arguments), 0)
+        context.call("cuLaunchKernel", module["kernel"]._function, 1, 1, 1, 128, 1, 1, 0, 1, ctypes.addressof(arguments), 0)
         outcomes.add(str(x.tolist() == [1] * 128))
     except nd.errors.FatalError as error:
         outcomes.add(re.search("CUDA_ERROR_[A-Z_]+", str(error))[0])

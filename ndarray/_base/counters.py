@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
-import sys
 import warnings
-from types import FrameType
 
+from ndarray._base.callers import caller
 from ndarray._base.settings import settings
 from ndarray.errors import HostError, HostWarning
 
@@ -35,14 +34,6 @@ def stats() -> Stats:
     return dataclasses.replace(counters)
 
 
-def caller() -> tuple[FrameType, int]:
-    """The nearest frame outside this package, and its `stacklevel` for the asking function."""
-    frame, level = sys._getframe(1), 1
-    while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] == "ndarray":
-        frame, level = frame.f_back, level + 1
-    return frame, level
-
-
 def permit(setting: str, what: str) -> None:
     """Allow, warn of or refuse implicit host work, as `setting` says."""
     policy = getattr(settings(), setting)
@@ -50,8 +41,3 @@ def permit(setting: str, what: str) -> None:
         raise HostError(f"{what}, which the setting {setting}='raise' forbids")
     if policy == "warn":
         warnings.warn(what, HostWarning, stacklevel=caller()[1])
-
-
-def callers_line() -> str:
-    frame, _ = caller()
-    return f"{frame.f_code.co_filename}, line {frame.f_lineno}"

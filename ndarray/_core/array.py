@@ -447,7 +447,6 @@ class NDArray:
         return self._storage.backend.dlpack_device
 
 
-NDArray.__module__ = "ndarray"
 _OPERANDS = frozenset((NDArray, int, float, bool, complex))
 _blank = object.__new__
 

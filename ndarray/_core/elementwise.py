@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ndarray._base import dtypes
-from ndarray._base.counters import callers_line
+from ndarray._base.callers import callers_line
 from ndarray._base.dtypes import DType
 from ndarray._base.layout import (
     Ints,
@@ -32,8 +32,9 @@ from ndarray._core.inference import (
     known,
 )
 from ndarray._core.transfers import as_operand, common_backend
-from ndarray._ir.instructions import Backend, Fault, ShapedSignature
+from ndarray._ir.instructions import Backend, Fault
 from ndarray._ir.operations import UFUNCS, WHERE, Operation
+from ndarray._ir.signature import ShapedSignature
 from ndarray.errors import ArgumentError, Error, RangeError, ShapeError
 
 _COMPARISONS = {
@@ -54,7 +55,7 @@ def unary(operation: Operation) -> Callable[..., NDArray]:
         layout: Any = shaped.output
         backend = x._storage.backend
         result = new_array(backend, layout, 0 if layout.shape else SCALAR)
-        backend.submit((shaped, (result._storage, x._storage), (0, x._offset), ()))
+        backend.submit(shaped, (result._storage, x._storage), (0, x._offset), ())
         return result
 
     return call
@@ -94,12 +95,10 @@ def binary(operation: Operation) -> Callable[..., NDArray]:
         layout: Any = shaped.output
         result = new_array(storage.backend, layout, 0 if layout.shape else SCALAR)
         if scalars:
-            storage.backend.submit(
-                (shaped, (result._storage, storage), (0, array._offset), scalars)
-            )
+            storage.backend.submit(shaped, (result._storage, storage), (0, array._offset), scalars)
         else:
             storages = result._storage, storage, y._storage
-            storage.backend.submit((shaped, storages, (0, x._offset, y._offset), ()))
+            storage.backend.submit(shaped, storages, (0, x._offset, y._offset), ())
         return result
 
     return call
@@ -158,7 +157,7 @@ def submit(
     for array in arrays:
         storages.append(array._storage)
         offsets.append(array._offset)
-    storages[0].backend.submit((shaped, tuple(storages), tuple(offsets), scalars))
+    storages[0].backend.submit(shaped, tuple(storages), tuple(offsets), scalars)
 
 
 def _write(
@@ -229,7 +228,7 @@ def snapshot(array: NDArray, layout: Layout, offset: int) -> NDArray:
     storage = array._storage
     result = new_array(storage.backend, layout, SCALAR)
     storages, offsets = (result._storage, storage), (0, array._offset + offset)
-    storage.backend.submit((copy_signature(layout, layout, True), storages, offsets, ()))
+    storage.backend.submit(copy_signature(layout, layout, True), storages, offsets, ())
     return result
 
 

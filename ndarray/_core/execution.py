@@ -8,10 +8,10 @@ from numbers import Number
 from typing import Any
 
 from ndarray._backends.cuda.backend import CudaBackend
-from ndarray._backends.cuda.reports import Explanation, Profile
 from ndarray._base.settings import enter_block, exit_block, settings
 from ndarray._core.array import NDArray
 from ndarray._core.devices import backend_for, backends
+from ndarray._core.reports import Explanation, Profile
 from ndarray.errors import DTypeError
 
 

@@ -129,7 +129,7 @@ def borrowed(module: ModuleType, name: str) -> Any:
 class _HostModule(ModuleType):
     def __init__(self, module: ModuleType) -> None:
         super().__init__(module.__name__, module.__doc__)
-        self._module = module
+        self._module, self.__module__ = module, "ndarray"
 
     def __getattr__(self, name: str) -> Any:
         return borrowed(self._module, name)

@@ -23,8 +23,8 @@ from ndarray._core.array import READ_ONLY, SCALAR, NDArray, new_array
 from ndarray._core.elementwise import apply, converted, fault_for
 from ndarray._core.inference import known
 from ndarray._ir import operations
-from ndarray._ir.instructions import ShapedSignature, shaped_signature
 from ndarray._ir.operations import Operation
+from ndarray._ir.signature import ShapedSignature, shaped_signature
 from ndarray.errors import ArgumentError, IndexingError
 
 WIDE_BYTES = 1 << 30  # a larger storage needs 64-bit indices
@@ -221,4 +221,4 @@ def _submit(
         storages.append(backend.positions if array is None else array._storage)
         offsets.append(0 if array is None else array._offset)
     scalars = tuple(map(operator.call, shaped.signature.packers, values))
-    backend.submit((shaped, tuple(storages), tuple(offsets), scalars))
+    backend.submit(shaped, tuple(storages), tuple(offsets), scalars)

@@ -20,7 +20,6 @@ from ndarray._base.layout import (
     dense,
     layout_of,
 )
-from ndarray._ir.instructions import ShapedSignature, Signature, shaped_signature
 from ndarray._ir.operations import (
     CHECKED_LOCATE,
     CHECKED_POWER,
@@ -31,6 +30,7 @@ from ndarray._ir.operations import (
     WHERE,
     Operation,
 )
+from ndarray._ir.signature import ShapedSignature, Signature, shaped_signature
 from ndarray.errors import DTypeError, ShapeError
 
 WEAK = (int, float, complex)
@@ -164,7 +164,7 @@ def _result_order(
 
 
 def copy_signature(source: Part, target: Layout, fresh: bool) -> ShapedSignature:
-    """The signature of an assignment, or with `fresh` that of a new array with the layout `target`."""
+    """That of an assignment, or with `fresh` that of a new array with the layout `target`."""
     key = COPY, source, target, fresh
     shaped = known.get(key)
     if shaped is None:

@@ -1,39 +1,47 @@
-"""Calls procedures: the primitives that need whole arrays in memory, such as sorts and solvers.
-
-A procedure does not fuse, so it is not recorded. It runs at the call, after the pending work.
-"""
+"""Records opaque operations, which _ir/opaque.py lists."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import Any
 
+from ndarray._base.cache import Cache
 from ndarray._base.dtypes import DType
 from ndarray._base.layout import Ints, dense
 from ndarray._core.array import NDArray, new_array
 from ndarray._core.elementwise import converted
 from ndarray._core.transfers import common_backend
+from ndarray._ir.opaque import Opaque, OpaqueCall
+from ndarray._ir.signature import OpaqueSignature
+
+_signatures: Cache[tuple[Any, ...], OpaqueSignature] = Cache(1 << 16)
 
 
 def empty_output(like: NDArray, shape: Ints | None = None, dtype: DType | None = None) -> NDArray:
-    """An array in C order on the device of `like`, for a procedure to fill."""
+    """An array in C order on the device of `like`, for an opaque operation to fill."""
     layout = dense(like.shape if shape is None else shape, like.dtype if dtype is None else dtype)
     return new_array(like._storage.backend, layout)
 
 
-def perform(name: str, *arrays: NDArray | None, **options: Any) -> Any:
-    """Call the procedure "module.function", which each back end has in its `procedures` package.
-
-    An array that is not in C order is copied first. So those that the procedure writes must be in
-    C order, and they must be the caller's own: a failure may leave them half written.
-    """
+def record(operation: Opaque, /, *arrays: NDArray | None, **options: Any) -> None:
+    """Record an operation on arrays in C order. An input that is not is copied first."""
     ordered = [
         x if x is None or x._layout.c_contiguous else converted(x, x.dtype, "C") for x in arrays
     ]
-    return perform_in_place(name, ordered, **options)
+    record_strided(operation, ordered, **options)
 
 
-def perform_in_place(name: str, arrays: Sequence[NDArray | None], **options: Any) -> Any:
-    """As `perform`, but on the arrays where they lie. The procedure must know their strides."""
-    placed = [None if x is None else (x._storage, x._offset, x._layout) for x in arrays]
-    return common_backend(arrays).perform(name, placed, options)
+def record_strided(operation: Opaque, arrays: Sequence[NDArray | None], /, **options: Any) -> None:
+    """As `record`, but on the arrays where they lie. Its `fault`, if any, is among the options."""
+    backend, layouts = common_backend(arrays), [None if x is None else x._layout for x in arrays]
+    key = operation, *layouts
+    shaped = _signatures.get(key) or _signatures.keep(
+        key, OpaqueSignature(operation, layouts), len(key)
+    )
+    present: list[Any] = [arrays[argument] for argument in shaped.arguments]
+    storages = tuple([x._storage for x in present])
+    for storage in storages[: shaped.signature.outputs]:
+        storage.writes += 1
+    call = OpaqueCall(options)
+    scalars = (call, options["fault"]) if operation.can_fail else (call,)
+    backend.submit(shaped, storages, tuple([x._offset for x in present]), scalars)

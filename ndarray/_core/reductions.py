@@ -11,8 +11,9 @@ from ndarray._base.layout import Ints, Layout, broadcast_strides, common_order, 
 from ndarray._base.settings import settings
 from ndarray._core.array import SCALAR, NDArray, new_array
 from ndarray._core.elementwise import submit
-from ndarray._ir.instructions import ShapedSignature, shaped_signature
-from ndarray._ir.operations import ARGMAX, ARGMIN, Operation, matmul_with
+from ndarray._ir.epilogues import matmul_with
+from ndarray._ir.operations import ARGMAX, ARGMIN, Operation
+from ndarray._ir.signature import ShapedSignature, shaped_signature
 
 _SEARCHES = ARGMAX, ARGMIN
 _signatures: Cache[tuple[Any, ...], ShapedSignature] = Cache(1 << 13)
@@ -49,11 +50,9 @@ def reduce(operation: Operation, x: NDArray, axes: Ints, keepdims: bool, dtype: 
     backend = storage.backend
     result = new_array(backend, layout, 0 if layout.shape else SCALAR)
     if len(shaped.strides) == 2:
-        backend.submit((shaped, (result._storage, storage), (0, x._offset), ()))
+        backend.submit(shaped, (result._storage, storage), (0, x._offset), ())
     else:
-        backend.submit(
-            (shaped, (result._storage, storage, backend.positions), (0, x._offset, 0), ())
-        )
+        backend.submit(shaped, (result._storage, storage, backend.positions), (0, x._offset, 0), ())
     return result
 
 
@@ -134,7 +133,7 @@ def product_by_matrix(a: NDArray, b: NDArray) -> NDArray | None:
     backend = a._storage.backend
     result = new_array(backend, shaped.output)
     storages = result._storage, a._storage, b._storage
-    backend.submit((shaped, storages, (0, a._offset, b._offset), ()))
+    backend.submit(shaped, storages, (0, a._offset, b._offset), ())
     return result
 
 

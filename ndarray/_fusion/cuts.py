@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from ndarray._base.cache import Cache
-from ndarray._ir.instructions import Instruction, Signature, Storage
+from ndarray._ir.instructions import Instruction, Storage
+from ndarray._ir.signature import Signature
 
 LOOKAHEAD = 16  # instructions compared to tell one point of a loop from another
 
@@ -20,15 +21,15 @@ def choose_cut(pending: Sequence[Instruction]) -> int:
     alive. The best cut has the fewest temporaries crossing it. Among those, it leaves a tape that
     starts as this one did, and failing that it follows a write or a reduction.
     """
-    signatures = tuple([instruction[0].signature for instruction in pending])
+    signatures = tuple([instruction.shaped.signature for instruction in pending])
     if signatures in _cuts:
         return _cuts[signatures]
     births: dict[Storage, int] = {}
     last_uses: dict[Storage, int] = {}
-    for number, (shaped, storages, _, _) in enumerate(pending):
-        last_uses.update(dict.fromkeys(storages, number))
-        if shaped.signature.fresh and storages[0].is_dead():
-            births[storages[0]] = number
+    for number, instruction in enumerate(pending):
+        last_uses.update(dict.fromkeys(instruction.storages, number))
+        if signatures[number].fresh and instruction.storages[0].is_dead():
+            births[instruction.storages[0]] = number
     changes = [0] * (len(pending) + 1)
     for storage, birth in births.items():
         changes[birth + 1] += 1

@@ -1,8 +1,7 @@
 """Rewrites a tape so that a matrix product takes in the steps that follow it.
 
-The most that one can take is `activation(alpha * product + beta * c + bias)`, or else the backward
-pass of a GELU. What only the values of scalars decide, such as whether a `maximum` is a ReLU, is
-left to the back end at each launch.
+_ir/epilogues.py has the rules. What only the values of scalars decide, such as whether a `maximum`
+is a ReLU, is left to the back end at each launch.
 """
 
 from __future__ import annotations
@@ -12,34 +11,28 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from ndarray._base import dtypes
 from ndarray._base.layout import Ints
-from ndarray._fusion.groups import is_product
 from ndarray._fusion.structure import NumberedInstruction, Structure, live_statements
 from ndarray._ir.activations import GELU_TANH, RELU
-from ndarray._ir.instructions import shaped_signature
-from ndarray._ir.operations import UFUNCS, EpilogueOperation, Matmul, matmul_with
+from ndarray._ir.epilogues import ACTIVATIONS, EpilogueOperation, Matmul, matmul_with, pays
+from ndarray._ir.operations import UFUNCS
+from ndarray._ir.signature import shaped_signature
 
-# By dtype, the roles that are quicker in a product than after it; docs/performance.md has figures.
-LINEAR = {"alpha", "beta", "c"}
-SIMPLE = LINEAR | {"bias", "floor", "relu"}
-HALF = SIMPLE | {"gelu", "aux"}
-PAYING = {"float16": HALF, "bfloat16": HALF, "float32": SIMPLE, "float64": LINEAR}
 MULTIPLY, SUMS = UFUNCS["multiply"], (UFUNCS["add"], UFUNCS["subtract"])
-ACTIVATIONS = {UFUNCS["maximum"]: "floor", RELU.forward: "relu", GELU_TANH.forward: "gelu"}
+ROLES = {UFUNCS["maximum"]: "floor", RELU.forward: "relu", GELU_TANH.forward: "gelu"}
 
 
 class Input(NamedTuple):
-    """An array of a statement, by its position among the views, or the statement's only scalar if None."""
+    """A statement's array, by its position among the views, or its only scalar for None."""
 
     statement: int
     position: int | None
 
 
 class FoldedStep(NamedTuple):
-    """An epilogue operation, the statements that it stands for (the last has its result), and its other inputs."""
+    """What one step does, its statements (the last has its result), and its other inputs."""
 
-    joined: EpilogueOperation
+    does: EpilogueOperation
     statements: Ints
     inputs: tuple[Input, ...]
 
@@ -50,7 +43,7 @@ class Fold(NamedTuple):
 
 
 class Folds(NamedTuple):
-    """Only the `live` statements may stay, as a dead write comes alive if a read moves past it."""
+    """Only `live` statements may stay, as a dead write comes alive if a read moves past it."""
 
     live: list[int]
     folds: list[Fold]
@@ -58,7 +51,7 @@ class Folds(NamedTuple):
 
 def find_folds(structure: Structure) -> Folds | None:
     """The products that can take in some steps, or None."""
-    if not any(map(is_product, structure.statements)):
+    if not any(each.is_product for each in structure.statements):
         return None
     finder = _Finder(structure)
     folds = list(finder.folds())
@@ -76,9 +69,10 @@ class _Finder:
         self.users: dict[int, list[int]] = defaultdict(list)  # the statements, by slot
         self.writers: dict[int, list[int]] = defaultdict(list)
         for number in self.live:
-            views = self.statements[number].views
-            self.writers[self.slots[views[0]]].append(number)
-            for slot in {self.slots[view] for view in views}:
+            statement = self.statements[number]
+            for view in statement.written:
+                self.writers[self.slots[view]].append(number)
+            for slot in {self.slots[view] for view in statement.views}:
                 self.users[slot].append(number)
 
     def folds(self) -> Iterator[Fold]:
@@ -95,12 +89,14 @@ class _Finder:
                     yield Fold(number, steps)
 
     def sole_reader(self, number: int) -> int | None:
-        """The statement that alone can see this one's result, and reads it once, as it was written."""
+        """The only statement to see this one's result, if it reads that once, as it was written."""
         view = self.statements[number].views[0]
         slot = self.slots[view]
         users = self.users[slot]
         later = bisect.bisect_right(users, number)
         if later == len(users) or users[later] in self.taken:
+            return None
+        if self.statements[number].is_opaque or self.statements[users[later]].is_opaque:
             return None
         output, *inputs = self.statements[users[later]].views
         is_last = (
@@ -110,19 +106,15 @@ class _Finder:
         return users[later] if is_once and (output == view or is_last) else None
 
     def is_plain(self, number: int, product: int) -> bool:
-        """Whether a statement works element by element over the product's result, in its dtype."""
+        """Whether a statement is elementwise over the product's result, and in its dtype."""
         mine, theirs = self.statements[number].signature, self.statements[product].signature
         types = {*mine.dtypes, *mine.inputs, mine.result}
         return types == {theirs.result} and not mine.reduced and mine.rank == theirs.rank - 1
 
     def next_step(self, product: int, steps: list[FoldedStep]) -> FoldedStep | None:
         previous = steps[-1].statements[-1] if steps else product
-        number, roles = self.sole_reader(previous), {step.joined.role for step in steps}
-        if (
-            number is None
-            or roles & {*ACTIVATIONS.values(), "aux"}
-            or not self.is_plain(number, product)
-        ):
+        number, roles = self.sole_reader(previous), {step.does.role for step in steps}
+        if number is None or roles & ACTIVATIONS.keys() or not self.is_plain(number, product):
             return None
         signature, _, views, scalars = self.statements[number]
         operation, position = (
@@ -139,10 +131,11 @@ class _Finder:
         )
         if operation is MULTIPLY and scalars and not roles:
             role = "alpha"
-        elif operation in ACTIVATIONS and len(views) == 2:
-            role = ACTIVATIONS[operation]
+        elif operation in ROLES and len(views) == 2:
+            role = ROLES[operation]
         elif operation is GELU_TANH.backward and is_second and roles <= {"alpha"}:
-            role, step = "aux" * signature.is_whole, step._replace(inputs=(Input(number, 1),))
+            role = "aux" if signature.is_whole else ""
+            step = step._replace(inputs=(Input(number, 1),))
         elif operation in SUMS and not scalars:
             role, step = self.addend(step._replace(inputs=(Input(number, 3 - position),)), product)
             is_subtracted = operation is SUMS[1] and (role == "bias" or "bias" in roles)
@@ -150,8 +143,9 @@ class _Finder:
                 return None
         else:
             return None
-        pays = role in PAYING.get(dtypes.name(signature.result), ())
-        return step._replace(joined=step.joined._replace(role=role)) if pays else None
+        if not pays(role, signature.result):
+            return None
+        return step._replace(does=step.does._replace(role=role))
 
     def addend(self, step: FoldedStep, product: int) -> tuple[str, FoldedStep]:
         """The role of what a sum adds to the product, and the step, with its scaling if any."""
@@ -159,7 +153,8 @@ class _Finder:
         assert position
         signature, _, views, _ = self.statements[number]
         if len(signature.axes[position]) < signature.rank:
-            return "bias" * (signature.axes[position] == (signature.rank - 1,)), step
+            is_row = signature.axes[position] == (signature.rank - 1,)
+            return "bias" if is_row else "", step
         slot = self.slots[views[position]]
         earlier = [statement for statement in self.writers[slot] if statement < number]
         if not earlier or self.sole_reader(earlier[-1]) != number or earlier[-1] in self.taken:
@@ -174,14 +169,14 @@ class _Finder:
             inputs = Input(maker, 1), Input(maker, None)
             return "beta", step._replace(statements=(maker, number), inputs=inputs)
         # A temporary would have to be stored for the product's sake, unless it is one itself.
-        return "c" * is_product(statement), step
+        return "c" if statement.is_product else "", step
 
     def can_wait(self, product: int, steps: list[FoldedStep]) -> bool:
         """Whether all of it can run in the place of the last step."""
         own = {product, *(statement for step in steps for statement in step.statements)}
         output = self.statements[max(own)].views[0]
         reads = [("", Input(product, 1)), ("", Input(product, 2))]
-        reads += [(step.joined.role, each) for step in steps for each in step.inputs]
+        reads += [(step.does.role, each) for step in steps for each in step.inputs]
         for role, (statement, position) in reads:
             if position:
                 view = self.statements[statement].views[position]
@@ -207,27 +202,29 @@ def fold(instructions: Sequence[NumberedInstruction], found: Folds) -> list[Numb
 def _folded(
     instructions: Sequence[NumberedInstruction], statements: list[int], steps: list[FoldedStep]
 ) -> NumberedInstruction:
-    shaped, last = instructions[statements[0]][0], instructions[statements[-1]]
+    """One instruction for the product, which is the first of `statements`, and its steps."""
+    parts = [instructions[number] for number in statements]
+    shaped, last = parts[0].shaped, parts[-1]
     operation, dtype = shaped.signature.operation, shaped.signature.result
     assert isinstance(operation, Matmul)
-    inputs = [
-        Input(statements[0], 1),
-        Input(statements[0], 2),
-        *(x for step in steps for x in step.inputs),
-    ]
-    arrays = [(last, 0), *((instructions[statement], at) for statement, at in inputs if at)]
-    own = (instructions[statement] for statement in statements)
-    is_fresh = any(each[0].signature.fresh and each[1][0] == last[1][0] for each in own)
+    inputs = [Input(statements[0], 1), Input(statements[0], 2)]
+    inputs += [each for step in steps for each in step.inputs]
+    arrays = [(last, 0), *((instructions[number], at) for number, at in inputs if at)]
+    is_fresh = any(x.shaped.signature.fresh and x.slots[0] == last.slots[0] for x in parts)
     folded = shaped_signature(
-        matmul_with(operation.tf32, operation.autotune, *(step.joined for step in steps)),
+        matmul_with(operation.tf32, operation.autotune, *(step.does for step in steps)),
         (dtype,) * (len(inputs) + 1),
         tuple(each.position is None for each in inputs),
         shaped.shape,
         (dtype,) * len(arrays),
-        [(*each[0].strides[at], 0)[: len(shaped.shape)] for each, at in arrays],
+        [(*each.shaped.strides[at], 0)[: len(shaped.shape)] for each, at in arrays],
         shaped.output if is_fresh else None,
         shaped.signature.reduced,
     )
-    slots, offsets = zip(*((each[1][at], each[2][at]) for each, at in arrays), strict=True)
-    scalars = tuple(instructions[statement][3][0] for statement, at in inputs if at is None)
-    return folded, slots, offsets, scalars
+    return NumberedInstruction(
+        folded,
+        tuple(each.slots[at] for each, at in arrays),
+        tuple(each.offsets[at] for each, at in arrays),
+        tuple(instructions[number].scalars[0] for number, at in inputs if at is None),
+        tuple(source for each in parts for source in each.sources),
+    )

@@ -5,10 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Sequence
 
-import numpy as np
-
 from ndarray._base.layout import Ints
-from ndarray._fusion.structure import Statement, Structure
+from ndarray._fusion.structure import Structure
 
 # These bound the time to compile a kernel, its registers and the size of its arguments.
 MAX_INSTRUCTIONS = 160
@@ -22,14 +20,10 @@ MAX_WAITING = 4  # stored temporaries that one kernel may keep alive
 Use = tuple[int, Ints]  # a view, and the axes of the group along which it moves
 
 
-def is_product(statement: Statement) -> bool:
-    return statement.signature.operation.reference is np.matmul
-
-
 class Group:
     """Instructions that share one iteration space, the `domain`, of which `reduced` is reduced.
 
-    `members` gives each statement's axes in the domain. A statement of lower rank than the domain is
+    `members` gives each statement's axes in the domain. One of lower rank than the domain is
     computed once for each result of the reductions, or else anew for every element. Groups run in
     the order of their `place`, and `before` and `after` hold those that must.
     """
@@ -44,11 +38,11 @@ class Group:
         for position in reversed(range(len(statement.views))):
             view = statement.views[position]
             uses = self.uses.setdefault(structure.slots[view], {})
-            uses[view, signature.axes[position]] = position == 0
+            uses[view, signature.axes[position]] = position < signature.outputs
         self.accesses = Counter(structure.slots[view] for view in statement.views)
         self.waits_for = waits_for
         self.cost, self.reductions = signature.operation.cost, int(bool(self.reduced))
-        self.is_product = is_product(statement)
+        self.is_product, self.is_opaque = statement.is_product, statement.is_opaque
         self.scattered = (
             {structure.slots[statement.views[0]]} if signature.operation.scatters else set()
         )

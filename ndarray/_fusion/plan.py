@@ -1,4 +1,4 @@
-"""Turns a tape into launches. The costly part is cached by structure, so sizes may keep changing."""
+"""Turns a tape into launches. The costly passes are cached by structure, whatever the sizes."""
 
 from __future__ import annotations
 
@@ -13,8 +13,9 @@ from ndarray._fusion.epilogues import Folds, find_folds, fold
 from ndarray._fusion.program import KernelSpec, lower
 from ndarray._fusion.recompute import Candidates, find_candidates, recompute
 from ndarray._fusion.schedule import schedule
-from ndarray._fusion.structure import NumberedInstruction, Statement, Structure, View, sketch
+from ndarray._fusion.structure import NumberedInstruction, Statement, Structure, View, structure_key
 from ndarray._ir.instructions import Storage
+from ndarray._ir.signature import ShapedSignature
 
 MAX_SCHEDULES = 8  # for one structure, differing in which views overlap
 
@@ -22,21 +23,28 @@ MAX_SCHEDULES = 8  # for one structure, differing in which views overlap
 class Executable(Protocol):
     """A kernel with its sizes and strides, ready to run on any storages."""
 
-    def run(self, storages: Sequence[Storage], scalars: Sequence[bytes], done: list[Any]) -> None:
+    def run(self, storages: Sequence[Storage], scalars: Sequence[Any], done: list[Any]) -> None:
         """Launch. Append one entry to `done` at the very moment when old data may have changed."""
 
-    def describe(self) -> list[tuple[str, str]]:
-        """The name and the source of each launch."""
+    @property
+    def name(self) -> str:
+        """Those of its kernels and library calls."""
+
+    @property
+    def source(self) -> str:
+        """That of its generated kernels."""
 
 
-# A back end's way to make a Executable: from a kernel, its shape, and each operand's offset and strides.
-Prepare = Callable[[KernelSpec, Ints, list[int], list[Ints]], Executable]
+# A back end's way to make one: from a kernel, the signature that has its shape, and each operand's
+# offset and strides.
+Prepare = Callable[[KernelSpec, ShapedSignature, list[int], list[Ints]], Executable]
 
 
-@dataclasses.dataclass(frozen=True, slots=True)
-class Stage:
-    """A kernel, the temporaries that it is the last to use, and the outputs that could take their
-    memory: pairs of an input's and an output's number among its operands."""
+class Stage(NamedTuple):
+    """A kernel, and the slots of the temporaries that it is the last to use.
+
+    `donations` pairs inputs with outputs that could take their memory, by their operand numbers.
+    """
 
     kernel: KernelSpec
     last_used: Ints
@@ -60,19 +68,21 @@ class Analysis(NamedTuple):
     schedules: list[Schedule]
 
 
-class Bound(NamedTuple):
-    """A stage with its step, and with the slots between which memory does pass."""
+@dataclasses.dataclass(slots=True)
+class PlannedStage:
+    """A stage fitted to its sizes. `donations` are the pairs of slots whose layouts agree."""
 
-    stage: Stage
-    step: Executable
+    kernel: KernelSpec
+    last_used: Ints
     donations: Sequence[tuple[int, int]]
+    executable: Executable
 
 
 @dataclasses.dataclass(slots=True)
 class Plan:
     """`spares` gives, for each slot that the planner added, one of the same size."""
 
-    stages: list[Bound]
+    stages: list[PlannedStage]
     spares: Sequence[int]
     unused: Ints
     instructions: Sequence[NumberedInstruction]
@@ -108,7 +118,7 @@ def _matching_schedule(analysis: Analysis, views: list[View]) -> Schedule:
 def _analyse(
     instructions: list[NumberedInstruction], dead: list[bool]
 ) -> tuple[Analysis, list[View]]:
-    key, views = sketch(instructions, dead)
+    key, views = structure_key(instructions, dead)
     analysis = _analyses.get(key)
     if analysis is None:
         structure = Structure(tuple(map(Statement._make, key[0])), *key[1:])
@@ -143,7 +153,7 @@ def _donations(
     pairs = []
     for number, (statement, position, _, slot) in enumerate(kernel.operands):
         signature = structure.statements[statement].signature
-        if kernel.is_product or uses[slot] > 1 or len(signature.axes[position]) < rank:
+        if kernel.kind != "fused" or uses[slot] > 1 or len(signature.axes[position]) < rank:
             continue
         alike = dying[signature.dtypes[position].itemsize]
         if position and slot in last_used:
@@ -153,20 +163,24 @@ def _donations(
     return tuple(pairs)
 
 
-def _bind(stage: Stage, instructions: Sequence[NumberedInstruction], prepare: Prepare) -> Bound:
+def _bind(
+    stage: Stage, instructions: Sequence[NumberedInstruction], prepare: Prepare
+) -> PlannedStage:
     kernel = stage.kernel
-    shape = instructions[kernel.widest][0].shape
+    widest = instructions[kernel.widest].shaped
+    rank = widest.signature.rank
     offsets, strides = [], []
     for statement, position, axes, _ in kernel.operands:
-        shaped, _, starts, _ = instructions[statement]
-        own = shaped.strides[position]
-        if len(axes) < len(shape):
-            own = tuple([own[axes.index(n)] if n in axes else 0 for n in range(len(shape))])
-        offsets.append(starts[position])
+        instruction = instructions[statement]
+        own = instruction.shaped.strides[position]
+        if len(axes) < rank:
+            own = tuple([own[axes.index(n)] if n in axes else 0 for n in range(rank)])
+        offsets.append(instruction.offsets[position])
         strides.append(own)
-    donations = stage.donations and [
+    donations = [
         (kernel.operands[old].slot, kernel.operands[new].slot)
         for old, new in stage.donations
         if offsets[old] == offsets[new] and strides[old] == strides[new]
     ]
-    return Bound(stage, prepare(kernel, shape, offsets, strides), donations)
+    executable = prepare(kernel, widest, offsets, strides)
+    return PlannedStage(kernel, stage.last_used, donations, executable)

@@ -11,7 +11,7 @@ from ndarray._base.cache import Cache
 from ndarray._base.dtypes import DType
 from ndarray._base.layout import Ints
 from ndarray._fusion.groups import Group, Use, placed
-from ndarray._fusion.structure import Demand, Structure
+from ndarray._fusion.structure import Liveness, Structure
 from ndarray._ir.operations import COPY, Operation
 
 OTHER_VIEWS = "later work uses its arrays through other views"
@@ -121,17 +121,32 @@ class KernelSpec(NamedTuple):
     widest: int
     reduced: Ints
     statements: Ints
-    is_product: bool
+    kind: Literal["fused", "product", "opaque"]
     reason: str
 
 
 def lower(groups: Sequence[Group], structure: Structure) -> list[KernelSpec]:
     """The kernel for each group. Each stores only what an array or a later kernel can see."""
-    demand = Demand(structure)
-    return [_lower_group(group, structure, demand) for group in reversed(groups)][::-1]
+    liveness = Liveness(structure)
+    kernels = [
+        (_lower_opaque if group.is_opaque else _lower_group)(group, structure, liveness)
+        for group in reversed(groups)
+    ]
+    return kernels[::-1]
 
 
-def _lower_group(group: Group, structure: Structure, demand: Demand) -> KernelSpec:
+def _lower_opaque(group: Group, structure: Structure, liveness: Liveness) -> KernelSpec:
+    """Its program is empty."""
+    (number,) = group.members
+    _, _, views, scalars = structure.statements[number]
+    operands = [Operand(number, at, (), structure.slots[view]) for at, view in enumerate(views)]
+    for view in views:
+        liveness.read(view)
+    program, reason = program_of((), (), ()), "it is an opaque operation, which fuses with nothing"
+    return KernelSpec(program, tuple(operands), scalars, number, (), (number,), "opaque", reason)
+
+
+def _lower_group(group: Group, structure: Structure, liveness: Liveness) -> KernelSpec:
     graph, statements = ProgramBuilder(), sorted(group.members)
     operands: list[Operand] = []
     scalars: dict[int, int] = {}
@@ -176,11 +191,11 @@ def _lower_group(group: Group, structure: Structure, demand: Demand) -> KernelSp
         [],
     )
     for use, operand in writes.items():
-        if demand.write(use[0]) or not operands:  # even a check of scalars needs an array to walk
+        if liveness.write(use[0]) or not operands:  # even a check of scalars needs an array to walk
             stores.append(Store(len(operands), values[use], per_row(use)))
             operands.append(operand)
     for view in loaded:
-        demand.read(view)
+        liveness.read(view)
     held_as = [
         structure.statements[each.statement].signature.dtypes[each.position] for each in operands
     ]
@@ -191,6 +206,6 @@ def _lower_group(group: Group, structure: Structure, demand: Demand) -> KernelSp
         next(number for number in statements if len(group.members[number]) == group.rank),
         group.reduced,
         tuple(statements),
-        group.is_product,
+        "product" if group.is_product else "fused",
         group.reason or (OTHER_VIEWS if group.after else NO_READER),
     )

@@ -6,7 +6,7 @@ one that only expands small inputs, for each of its readers. The copies stand wh
 stood, and the scheduler then fuses them like any other instruction.
 
 A kernel cannot nest reductions. So a short one that feeds another, as in the distances between all
-pairs of points in space, is first spelled out over slices of its input.
+pairs of points in space, is first unrolled over slices of its input.
 """
 
 from __future__ import annotations
@@ -18,10 +18,9 @@ from typing import NamedTuple
 
 from ndarray._base.dtypes import POSITION, is_narrow
 from ndarray._base.layout import Footprint, Ints, extent, layout_of, merge_axes
-from ndarray._fusion.groups import is_product
 from ndarray._fusion.structure import NumberedInstruction, Statement, Structure, live_statements
-from ndarray._ir.instructions import ShapedSignature, Signature, shaped_signature
 from ndarray._ir.operations import FOLDS
+from ndarray._ir.signature import ShapedSignature, Signature, shaped_signature
 
 MAX_EXTRA_COST = 48  # device instructions per element that the copies may add
 MAX_UNROLLED = 8  # elements of a reduction
@@ -58,9 +57,9 @@ def find_candidates(structure: Structure) -> Candidates | None:
     writes: dict[int, list[int]] = defaultdict(list)
     reads: dict[int, list[tuple[int, int]]] = defaultdict(list)
     for number in live:
-        output, *inputs = structure.statements[number].views
-        writes[slots[output]].append(number)
-        for view in inputs:
+        for view in structure.statements[number].written:
+            writes[slots[view]].append(number)
+        for view in structure.statements[number].read:
             reads[slots[view]].append((number, view))
 
     recipes: dict[int, Recomputation] = {}
@@ -98,13 +97,12 @@ def find_candidates(structure: Structure) -> Candidates | None:
 
 
 def _needs_memory(reader: Statement, view: int) -> bool:
-    return is_product(reader) or (
-        reader.signature.operation.is_indirect and view == reader.views[1]
-    )
+    is_addressed = reader.signature.operation.is_indirect and view == reader.views[1]
+    return reader.is_product or reader.is_opaque or is_addressed
 
 
 def _inner_reductions(structure: Structure, live: list[int]) -> Iterator[int]:
-    """The statements that fold one axis into a temporary that, element for element, is reduced again."""
+    """The reductions of one axis into a temporary that, element for element, is reduced again."""
     reduced_later: set[int] = set()
     for number in reversed(live):
         signature, _, views, _ = statement = structure.statements[number]
@@ -112,7 +110,7 @@ def _inner_reductions(structure: Structure, live: list[int]) -> Iterator[int]:
         is_plain = signature.operation in FOLDS and not is_narrow(signature.result)
         if feeds and is_plain and len(signature.reduced) == 1:
             yield number
-        if (feeds or signature.reduced) and not is_product(statement):
+        if (feeds or signature.reduced) and not (statement.is_product or statement.is_opaque):
             reads = zip(views[1:], signature.axes[1:], strict=True)
             reduced_later.update(view for view, axes in reads if len(axes) == signature.rank)
 
@@ -145,28 +143,23 @@ def recompute(
         if inner and rewriter.unroll(instruction, inner):
             continue
         if not (recipe and rewriter.repeat(instruction, recipe)):
-            rewriter.emit(*instruction)
-    return [
-        (shaped, tuple(slots), offsets, scalars)
-        for shaped, slots, offsets, scalars in rewriter.emitted[::-1]
-    ], rewriter.originals
+            rewriter.emit(instruction)
+    return rewriter.emitted[::-1], rewriter.originals
 
 
 class _Rewriter:
     """Builds the new tape from its end."""
 
     def __init__(self, slot_count: int) -> None:
-        self.emitted: list[tuple[ShapedSignature, list[int], Ints, Ints]] = []
+        self.emitted: list[NumberedInstruction] = []
         self.originals: list[int] = []
         self._slot_count = slot_count
         self._reads: dict[int, list[tuple[int, int]]] = defaultdict(list)  # place, position
 
-    def emit(
-        self, shaped: ShapedSignature, slots: Sequence[int], offsets: Ints, scalars: Ints
-    ) -> None:
-        for position in range(1, len(slots)):
-            self._reads[slots[position]].append((len(self.emitted), position))
-        self.emitted.append((shaped, list(slots), offsets, scalars))
+    def emit(self, instruction: NumberedInstruction) -> None:
+        for position, slot in enumerate(instruction.slots[1:], 1):
+            self._reads[slot].append((len(self.emitted), position))
+        self.emitted.append(instruction)
 
     def _slot_like(self, original: int) -> int:
         self.originals.append(original)
@@ -174,12 +167,12 @@ class _Rewriter:
 
     def repeat(self, instruction: NumberedInstruction, recipe: Recomputation) -> bool:
         """Emit a copy for each view that is read of the result, if that is possible and pays."""
-        shaped, (output, *inputs), offsets, scalars = instruction
+        shaped, (output, *inputs), offsets, scalars, sources = instruction
         reads = self._reads[output]
         for_each_reader = recipe.expands and recipe.affords(len({place for place, _ in reads}))
         uses: dict[tuple[int, Footprint, int], list[tuple[int, int]]] = defaultdict(list)
         for place, position in reads:
-            reader, _, starts, _ = self.emitted[place]
+            reader, _, starts, *_ = self.emitted[place]
             key = starts[position], reader.footprint(position), place * for_each_reader
             uses[key].append((place, position))
         if not recipe.affords(len(uses)):
@@ -192,13 +185,15 @@ class _Rewriter:
         for (repeated, starts), readers in zip(copies, uses.values(), strict=True):
             slot = self._slot_like(output)
             for place, position in readers:
-                self.emitted[place][1][position] = slot
-            self.emit(repeated, [slot, *inputs], starts, scalars)
+                slots = list(self.emitted[place].slots)
+                slots[position] = slot
+                self.emitted[place] = self.emitted[place]._replace(slots=tuple(slots))
+            self.emit(NumberedInstruction(repeated, (slot, *inputs), starts, scalars, sources))
         return True
 
     def unroll(self, instruction: NumberedInstruction, source_recipe: Recomputation) -> bool:
         """Emit a reduction as elementwise steps, if it is short enough."""
-        shaped, (output, source), (_, start), _ = instruction
+        shaped, (output, source), (_, start), _, sources = instruction
         signature, (axis,) = shaped.signature, shaped.signature.reduced
         length, gap = shaped.shape[axis], shaped.strides[1][axis]
         if length > MAX_UNROLLED or not source_recipe.affords(length):
@@ -216,7 +211,8 @@ class _Rewriter:
             step = shaped_signature(
                 fold, (dtype,) * 3, (False, False), shape, *arrays, shaped.output
             )
-            self.emit(step, [output, slot, source], (0, offset, start + index * gap), ())
+            offsets = 0, offset, start + index * gap
+            self.emit(NumberedInstruction(step, (output, slot, source), offsets, (), sources))
             output = slot
         return True
 

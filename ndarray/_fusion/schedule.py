@@ -7,7 +7,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ndarray._base.dtypes import POSITION
-from ndarray._fusion.groups import Group, common_place, excess, hazard, is_product, too_deep
+from ndarray._fusion.groups import Group, common_place, excess, hazard, too_deep
 from ndarray._fusion.structure import Structure, live_statements
 
 MAX_REPEATED_COST = 16  # of a small producer that is computed anew for each element of its reader
@@ -62,26 +62,35 @@ class _Scheduler:
         stored: set[int] = set()  # temporaries that are sure to get memory
         for number in self.live:
             statement = self.structure.statements[number]
-            target, *sources = slots = [self.structure.slots[view] for view in statement.views]
-            group = self.group_of[number] = Group(number, self.structure, stored & set(sources))
+            slots = [self.structure.slots[view] for view in statement.views]
+            outputs = statement.signature.outputs
+            targets, sources = set(slots[:outputs]), set(slots[outputs:])
+            group = self.group_of[number] = Group(number, self.structure, stored & sources)
             group.before = {last_write[slot] for slot in slots if slot in last_write}
-            group.before |= since_write.pop(target, set())
+            for slot in targets:
+                group.before |= since_write.pop(slot, set())
+                last_write[slot] = group
             for earlier in group.before:
                 earlier.after.add(group)
-            for position, view in enumerate(statement.views[1:], 1):
+            for slot in sources - targets:
+                since_write[slot].add(group)
+
+            first_read = len(statement.views) - len(statement.read)
+            for position, view in enumerate(statement.read, first_read):
                 here = Access(number, position)
                 if view in writer:
                     self.flows.append(Link(Access(writer[view], 0), here))
-                if self.is_whole(here) and statement.signature.dtypes[position] != POSITION:
+                holds_data = statement.signature.dtypes[position] != POSITION
+                if self.is_whole(here) and holds_data and not statement.is_opaque:
                     self.siblings += [Link(each, here) for each in reads[view][-SIBLINGS_TRIED:]]
                     reads[view].append(here)
-                if slots[position] != target:
-                    since_write[slots[position]].add(group)
-            writer[statement.views[0]], last_write[target] = number, group
-            reads.pop(statement.views[0], None)
-            needs_memory = is_product(statement) or self.view_counts[target] > 1
-            if needs_memory and statement.signature.fresh and self.structure.dead[target]:
-                stored.add(target)
+            for view in statement.written:
+                writer[view] = number
+                reads.pop(view, None)
+
+            needs_memory = statement.is_product or self.view_counts[slots[0]] > 1
+            if statement.is_opaque or (needs_memory and statement.signature.fresh):
+                stored.update(slot for slot in targets if self.structure.dead[slot])
 
     def run(self) -> list[Group]:
         flows = sorted(self.flows, key=self.urgency)
@@ -118,6 +127,8 @@ class _Scheduler:
 
     def try_join(self, link: Link, a: Group, b: Group, repeating: bool) -> str:
         """Join the groups at the two ends of `link`, or say why not."""
+        if a.is_opaque or b.is_opaque:
+            return "an opaque operation needs whole arrays in memory"
         if a.is_product or b.is_product:
             return "a matrix product takes in nothing but its epilogue"
         mine, theirs = (

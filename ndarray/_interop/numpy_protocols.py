@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import inspect
 import sys
 from collections.abc import Callable, Collection
 from typing import Any
@@ -10,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from ndarray._base import dtypes
-from ndarray._base.counters import caller, permit
+from ndarray._base.callers import caller
+from ndarray._base.counters import permit
 from ndarray._base.layout import dense, extent
 from ndarray._core.array import SCALAR, NDArray, view_of
 from ndarray._core.dispatch import functions, method, methods
@@ -19,6 +21,7 @@ from ndarray._core.transfers import common_backend, download, upload
 from ndarray._interop.dlpack import shared_with_numpy
 from ndarray.errors import ArgumentError, UnsupportedError
 
+_AS_STRIDED = inspect.unwrap(np.lib.stride_tricks.as_strided).__code__
 _SUBMODULES = {
     f"numpy.{name}": f"ndarray.{name}" for name in ("fft", "lib.stride_tricks", "linalg")
 }
@@ -33,7 +36,7 @@ def _to_numpy(self: NDArray, dtype: Any = None, copy: bool | None = None) -> np.
             )
         return shared_with_numpy(self, None).view(self.dtype)
     permit("transfers", f"an array of shape {self.shape} is copied from {self.device} to NumPy")
-    is_restrided = caller()[0].f_code.co_name == "as_strided"
+    is_restrided = caller()[0].f_code is _AS_STRIDED
     values = _with_its_surroundings(self) if is_restrided and self.size else download(self)
     return values if dtype is None else values.astype(dtype, copy=False)
 

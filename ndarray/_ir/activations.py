@@ -1,4 +1,4 @@
-"""The rows of the operation table for neural networks. kernels/elementwise/activation.cuh has their twins.
+"""The rows of the operation table for neural networks, as in kernels/elementwise/activation.cuh.
 
 Each activation has a second row, `name_backward(x, gradient, ...)`. Parameters come last.
 """

@@ -3,23 +3,18 @@
 from __future__ import annotations
 
 import abc
-import dataclasses
-import functools
-import importlib
 from collections.abc import Callable, Sequence
-from itertools import compress
 from sys import getrefcount
 from typing import Any, Protocol
 
 import numpy as np
 
-from ndarray._base.cache import Cache
-from ndarray._base.dtypes import DType, packer
-from ndarray._base.layout import Footprint, Ints, Layout
-from ndarray._ir.operations import Operation
+from ndarray._base.callers import Origin
+from ndarray._base.dtypes import DType
+from ndarray._base.layout import Ints
+from ndarray._ir.opaque import Opaque
+from ndarray._ir.signature import ShapedSignature
 from ndarray.errors import Error
-
-EVERYTHING = (1 << 56,)  # the shape of a whole storage, whatever its size
 
 
 class Buffer(Protocol):
@@ -66,7 +61,7 @@ class Storage:
     def is_dead(self) -> bool:
         """Whether only pending instructions can see it.
 
-        A weak reference to the array could not tell, for the reason given in lifetimes.py.
+        A weak reference to the array could not tell, for the reason given in _base/lifetimes.py.
         """
         return getrefcount(self.token) == 2  # the attribute and the argument
 
@@ -108,134 +103,29 @@ class Fault(bytes):
         return self.message.replace("{}", str(value), 1)
 
 
-@dataclasses.dataclass(frozen=True, eq=False, slots=True)
-class Signature:
-    """What an instruction does, apart from sizes and strides. Equal ones are one object.
+class Instruction:
+    """One recorded operation: the storage and byte offset of each array, the outputs first.
 
-    The operation reads `inputs` and gives `result`; operands of other dtypes are cast on the way
-    in and out. `dtypes` and `axes` describe the arrays, the output first: `axes` holds those along
-    which each moves. `fresh` says that the output is a new storage.
+    `scalars` are bytes, or else an `OpaqueCall`. A `stream` of None is the default one.
     """
 
-    operation: Operation
-    inputs: tuple[DType, ...]
-    result: DType
-    is_scalar: tuple[bool, ...]
-    dtypes: tuple[DType, ...]
-    axes: tuple[Ints, ...]
-    rank: int
-    reduced: Ints
-    fresh: bool
-    packers: tuple[Callable[[Any], bytes], ...]
-    is_whole: bool  # every array moves along every axis
-
-    def over(self, shape: Ints, strides: Sequence[Ints], output: Layout | None) -> ShapedSignature:
-        """The same elementwise operation over other views, which may move along other axes."""
-        loop = *self.inputs, self.result
-        return shaped_signature(
-            self.operation, loop, self.is_scalar, shape, self.dtypes, strides, output
-        )
-
-
-class ShapedSignature:
-    """An instruction without its storages, offsets and scalar values.
-
-    `shape` is the space that it iterates over, with axes of size 1 left out, and `strides` place
-    each array in that space. `output` is the layout of the result if that is a new array.
-    """
-
-    __slots__ = ("output", "shape", "signature", "strides")
+    __slots__ = ("offsets", "origin", "scalars", "shaped", "storages", "stream")
 
     def __init__(
-        self, signature: Signature, shape: Ints, strides: Sequence[Ints], output: Layout | None
+        self,
+        shaped: ShapedSignature,
+        storages: tuple[Storage, ...],
+        offsets: Ints,
+        scalars: tuple[Any, ...],
+        origin: Origin,
+        stream: int | None = None,
     ) -> None:
-        self.signature, self.shape, self.strides, self.output = signature, shape, strides, output
+        self.shaped, self.storages, self.offsets = shaped, storages, offsets
+        self.scalars, self.origin, self.stream = scalars, origin, stream
 
-    def footprint(self, position: int) -> Footprint:
-        """The elements that one array visits, without the axes along which it is still."""
-        operation, dtype = self.signature.operation, self.signature.dtypes[position]
-        if operation.is_indirect and (position == 1 or (position == 0 and operation.scatters)):
-            return EVERYTHING, (dtype.itemsize,), dtype
-        shape, strides = self.shape, self.strides[position]
-        if 0 in strides:
-            shape, strides = tuple(compress(shape, strides)), tuple(filter(None, strides))
-        return shape, strides, dtype
-
-
-_signatures: Cache[tuple[Any, ...], Signature] = Cache(1 << 14)
-
-
-def shaped_signature(
-    operation: Operation,
-    loop: tuple[DType, ...],
-    is_scalar: tuple[bool, ...],
-    shape: Ints,
-    dtypes: tuple[DType, ...],
-    strides: Sequence[Ints],
-    output: Layout | None,
-    reduced: Ints = (),
-) -> ShapedSignature:
-    """The signature of an operation whose `loop` gives the dtypes of its inputs and then its result."""
-    if 1 in shape:
-        stays = [size != 1 for size in shape]
-        reduced = tuple([sum(stays[:axis]) for axis in reduced if stays[axis]])
-        strides = [tuple(compress(each, stays)) for each in strides]
-        shape = tuple(compress(shape, stays))
-    every = tuple(range(len(shape)))
-    axes = tuple([tuple(compress(every, each)) if 0 in each else every for each in strides])
-    key = (
-        operation,
-        loop[:-1],
-        loop[-1],
-        is_scalar,
-        dtypes,
-        axes,
-        len(shape),
-        reduced,
-        output is not None,
-    )
-    signature = _signatures.get(key)
-    if signature is None:
-        packers = tuple(map(packer, compress(loop, is_scalar)))
-        if operation.can_fail:
-            packers = *packers[:-1], lambda fault: fault
-        is_whole = set(axes) == {every} and not operation.is_indirect
-        signature = _signatures.keep(key, Signature(*key, packers, is_whole))
-    return ShapedSignature(signature, shape, strides, output)
-
-
-# A shaped; the storage and byte offset of each array, the output first; the scalars' bytes.
-Instruction = tuple[ShapedSignature, tuple[Storage, ...], Ints, tuple[bytes, ...]]
-
-
-class OnStream(tuple[Any, ...]):
-    """An instruction for a stream other than the default one."""
-
-    stream: int
-
-
-Placed = tuple[Storage, int, Layout]  # a procedure's array, with its byte offset
-
-
-@functools.cache
-def procedure(package: str, name: str) -> Callable[..., None]:
-    """A back end's function for the procedure "module.function", imported on first use."""
-    module, _, function = name.partition(".")
-    module = "ops." + module.replace("correlation", "convolution")
-    if package.endswith("cuda"):
-        module = {"ops.attention": "attention.passes", "ops.products": "matmul.gemm"}.get(
-            module, module
-        )
-    return getattr(importlib.import_module(f"{package}.{module}"), function)
-
-
-def matrix_axes(left: Ints, right: Ints, axes: Sequence[int]) -> list[int | None]:
-    """The rows and columns of a product: the first of `axes` that each operand alone moves along.
-
-    Either is None where that operand is a vector.
-    """
-    pairs = (left, right), (right, left)
-    return [next((axis for axis in axes if a[axis] and not b[axis]), None) for a, b in pairs]
+    @property
+    def outputs(self) -> tuple[Storage, ...]:
+        return self.storages[: self.shaped.signature.outputs]
 
 
 class Backend(abc.ABC):
@@ -245,10 +135,10 @@ class Backend(abc.ABC):
     dlpack_device: tuple[int, int]
     capacity: int  # the bytes of memory that it has in all
     positions: Storage
-    is_accelerator = False  # whether it has the procedures that exist only for speed
+    is_accelerator = False
 
-    submit: Callable[[Instruction], None]
-    """Take an instruction. No input may overlap its output, unless the two are the same view."""
+    submit: Callable[[ShapedSignature, tuple[Storage, ...], Ints, tuple[Any, ...]], None]
+    """Take an instruction's fields. No input may overlap the output, unless it is the same view."""
 
     flush: Callable[..., None]
     """Launch what is pending. Given a storage, raise only for a failure that affects it."""
@@ -256,9 +146,9 @@ class Backend(abc.ABC):
     allocate: Callable[[int], Buffer]
     """That many bytes of new memory, with arbitrary contents."""
 
-    @abc.abstractmethod
-    def perform(self, name: str, arrays: Sequence[Placed | None], options: dict[str, Any]) -> Any:
-        """Launch what is pending, and then a procedure, whose result it returns."""
+    def fit(self, operation: Opaque, arrays: Sequence[Any], **options: Any) -> Any:
+        """For an operation that exists only for speed: its way with these arrays, or else None."""
+        return None
 
     def capture(self) -> Any:
         """What this thread's work is being recorded in, if it is making a graph."""

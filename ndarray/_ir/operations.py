@@ -1,4 +1,4 @@
-"""The table of primitives. An elementwise one is a row here and a function in kernels/elementwise/real.cuh."""
+"""The table of primitives. An elementwise one is a row here and a function in kernels/."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import operator
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -73,8 +73,6 @@ WHERE = Operation("where", np.where, takes_narrow=True)
 CHECKED_POWER = Operation("checked_power", lambda x, y, _: np.power(x, y), cost=48, can_fail=True)
 
 OUTSIDE = -1  # the number of a slice that is not there
-MAX_TALLIED_BINS = 8192  # for the procedure "counting.tally"
-SQUARED_TOGETHER = 8192  # elements, for each partial sum of "optimizers.sum_squares"
 
 
 def _locate(number: Any, index: Any, length: Any, wrap: Any, step: Any) -> Any:
@@ -156,33 +154,3 @@ FOLDS = {
     MAX: UFUNCS["maximum"],
     MIN: UFUNCS["minimum"],
 }
-
-
-class EpilogueOperation(NamedTuple):
-    """An operation on a product's result, which `is_second` among its operands or else first.
-
-    `role` is "alpha", "bias", "c", "beta" for a scaled c, "floor", "relu", "gelu", or "aux" for
-    the backward pass of that.
-    """
-
-    operation: Operation
-    role: str
-    is_second: bool
-
-
-@dataclasses.dataclass(frozen=True, eq=False, slots=True, repr=False)
-class Matmul(Operation):
-    """Sums products over one axis. It holds the settings of its call, so they wait with it.
-
-    The planner may give it an `epilogue`, whose other operands then follow its own two.
-    """
-
-    tf32: bool = False
-    autotune: bool = False
-    epilogue: tuple[EpilogueOperation, ...] = ()
-
-
-@functools.cache
-def matmul_with(tf32: bool, autotune: bool, *epilogue: EpilogueOperation) -> Matmul:
-    name = "_".join(["matmul", *(joined.operation.name for joined in epilogue)])
-    return Matmul(name, np.matmul, tf32=tf32, autotune=autotune, epilogue=epilogue)

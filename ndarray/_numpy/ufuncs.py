@@ -73,8 +73,8 @@ class Ufunc:
             raise AttributeError(f"the ufunc has no attribute {name!r}")
         return getattr(self._operation.reference, name)
 
-    def __reduce__(self) -> tuple[Callable[[str], Ufunc], tuple[str]]:
-        return named, (self.__name__,)
+    def __reduce__(self) -> Any:
+        return self.__name__  # a pickle looks for it in the module that publishes it
 
     def __call__(self, *args: Any, **options: Any) -> NDArray:
         """Takes the operands and `out`; by keyword, `where`, `dtype`, `casting` and `order`."""
@@ -218,7 +218,7 @@ class Pair:
         self.nin, self.nargs, self._compute = nin, nin + 2, compute
         functions[name] = methods[name] = self
 
-    __repr__, outer = Ufunc.__repr__, Ufunc.outer
+    __repr__, __reduce__, outer = Ufunc.__repr__, Ufunc.__reduce__, Ufunc.outer
 
     def __call__(
         self,

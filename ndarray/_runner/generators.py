@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ndarray import random
+from ndarray._moved import name_publicly
 
 _is_own: list[Callable[[Mapping[str, Any]], bool]] = []  # of a frame's globals
 
@@ -78,3 +79,6 @@ def replacements(is_own: Callable[[Mapping[str, Any]], bool]) -> dict[str, Any]:
     """What stands for some names of `numpy.random`, in code whose globals pass this test."""
     _is_own.append(is_own)
     return {each.__name__: each for each in (Generator, RandomState, default_rng, seed)}
+
+
+name_publicly(globals())

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ndarray._core.array import SCALAR, NDArray
+from ndarray._moved import name_publicly
 from ndarray._numpy.io.printing import described
 from ndarray._runner.routing import SCALARS, Function, first_on_device, in_numpy, is_swapped
 
@@ -150,3 +151,6 @@ def replacements() -> dict[str, Function]:
 def _in_place(name: str) -> Function:
     routed = _operator(getattr(NDArray, name), getattr(operator, name))
     return lambda self, other: NotImplemented if self._flags & SCALAR else routed(self, other)
+
+
+name_publicly(globals())

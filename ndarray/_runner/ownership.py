@@ -6,17 +6,12 @@ import functools
 import os
 import sys
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
+from ndarray._base.callers import Origin
 
-class Place(NamedTuple):
-    """A line of the script, or of a module beside it."""
-
-    path: str
-    line: int
-
-
-NOWHERE = Place("", 0)
+NOWHERE = "<outside the script>"
+_OUTSIDE = compile("", NOWHERE, "exec"), 0
 
 
 class Script:
@@ -43,9 +38,9 @@ class Script:
         is_beside = os.path.abspath(path).startswith((start + os.sep, start + "."))
         return is_beside and package not in self._loaded_before
 
-    def place(self) -> Place:
+    def origin(self, depth: int = 1) -> Origin:
         """The innermost of its own lines that this thread is running."""
-        frame: Any = sys._getframe(1)
+        frame: Any = sys._getframe(depth)
         while frame and not (self.owns(frame.f_globals) and frame.f_code.co_filename[:1] != "<"):
             frame = frame.f_back
-        return Place(frame.f_code.co_filename, frame.f_lineno) if frame else NOWHERE
+        return (frame.f_code, frame.f_lasti) if frame else _OUTSIDE

@@ -6,26 +6,21 @@ import collections
 import contextlib
 import dataclasses
 import functools
-import itertools
 import os
 from collections.abc import Iterator
-from typing import Any
 
 from ndarray._backends.cuda.backend import CudaBackend
+from ndarray._base.callers import file_and_line, listed
 from ndarray._base.events import Event, subscribe
-from ndarray._base.layout import Ints
 from ndarray._core.devices import backend_for
-from ndarray._fusion.plan import Executable, Plan
-from ndarray._fusion.program import KernelSpec
-from ndarray._fusion.tape import Summary
-from ndarray._ir.instructions import Instruction, ShapedSignature
-from ndarray._runner.ownership import NOWHERE, Place, Script
+from ndarray._fusion.summaries import Summary
+from ndarray._runner.ownership import NOWHERE, Script
 from ndarray.cuda._context import CudaEvent
 
 ROWS = 20  # of each table; the rest are summed in one more
 UNREAD_SPANS = 1024
 
-Places = frozenset[Place]
+Places = frozenset[tuple[str, int]]
 
 
 @dataclasses.dataclass
@@ -38,58 +33,24 @@ class Total:
 Totals = collections.defaultdict[tuple[Places, str], Total]
 
 
-class PlacedForm(ShapedSignature):
-    """A shaped that knows the line that recorded it. It fuses as the plain one does."""
-
-    __slots__ = ("place",)
-    place: Place
-
-
-@functools.lru_cache(1 << 14)
-def _placed(shaped: ShapedSignature, place: Place) -> PlacedForm:
-    placed = PlacedForm(shaped.signature, shaped.shape, shaped.strides, shaped.output)
-    placed.place = place
-    return placed
-
-
 class KernelTimer:
     """Times each launch, and charges it to the lines that recorded its operations."""
 
     def __init__(self, script: Script, backend: CudaBackend) -> None:
         self.totals: Totals = collections.defaultdict(Total)
-        self._script, self._backend, self._places = script, backend, Places()
+        self._context = backend.context
         self._spans: collections.deque[tuple[Total, CudaEvent, CudaEvent]] = collections.deque()
-        tape: Any = backend.tape
-        self._submit, self._summarise = backend.submit, tape._summarise
-        backend.submit, tape._summarise = self._record, self._note_places
-        tape.watchers.append(self._watch)
-
-    def _record(self, instruction: Instruction) -> None:
-        self._submit((_placed(instruction[0], self._script.place()), *instruction[1:]))
-
-    def _note_places(self, plan: Plan, kernel: KernelSpec, step: Executable) -> Summary:
-        instructions = [plan.instructions[line] for line in kernel.statements]
-        signatures = [shaped for shaped, _, _, _ in instructions]
-        # What the planner rewrote is known by its output. Slots count storages in the tape's order.
-        if outputs := {
-            slots[0] for shaped, slots, _, _ in instructions if type(shaped) is ShapedSignature
-        }:
-            pending = self._backend.tape.pending[:]
-            storages = dict.fromkeys(storage for each in pending for storage in each[1])
-            written = {storage for slot, storage in enumerate(storages) if slot in outputs}
-            signatures += [shaped for shaped, used, _, _ in pending if used[0] in written]
-        self._places = Places(shaped.place for shaped in signatures if type(shaped) is PlacedForm)
-        return self._summarise(plan, kernel, step)
+        backend.tape.locate = script.origin
+        backend.tape.watchers.append(self._watch)
 
     @contextlib.contextmanager
-    def _watch(self, name: str, shape: Ints, nbytes: int) -> Iterator[None]:
-        places, self._places = self._places or Places([self._script.place()]), Places()
-        start = CudaEvent(self._backend.context, timed=True)
+    def _watch(self, summary: Summary) -> Iterator[None]:
+        start = CudaEvent(self._context, timed=True)
         yield
-        total = self.totals[places, name]
-        self._spans.append((total, start, CudaEvent(self._backend.context, timed=True)))
+        total = self.totals[summary.lines, summary.name]
+        self._spans.append((total, start, CudaEvent(self._context, timed=True)))
         total.count += 1
-        total.nbytes += nbytes
+        total.nbytes += summary.nbytes
         self.settle(UNREAD_SPANS)
 
     def settle(self, left: int = 0) -> None:
@@ -112,7 +73,7 @@ class ScriptProfile:
         subscribe("fallback", functools.partial(self._count, self._fallbacks, "function"))
 
     def _count(self, totals: Totals, detail: str, event: Event) -> None:
-        total = totals[Places([self._script.place()]), event.details[detail]]
+        total = totals[Places([file_and_line(self._script.origin())]), event.details[detail]]
         total.count += 1
         total.nbytes += event.details.get("nbytes", 0)
 
@@ -147,10 +108,6 @@ class ScriptProfile:
 
     def _named(self, places: Places) -> str:
         """As in "solve.py:4,9 grid.py:12"."""
-        files = itertools.groupby(sorted(places - {NOWHERE}), lambda place: place.path)
-        names = [
-            f"{os.path.relpath(os.path.realpath(path), self._script.folder)}:"
-            + ",".join(str(place.line) for place in inside)
-            for path, inside in files
-        ]
-        return " ".join(names) or "outside the script"
+        folder, own = self._script.folder, [place for place in places if place[0] != NOWHERE]
+        names = listed((os.path.relpath(os.path.realpath(path), folder), n) for path, n in own)
+        return names or "outside the script"

@@ -12,6 +12,7 @@ import numpy as np
 from ndarray._base.events import emit
 from ndarray._core.array import SCALAR, NDArray
 from ndarray._core.host import arrays_in, on_host
+from ndarray._moved import name_publicly
 from ndarray._numpy.indexing.advanced import flatiter
 
 Function = Callable[..., Any]
@@ -121,3 +122,6 @@ def _shares_host_memory(args: Any, options: dict[str, Any]) -> bool:
     if options.get("mmap_mode"):
         return True
     return options.get("copy") is False and bool(args) and type(args[0]) is np.ndarray
+
+
+name_publicly(globals())

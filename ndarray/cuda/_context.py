@@ -11,10 +11,13 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
+from ndarray._base.counters import counters
 from ndarray._base.events import emit
 from ndarray._base.lifetimes import new_sentinel, when_freed
 from ndarray.cuda import _bindings
 from ndarray.cuda._driver import (
+    INVALID_CONTEXT,
+    INVALID_HANDLE,
     NOT_READY,
     call,
     checked,
@@ -22,6 +25,7 @@ from ndarray.cuda._driver import (
     driver_version,
     on_fatal,
 )
+from ndarray.cuda._target import read_target
 from ndarray.errors import CudaError, FatalError
 
 LEGACY_STREAM = 1
@@ -33,10 +37,28 @@ FORKED = (
 )
 
 
+# A launch that is ready to be made. It appends to its argument at the moment when it has been.
+Prepared = Callable[[list[Any]], object]
+
+
+def call_library(done: list[Any], function: Callable[..., object], *arguments: Any) -> None:
+    """As `Context.launch`, for a library's function that launches its own kernels."""
+    try:
+        function(*arguments)
+    except KeyboardInterrupt:
+        done.append(None)
+        raise
+    done.append(None)
+    counters.launches += 1
+
+
 class HealthChange(NamedTuple):
     time: float
     state: str
     reason: str
+
+
+Change = HealthChange  # as pickles of release 0.1.0 name it
 
 
 class Recorder(Protocol):
@@ -83,7 +105,8 @@ class Context:
         self._device = call("cuDeviceGet", ordinal)
         self._handle = call("cuDevicePrimaryCtxRetain", self._device)
         self._address = int(self._handle)
-        self.stream = LEGACY_STREAM
+        self._launch_kernel = self.driver.cuLaunchKernel
+        self.use(LEGACY_STREAM)
         self.capturing: dict[int, Recorder] = {}  # by stream
         self.modules: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self.latest: dict[int, CudaEvent] = {}  # by stream, the end of our work there
@@ -92,12 +115,8 @@ class Context:
         self.failure: FatalError | None = None
         self.on_failure: list[Callable[[], object]] = []
         self.changes = collections.deque([HealthChange(time.time(), "healthy", "opened")], 64)
-        self.name: str = call("cuDeviceGetName", 256, self._device).split(b"\0")[0].decode()
-        self.total_memory = int(call("cuDeviceTotalMem", self._device))
-        self.multiprocessors = self.attribute("MULTIPROCESSOR_COUNT")
-        major, minor = (self.attribute(f"COMPUTE_CAPABILITY_{part}") for part in ("MAJOR", "MINOR"))
-        self.compute_capability = major, minor
-        self.architecture = f"sm_{major}{minor}{'a' if major >= 9 else ''}"
+        name = call("cuDeviceGetName", 256, self._device).split(b"\0")[0].decode()
+        self.target = read_target(name, int(call("cuDeviceTotalMem", self._device)), self.attribute)
         _contexts.add(self)
 
     def attribute(self, name: str) -> int:
@@ -131,6 +150,32 @@ class Context:
         """Call the driver in this context."""
         with self.current():
             return checked(name, *getattr(self.driver, name)(*arguments))
+
+    def use(self, stream: int) -> None:
+        """Send launches to a stream from now on."""
+        self.stream, self._stream_handle = stream, self.driver.CUstream(stream)
+
+    def launch(
+        self, function: Any, geometry: tuple[int, ...], parameters: int, done: list[Any]
+    ) -> None:
+        """Launch a kernel, and append to `done` if it was launched. Every kernel goes this way.
+
+        `geometry` is the grid, the block and the dynamic shared bytes. `parameters` is the address
+        of a table of pointers. The context is nearly always current, so that is checked afterwards.
+        """
+        try:
+            (status,) = self._launch_kernel(function, *geometry, self._stream_handle, parameters, 0)
+        except BaseException:
+            done.append(None)  # an interrupt can be delivered only once the driver has returned
+            raise
+        if not status:
+            done.append(None)
+            counters.launches += 1
+        elif status in (INVALID_CONTEXT, INVALID_HANDLE) and not self.is_current():
+            with self.current():
+                self.launch(function, geometry, parameters, done)
+        else:
+            checked("cuLaunchKernel", status)
 
     def mapped_memory(self, nbytes: int) -> int:
         """Pinned host memory, which the GPU reaches at the same address."""

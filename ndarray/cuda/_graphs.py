@@ -99,8 +99,6 @@ class Graph:
     scalars, and with fresh random numbers.
     """
 
-    __module__ = "ndarray.cuda"
-
     def __init__(self, device: object = None) -> None:
         self._hooks = hooks_for(device)
         self._capture: Capture | None = None

@@ -1,19 +1,15 @@
-"""What the runtime asks of the layer above it, which knows arrays and has pending work."""
+"""The hooks through which the runtime reaches arrays and pending work, which it does not know."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 from ndarray._base.layout import Layout
 from ndarray._base.settings import device_name, settings
 from ndarray.cuda._context import Context
 from ndarray.errors import DeviceError
-
-if TYPE_CHECKING:
-    from ndarray.cuda._graphs import Capture
-    from ndarray.cuda.memory._allocator import Allocator
 
 
 class Ownership(NamedTuple):
@@ -25,11 +21,11 @@ class Ownership(NamedTuple):
 
 
 class BackendHooks(Protocol):
-    """The back end of one GPU."""
+    """Those of one GPU. Its back end provides them."""
 
     name: str
     context: Context
-    pool: Allocator
+    pool: Any  # its allocator, which is above this module since memory resources take streams
 
     def flush(self) -> None:
         """Launch what is pending."""
@@ -45,13 +41,13 @@ class BackendHooks(Protocol):
     def settle(self) -> None:
         """After a wait, raise any error that the finished work has met."""
 
-    def begin(self, capture: Capture) -> None:
+    def begin(self, capture: Any) -> None:
         """Launch what is pending. Later work on the capture's stream is recorded in it."""
 
-    def end(self, capture: Capture, is_wanted: bool) -> None:
+    def end(self, capture: Any, is_wanted: bool) -> None:
         """Stop the capture, and drop what is still pending for it."""
 
-    def replay(self, capture: Capture, stream: int, launch: Callable[[], object]) -> None:
+    def replay(self, capture: Any, stream: int, launch: Callable[[], object]) -> None:
         """Call `launch` in its turn, as work on the arrays of a capture."""
 
     def owners(self) -> dict[int, Ownership]:

@@ -18,7 +18,6 @@ from ndarray._base.counters import counters
 from ndarray._base.events import emit
 from ndarray._base.settings import settings
 from ndarray.cuda import _background, _bindings, _disk_cache
-from ndarray.cuda._context import Context
 from ndarray.cuda._hooks import registered
 from ndarray.errors import CompileError, CudaError
 
@@ -171,7 +170,6 @@ def clear_jit_cache(*, disk: bool = False) -> None:
         hooks.forget_kernels()
     with _lock:
         _cubins.clear()
-        _modules.clear()
     if disk:
         _disk_cache.shrink(settings().cache_dir, 0)
 
@@ -184,28 +182,3 @@ def _after_fork() -> None:
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_after_fork)
-
-
-class Module:
-    """A source loaded on one GPU. `module[name]` is the handle of one of its entry points."""
-
-    def __init__(self, context: Context, source: str) -> None:
-        self._context = context
-        self._handle = context.load_module(self, cubin_for(source, context.architecture))
-        self._entries: dict[str, Any] = {}
-
-    def __getitem__(self, name: str) -> Any:
-        if name not in self._entries:
-            self._entries[name] = self._context.call(
-                "cuModuleGetFunction", self._handle, name.encode()
-            )
-        return self._entries[name]
-
-
-_modules: Cache[tuple[Context, str], Module] = Cache(2048)
-
-
-def module_for(context: Context, source: str) -> Module:
-    """The loaded module. Keep it for as long as its entry points are in use."""
-    key = context, source
-    return _modules.get(key) or _modules.keep(key, Module(context, source))

@@ -58,8 +58,6 @@ class Stream:
     without any waits of yours.
     """
 
-    __module__ = "ndarray.cuda"
-
     def __init__(self, stream: Any = None, *, device: object = None, priority: int = 0) -> None:
         is_ours = isinstance(stream, Stream)
         if stream is not None:
@@ -181,8 +179,6 @@ class Stream:
 
 class Event:
     """A point in a stream, once it has been recorded there."""
-
-    __module__ = "ndarray.cuda"
 
     def __init__(self) -> None:
         self._recorded: tuple[CudaEvent, Callable[[], None]] | None = None

@@ -9,12 +9,14 @@ from ndarray._base import dtypes
 from ndarray._base.layout import Ints
 from ndarray._core.array import NDArray
 from ndarray._core.devices import Device, backend_for
-from ndarray._core.opaque import empty_output
+from ndarray._core.elementwise import fault_for
+from ndarray._core.opaque import empty_output, record
 from ndarray._core.transfers import as_operand
+from ndarray._ir.opaque import COLLECTIVE
 from ndarray._numpy.elementwise import where
 from ndarray.cuda._hooks import hooks_for
 from ndarray.cuda._nvidia import nccl as _nccl
-from ndarray.cuda._streams import current_stream, refuse_in_capture
+from ndarray.cuda._streams import refuse_in_capture
 from ndarray.errors import ArgumentError, DTypeError, RankError, ShapeError
 
 BYTES = _nccl.TYPES["uint8"]
@@ -28,8 +30,6 @@ class Communicator:
     is ordered on the current stream, and does not wait. A rank that is missing for `timeout`
     seconds gives a TimeoutError, at the call or at the next read, and ends the communicator.
     """
-
-    __module__ = "ndarray.distributed"
 
     def __init__(
         self,
@@ -73,13 +73,12 @@ class Communicator:
 
     def _run(self, name: str, x: NDArray, shape: Ints, *arguments: int) -> NDArray:
         refuse_in_capture(self._hooks, "a collective")
-        x, out = x.astype(x.dtype, "C", copy=False), empty_output(x, shape)
-        fault = self._backend.new_fault()
-        fault.error, fault.message = RankError, STUCK
+        out = empty_output(x, shape)
         if out.size:
-            with self._hooks.using(current_stream(self._hooks), [x], [out]) as pointers:
-                self._backend.faults.trace_replay([fault], [x._storage], [out._storage])  # type: ignore[attr-defined]
-                self._group.run(name, fault, *pointers, *arguments)
+            fault = fault_for(self._backend, RankError, STUCK, name)
+            record(
+                COLLECTIVE, x, out, group=self._group, name=name, arguments=arguments, fault=fault
+            )
         return out
 
     def _reduce(self, name: str, x: NDArray, shape: Ints, op: str) -> NDArray:

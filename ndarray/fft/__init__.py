@@ -1,5 +1,6 @@
 """Discrete Fourier transforms, as in `numpy.fft`. On a GPU they run on cuFFT."""
 
+from ndarray._base.public import publish as _publish
 from ndarray.fft._frequencies import fftfreq, fftshift, ifftshift, rfftfreq
 from ndarray.fft._transforms import (
     fft,
@@ -38,3 +39,5 @@ __all__ = [
     "rfftfreq",
     "rfftn",
 ]
+
+_publish(globals())

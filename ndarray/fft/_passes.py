@@ -17,7 +17,8 @@ from ndarray._base.dtypes import DType
 from ndarray._base.layout import Ints, Layout, axis_order, dense
 from ndarray._core.array import NDArray, new_array
 from ndarray._core.elementwise import filled
-from ndarray._core.opaque import perform
+from ndarray._core.opaque import record
+from ndarray._ir.opaque import FFT, FFT_TO_REAL
 from ndarray._numpy.ufuncs import multiply
 
 MAX_RUN = 3  # the axes of one of cuFFT's plans
@@ -117,7 +118,7 @@ def _pass(
     source, target = (y if order == sorted(order) else y.transpose(order) for y in (x, result))
     axes = tuple(range(len(outer), len(outer) + len(run)))
     inverse = kind.to_real if is_real else kind.inverse
-    perform("fourier.transform", source, target, axes=axes, inverse=inverse)
+    record(FFT_TO_REAL if kind.to_real else FFT, source, target, axes=axes, inverse=inverse)
     return result.conj() if kind.from_real and kind.inverse else result
 
 

@@ -2,8 +2,11 @@
 
 from numpy.linalg import LinAlgError
 
+from ndarray._base.public import publish as _publish
 from ndarray._numpy.shapes import matrix_transpose
+from ndarray.linalg._equations import SlogdetResult as _SlogdetResult
 from ndarray.linalg._equations import det, inv, slogdet, solve, tensorinv, tensorsolve
+from ndarray.linalg._factors import QRResult as _QRResult
 from ndarray.linalg._factors import cholesky, qr
 from ndarray.linalg._norms import cond, matrix_norm, norm, vector_norm
 from ndarray.linalg._products import (
@@ -18,6 +21,9 @@ from ndarray.linalg._products import (
     vecdot,
 )
 from ndarray.linalg._ranks import lstsq, matrix_rank, pinv
+from ndarray.linalg._spectra import EighResult as _EighResult
+from ndarray.linalg._spectra import EigResult as _EigResult
+from ndarray.linalg._spectra import SVDResult as _SVDResult
 from ndarray.linalg._spectra import eig, eigh, eigvals, eigvalsh, svd, svdvals
 
 __all__ = [
@@ -54,3 +60,5 @@ __all__ = [
     "vecdot",
     "vector_norm",
 ]
+
+_publish(globals(), _EigResult, _EighResult, _SVDResult, _QRResult, _SlogdetResult)

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 from ndarray._base.layout import as_ints, broadcast_shapes
 from ndarray._core.array import SCALAR, NDArray
-from ndarray._core.opaque import empty_output, perform
+from ndarray._core.opaque import empty_output, record
 from ndarray._core.transfers import as_operand, as_operands
+from ndarray._ir.opaque import DETERMINANT, INVERT, SOLVE
 from ndarray._numpy.shapes import broadcast_to, moveaxis
-from ndarray.errors import ArgumentError, ShapeError
+from ndarray.errors import ArgumentError, LinAlgError, ShapeError
 from ndarray.linalg._operands import (
-    LinAlgError,
     by_columns,
     by_rows,
     common_dtype,
@@ -49,7 +49,7 @@ def solve(a: Any, b: Any) -> NDArray:
     if a.size > n * n:  # a lone matrix is factorised once, for all the right sides
         a = broadcast_to(a, (*batch, n, n))
     info = verdicts(a)
-    perform("linalg.solve", by_columns(a, dtype), x, info)
+    record(SOLVE, by_columns(a, dtype), x, info)
     result = by_rows(result)
     refuse(info, "Singular matrix")
     return result
@@ -60,7 +60,7 @@ def attempt_inverse(a: NDArray) -> tuple[NDArray, NDArray]:
     stored, info = by_columns(a, common_dtype(a)), verdicts(a)
     inverse = empty_output(stored)
     if a.size:
-        perform("linalg.invert", stored, inverse, info)
+        record(INVERT, stored, inverse, info)
     return by_rows(inverse.mT), info
 
 
@@ -77,7 +77,7 @@ def _determinant(a: NDArray, as_logarithm: bool) -> list[NDArray]:
     if a.size:
         logarithms = empty_output(a, batch, real_dtype(dtype)) if as_logarithm else None
         values = empty_output(a, batch, dtype)
-        perform("linalg.determinant", by_columns(a, dtype), values, logarithms)
+        record(DETERMINANT, by_columns(a, dtype), values, logarithms)
     else:
         values, logarithms = constant(a, batch, dtype, 1), constant(a, batch, real_dtype(dtype), 0)
     results = [values] if logarithms is None else [values, logarithms]

@@ -5,9 +5,10 @@ from __future__ import annotations
 import warnings
 from typing import Any, NamedTuple
 
-from ndarray._base.counters import caller
+from ndarray._base.callers import caller
 from ndarray._core.array import NDArray
-from ndarray._core.opaque import empty_output, perform
+from ndarray._core.opaque import empty_output, record
+from ndarray._ir.opaque import CHOLESKY, QR
 from ndarray._numpy.creation.arrays import eye, tril, triu
 from ndarray.errors import ArgumentError
 from ndarray.linalg._equations import attempt_inverse
@@ -45,7 +46,7 @@ def cholesky(a: Any, /, *, upper: bool = False) -> NDArray:
         return empty_output(a, dtype=common_dtype(a))
     # The upper factor is the transpose of the transpose's lower one.
     factor, info = by_columns(a.mT if upper else a, common_dtype(a)), verdicts(a)
-    perform("linalg.cholesky", factor, info)
+    record(CHOLESKY, factor, info)
     result = by_rows(triu(factor) if upper else tril(factor.mT))
     refuse(info, "Matrix is not positive definite")
     return result
@@ -63,11 +64,11 @@ def qr(a: Any, mode: str = "reduced") -> Any:
     inner = m if mode == "complete" else min(m, n)
     factors, scales = by_columns(a, dtype), empty_output(a, (*batch, min(m, n)), dtype)
     if mode == "reduced" and a.size and m > MOST_LIBRARY_ROWS:
-        perform("linalg.qr", factors, scales, None)
+        record(QR, factors, scales, None)
         return QRResult(by_rows(_reflected(factors, scales), dtype), _triangle(factors, inner))
     q = empty_output(a, (*batch, inner, m), dtype) if mode in ("reduced", "complete") else None
     if a.size:
-        perform("linalg.qr", factors, scales, q)
+        record(QR, factors, scales, q)
     elif mode == "complete":
         q = identities(a, m, dtype)
     if mode == "raw":

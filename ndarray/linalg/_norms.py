@@ -12,16 +12,9 @@ from ndarray._core.transfers import as_operand
 from ndarray._numpy import ufuncs
 from ndarray._numpy.elementwise import where
 from ndarray._numpy.shapes import expand_dims, moveaxis
-from ndarray.errors import ArgumentError, DTypeError
+from ndarray.errors import ArgumentError, DTypeError, LinAlgError
 from ndarray.linalg._equations import attempt_inverse
-from ndarray.linalg._operands import (
-    LinAlgError,
-    common_dtype,
-    doubled,
-    matrices,
-    real_dtype,
-    square_matrices,
-)
+from ndarray.linalg._operands import common_dtype, doubled, matrices, real_dtype, square_matrices
 from ndarray.linalg._spectra import singular_values
 
 _FROBENIUS = (None, "fro", "f")
@@ -122,7 +115,9 @@ def cond(x: Any, p: Any = None) -> NDArray:
     else:
         inverse, singular = attempt_inverse(square_matrices(x, "cond"))
         first, second = (
-            singular_values(y, allow_nan=True).sum(-1) if p == "nuc" else matrix_norm(y, ord=p)
+            singular_values(y, allow_nan=y is inverse).sum(-1)
+            if p == "nuc"
+            else matrix_norm(y, ord=p)
             for y in (x, inverse)
         )
         ratio = where(singular, math.nan, first * second)

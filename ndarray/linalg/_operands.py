@@ -15,11 +15,7 @@ from ndarray._core.elementwise import converted, filled
 from ndarray._core.opaque import empty_output
 from ndarray._core.transfers import as_operand
 from ndarray._numpy.creation.arrays import eye
-from ndarray.errors import DTypeError, Error
-
-
-class LinAlgError(Error, np.linalg.LinAlgError):
-    """A matrix has the wrong shape or values for the operation."""
+from ndarray.errors import DTypeError, LinAlgError
 
 
 def matrices(a: Any, what: str) -> NDArray:
@@ -62,7 +58,7 @@ def adjoint(a: NDArray) -> NDArray:
 
 
 def by_columns(a: NDArray, dtype: DType) -> NDArray:
-    """A copy for a procedure to overwrite: the transposes, in C order."""
+    """A copy for an operation to overwrite: the transposes, in C order."""
     return converted(a.mT, dtype, "C")
 
 

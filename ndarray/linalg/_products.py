@@ -12,9 +12,9 @@ from ndarray._core.transfers import as_operands
 from ndarray._numpy import shapes
 from ndarray._numpy.products import matmul as products
 from ndarray._numpy.ufuncs import deliver
-from ndarray.errors import ArgumentError, DTypeError, ShapeError
+from ndarray.errors import ArgumentError, DTypeError, LinAlgError, ShapeError
 from ndarray.linalg._equations import inv
-from ndarray.linalg._operands import LinAlgError, identities, square_matrices
+from ndarray.linalg._operands import identities, square_matrices
 
 
 def matrix_power(a: Any, n: int) -> NDArray:

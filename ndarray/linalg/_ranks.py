@@ -16,17 +16,9 @@ from ndarray._core.opaque import empty_output
 from ndarray._core.transfers import as_operand, as_operands
 from ndarray._numpy.elementwise import where
 from ndarray._numpy.math.reductions import count_nonzero
-from ndarray.errors import ArgumentError
+from ndarray.errors import ArgumentError, LinAlgError
 from ndarray.linalg._norms import squared_sizes
-from ndarray.linalg._operands import (
-    LinAlgError,
-    adjoint,
-    by_rows,
-    common_dtype,
-    doubled,
-    matrices,
-    real_dtype,
-)
+from ndarray.linalg._operands import adjoint, by_rows, common_dtype, doubled, matrices, real_dtype
 from ndarray.linalg._spectra import svd
 
 _NOT_GIVEN: Any = object()

@@ -11,7 +11,8 @@ import numpy as np
 
 from ndarray._base import dtypes
 from ndarray._core.array import NDArray
-from ndarray._core.opaque import empty_output, perform
+from ndarray._core.opaque import empty_output, record
+from ndarray._ir.opaque import EIG, EIGH, SVD
 from ndarray._numpy import ufuncs
 from ndarray._numpy.creation.arrays import arange, eye, tri
 from ndarray._numpy.elementwise import clip, where
@@ -113,7 +114,7 @@ def _hermitian(a: Any, triangle: str, vectors: bool, what: str) -> list[NDArray]
     def method(a: NDArray, is_first: bool) -> list[NDArray]:
         stored, info = by_columns(a if is_first else _dithered(a), dtype), verdicts(a)
         values = empty_output(a, a.shape[:-1], real_dtype(dtype))
-        perform("linalg.eigh", stored, values, info, vectors=vectors, upper=upper, batched=is_first)
+        record(EIGH, stored, values, info, vectors=vectors, upper=upper, batched=is_first)
         if vectors and is_first and (n > _JACOBI_ROWS or info.size == 1):
             error = abs(ufuncs.square(abs(stored)).sum(-1) - 1).max(-1)
             info = info + (error > max(4 * n, 64) * np.finfo(dtype).eps)
@@ -147,7 +148,7 @@ def _general(a: Any, with_vectors: bool, what: str) -> list[NDArray]:
     if a.size:
         stored, info = by_columns(a, dtype), verdicts(a)
         refuse(~ufuncs.isfinite(stored).all((-2, -1)), "Array must not contain infs or NaNs")
-        perform("linalg.eig", stored, values, vectors, info)
+        record(EIG, stored, values, vectors, info)
         refuse(info, "Eigenvalues did not converge")
     results = [values] if vectors is None else [values, vectors.mT]
     if _EIG_MAY_BE_REAL and dtype != wide and not any_of(values.imag):
@@ -186,13 +187,13 @@ def _decomposed(a: NDArray, batched: bool, vectors: bool, full: bool) -> list[ND
     stored, info = by_columns(a, a.dtype), verdicts(a)
     values = empty_output(a, (*batch, n), real_dtype(a.dtype))
     if not vectors:
-        perform("linalg.svd", stored, values, None, None, info, jacobi=jacobi)
+        record(SVD, stored, values, None, None, info, jacobi=jacobi)
         return [info, values]
     left, right = (
         empty_output(a, (*batch, m if full or jacobi else n, m)),
         empty_output(a, (*batch, n, n)),
     )
-    perform("linalg.svd", stored, values, left, right, info, jacobi=jacobi)
+    record(SVD, stored, values, left, right, info, jacobi=jacobi)
     return [info, values, left.mT[..., : m if full else n], right.conj() if jacobi else right.mT]
 
 

@@ -3,6 +3,7 @@
 They compute in at least float32 and round once. `vjp` gives the gradients of any of them.
 """
 
+from ndarray._base.public import publish as _publish
 from ndarray.nn._activations import (
     elu,
     gelu,
@@ -34,3 +35,5 @@ __all__ = [
     "linear", "log_softmax", "mse_loss", "relu", "rms_norm", "rope", "sample", "sigmoid", "silu",
     "softmax", "softplus", "swiglu", "top_k_mask", "top_p_mask", "vjp",
 ]  # fmt: skip
+
+_publish(globals())

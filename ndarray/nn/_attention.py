@@ -12,9 +12,10 @@ from ndarray._base.cache import Cache
 from ndarray._base.layout import Ints, Layout, broadcast_strides, dense
 from ndarray._core.array import NDArray, new_array
 from ndarray._core.elementwise import converted
-from ndarray._core.opaque import empty_output, perform_in_place
+from ndarray._core.opaque import empty_output, record_strided
 from ndarray._core.transfers import as_operand, common_backend
 from ndarray._ir.instructions import Backend
+from ndarray._ir.opaque import ATTENTION, ATTENTION_BACKWARD, Opaque
 from ndarray._numpy.creation.arrays import zeros_like
 from ndarray._numpy.elementwise import clip
 from ndarray.errors import ArgumentError, DTypeError, ShapeError
@@ -39,11 +40,11 @@ class Call(NamedTuple):
     def is_empty(self) -> bool:
         return not (self.q._layout.size and self.k._layout.size)
 
-    def perform(self, name: str, statistics: NDArray | None, *more: NDArray) -> None:
+    def record(self, operation: Opaque, statistics: NDArray | None, *more: NDArray) -> None:
         q, k, v, mask, lengths, strides, causal, scale = self
         arrays = statistics, mask, lengths, q, k, v, *more
         strides += tuple([_moving_strides(x._layout) for x in more])
-        perform_in_place(name, arrays, strides=strides, causal=causal, scale=scale)
+        record_strided(operation, arrays, strides=strides, causal=causal, scale=scale)
 
 
 # The strides of a Call, by the layouts of arrays that have passed the checks as they are.
@@ -162,7 +163,7 @@ def _forward(call: Call, statistics: NDArray | None) -> NDArray:
     out = _laid_out_as(call.q, call.v.shape[3])
     if call.is_empty:
         return zeros_like(out)
-    call.perform("attention.forward", statistics, out)
+    call.record(ATTENTION, statistics, out)
     return out
 
 
@@ -207,7 +208,7 @@ def _attention(
         if call.is_empty:
             return [zeros_like(each) for each in found]
         grad = _with_whole_rows(grad.astype(out.dtype, copy=False))
-        call.perform("attention.backward", statistics, out, grad, *found)
+        call.record(ATTENTION_BACKWARD, statistics, out, grad, *found)
         return found
 
     return Recorded(out, backward, [*call[:5], out])

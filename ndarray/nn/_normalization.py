@@ -10,8 +10,9 @@ from ndarray._base.dtypes import DType
 from ndarray._base.layout import as_axes
 from ndarray._core.array import NDArray
 from ndarray._core.elementwise import apply
-from ndarray._core.opaque import empty_output, perform
+from ndarray._core.opaque import empty_output, record
 from ndarray._ir.activations import QUICK_EXP
+from ndarray._ir.opaque import NORM_BACKWARD
 from ndarray._numpy import ufuncs
 from ndarray.errors import ArgumentError, ShapeError
 from ndarray.nn._gradients import Recorded, floats, rule_for, widen
@@ -124,19 +125,16 @@ def _in_one_pass(
     x: NDArray, grad: NDArray, mean: NDArray | None, scale: NDArray, weight: NDArray | None
 ) -> list[NDArray] | None:
     """The same from a kernel that leaves partial sums for each of its blocks, if it fits."""
-    if not x._storage.backend.is_accelerator or not x.size:
+    backend, length = x._storage.backend, x.shape[-1]
+    if not backend.is_accelerator or not x.size:
         return None
-    length = x.shape[-1]
-    most = -(-x.size // length // ROWS_PER_PARTIAL)
-    result, partials = (
-        empty_output(x),
-        empty_output(x, (min(most, MAX_PARTIALS), 2, length), scale.dtype),
-    )
-    grad = grad.astype(x.dtype, copy=False)
-    used = perform("normalization.backward", x, grad, mean, scale, weight, result, partials)
-    if not used:
+    x, grad = (each.astype(x.dtype, "C", copy=False) for each in (x, grad))
+    most = min(-(-x.size // length // ROWS_PER_PARTIAL), MAX_PARTIALS)
+    if (shares := backend.fit(NORM_BACKWARD, (x, grad), most=most)) is None:
         return None
-    totals = partials[:used].sum(0)
+    result, partials = empty_output(x), empty_output(x, (shares.blocks, 2, length), scale.dtype)
+    record(NORM_BACKWARD, x, grad, mean, scale, weight, result, partials, shares=shares)
+    totals = partials.sum(0)
     return [result, totals[0], totals[1]]
 
 

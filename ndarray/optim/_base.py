@@ -14,8 +14,9 @@ from ndarray._base.dtypes import FLOAT64, INT64, DType
 from ndarray._base.layout import Layout, axis_order, dense
 from ndarray._core.array import NDArray, view_of
 from ndarray._core.elementwise import filled
-from ndarray._core.opaque import perform_in_place
+from ndarray._core.opaque import record_strided
 from ndarray._core.transfers import as_operand, common_backend, upload
+from ndarray._ir.opaque import UPDATE
 from ndarray._numpy.conversion import asarray
 from ndarray._numpy.creation.arrays import full, zeros
 from ndarray._numpy.elementwise import where
@@ -34,7 +35,7 @@ _OWN = """_backend _given _labels _layouts _numbers _params _places _rate _rule 
 
 
 class Rule(NamedTuple):
-    """A rule of "optimizers.update", the names of each element's state, and its settings."""
+    """A rule of the operation UPDATE, the names of each element's state, and its settings."""
 
     name: str
     slots: tuple[str, ...] = ()
@@ -216,20 +217,25 @@ class Optimizer(abc.ABC):
         common_backend([self._rate, *arrays])
         is_given = [grad is not None for grad in grads]
         moves = all(is_given) or upload(np.array(is_given), self._backend)
-        perform_in_place(
-            "optimizers.update",
-            [self._rate, self._numbers, self._steps, *self._states, *arrays],
-            rule=self._rule.name,
-            places=places,
-            rereads=bool(self._backend.capture() or self._written()),  # a replay cannot tell
-        )
+        if places:
+            record_strided(
+                UPDATE,
+                [
+                    self._rate,
+                    self._numbers,
+                    self._steps,
+                    *[*self._states, None, None, None][:4],
+                    *arrays,
+                ],
+                rule=self._rule.name,
+                places=places,
+                rereads=bool(self._backend.capture() or self._written()),  # a replay cannot tell
+            )
         self._steps += moves
         if capture := self._backend.capture():
             capture.before_launch[self] = functools.partial(self._require_state, self._states)
         for x, copy in copied:
             x[...] = copy
-        for x in arrays[::2]:
-            x._storage.writes += 1
         for number in () if self._backend.capture() else self._seen:
             if is_given[number]:
                 self._seen[number] = self._params[number]._storage.writes

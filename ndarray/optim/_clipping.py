@@ -6,9 +6,9 @@ from typing import Any
 
 from ndarray._base import dtypes
 from ndarray._core.array import NDArray
-from ndarray._core.opaque import empty_output, perform_in_place
+from ndarray._core.opaque import empty_output, record_strided
 from ndarray._core.transfers import common_backend
-from ndarray._ir.operations import SQUARED_TOGETHER
+from ndarray._ir.opaque import SCALE_ALL, SQUARED_TOGETHER, SUM_SQUARES
 from ndarray._numpy import ufuncs
 from ndarray._numpy.creation.arrays import zeros
 from ndarray.errors import ArgumentError
@@ -44,12 +44,11 @@ def clip_grad_norm(grads: Any, max_norm: float) -> NDArray:
 
     count = sum([-(-x._layout.size // SQUARED_TOGETHER) for x in arrays])
     partials = empty_output(arrays[0], (count,), dtypes.FLOAT64)
-    perform_in_place("optimizers.sum_squares", [partials, *(runs[id(x)] for x in arrays)])
+    record_strided(SUM_SQUARES, [partials, *(runs[id(x)] for x in arrays)])
     norm = ufuncs.sqrt(partials.sum())
     factor, norm = ufuncs.minimum(max_norm / (norm + 1e-6), 1), norm.astype(dtype)
-    perform_in_place("optimizers.scale", [factor, *runs.values()])
+    record_strided(SCALE_ALL, [factor, *runs.values()])
     for x in distinct:
-        x._storage.writes += 1
         if runs[id(x)] is not x:
             x[...] = runs[id(x)]
     return norm

@@ -14,7 +14,6 @@ class SGD(Optimizer):
     `params` is a list or a dict of arrays. `weight_decay` is one number, or one for each of them.
     """
 
-    __module__ = "ndarray.optim"
     momentum = setting("momentum", "The share of its velocity that a parameter keeps in a step.")
     dampening = setting("dampening", "The share of a gradient that the velocity does not take.")
     nesterov = setting("nesterov", "Whether a step looks ahead along the velocity.")
@@ -50,7 +49,6 @@ class Adam(Optimizer):
     `params` is a list or a dict of arrays. `weight_decay` is one number, or one for each of them.
     """
 
-    __module__ = "ndarray.optim"
     betas = setting("betas", "The rates of decay of the mean gradient, and of its mean square.")
     eps = setting("eps", "What is added to the root mean square, which a step is divided by.")
 
@@ -77,8 +75,6 @@ class Adam(Optimizer):
 
 class AdamW(Adam):
     """Adam, in which each step also shrinks a parameter by `lr * weight_decay` of itself."""
-
-    __module__ = "ndarray.optim"
 
     def __init__(
         self,

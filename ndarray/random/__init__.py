@@ -9,6 +9,10 @@ serve only as seeds.
 # ruff: noqa: I001
 from numpy.random import MT19937, PCG64, PCG64DXSM, SFC64, BitGenerator, Philox, SeedSequence
 
+from ndarray._base.public import publish as _publish
+from ndarray.random._distributions import Distributions as _Distributions
+from ndarray.random._bit_generator import Philox4x32 as _Philox4x32
+from ndarray.random._generators import Source as _Source
 from ndarray.random._generators import Generator, RandomState, default_rng
 from ndarray.random._legacy import (
     beta, binomial, bytes, chisquare, choice, dirichlet, exponential, f, gamma, geometric,
@@ -30,3 +34,5 @@ __all__ = [
     "standard_gamma", "standard_normal", "standard_t", "triangular", "uniform", "vonmises", "wald",
     "weibull", "zipf",
 ]
+
+_publish(globals(), _Distributions, _Philox4x32, _Source)

@@ -93,7 +93,7 @@ class Philox4x32:
 
 
 class Replayed:
-    """A bit generator's draws in a graph. Before each replay it claims them, and tells the device."""
+    """A bit generator's draws in a graph. Before each replay it claims them for the device."""
 
     def __init__(self, bits: Philox4x32, backend: Backend, capture: Any) -> None:
         self._bits, self._count = bits, 0

@@ -24,7 +24,7 @@ from ndarray.random._integers import integers
 from ndarray.random._samplers import GAMMA, NORMAL, NORMAL32, UNIFORM, UNIFORM32
 
 
-class _Source(Distributions):
+class Source(Distributions):
     """What both spellings have. A pickle holds only the public name and a versioned state."""
 
     def __getstate__(self) -> dict[str, Any]:
@@ -134,15 +134,13 @@ class _Source(Distributions):
 
 
 def _stream_for(seed: Any) -> Philox4x32:
-    if isinstance(seed, _Source):
+    if isinstance(seed, Source):
         return seed._bits
     return seed if isinstance(seed, Philox4x32) else Philox4x32(seed)
 
 
-class Generator(_Source):
+class Generator(Source):
     """Draws on the current device, or on that of its parameters. Get one from `default_rng`."""
-
-    __module__ = "ndarray.random"
 
     def __init__(self, bit_generator: Any) -> None:
         self._bits = _stream_for(bit_generator)
@@ -183,10 +181,9 @@ def default_rng(seed: Any = None) -> Generator:
     return seed if isinstance(seed, Generator) else Generator(seed)
 
 
-class RandomState(_Source):
+class RandomState(Source):
     """NumPy's older interface. The functions of `ndarray.random` are the methods of one."""
 
-    __module__ = "ndarray.random"
     _takes_reversed_bounds = True
 
     def __init__(self, seed: Any = None) -> None:

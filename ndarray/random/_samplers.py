@@ -1,4 +1,4 @@
-"""The primitive draws, as operations, with the NumPy twins of those in kernels/elementwise/random.cuh.
+"""The primitive draws, with the NumPy twins of those in kernels/elementwise/random.cuh.
 
 A draw is a pure function of an element's position, a key and the number of the call.
 """

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ndarray._base.counters import caller
+from ndarray._base.callers import caller
 from ndarray._base.dtypes import FLOAT64, INT64
 from ndarray._base.layout import Ints, as_shape, broadcast_shapes
 from ndarray._core.array import NDArray

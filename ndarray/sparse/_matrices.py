@@ -9,8 +9,9 @@ from ndarray._base import dtypes
 from ndarray._base.dtypes import DType
 from ndarray._core.array import NDArray
 from ndarray._core.devices import Device
-from ndarray._core.opaque import empty_output, perform
+from ndarray._core.opaque import empty_output, record
 from ndarray._core.transfers import as_operand, common_backend
+from ndarray._ir.opaque import SPARSE_PRODUCT
 from ndarray._numpy import ufuncs
 from ndarray._numpy.creation.arrays import zeros
 from ndarray.errors import ArgumentError, DTypeError, ShapeError
@@ -27,7 +28,6 @@ class csr_array:
     `data` can be written to; the index arrays cannot.
     """
 
-    __module__ = "ndarray.sparse"
     __array_ufunc__ = None  # so that `dense @ sparse` comes here
 
     def __init__(
@@ -134,7 +134,7 @@ class csr_array:
         wide = dtypes.widened(dtype)
         data, x = (_aligned(each, wide) for each in (self.data, x.reshape(width, -1)))
         out = empty_output(x, (height, x.shape[1]))
-        perform("sparse.multiply", *self._parts[2:0:-1], data, x, out)
+        record(SPARSE_PRODUCT, *self._parts[2:0:-1], data, x, out)
         return out.reshape(shape).astype(dtype, copy=False)
 
     def __rmatmul__(self, other: Any) -> NDArray:

@@ -5,6 +5,7 @@ On the `cpu` device the ufuncs are SciPy's own, so it must be installed. A GPU d
 
 # fmt: off
 # ruff: noqa: I001
+from ndarray._base.public import publish as _publish
 from ndarray.special._elementwise import (
     betainc, betaincc, betaln, chdtr, chdtrc, digamma, entr, erf, erfc, erfcinv, erfcx, erfinv,
     expit, fdtr, fdtrc, gamma, gammainc, gammaincc, gammaln, i0, i0e, i1, i1e, log_expit, log_ndtr,
@@ -18,3 +19,5 @@ __all__ = [
     "i0e", "i1", "i1e", "log_expit", "log_ndtr", "log_softmax", "logit", "logsumexp", "ndtr",
     "ndtri", "psi", "rel_entr", "softmax", "stdtr", "xlog1py", "xlogy",
 ]
+
+_publish(globals())

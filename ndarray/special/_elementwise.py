@@ -1,4 +1,4 @@
-"""The special functions that are ufuncs: those of kernels/elementwise/special.cuh, or on `cpu` SciPy's own."""
+"""The special functions that are ufuncs: kernels of ours, or on `cpu` SciPy's own."""
 
 from __future__ import annotations
 
@@ -50,17 +50,12 @@ def _loop(name: str, kinds: Sequence[Kind], wanted: DType | None, casting: str) 
 class Special(Ufunc):
     """A ufunc that takes what SciPy's of the same name takes."""
 
-    __module__ = "ndarray.special"  # where a pickle looks for it
-
     def __init__(self, name: str, nin: int, cost: int, summary: str) -> None:
         host, rule = (functools.partial(function, name) for function in (_with_scipy, _loop))
         super().__init__(
             Operation(name, Typed(host, nin, rule), cost, header="elementwise/special")
         )
         self.__doc__ = summary
-
-    def __reduce__(self) -> Any:
-        return self.__name__
 
 
 betainc = Special("betainc", 3, 300, "The regularised incomplete beta function of (a, b, x).")

@@ -5,14 +5,22 @@ import re
 
 import pytest
 
+import ndarray as nd
 from ndarray._backends.cuda.attention.plans import ADD, MERGE
-from ndarray._backends.cuda.attention.tiles import Card, general_tiling, tensor_tiling
+from ndarray._backends.cuda.attention.tiles import general_tiling, tensor_tiling
 from ndarray.cuda import _bindings, _jit
 
+
+def card(compute_capability, shared_bytes):
+    return nd.cuda.properties()._replace(
+        compute_capability=compute_capability, max_shared_memory=shared_bytes
+    )
+
+
 CARDS = {
-    "sm_80": Card((8, 0), 163 << 10),
-    "sm_86": Card((8, 6), 99 << 10),
-    "sm_90a": Card((9, 0), 227 << 10),
+    "sm_80": card((8, 0), 163 << 10),
+    "sm_86": card((8, 6), 99 << 10),
+    "sm_90a": card((9, 0), 227 << 10),
 }
 PASSES = "", "ForQueries", "ForKeys"
 
@@ -55,6 +63,7 @@ ON_HOPPER = {
 }
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("family", "architecture"),
     [(family, "sm_80") for family in FAMILIES]
@@ -77,4 +86,6 @@ def test_tiles_fit(card, is_masked):
         tilings = [tensor_tiling(which, card, dim, is_masked, 0) for which in PASSES]
         assert tilings[1].rows % tilings[2].columns == 0  # or the second would read beyond `terms`
         tilings += [tensor_tiling("", card, dim, is_masked, rows) for rows in (1, 17, 64)]
-        assert all(t.shared_bytes <= card.shared_bytes and t.template.resident for t in tilings)
+        assert all(
+            t.shared_bytes <= card.max_shared_memory and t.template.resident for t in tilings
+        )

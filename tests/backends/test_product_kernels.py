@@ -18,6 +18,7 @@ KERNELS = [
 ]
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90a"])
 def test_the_real_nvrtc_compiles_them(architecture, monkeypatch):
     monkeypatch.setitem(_bindings.loaded, "nvrtc", importlib.import_module("cuda.bindings.nvrtc"))

@@ -15,6 +15,7 @@ def every_value(name):
     return np.arange(256**dtype.itemsize).astype(f"u{dtype.itemsize}").view(dtype)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("source", DTYPES)
 def test_casts_between_all_dtypes(device, source):
     with quiet_numpy():

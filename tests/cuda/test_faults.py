@@ -115,7 +115,12 @@ def test_a_new_threads_first_call_may_be_anything():
     x, stream = nd.ones((4, 4)), nd.cuda.Stream()
     event = stream.record()
     calls = [x.tolist, stream.query, event.query, lambda: nd.eval(x @ x), lambda: nd.eval(x + x)]
-    for call in [*calls, nd.cuda.memory.stats, lambda: nd.sort(x), lambda: nd.fft.fft(x)] * 2:
+    for call in [
+        *calls,
+        nd.cuda.memory.stats,
+        lambda: nd.eval(nd.sort(x)),
+        lambda: nd.eval(nd.fft.fft(x)),
+    ] * 2:
         with ThreadPoolExecutor(1) as pool:
             pool.submit(call).result()
     assert event.query()

@@ -17,6 +17,7 @@ from ndarray._backends.cuda import templates
 from ndarray._ir.operations import UFUNCS
 from ndarray._numpy.sorting.sort import kth_smallest
 from ndarray.cuda import _bindings, _jit
+from ndarray.cuda._loading import module_for
 from tests.checks import DTYPES, ROOT, counted, python_command, run_python
 
 PROGRAM = """
@@ -42,14 +43,14 @@ def cache(tmp_path):
 def test_a_module_has_several_entry_points_and_is_loaded_once(backend, cache):
     source, context, out = new_source(), backend.context, nd.asarray(np.zeros(1, "int32"))
     with counted(compiles=1):
-        module = _jit.module_for(context, source)
-        assert _jit.module_for(context, source) is module
+        module = module_for(context, source)
+        assert module_for(context, source) is module
     pointer = ctypes.c_void_p(out._storage.buffer.pointer)
     arguments = ctypes.c_void_p(ctypes.addressof(pointer))
     for name, value in (("one", 1), ("two", 2)):
         context.call(
             "cuLaunchKernel",
-            module[name],
+            module[name]._function,
             *[1] * 6,
             0,
             context.stream,
@@ -64,11 +65,11 @@ def test_a_module_has_several_entry_points_and_is_loaded_once(backend, cache):
 def test_threads_that_want_one_kernel_compile_it_once(backend):
     source = new_source()
     with counted(compiles=1), ThreadPoolExecutor(8) as pool:
-        assert all(pool.map(lambda _: _jit.module_for(backend.context, source)["one"], range(8)))
+        assert all(pool.map(lambda _: module_for(backend.context, source)["one"], range(8)))
 
 
 def test_the_kernels_of_one_flush_compile_in_parallel(backend, monkeypatch):
-    both, module_for = threading.Barrier(2, timeout=60), _jit.module_for
+    both = threading.Barrier(2, timeout=60)
     monkeypatch.setattr("os.cpu_count", lambda: 2)
     monkeypatch.setattr(
         "ndarray._backends.cuda.launches.module_for",
@@ -242,33 +243,35 @@ FAMILIES = {
 }
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("architecture", ["sm_80", "sm_90a"])
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_real_nvrtc_compiles_every_family(family, architecture, backend, real_nvrtc):
     results = FAMILIES[family]()
-    plan, _ = backend.tape.preview()
+    plan, *_ = backend.tape.preview()
     backend.tape.pending.clear()
-    sources = {source for _, step, _ in plan.stages for _, source in step.describe()}
+    sources = {each.source.text for stage in plan.stages for each in stage.executable.kernels}
     assert results and sources
     for source in sources:
         cubin = _jit.compile_cubin(source, architecture, _jit.OPTIONS, _jit.kernel_headers())
         assert cubin.startswith(b"\x7fELF")
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("dtype", "architecture"), [("bfloat16", "sm_80"), ("complex128", "sm_90a")]
 )
-def test_the_real_nvrtc_compiles_the_procedures(dtype, architecture, monkeypatch):
+def test_the_real_nvrtc_compiles_the_opaque_operations(dtype, architecture, monkeypatch):
     sources, x = set(), nd.zeros((2, 5000), dtype)
 
     def note(template, launcher, parameters, grid, words, shared_bytes=0):
         sources.add(template.source(parameters, len(words))[1])
-        return lambda: None
+        return lambda done: done.append(None)
 
     monkeypatch.setattr(templates.Template, "bound", note)
-    x.cumsum(1), x.cumsum(0), nd.sort(x.real), x.real[:, :9].argsort(), x[x == 0]
-    nd.add.at(x.real.copy(), [0, 0], 1.0)
-    kth_smallest(x.real, nd.asarray([[1]])), nd.bincount(nd.arange(3))
+    nd.eval(x.cumsum(1), x.cumsum(0), nd.sort(x.real), x.real[:, :9].argsort(), x[x == 0])
+    nd.add.at(rows := x.real.copy(), [0, 0], 1.0)
+    nd.eval(rows, kth_smallest(x.real, nd.asarray([[1]])), nd.bincount(nd.arange(3)))
     monkeypatch.setitem(_bindings.loaded, "nvrtc", importlib.import_module("cuda.bindings.nvrtc"))
     assert len(sources) >= 10
     for source in sources:
@@ -276,6 +279,7 @@ def test_the_real_nvrtc_compiles_the_procedures(dtype, architecture, monkeypatch
         assert cubin.startswith(b"\x7fELF")
 
 
+@pytest.mark.exhaustive
 def test_long_programs_are_unrolled_less(backend, real_nvrtc):
     x, small = nd.empty((100, 4099), "float32"), nd.empty((64, 4096), "int8")
     for _ in range(40):

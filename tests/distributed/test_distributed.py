@@ -81,6 +81,7 @@ def run_ranks(code, count, folder, **more):
         list(pool.map(run, range(count)))
 
 
+@pytest.mark.exhaustive
 def test_four_ranks(tmp_path, many_processes):
     run_ranks(FOUR_RANKS, 4, tmp_path)
 
@@ -89,6 +90,7 @@ def test_a_rank_that_never_joins_is_a_timeout(tmp_path):
     run_ranks(NEVER_JOINS, 1, tmp_path)
 
 
+@pytest.mark.exhaustive
 def test_a_rank_that_stops_coming_is_a_timeout(tmp_path):
     run_ranks(STOPS_COMING, 2, tmp_path, PATIENCE="3" if simulator.is_installed() else "20")
 

@@ -69,6 +69,7 @@ def test_a_trained_model_continues_its_text(trained, capsys):
     assert texts[0] == texts[1] != texts[2]
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(("place", "number"), [("cuda:0", signal.SIGINT), ("cpu", signal.SIGTERM)])
 def test_a_stopped_run_resumes_exactly(text, tmp_path, monkeypatch, capsys, place, number):
     step, calls = Trainer.step, []

@@ -56,6 +56,7 @@ def slope(name, direction, step=1e-6):
     return (up - down) / (2 * step)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("dtype", BOUNDS)
 def test_logits_loss_and_gradients(device, dtype):
     model, windows = GPT2(TINY, weights(), dtype), nd.asarray(WINDOWS)
@@ -75,6 +76,7 @@ def test_logits_loss_and_gradients(device, dtype):
         )
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(("batch", "length"), [(1, 1), (2, 5)])
 def test_greedy_text_fills_the_context(device, batch, length):
     text = WINDOWS[:batch, :length]
@@ -111,6 +113,7 @@ def test_what_does_not_fit_is_refused():
         Config(n_head=5)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("dtype", BOUNDS)
 def test_training_learns_and_resumes_bit_for_bit(device, dtype):
     trainer, windows = Trainer(TINY, weights(), dtype), nd.asarray(WINDOWS)

@@ -77,6 +77,7 @@ def test_views(device, name):
         check(name, input_for(name, (3, 5, 7)), view)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_every_dtype(dtype):
     with nd.Device("cpu"):

@@ -54,6 +54,7 @@ def peak(backend, monkeypatch):
     return since_last_call
 
 
+@pytest.mark.exhaustive
 def test_a_million_unread_steps_take_level_time_and_memory(backend, new_work, peak):
     x, seconds, longest = nd.arange(4), [], 0
     for quarter in range(4):
@@ -133,6 +134,7 @@ def test_scalars_lengths_and_offsets_compile_only_a_few_kernels(new_work):
     assert new_work["kernels"] <= 7 and new_work["schedules"] <= 3
 
 
+@pytest.mark.exhaustive
 def test_the_caches_of_plans_and_forms_are_bounded(backend):
     x = nd.empty(40_000, "uint8")
     caches = backend.tape._plans, backend._launches, forms.known, layout._layouts
@@ -207,6 +209,7 @@ def test_a_long_time_stepping_loop_costs_one_launch_for_each_assignment():
     assert_same(arrays, program(*hosts))
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("count", [2, 33, 2000])
 @pytest.mark.parametrize(("dtype", "rank"), [("float16", 1), ("float64", 8), ("complex128", 1)])
 def test_kernels_with_too_many_operands_split(count, dtype, rank):

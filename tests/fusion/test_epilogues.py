@@ -41,7 +41,12 @@ def library(backend):
     if not simulator.is_installed():
         pytest.skip("it alters the simulated library")
     stand_in = _bindings.load("cublasLt")
-    caches = _cublaslt._gemms, backend._launches, backend.tape._plans, backend.tape._lone_steps
+    caches = (
+        _cublaslt._gemms,
+        backend._launches,
+        backend.tape._plans,
+        backend.tape._lone_executables,
+    )
     for turn in range(2):
         for cache in caches:
             cache.clear()
@@ -186,6 +191,7 @@ def test_an_interrupt_just_after_an_update_does_not_repeat_it(monkeypatch):
     assert_same(total, c + x @ w)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16", "float32"])
 @pytest.mark.parametrize("pad", [0, 1])
 def test_every_offset_of_every_operand(dtype, pad):

@@ -56,7 +56,7 @@ def test_each_failure_in_turn(point, error, backend, monkeypatch):
             if point == "compile":
                 for cache in (backend.tape._plans, backend._launches, backend._launcher._compiled):
                     cache.clear()
-                patch.setattr(backend.tape, "_compile", lambda steps: None)
+                patch.setattr(backend, "compile", lambda steps: None)
             owner, name = {
                 "allocate": (backend, "allocate"),
                 "compile": (launches, "module_for"),
@@ -76,35 +76,40 @@ def test_each_failure_in_turn(point, error, backend, monkeypatch):
 
 
 @pytest.mark.parametrize("error", [nd.errors.CudaError("injected"), KeyboardInterrupt()], ids=repr)
-@pytest.mark.parametrize("point", ["allocate", "compile", "launch"])
+@pytest.mark.parametrize("point", ["allocate", "compile", "before launch", "after launch"])
 @pytest.mark.parametrize(
-    "call", ["x.sort()", "xp.cumsum(x, out=x)", "x[x > 0]", "xp.add.at(x, x.astype(int), 1)"]
+    "call",
+    [
+        "x.sort()",
+        "xp.cumsum(x, out=x)",
+        "xp.add.at(x.reshape(-1, 10), xp.arange(40) % 3, x.reshape(-1, 10)[:40] * 2)",
+        "x.__setitem__(..., xp.fft.irfft(xp.fft.rfft(x)).round() + 1)",
+        "x.__setitem__(slice(4), xp.linalg.det(x[:36].reshape(4, 3, 3)).round())",
+        "x.__setitem__(slice(4), abs(xp.linalg.qr(x[:16].reshape(4, 4) + 9 * xp.eye(4))[1][0]).round())",
+    ],
 )
-def test_each_failure_of_a_procedure_in_turn(call, point, error, backend, monkeypatch):
-    """The call has all of its effect or none, and the work before it applies once."""
+def test_each_failure_of_an_opaque_operation_in_turn(call, point, error, backend, monkeypatch):
+    """What updates its arrays in several launches goes on from the one that failed."""
     host = pattern(4100)
-    before, after = host + 1, host + 1
-    expected = eval(call, {"xp": np, "x": after})
+    expected = host + 1
+    eval(call, {"xp": np, "x": expected})
     owner, name = {
         "allocate": (backend.pool, "allocate"),
         "compile": (templates, "module_for"),
-        "launch": (templates.Template, "launch"),
-    }[point]
+    }.get(point, (backend.context, "launch"))
     for number in itertools.count():
         x = nd.asarray(host)
         x += 1
+        eval(call, {"xp": nd, "x": x})
         templates._loaded.clear()
-        with monkeypatch.context() as patch:
-            patch.setattr(owner, name, injected := failing(getattr(owner, name), number, error))
-            try:
-                found = eval(call, {"xp": nd, "x": x})
-            except type(error):
-                assert injected.failed
+        with monkeypatch.context() as patch, contextlib.suppress(type(error)):
+            injected = failing(getattr(owner, name), number, error, after=point == "after launch")
+            patch.setattr(owner, name, injected)
+            nd.eval()
+        assert_same(x, expected)
         if not injected.failed:
             break
-        assert_same(x, before)
-    assert number >= 1
-    assert_same((found, x), (expected, after))
+    assert number >= 1 or point in ("allocate", "compile")  # some take no scratch or template
 
 
 def test_an_array_that_cannot_be_allocated_does_not_hold_up_the_others(backend):

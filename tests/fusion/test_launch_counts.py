@@ -99,6 +99,7 @@ def test_expressions(expression):
 
 
 # Rows in part of a warp, in a warp, in a block, in the largest block, and too long to hold.
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("shape", "axis", "launches"),
     [((300, 2), 1, 1), ((70, 10), 1, 1), ((70, 256), 1, 1), ((20, 1001), 1, 1), ((18, 4096), 1, 1), ((2, 8000), 1, 1),

@@ -37,6 +37,7 @@ def test_array_api_extra(device, program):
     assert_same(found, np.asarray(eval(program, {"extra": extra, "a": host})), 1e-12)
 
 
+@pytest.mark.exhaustive
 def test_scipy_and_scikit_learn_compute_on_the_device():
     """In a process of its own, since SciPy reads SCIPY_ARRAY_API on import."""
     code = """

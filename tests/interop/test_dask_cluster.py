@@ -19,6 +19,7 @@ def environment(tmp_path, many_processes):
     }
 
 
+@pytest.mark.exhaustive
 def test_the_example_takes_an_array_larger_than_its_workers_memory(environment):
     options = f"--workers 2 --columns 8 --memory {MEMORY} --size {SIZE}".split()
     result = python("docs/examples/cluster.py", *options, **environment)
@@ -27,6 +28,7 @@ def test_the_example_takes_an_array_larger_than_its_workers_memory(environment):
     assert list(map(float, deviations)) == pytest.approx(list(range(1, 9)), rel=0.02)
 
 
+@pytest.mark.exhaustive
 def test_chunks_spill_and_a_killed_worker_loses_nothing(environment, tmp_path):
     code = """
         import os, runpy, signal

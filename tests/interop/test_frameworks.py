@@ -20,6 +20,7 @@ def address(x):
     return x._storage.buffer.pointer + x._offset
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("name", ["torch", "cupy", "jax.numpy"])
 def test_every_dtype_and_view_goes_both_ways_without_a_copy(name):
     library = pytest.importorskip(name)

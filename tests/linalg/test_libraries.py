@@ -60,7 +60,7 @@ def test_a_failure_of_the_library_names_the_routine(monkeypatch, status, kind):
     host = pattern((4, 4), "float64")
     a = nd.asarray(host)
     with pytest.raises(kind, match="cusolver's dgetrf failed"):
-        nd.linalg.det(a)
+        nd.eval(nd.linalg.det(a))
     assert_same(a, host)
 
 
@@ -73,6 +73,7 @@ def test_long_batches_are_cut_into_runs(monkeypatch):
     np.testing.assert_allclose(v * w[:, None] @ v.mT, a + a.mT, atol=1e-12)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("kernel", "parameters", "arguments"),
     [

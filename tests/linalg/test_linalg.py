@@ -188,6 +188,7 @@ def test_q_is_the_same_when_products_form_it(device, dtype, shape, monkeypatch):
         assert_close(called("qr", a).Q, q)
 
 
+@pytest.mark.exhaustive
 def test_qr_of_a_very_tall_matrix(device):
     q, r = nd.linalg.qr(nd.full((1 << 24, 1), 3.0))
     found = r.item(), float(q.min()), float(q.max())
@@ -318,13 +319,20 @@ def test_condition_numbers(device, p):
     a = conditioned((3, 4, 4))
     compare("cond", a, p=p)
     expected = np.linalg.cond(a, p)
-    a[1], a[2, 0, 0], expected[1:] = 0, np.nan, (np.inf, np.nan)
+    a[1], expected[1] = 0, np.inf
     assert_close(called("cond", a, p=p), expected)
+    a[2, 0, 0], expected[2] = np.nan, np.nan
+    if p in (None, 2, -2, "nuc"):  # as in NumPy, singular values refuse a NaN
+        with pytest.raises(np.linalg.LinAlgError):
+            called("cond", a, p=p)
+    else:
+        assert_close(called("cond", a, p=p), expected)
 
 
 ORDERS = [None, 0, 1, -1, 2, -2, 3, 0.5, np.inf, -np.inf, "fro", "nuc", "other"]
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("dtype", ["bool", "int8", "float16", "float32", "complex128"])
 def test_every_norm(dtype):
     tolerance = {"float16": 4e-3, "float32": 1e-5}.get(dtype, 1e-12)

@@ -8,6 +8,7 @@ from ndarray import nn
 from ndarray._backends.cpu.ops import attention as on_cpu
 from ndarray._backends.cuda.attention import passes as on_cuda
 from ndarray._backends.cuda.attention.plans import CACHE_SHARE
+from ndarray._core.devices import backend_for
 from ndarray.errors import ArgumentError, DeviceError, DTypeError, ShapeError, StaleError
 from tests.checks import assert_same, counted
 from tests.nn.attention_formula import assert_near, check, formula, inputs, results
@@ -20,8 +21,13 @@ DIM = 40  # of most tests, which thus share their kernels
 
 def pretend(monkeypatch, **properties):
     """Choose kernels as for another card."""
-    real = on_cuda.properties_of
-    monkeypatch.setattr(on_cuda, "properties_of", lambda at: real(at)._replace(**properties))
+    context = backend_for("cuda:0").context
+    real = context.target
+
+    class Pretended(type(real)):
+        architecture = real.architecture
+
+    monkeypatch.setattr(context, "target", Pretended(*real._replace(**properties)))
 
 
 @pytest.fixture(autouse=True)
@@ -39,7 +45,7 @@ def redoing(monkeypatch):
 def dtype(request, monkeypatch, backend):
     """Sets up one of the ways to compute, and gives a dtype that takes it."""
     monkeypatch.setattr(on_cpu, "STRIP_SCORES", 5000)
-    is_hopper = backend.context.compute_capability == (9, 0)
+    is_hopper = backend.context.target.compute_capability == (9, 0)
     if request.param == "hopper" and not is_hopper:
         pytest.skip("needs compute capability 9.0")
     if request.param == "tensor" and is_hopper:
@@ -77,6 +83,7 @@ SIMULATED = {
 }
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("dim", "name"),
     [
@@ -135,6 +142,7 @@ def test_forms_of_key_lengths(device):
         assert_near([out], formula(*hosts, causal=True, key_lengths=meant), "float32")
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("kind", ["bool", "float32"])
 def test_masks_broadcast(dtype, kind):
     for shape in (2, 2, 66, 35), (2, 1, 1, 35), (66, 1), (2, 66, 35), ():
@@ -248,6 +256,7 @@ def test_views(dtype, view):
     assert_near(found, formula(*(VIEWS[view](np, x) for x in hosts)), dtype)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(("queries", "heads"), [(1, 1), (1, 8), (3, 4)])
 def test_decoding_is_split(dtype, queries, heads):
     (q, k, v, grad), hosts = inputs(dtype, queries, 520, DIM, batch=2, heads=heads)
@@ -279,6 +288,7 @@ def test_a_graph_decodes_over_a_growing_cache(name):
         assert_near([out], formula(*hosts, key_lengths=n), name)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("name", ["float32", "bfloat16"])
 def test_few_keys_share_their_queries_among_blocks_and_repeat(name):
     arrays, hosts = inputs(name, 690, 20, DIM, heads=3)
@@ -290,6 +300,7 @@ def test_few_keys_share_their_queries_among_blocks_and_repeat(name):
     assert_same(first, [x.to_numpy() for x in again[1:]])
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("name", ["float16", "bfloat16"])
 def test_narrow_floats_accumulate_in_float32(device, name):
     v = nd.ones((1, 1, 5000, DIM), name)

@@ -98,6 +98,7 @@ def test_bad_input(call, error, words):
         eval(call, {"nd": nd, "nn": nn, "x": nd.ones((2, 3)), "i": nd.zeros(2, int)})
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(("dtype", "architecture"), [("bfloat16", "sm_80"), ("float64", "sm_90a")])
 def test_the_real_nvrtc_compiles_them(dtype, architecture, monkeypatch):
     sources, original = set(), templates.Template.bound

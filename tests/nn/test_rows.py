@@ -28,6 +28,7 @@ def norm_gradients(x, weight, grad, centres):
     return inside * scale, (grad * y).sum(0), grad.sum(0)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("width", "dtype"),
     [
@@ -108,6 +109,7 @@ def test_a_huge_vocabulary_stores_no_probabilities(backend):
     assert abs(wide(slopes).sum(1)).max() < 2e-3
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
 @pytest.mark.parametrize("axis", [0, 1])
 def test_narrow_floats_accumulate_in_float32(device, dtype, axis):

@@ -27,6 +27,7 @@ def top_p(x, p):
     return out
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     ("dtype", "shape"),
     [("float32", (3, 2, 37)), ("float32", (4096,)), ("float32", (2, 4097)), ("bfloat16", (1, WORDS))],

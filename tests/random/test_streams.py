@@ -233,6 +233,7 @@ def pending_sources(backend, monkeypatch):
     return sources
 
 
+@pytest.mark.exhaustive
 def test_the_real_nvrtc_compiles_every_sampler(pending_sources):
     for source in pending_sources(*every_primitive(default_rng(0))):
         assert _jit.compile_cubin(source, "sm_90a", _jit.OPTIONS, _jit.kernel_headers())

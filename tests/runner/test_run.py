@@ -26,6 +26,7 @@ def run(tmp_path):
     return run
 
 
+@pytest.mark.exhaustive
 def test_a_script_prints_what_it_prints_under_numpy():
     expected = python(ORDINARY, "cpu", simulated=False)
     assert expected.returncode == 0, expected.stderr
@@ -109,7 +110,7 @@ def test_the_profile_names_the_lines_that_recorded_the_work(run):
     kernels, transfers, fallbacks = result.stderr.split("\n\n")[-3:]
     assert re.search(r"\n +3 +[\d.]+ +12.00  main.py:5,6 +fused_tanh_add", kernels), kernels
     assert re.search(r"\n +1 .* model.py:2 +cublasLtMatmul", kernels), kernels
-    assert re.search(r"\n +1 .* main.py:8 +sorting.sort", kernels), kernels
+    assert re.search(r"\n +1 .* main.py:8 +sort", kernels), kernels
     assert re.search(r"\n +1 +2.00  main.py:3 +upload\n", transfers), transfers
     assert re.search(r"\n +3 +0.00  main.py:7 +download\n", transfers), transfers
     assert re.fullmatch(r"Host fallbacks\n.*\n +1  main.py:9  numpy.lib.scimath.sqrt\n", fallbacks)

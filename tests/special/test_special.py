@@ -188,6 +188,7 @@ def test_every_form_of_logsumexp(dtype):
             matches_scipy(f"logsumexp({call})", a, b, rtol=1e-5 if dtype == "float32" else 1e-13)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_the_real_nvrtc_compiles_them(dtype, backend, monkeypatch):
     monkeypatch.setitem(_bindings.loaded, "nvrtc", importlib.import_module("cuda.bindings.nvrtc"))

@@ -2,24 +2,54 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from ndarray._backends.cpu.ops import (
+    attention,
+    convolution,
+    counting,
+    fourier,
+    linalg,
+    optimizers,
+    scans,
+    sorting,
+    sparse,
+)
 from ndarray._base import dtypes
 from ndarray._base.layout import Ints, Layout, array_at, dense
-from ndarray._ir.instructions import (
-    Backend,
-    Fault,
-    Instruction,
-    Placed,
-    ShapedSignature,
-    Storage,
-    matrix_axes,
-    procedure,
-)
+from ndarray._ir import opaque
+from ndarray._ir.instructions import Backend, Fault, Storage
+from ndarray._ir.operations import Operation
+from ndarray._ir.signature import OpaqueSignature, ShapedSignature, matrix_axes
 from ndarray.errors import ArgumentError, OutOfMemoryError
+
+OPERATIONS: dict[Operation, Callable[..., None]] = {
+    opaque.SCAN: scans.scan,
+    opaque.SORT: sorting.sort,
+    opaque.SELECT: sorting.select,
+    opaque.COMPACT: counting.compact,
+    opaque.TALLY: counting.tally,
+    opaque.SLIDING_SUMS: convolution.sliding_sums,
+    opaque.SPARSE_PRODUCT: sparse.multiply,
+    opaque.FFT: fourier.transform,
+    opaque.FFT_TO_REAL: fourier.transform,
+    opaque.CHOLESKY: linalg.cholesky,
+    opaque.SOLVE: linalg.solve,
+    opaque.INVERT: linalg.invert,
+    opaque.DETERMINANT: linalg.determinant,
+    opaque.QR: linalg.qr,
+    opaque.EIGH: linalg.eigh,
+    opaque.EIG: linalg.eig,
+    opaque.SVD: linalg.svd,
+    opaque.ATTENTION: attention.forward,
+    opaque.ATTENTION_BACKWARD: attention.backward,
+    opaque.UPDATE: optimizers.update,
+    opaque.SUM_SQUARES: optimizers.sum_squares,
+    opaque.SCALE_ALL: optimizers.scale,
+}
 
 
 class HostBuffer(NamedTuple):
@@ -33,8 +63,15 @@ class CpuBackend(Backend):
     def __init__(self) -> None:
         self.positions = Storage(self, 0).pin()
 
-    def submit(self, instruction: Instruction) -> None:
-        shaped, storages, offsets, scalars = instruction
+    def submit(
+        self,
+        shaped: ShapedSignature,
+        storages: tuple[Storage, ...],
+        offsets: Ints,
+        scalars: tuple[Any, ...],
+    ) -> None:
+        if type(shaped) is OpaqueSignature:
+            return _run_opaque(shaped, storages, offsets, scalars[0].options)
         signature, operation = shaped.signature, shaped.signature.operation
         storages[0].allocate()
         if 0 in shaped.shape:
@@ -63,11 +100,6 @@ class CpuBackend(Backend):
         if not operation.scatters:
             result = dtypes.host_cast(result, signature.result)
             np.copyto(target, dtypes.host_cast(result, target.dtype))
-
-    def perform(self, name: str, arrays: Sequence[Placed | None], options: dict[str, Any]) -> Any:
-        views = [each and _dense_view(*each) for each in arrays]
-        with np.errstate(all="ignore"):
-            return procedure("ndarray._backends.cpu", name)(*views, **options)
 
     def flush(self, wanted: Storage | None = None, may_write: bool = False) -> None:
         """Nothing is ever pending."""
@@ -99,6 +131,16 @@ class CpuBackend(Backend):
     def lend(self, storage: Storage, stream: int | None) -> None:
         if stream not in (None, -1):
             raise ArgumentError(f"the cpu device has no streams, so stream cannot be {stream}")
+
+
+def _run_opaque(
+    shaped: OpaqueSignature, storages: Sequence[Storage], offsets: Ints, options: dict[str, Any]
+) -> None:
+    arrays = [None] * shaped.count
+    for argument, *place in zip(shaped.arguments, storages, offsets, shaped.layouts, strict=True):
+        arrays[argument] = _dense_view(*place)  # type: ignore[arg-type]
+    with np.errstate(all="ignore"):
+        OPERATIONS[shaped.signature.operation](*arrays, **options)
 
 
 def _view(storage: Storage, offset: int, shape: Ints, strides: Ints, dtype: dtypes.DType) -> Any:

@@ -17,26 +17,30 @@ import numpy as np
 
 from ndarray._backends.cuda.faults import Faults
 from ndarray._backends.cuda.hooks import CudaHooks
-from ndarray._backends.cuda.launches import Launch, Launcher, Retry
+from ndarray._backends.cuda.launches import Compiled, Launch, Launcher, Retry
 from ndarray._backends.cuda.matmul.products import prepare_product
+from ndarray._backends.cuda.opaque import FITS, OpaqueExecutable
 from ndarray._backends.cuda.ordering import Ordering, Turn
-from ndarray._backends.cuda.reports import log_launch, summarise
-from ndarray._backends.cuda.templates import Dense, forget_templates
+from ndarray._backends.cuda.templates import forget_templates
 from ndarray._base.cache import Cache
-from ndarray._base.counters import callers_line
+from ndarray._base.callers import callers_line
 from ndarray._base.dtypes import DType
 from ndarray._base.events import delivered_afterwards
 from ndarray._base.layout import Ints, array_at
 from ndarray._base.lifetimes import when_freed
 from ndarray._base.settings import settings
+from ndarray._fusion.plan import Executable
 from ndarray._fusion.program import KernelSpec
 from ndarray._fusion.tape import Tape
-from ndarray._ir.instructions import Backend, Buffer, Fault, Placed, Storage, procedure
+from ndarray._ir.instructions import Backend, Buffer, Fault, Storage
+from ndarray._ir.opaque import Opaque
+from ndarray._ir.signature import OpaqueSignature, ShapedSignature
 from ndarray.cuda import _background, _bindings
 from ndarray.cuda._context import LEGACY_STREAM, Context, CudaEvent
 from ndarray.cuda._driver import checked
 from ndarray.cuda._graphs import Capture
 from ndarray.cuda._hooks import registered
+from ndarray.cuda._loading import forget_modules
 from ndarray.cuda._streams import refuse_in_capture
 from ndarray.cuda.memory import _staging
 from ndarray.cuda.memory._allocator import Allocator
@@ -46,15 +50,15 @@ STAGING_BYTES = 4096
 _AS_IT_IS = contextlib.nullcontext()
 
 
-class CudaExecutable:
-    """A launch, with the slots and offsets that give its pointers."""
+class KernelExecutable:
+    """A fused kernel or a product: its launch, and the slots and offsets of its pointers."""
 
-    __slots__ = ("_places", "_scalars", "launch")
+    __slots__ = ("_is_product", "_places", "_scalars", "launch")
 
     def __init__(self, launch: Launch, kernel: KernelSpec, offsets: list[int]) -> None:
         self.launch = launch
         self._places = [(each.slot, at) for each, at in zip(kernel.operands, offsets, strict=True)]
-        self._scalars = kernel.scalars
+        self._scalars, self._is_product = kernel.scalars, kernel.kind == "product"
 
     def run(self, storages: Sequence[Storage], scalars: Sequence[bytes], done: list[Any]) -> None:
         pointers = []
@@ -69,8 +73,20 @@ class CudaExecutable:
             return self.launch.run(pointers, scalars, done)
         return self.launch.run(pointers, (), done)
 
-    def describe(self) -> list[tuple[str, str]]:
-        return [(kernel.source.name, kernel.source.text) for kernel in self.launch.kernels]
+    @property
+    def kernels(self) -> list[Compiled]:
+        return self.launch.kernels
+
+    @property
+    def name(self) -> str:
+        names = [kernel.source.name for kernel in self.kernels]
+        if self._is_product and not any("sum" in name or "product" in name for name in names):
+            names.insert(names.count("fused_copy"), "cublasLtMatmul")
+        return " + ".join(names)
+
+    @property
+    def source(self) -> str:
+        return "\n".join(kernel.source.text for kernel in self.kernels)
 
 
 class Borrowed:
@@ -93,25 +109,17 @@ class CudaBackend(Backend):
         self.context = Context(ordinal)
         wait_for_nvrtc()
         self.name, self.dlpack_device = f"cuda:{ordinal}", (2, ordinal)
-        self.capacity = self.context.total_memory
+        self.capacity = self.context.target.total_memory
         self.positions = Storage(self, 0).pin()
         self.positions.buffer = Borrowed(0)
         self.faults = Faults(self.context)
-        self.tape = Tape(
-            self._prepare,
-            _compile_together,
-            summarise,
-            log_launch,
-            self.name,
-            self._on_stream,
-            self.faults,
-        )
+        self.tape = Tape(self)
         self.pool = Allocator(self.context, self.tape.flush_if_idle)
         self.allocate = self.pool.allocate
         self.submit, self.flush = self.tape.record, self.tape.flush
         self.returning: collections.deque[tuple[CudaEvent, object]] = collections.deque()
         self._launcher = Launcher(self.context, self.pool)
-        self.ordering = Ordering(self._launcher, lambda: setattr(self.tape, "are_streams", True))
+        self.ordering = Ordering(self._launcher, lambda: setattr(self.tape, "has_streams", True))
         self._launches: Cache[tuple[Any, ...], Launch] = Cache(1 << 13)
         self._staging_address = self.context.mapped_memory(STAGING_BYTES)
         self._staging = array_at(self._staging_address, (STAGING_BYTES,), (1,), "|u1")
@@ -119,7 +127,7 @@ class CudaBackend(Backend):
         self._hooks = registered[self.name] = CudaHooks(self)
 
     def _refuse_all(self) -> None:
-        for name in ("submit", "flush", "allocate", "perform", "upload", "download"):
+        for name in ("submit", "flush", "allocate", "fit", "upload", "download"):
             setattr(self, name, self.context.refuse)
 
     def forget_kernels(self) -> None:
@@ -130,14 +138,15 @@ class CudaBackend(Backend):
             self._launches.clear()
             self._launcher.forget_kernels()
             forget_templates()
+            forget_modules()
 
-    def _on_stream(self, stream: int | None, read: set[Storage], written: set[Storage]) -> Turn:
-        return self.ordering.on(stream or LEGACY_STREAM, read - {self.positions}, written)
+    def on_stream(self, stream: int | None, used: set[Storage], written: set[Storage]) -> Turn:
+        return self.ordering.on(stream or LEGACY_STREAM, used - {self.positions}, written)
 
     def _here(
         self, read: Collection[Storage], written: Collection[Storage]
     ) -> AbstractContextManager[object]:
-        """For work that bypasses the tape, on the calling thread's stream."""
+        """For a transfer, which bypasses the tape, on the calling thread's stream."""
         stream = settings().streams.get(self.name, LEGACY_STREAM)
         if stream == LEGACY_STREAM and not self.ordering.is_tracking and not self._launcher.capture:
             return _AS_IT_IS
@@ -146,15 +155,18 @@ class CudaBackend(Backend):
     def capture(self) -> Capture | None:
         return self.ordering.captures.get(settings().streams.get(self.name, LEGACY_STREAM))
 
-    def _prepare(
-        self, kernel: KernelSpec, shape: Ints, offsets: list[int], strides: list[Ints]
-    ) -> CudaExecutable:
+    def prepare(
+        self, kernel: KernelSpec, shaped: ShapedSignature, offsets: list[int], strides: list[Ints]
+    ) -> Executable:
+        if type(shaped) is OpaqueSignature:
+            return OpaqueExecutable(self._launcher, kernel, shaped, offsets)
+        shape = shaped.shape
         alignments = tuple([offset & 15 for offset in offsets])
         try:
             launch = self._launch(kernel, shape, alignments, strides)
         except Exception:
             launch = Retry(functools.partial(self._launch, kernel, shape, alignments, strides))
-        return CudaExecutable(launch, kernel, offsets)
+        return KernelExecutable(launch, kernel, offsets)
 
     def _launch(
         self, kernel: KernelSpec, shape: Ints, alignments: Ints, strides: list[Ints]
@@ -163,7 +175,7 @@ class CudaBackend(Backend):
         launch = self._launches.get(key)
         if launch is not None:
             return launch
-        if kernel.is_product:
+        if kernel.kind == "product":
             launch = prepare_product(self._launcher, kernel.program, shape, alignments, strides)
         else:
             launch = self._launcher.prepare(
@@ -171,31 +183,24 @@ class CudaBackend(Backend):
             )
         return self._launches.keep(key, launch)
 
-    def perform(self, name: str, arrays: Sequence[Placed | None], options: dict[str, Any]) -> Any:
-        function, present = (
-            procedure("ndarray._backends.cuda", name),
-            [each for each in arrays if each],
-        )
-        storages, debugs = {each[0] for each in present}, settings().debug
+    def compile(self, executables: list[Any]) -> None:
+        """Compile the new kernels of a plan in parallel. A failure shows when one is launched."""
+        new = {kernel for each in executables for kernel in each.kernels if not kernel.function}
+        if len(new) == 1:
+            with contextlib.suppress(Error):
+                new.pop().load()
+        elif new:
+            with (
+                delivered_afterwards(),
+                contextlib.suppress(RuntimeError),
+                ThreadPoolExecutor(min(len(new), os.cpu_count() or 1)) as pool,
+            ):
+                for kernel in new:
+                    pool.submit(contextvars.copy_context().run, kernel.load)
+
+    def fit(self, operation: Opaque, arrays: Sequence[Any], **options: Any) -> Any:
         with self.tape.lock:
-            for storage in storages:
-                if self.tape.pending:
-                    self.flush(storage)
-                if debugs and not hasattr(storage, "origin"):
-                    storage.origin = callers_line()
-            if self.faults.exist:
-                self.faults.trace_replay((), storages, storages)
-            # It is not known which of them are only read.
-            with self._here((), storages), self.context.current():
-                dense = [
-                    x and Dense(x[0].allocate().pointer + x[1], x[2].shape, x[2].dtype)
-                    for x in arrays
-                ]
-                if not self.tape.watchers and not debugs:
-                    return function(self._launcher, *dense, **options)
-                nbytes = sum(layout.nbytes for _, _, layout in present)
-                with self.tape.watched(name, present[0][2].shape, nbytes):
-                    return function(self._launcher, *dense, **options)
+            return FITS[operation](self._launcher, self._hooks, *arrays, **options)
 
     def upload(self, storage: Storage, source: np.ndarray) -> None:
         self.tape.make_way(storage)
@@ -304,19 +309,3 @@ class CudaBackend(Backend):
             return None
         when_freed(lease := Lease(), self._end_lease, buffer)
         return lease
-
-
-def _compile_together(steps: list[Any]) -> None:
-    """Compile the new kernels of a plan in parallel. A failure shows when its step runs."""
-    new = {kernel for step in steps for kernel in step.launch.kernels if not kernel.function}
-    if len(new) == 1:
-        with contextlib.suppress(Error):
-            new.pop().load()
-    elif new:
-        with (
-            delivered_afterwards(),
-            contextlib.suppress(RuntimeError),
-            ThreadPoolExecutor(min(len(new), os.cpu_count() or 1)) as pool,
-        ):
-            for kernel in new:
-                pool.submit(contextvars.copy_context().run, kernel.load)

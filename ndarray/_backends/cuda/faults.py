@@ -77,18 +77,20 @@ class Faults:
     def trace(self, instructions: Iterable[Instruction]) -> None:
         """Pass suspicion from inputs to outputs, for instructions that are about to run."""
         self._make_room()
-        for shaped, storages, _, scalars in instructions:
-            suspects: Suspects = [each.suspects for each in storages if each.suspects]
-            if shaped.signature.operation.can_fail:
-                self._launched.append(scalars[-1])  # type: ignore[arg-type]
-                storages[0].suspects = self._listed([*suspects, scalars[-1]])
+        for instruction in instructions:
+            suspects: Suspects = [each.suspects for each in instruction.storages if each.suspects]
+            if instruction.shaped.signature.operation.can_fail:
+                self._launched.append(instruction.scalars[-1])
+                suspects = self._listed([*suspects, instruction.scalars[-1]])
             elif suspects:
-                storages[0].suspects = self._listed(suspects) if suspects[1:] else suspects[0]
+                suspects = self._listed(suspects) if len(suspects) > 1 else suspects[0]
+            for storage in instruction.outputs if suspects else ():
+                storage.suspects = suspects
 
     def trace_replay(
         self, faults: Sequence[DeviceFault], read: Iterable[Storage], written: Iterable[Storage]
     ) -> None:
-        """The same for a graph, in which any write may depend on any read."""
+        """The same for a graph or a custom kernel, in which any write may depend on any read."""
         self._make_room()
         for fault in faults:
             fault.thread, fault.was_found = threading.current_thread(), bool(fault.failure)

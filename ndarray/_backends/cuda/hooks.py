@@ -1,4 +1,4 @@
-"""The side of a GPU's back end that the runtime sees: `BackendHooks` in cuda/_hooks.py."""
+"""The side of a GPU's back end that the runtime sees, as `BackendHooks` in cuda/_hooks.py."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import collections
 import contextlib
 import gc
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ndarray._base.layout import Layout
 from ndarray._ir.instructions import Storage
@@ -15,12 +15,9 @@ from ndarray.cuda._graphs import Capture
 from ndarray.cuda._hooks import Ownership
 from ndarray.errors import DeviceError
 
-if TYPE_CHECKING:
-    from ndarray._backends.cuda.backend import CudaBackend
-
 
 class CudaHooks:
-    def __init__(self, backend: CudaBackend) -> None:
+    def __init__(self, backend: Any) -> None:
         self._backend, self._tape, self._ordering = backend, backend.tape, backend.ordering
         self.name, self.context, self.pool = backend.name, backend.context, backend.pool
         self.settle, self.forget_kernels = backend.settle, backend.forget_kernels
@@ -46,7 +43,8 @@ class CudaHooks:
         with self._tape.lock:
             for storage in sources | targets:
                 self._backend.flush(storage, may_write=storage in targets)
-            self._backend.faults.trace_replay((), sources, targets)
+            if self._backend.faults.exist:
+                self._backend.faults.trace_replay((), sources, targets)
             with self._ordering.on(stream, sources, targets):
                 yield [x._storage.allocate().pointer + x._offset for x in (*read, *written)]
         for storage in targets:
@@ -70,7 +68,7 @@ class CudaHooks:
             self._tape.discard(capture.stream)
             self._ordering.reset()
             del self._ordering.captures[capture.stream], self.context.capturing[capture.stream]
-            self._tape.are_streams = self._ordering.is_tracking or bool(self._ordering.captures)
+            self._tape.has_streams = self._ordering.is_tracking or bool(self._ordering.captures)
             touched = capture.touched.items() if is_wanted and not capture.error else ()
             capture.touched = {s: writes for s, writes in touched if not s.is_dead()}
             for storage in capture.touched:

@@ -13,13 +13,11 @@ from ndarray._backends.cuda.codegen.phases import passes_of
 from ndarray._backends.cuda.codegen.source import generate
 from ndarray._backends.cuda.codegen.variants import Variant
 from ndarray._base.cache import Cache
-from ndarray._base.counters import counters
 from ndarray._base.layout import Ints, broadcast_strides, common_order, dense
 from ndarray._fusion.program import Program
 from ndarray.cuda._context import LEGACY_STREAM, Context
-from ndarray.cuda._driver import INVALID_CONTEXT, INVALID_HANDLE, checked
 from ndarray.cuda._graphs import Capture
-from ndarray.cuda._jit import module_for
+from ndarray.cuda._loading import module_for
 from ndarray.cuda.memory._allocator import Allocator, Block
 
 MAX_ARGUMENT_BYTES = 32764
@@ -51,8 +49,8 @@ class Compiled:
 
     def load(self) -> Any:
         """The function's handle, which stays valid for as long as this object."""
-        self._module = module_for(self.context, self.source.text)
-        self.function = self._module[self.source.name]
+        self._kernel = module_for(self.context, self.source.text)[self.source.name]
+        self.function = self._kernel._function
         return self.function
 
 
@@ -62,8 +60,8 @@ class Launcher:
     def __init__(self, context: Context, pool: Allocator) -> None:
         self.context, self.pool = context, pool
         self.arguments = ctypes.create_string_buffer(MAX_ARGUMENT_BYTES)
-        self._argument_list = ctypes.c_void_p(ctypes.addressof(self.arguments))
-        self.launch = context.driver.cuLaunchKernel
+        self._table = ctypes.c_void_p(ctypes.addressof(self.arguments))
+        self.parameters = ctypes.addressof(self._table)  # every kernel of ours takes one struct
         self._tickets: dict[object, Block] = {}  # by stream
         self.switch(LEGACY_STREAM, None)
         self._arrangements: Cache[tuple[Any, ...], Arrangement] = Cache(2048)
@@ -71,9 +69,8 @@ class Launcher:
 
     def switch(self, stream: int, capture: Capture | None) -> None:
         """Send launches to a stream, and take memory for it, or from the graph that it records."""
-        context, self.capture = self.context, capture
-        context.stream, handle = stream, context.driver.CUstream(stream)
-        self.settings = 0, handle, ctypes.addressof(self._argument_list), 0  # a launch's last four
+        self.capture = capture
+        self.context.use(stream)
         self.pool.switch(LEGACY_STREAM if capture else stream, capture)
 
     def forget_kernels(self) -> None:
@@ -87,7 +84,7 @@ class Launcher:
         arrangement = self._arrangements.get(known) or self._arrangements.keep(
             known, Arrangement(program, len(shape), reduced, offsets, strides)
         )
-        geometry = rules.choose(arrangement, shape, self.context.multiprocessors)
+        geometry = rules.choose(arrangement, shape, self.context.target.multiprocessors)
         if geometry is None:
             return Passes(self, program, shape, reduced, offsets, strides)
         key = program, geometry.variant
@@ -102,7 +99,9 @@ class Launcher:
         """Counters for the blocks of split reductions, which leave them at zero."""
         kept: Any = self.capture.shared if self.capture else self._tickets
         if self.context.stream not in kept:
-            nbytes = 4 * self.context.multiprocessors * rules.SPLIT_THREADS // sharing.THREADS
+            nbytes = (
+                4 * self.context.target.multiprocessors * rules.SPLIT_THREADS // sharing.THREADS
+            )
             block = self.pool.allocate(nbytes)
             self.context.clear(block.pointer, nbytes)
             kept[self.context.stream] = block
@@ -112,12 +111,11 @@ class Launcher:
 class Single:
     """One kernel."""
 
-    __slots__ = ("_argument", "_call", "_compiled", "_grid", "_launcher")
+    __slots__ = ("_argument", "_compiled", "_geometry", "_launcher")
 
     def __init__(self, launcher: Launcher, compiled: Compiled, geometry: rules.Geometry) -> None:
-        self._launcher, self._compiled = launcher, compiled
-        _, self._grid, self._argument = geometry
-        self._call: tuple[Any, ...] = ()
+        self._launcher, self._compiled, self._argument = launcher, compiled, geometry.argument
+        self._geometry = *geometry.grid, 1, compiled.threads, 1, 1, 0
 
     @property
     def kernels(self) -> list[Compiled]:
@@ -125,23 +123,9 @@ class Single:
 
     def run(self, pointers: list[int], scalars: Sequence[bytes], done: list[Any]) -> None:
         launcher, compiled = self._launcher, self._compiled
-        if not self._call:
-            function = compiled.function or compiled.load()
-            self._call = function, *self._grid, 1, compiled.threads, 1, 1
+        function = compiled.function or compiled.load()
         compiled.pack_into(launcher.arguments, 0, *pointers, *scalars, self._argument)
-        try:
-            (status,) = launcher.launch(*self._call, *launcher.settings)
-        except BaseException:
-            done.append(None)  # an interrupt can be delivered only once the driver has returned
-            raise
-        if not status:
-            done.append(None)
-            counters.launches += 1
-        elif status in (INVALID_CONTEXT, INVALID_HANDLE) and not launcher.context.is_current():
-            with launcher.context.current():
-                Single.run(self, pointers, scalars, done)
-        else:
-            checked("cuLaunchKernel", status)
+        launcher.context.launch(function, self._geometry, launcher.parameters, done)
 
 
 class Reduction(Single):

@@ -1,4 +1,4 @@
-"""What procedures work with: arrays in device memory, and launches of the templates in kernels/.
+"""What opaque operations work with: arrays in device memory, and the templates in kernels/.
 
 A template is a struct whose fields are its arguments, eight bytes each, and whose `run` is the
 kernel's body.
@@ -9,18 +9,16 @@ from __future__ import annotations
 import math
 import re
 import struct
-from collections.abc import Callable
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 from ndarray._backends.cuda.launches import Launcher
 from ndarray._base import dtypes
 from ndarray._base.cache import Cache
-from ndarray._base.counters import counters
 from ndarray._base.dtypes import DType
 from ndarray._base.layout import Ints
-from ndarray.cuda._context import Context
-from ndarray.cuda._driver import checked
-from ndarray.cuda._jit import Module, module_for
+from ndarray.cuda._context import Context, Prepared
+from ndarray.cuda._loading import Kernel, module_for
 
 SOURCE = """{includes}
 namespace nd {{
@@ -59,10 +57,19 @@ class Dense(NamedTuple):
         return dtypes.name(self.dtype)
 
 
+def words_of(arguments: Iterable[Dense | int | None]) -> list[int]:
+    return [each.pointer if type(each) is Dense else each or 0 for each in arguments]  # type: ignore[misc]
+
+
 def scratch(launcher: Launcher, shape: Ints, dtype: DType) -> Dense:
     """Temporary memory. It may be dropped as soon as the work on it is launched."""
     block = launcher.pool.allocate(math.prod(shape) * dtype.itemsize)
     return Dense(block.pointer, shape, dtype, block)
+
+
+def keeping(memory: object, launch: Prepared) -> Prepared:
+    """The same launch, which holds on to scratch memory until it has been made."""
+    return lambda done: (launch(done), memory)
 
 
 class Template(NamedTuple):
@@ -98,8 +105,7 @@ class Template(NamedTuple):
 
         `shared_bytes` of dynamic shared memory must be the same for the same `parameters`.
         """
-        words = [each.pointer if isinstance(each, Dense) else each or 0 for each in arguments]
-        self.bound(launcher, parameters, grid, words, shared_bytes)()
+        self.bound(launcher, parameters, grid, words_of(arguments), shared_bytes)([])
 
     def bound(
         self,
@@ -108,28 +114,27 @@ class Template(NamedTuple):
         grid: int | tuple[int, int],
         words: list[int],
         shared_bytes: int = 0,
-    ) -> Callable[[], None]:
+    ) -> Prepared:
         """Compile if need be, and return what launches."""
         context = launcher.context
         key = context, self, parameters
         if (found := _loaded.get(key)) is None:
             name, text = self.source(parameters, len(words))
-            module = module_for(context, text)
+            found = module_for(context, text)[name]
             if shared_bytes:
-                context.allow_shared_memory(module[name], shared_bytes)
-            found = _loaded.keep(key, (module, module[name]))
+                context.allow_shared_memory(found._function, shared_bytes)
+            _loaded.keep(key, found)
+        blocks = (grid, 1) if isinstance(grid, int) else grid
+        geometry = *blocks, 1, self.threads, 1, 1, shared_bytes
 
-        def launch() -> None:
+        def launch(done: list[Any]) -> None:
             struct.pack_into(f"={len(words)}q", launcher.arguments, 0, *words)
-            blocks = (grid, 1) if isinstance(grid, int) else grid
-            geometry = *blocks, 1, self.threads, 1, 1, shared_bytes
-            checked("cuLaunchKernel", *launcher.launch(found[1], *geometry, *launcher.settings[1:]))
-            counters.launches += 1
+            context.launch(found._function, geometry, launcher.parameters, done)
 
         return launch
 
 
-_loaded: Cache[tuple[Context, Template, tuple[object, ...]], tuple[Module, object]] = Cache(1024)
+_loaded: Cache[tuple[Context, Template, tuple[object, ...]], Kernel] = Cache(1024)
 
 
 def forget_templates() -> None:

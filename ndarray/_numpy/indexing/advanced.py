@@ -112,7 +112,7 @@ def flat_key(array: NDArray, index: Any) -> tuple[NDArray, Any]:
 
 
 @method("flat")
-class Flat:
+class flatiter:
     """An array's elements in C order, as `numpy.flatiter` has them."""
 
     def __init__(self, base: NDArray) -> None:
@@ -121,7 +121,7 @@ class Flat:
     def __len__(self) -> int:
         return self.base.size
 
-    def __iter__(self) -> Flat:
+    def __iter__(self) -> flatiter:
         return self
 
     def __next__(self) -> NDArray:
@@ -171,6 +171,3 @@ class Flat:
         view, index = flat_key(self.base, index)
         if values.size:
             view[index] = cycled(values, shape) if shape else values
-
-
-flatiter = Flat

@@ -11,8 +11,9 @@ from ndarray._core.dispatch import method
 from ndarray._core.elementwise import apply, filled, positions
 from ndarray._core.indirect import Slices, gather, numbered, scatter, slices_of
 from ndarray._core.inference import loop_for
-from ndarray._core.opaque import empty_output, perform
+from ndarray._core.opaque import empty_output, record
 from ndarray._core.transfers import as_operand, common_backend
+from ndarray._ir.opaque import ADD_ROWS, SORT
 from ndarray._ir.operations import ASSOCIATIVE, ATOMICS, OUTSIDE, UFUNCS, WHERE
 from ndarray._numpy import ufuncs
 from ndarray._numpy.indexing import fixed_point
@@ -91,7 +92,7 @@ def _grouped(slices: Slices, values: NDArray) -> tuple[Slices, NDArray, NDArray]
         else empty_output(keys, dtype=dtypes.INT64 if payload is None else values.dtype)
     )
     ordered = empty_output(keys)
-    perform("sorting.sort", keys, payload, ordered, carried, bits=slices.span.bit_length())
+    record(SORT, keys, payload, ordered, carried, bits=slices.span.bit_length())
     if carried is not None:
         is_moved = payload is not None
         values = (
@@ -169,12 +170,11 @@ def _add_rows(slices: Slices, values: NDArray) -> None:
     """One pass over the values, where the general way takes five."""
     array, keys = slices.array, _keys(slices)
     ordered, order = empty_output(keys), empty_output(keys, dtype=dtypes.INT64)
-    perform("sorting.sort", keys, None, ordered, order, bits=slices.span.bit_length())
+    record(SORT, keys, None, ordered, order, bits=slices.span.bit_length())
     may_alias = array._storage.distance_to(values._storage) is not None
     rows = values.astype(values.dtype, "C", copy=may_alias).reshape(keys.size, -1)
     first = view_of(array, slices.layout, slices.start * array.itemsize - array._offset)
-    perform("scattering.add_rows", ordered, order, rows, first, unit=slices.unit)
-    array._storage.writes += 1
+    record(ADD_ROWS, ordered, order, rows, first, unit=slices.unit)
 
 
 def _update_in_rounds(function: Any, slices: Slices, values: NDArray) -> None:

@@ -14,8 +14,9 @@ from ndarray._core.array import NDArray
 from ndarray._core.dispatch import functions
 from ndarray._core.indexing import as_index, is_advanced
 from ndarray._core.indirect import Slices, slices_of
-from ndarray._core.opaque import empty_output, perform
+from ndarray._core.opaque import empty_output, record
 from ndarray._core.transfers import as_operand, common_backend
+from ndarray._ir.opaque import COMPACT
 from ndarray.errors import IndexingError, ShapeError
 
 Index = NDArray | np.ndarray
@@ -168,7 +169,7 @@ def packed(mask: NDArray, values: NDArray | None = None) -> NDArray:
     count = int(functions["sum"](mask))
     result = empty_output(mask, (count,), dtypes.INT64 if values is None else values.dtype)
     if count:
-        perform("counting.compact", mask, values, result)
+        record(COMPACT, mask, values, result)
     return result
 
 

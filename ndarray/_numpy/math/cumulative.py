@@ -9,8 +9,9 @@ from ndarray._base.dtypes import DType
 from ndarray._base.layout import as_axis, broadcast_strides, common_order
 from ndarray._core.array import NDArray
 from ndarray._core.dispatch import routine
-from ndarray._core.opaque import empty_output, perform
+from ndarray._core.opaque import empty_output, record
 from ndarray._core.transfers import as_operand
+from ndarray._ir.opaque import SCAN
 from ndarray._ir.operations import Operation
 from ndarray._numpy import ufuncs
 from ndarray._numpy.creation.arrays import full_like
@@ -30,7 +31,7 @@ def scanned(
     result = empty_output(a, dtype=dtype)
     if a.size:
         shape = math.prod(a.shape[:axis]), a.shape[axis], -1
-        perform("scans.scan", a.reshape(shape), heads, result.reshape(shape), operation=operation)
+        record(SCAN, a.reshape(shape), heads, result.reshape(shape), operation=operation)
     return result
 
 

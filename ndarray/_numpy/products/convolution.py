@@ -10,8 +10,9 @@ from ndarray._base import dtypes
 from ndarray._base.layout import layout_of
 from ndarray._core.array import NDArray, view_of
 from ndarray._core.dispatch import routine
-from ndarray._core.opaque import empty_output, perform
+from ndarray._core.opaque import empty_output, record
 from ndarray._core.transfers import as_operands
+from ndarray._ir.opaque import SLIDING_SUMS
 from ndarray._numpy.products.contraction import matrix_products
 from ndarray._numpy.shapes import atleast_1d
 from ndarray.errors import ArgumentError, DTypeError, ShapeError
@@ -52,7 +53,7 @@ def _sliding_sums(signal: NDArray, weights: NDArray, mode: str, is_mirrored: boo
         result = matrix_products(windows, weights[:, None], (), (count,))
     else:  # padding with zeros would not do, since they turn an infinite weight into NaN
         result = empty_output(signal, (count,))
-        perform("correlation.sliding_sums", signal, weights, result, first=first)
+        record(SLIDING_SUMS, signal, weights, result, first=first)
     return result.astype(dtype, copy=False)
 
 

@@ -14,8 +14,9 @@ from ndarray._core.array import NDArray
 from ndarray._core.dispatch import method, routine
 from ndarray._core.elementwise import filled
 from ndarray._core.indirect import gather, search, slices_of
-from ndarray._core.opaque import empty_output, perform
+from ndarray._core.opaque import empty_output, record
 from ndarray._core.transfers import as_operand, as_operands, common_backend
+from ndarray._ir.opaque import SELECT, SORT
 from ndarray._numpy import ufuncs
 from ndarray._numpy.creation.arrays import arange
 from ndarray._numpy.shapes import broadcast_to, moveaxis
@@ -85,8 +86,8 @@ def _order(keys: Sequence[NDArray], descending: bool) -> NDArray:
         key = part if order is None else _rearranged(part, order)
         payload, order = order, empty_output(key, dtype=dtypes.INT64)
         if key.size:
-            perform(
-                "sorting.sort",
+            record(
+                SORT,
                 _rows(key),
                 None if payload is None else _rows(payload),
                 None,
@@ -115,9 +116,7 @@ def sort(
         return _laid_out_as(a, _rearranged(lines, _order([lines], bool(descending))), axis)
     result = empty_output(lines)
     if result.size:
-        perform(
-            "sorting.sort", _rows(lines), None, _rows(result), None, descending=bool(descending)
-        )
+        record(SORT, _rows(lines), None, _rows(result), None, descending=bool(descending))
     return _laid_out_as(a, result, axis)
 
 
@@ -202,7 +201,7 @@ def kth_smallest(rows: NDArray, ranks: NDArray) -> NDArray:
     if not ranks.size or ranks.shape[1] > MAX_SELECTED or rows.shape[1] < MIN_SELECTED_LENGTH:
         return _rearranged(sort(rows), ranks)
     result = empty_output(rows, ranks.shape)
-    perform("sorting.select", rows, ranks, result)
+    record(SELECT, rows, ranks, result)
     return result
 
 

@@ -9,9 +9,10 @@ from ndarray._base import dtypes
 from ndarray._core.array import NDArray
 from ndarray._core.dispatch import routine
 from ndarray._core.indirect import numbered
-from ndarray._core.opaque import empty_output, perform
+from ndarray._core.opaque import empty_output, record
 from ndarray._core.transfers import as_operand, common_backend
-from ndarray._ir.operations import MAX_TALLIED_BINS, OUTSIDE
+from ndarray._ir.opaque import MAX_TALLIED_BINS, TALLY
+from ndarray._ir.operations import OUTSIDE
 from ndarray._numpy import ufuncs
 from ndarray._numpy.creation.arrays import ones, zeros
 from ndarray._numpy.elementwise import where
@@ -28,7 +29,7 @@ def tally(bins: NDArray, length: int, weights: NDArray | None = None) -> NDArray
     """
     if weights is None and bins.size and 0 < length <= MAX_TALLIED_BINS:
         counts = empty_output(bins, (length,), dtypes.INT64)
-        perform("counting.tally", bins, counts)
+        record(TALLY, bins, counts)
         return counts
     weights = ones((), dtypes.INT64, device=bins.device) if weights is None else weights
     totals = zeros(length, weights.dtype, device=bins.device)

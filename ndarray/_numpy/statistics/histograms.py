@@ -13,8 +13,8 @@ from ndarray._core.array import NDArray, new_array
 from ndarray._core.dispatch import routine
 from ndarray._core.elementwise import submit
 from ndarray._core.transfers import as_operand, as_operands, common_backend
-from ndarray._ir.instructions import shaped_signature
 from ndarray._ir.operations import Operation
+from ndarray._ir.signature import shaped_signature
 from ndarray._numpy.conversion import asarray
 from ndarray._numpy.creation.arrays import zeros_like
 from ndarray._numpy.elementwise import diff, where

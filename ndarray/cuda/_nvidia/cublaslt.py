@@ -208,7 +208,7 @@ class Gemm:
         Some of the ReLU epilogues turn NaN into zero, and those are never used.
         """
         problem, directory = self._problem, settings().cache_dir
-        parts = self._context.name, self._library.get_version(), problem
+        parts = self._context.target.name, self._library.get_version(), problem
         key = hashlib.sha256(repr(parts).encode()).hexdigest()
         names = [each.tobytes() for each in self._found["algo"]]
         saved = _disk_cache.read(directory, key, "algorithm") if problem.autotune else None

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ndarray.cuda import _bindings
-from ndarray.cuda._context import Context
+from ndarray.cuda._context import Context, call_library
 from ndarray.cuda._driver import library_error
 from ndarray.cuda.memory._allocator import Allocator
 from ndarray.errors import CudaError, OutOfMemoryError
@@ -54,14 +54,17 @@ class FftPlan:
             self.destroy()
             raise
 
-    def execute(self, source: int, target: int, inverse: bool, stream: int) -> None:
+    def execute(
+        self, source: int, target: int, inverse: bool, stream: int, done: list[Any]
+    ) -> None:
         """Launch. Both pointers must be aligned as complex numbers are."""
         try:
             self._library.set_stream(self._handle, stream)
             if self._work_bytes:
                 work = self._pool.allocate(self._work_bytes)
                 self._library.set_work_area(self._handle, work.pointer)
-            self._library.xt_exec(self._handle, source, target, INVERSE if inverse else FORWARD)
+            direction = INVERSE if inverse else FORWARD
+            call_library(done, self._library.xt_exec, self._handle, source, target, direction)
         except self._library.cuFFTError as error:
             raise library_error("cufft", "xt_exec", error) from error
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from ndarray._base.counters import counters
+from ndarray._base.layout import Ints
 from ndarray.cuda import _bindings
-from ndarray.cuda._context import Context
+from ndarray.cuda._context import Context, Prepared, call_library
 from ndarray.cuda._driver import library_error
 from ndarray.cuda.memory._allocator import Allocator
 
@@ -49,11 +49,13 @@ def handle_for(context: Context, library: str, stream: int) -> int:
 class Solver:
     """The routines for one dtype. The context must be current, and in use by one thread.
 
-    Arguments are the libraries' own, less the handle, the parameters and the workspaces.
+    Each adds its call to `launches`. Arguments are the libraries' own, less the handle, the
+    parameters and the workspaces.
     """
 
     def __init__(self, context: Context, pool: Allocator, dtype: np.dtype[Any]) -> None:
         self._context, self._pool, self._dtype = context, pool, dtype
+        self.launches: list[Prepared] = []
         self.type, self.real_type = DATA_TYPES[dtype.char], DATA_TYPES[dtype.char.lower()]
         self.complex_type = DATA_TYPES[dtype.char.upper()]
 
@@ -65,28 +67,44 @@ class Solver:
         handle = handle_for(self._context, "cusolver", self._context.stream)
         return call("cusolver", f"{name}_buffer_size", handle, *arguments)
 
-    def _launch(self, library: str, name: str, *arguments: int) -> None:
-        call(library, name, handle_for(self._context, library, self._context.stream), *arguments)
-        counters.launches += 1
+    def _prepare(
+        self,
+        library: str,
+        name: str,
+        before: Ints,
+        nbytes: int | None = None,
+        after: Ints = (),
+        keep: object = None,
+    ) -> None:
+        """Queue a call. A workspace of `nbytes`, if any, goes between the two sets of arguments."""
+        handle = handle_for(self._context, library, self._context.stream)
+
+        def launch(done: list[Any], _: object = keep) -> None:
+            workspace = [] if nbytes is None else [self._pool.allocate(nbytes)]
+            arguments = *before, *(block.pointer for block in workspace), *after
+            call_library(done, call, library, name, handle, *arguments)
+
+        self.launches.append(launch)
 
     def plain(self, library: str, name: str, *arguments: int) -> None:
         """A routine that needs no workspace."""
-        self._launch(library, self._typed(name), *arguments)
+        self._prepare(library, self._typed(name), arguments)
 
     def generic(self, name: str, *arguments: int, info: int, batch: int | None = None) -> None:
         """A routine of cuSOLVER's 64-bit interface, whose last argument is the compute type."""
         arguments = _created(self._context, "cusolver", "create_params"), *arguments, self.type
         tail = () if batch is None else (batch,)
         device_bytes, host_bytes = self._query(name, *arguments, *tail)
-        device, host = self._pool.allocate(device_bytes), np.empty(host_bytes, np.uint8)
-        workspaces = device.pointer, device_bytes, host.ctypes.data, host_bytes
-        self._launch("cusolver", name, *arguments, *workspaces, info, *tail)
+        host = np.empty(host_bytes, np.uint8)
+        after = device_bytes, host.ctypes.data, host_bytes, info, *tail
+        self._prepare("cusolver", name, arguments, device_bytes, after, host)
 
-    def legacy(self, name: str, *arguments: int, info: int, tail: tuple[int, ...] = ()) -> None:
+    def legacy(self, name: str, *arguments: int, info: int, tail: Ints = ()) -> None:
         """A routine of cuSOLVER's older interface, whose workspace is counted in elements."""
-        length = self._query(self._typed(name), *arguments, *tail)
-        workspace = self._pool.allocate(length * self._dtype.itemsize)
-        self.plain("cusolver", name, *arguments, workspace.pointer, length, info, *tail)
+        name = self._typed(name)
+        length = self._query(name, *arguments, *tail)
+        nbytes = length * self._dtype.itemsize
+        self._prepare("cusolver", name, arguments, nbytes, (length, info, *tail))
 
     def jacobi(self, name: str, *arguments: int, info: int, batch: int) -> None:
         """`syevj` or `gesvdj` on a batch, to machine precision and with sorted results."""
@@ -95,7 +113,6 @@ class Solver:
 
     def getrf(self, size: int, matrix: int, pivots: int, info: int) -> None:
         """LU factors of a square matrix, with 32-bit pivots like those of cuBLAS."""
-        arguments = size, size, matrix, size
-        length = self._query(self._typed("getrf"), *arguments)
-        workspace = self._pool.allocate(length * self._dtype.itemsize)
-        self.plain("cusolver", "getrf", *arguments, workspace.pointer, pivots, info)
+        name, arguments = self._typed("getrf"), (size, size, matrix, size)
+        nbytes = self._query(name, *arguments) * self._dtype.itemsize
+        self._prepare("cusolver", name, arguments, nbytes, (pivots, info))

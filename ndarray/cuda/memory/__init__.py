@@ -8,6 +8,7 @@ from __future__ import annotations
 import typing as _typing
 from collections.abc import Callable as _Callable
 
+from ndarray._base.public import publish as _publish
 from ndarray.cuda import _hooks, _streams
 from ndarray.cuda.memory import _allocator as _pool
 from ndarray.cuda.memory._pool import Pool
@@ -95,3 +96,6 @@ def on_pressure(fn: _Callable[[int], object]) -> _Callable[[], None]:
     waiting = [fn]
     _pool.pressure_callbacks.append(fn)
     return lambda: _pool.pressure_callbacks.remove(waiting.pop()) if waiting else None
+
+
+_publish(globals())

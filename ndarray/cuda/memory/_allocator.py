@@ -273,7 +273,7 @@ class Allocator:
                 self._is_seeking.now = False
                 if context.changes[-1].state == "recovering":
                     context.become("degraded", f"{size:,} bytes could not be found")
-        limit, total = settings().memory_limit, context.total_memory
+        limit, total = settings().memory_limit, context.target.total_memory
         most = f"it has {total:,}" if limit is None else f"memory_limit is {limit:,}"
         message = (
             f"{device} could not allocate {size:,} bytes: arrays hold {self.in_use:,}, "

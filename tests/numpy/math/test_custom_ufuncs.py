@@ -80,6 +80,7 @@ def test_bad_arguments(call, kind):
     assert isinstance(caught.value, nd.errors.Error)
 
 
+@pytest.mark.exhaustive
 def test_the_real_nvrtc_compiles_it_with_cudas_functions(monkeypatch):
     wave = nd.elementwise("wave", "T x", "T y", "pow(sin(x), T(2)) + x + sqrt(x)")
     x = nd.asarray(np.ones(8, "float32"))

@@ -21,6 +21,7 @@ def holed(shape, dtype="float32"):
     return values
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_every_dtype(dtype):
     values, rtol = holed((4, 5), dtype), TOLERANCES.get(dtype, 1e-13)
@@ -65,6 +66,7 @@ def test_bfloat16_accumulates_in_float32():
     assert all(each.dtype == nd.bfloat16 for each in results)
 
 
+@pytest.mark.exhaustive
 def test_the_real_nvrtc_compiles_the_variance(backend, monkeypatch):
     result = nd.nanvar(nd.empty((9, 999), "float16"), 1)
     sources = [kernel.source for kernel in nd.explain(result).kernels]

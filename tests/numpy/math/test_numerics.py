@@ -56,6 +56,7 @@ xp.polyfit(xp.arange(3), a[:3, 0], 2, cov=True)
 """.strip().splitlines()
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_every_dtype(dtype):
     with nd.Device("cpu"):
@@ -143,6 +144,7 @@ def test_polyfit(place):
             nd.polyfit(nd.ones(5), nd.arange(5), 2)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     "values",
     [

@@ -12,6 +12,7 @@ EXACT = "a.sum({0}), a.max({0}), a.min({0}), a.any({0}), a.all({0})"
 SEARCHES = "a.argmax({0}), a.argmin({0})"
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_every_dtype(device, dtype):
     values = pattern((5, 70), dtype)
@@ -50,6 +51,7 @@ SHAPES = [
 ]
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("axis", [None, 0, 1])
 @pytest.mark.parametrize("shape", SHAPES, ids=str)
 def test_every_shape_is_one_reproducible_kernel(shape, axis):

@@ -16,6 +16,7 @@ def test_every_pair_of_lengths(device):
         agree(EVERY_MODE, pattern(n, "complex64"), pattern(m, "complex64", 1))
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_every_dtype(device, dtype):
     agree("(np.convolve(a, b), np.correlate(b, b))", pattern(70, dtype), pattern(33, dtype, 1))

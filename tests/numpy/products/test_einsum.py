@@ -34,6 +34,7 @@ def test_values_and_launches(equation):
     assert_same(result, np.einsum(equation, *hosts))
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_every_dtype(dtype):
     with nd.Device("cpu"):

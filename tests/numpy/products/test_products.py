@@ -9,6 +9,7 @@ import ndarray as nd
 from tests.checks import DTYPES, INTEGERS, agree, assert_same, counted, pattern
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_every_dtype(device, dtype):
     agree(

@@ -24,6 +24,7 @@ xp.sort_complex(a)
 """.strip().splitlines()
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_every_dtype(dtype):
     values, others = pattern((12, 5), dtype), pattern(20, dtype, seed=1)

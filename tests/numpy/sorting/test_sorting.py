@@ -50,6 +50,7 @@ def test_kinds_of_key(device, dtype):
     assert_sorted_as_numpy(scrambled((4100,), dtype))
 
 
+@pytest.mark.exhaustive
 @pytest.mark.gpu
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_every_dtype_on_a_real_gpu(dtype):

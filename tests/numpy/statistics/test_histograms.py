@@ -43,6 +43,7 @@ def test_awkward_edges(device):
     agree("np.histogram(a, b)", np.concatenate((huge, huge[1:] - 1)), huge)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("dtype", ["bool", *INTEGERS, *FLOATS])
 def test_every_dtype(dtype):
     with nd.Device("cpu"):
@@ -98,6 +99,7 @@ def test_only_the_range_is_read_and_the_bins_are_one_kernel():
     assert numbers.max() == 2
 
 
+@pytest.mark.exhaustive
 def test_the_real_nvrtc_compiles_the_search(backend, monkeypatch):
     edges = [nd.asarray([0, 1, 3], dtype) for dtype in ("float32", "float64", "int8", "uint64")]
     results = [_bin_numbers(nd.empty(99, each.dtype), each) for each in edges]

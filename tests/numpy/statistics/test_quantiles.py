@@ -25,6 +25,7 @@ def test_every_method_is_exact(method):
                     agree(program, sample((6, length), 0.05), FRACTIONS)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_every_dtype(dtype):
     with nd.Device("cpu"):

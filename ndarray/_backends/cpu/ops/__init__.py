@@ -1,1 +1,1 @@
-"""The procedures on the `cpu` device. Each takes a NumPy view for each array, and its options."""
+"""The opaque operations on the `cpu` device. Each takes a NumPy view for each array."""

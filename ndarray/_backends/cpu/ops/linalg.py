@@ -1,4 +1,4 @@
-"""Factorisations by NumPy. Matrices are stored by columns, as for the procedures on a GPU."""
+"""Factorisations by NumPy. Matrices are stored by columns, as on a GPU."""
 
 from __future__ import annotations
 

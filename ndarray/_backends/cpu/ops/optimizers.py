@@ -45,7 +45,7 @@ def update(
     places: Sequence[tuple[int, int, int]],
     rereads: bool,
 ) -> None:
-    pairs = [each.reshape(-1) for each in arrays[len(arrays) - 2 * len(places) :]]
+    pairs = [each.reshape(-1) for each in arrays[4:]]
     for (number, which, offset), x, gradient in zip(places, pairs[::2], pairs[1::2], strict=True):
         state = arrays[which][:, offset : offset + x.size]
         exact = x if x.dtype == state.dtype else state[-1]

@@ -10,17 +10,16 @@ from ndarray._backends.cuda.launches import Launcher
 from ndarray._backends.cuda.templates import Dense
 from ndarray._base.cache import Cache
 from ndarray._base.layout import Ints
-from ndarray.cuda._properties import properties_of
 
 MAY_REDO = True  # whether tensor cores hand a block with NaNs to the general kernel
 _plans: Cache[tuple[Any, ...], AttentionLaunches] = Cache(1024)
 
 
-def forward(
+def attend(
     launcher: Launcher, *arrays: Dense | None, strides: tuple[Ints, ...], causal: bool, scale: float
 ) -> None:
-    """Either pass, on the arrays that `AttentionLaunches` lists. All but the statistics have `strides`."""
-    card, pointers = properties_of(launcher.context), [x.pointer if x else 0 for x in arrays]
+    """Either pass, on the arrays that its operation names. All but the first have `strides`."""
+    card, pointers = launcher.context.target, [x.pointer if x else 0 for x in arrays]
     is_aligned = not any(pointer % PACK_BYTES for pointer in pointers[3:])
     key = card, strides, is_aligned, MAY_REDO, causal, scale, *[x and x[1:3] for x in arrays]
     if (plan := _plans.get(key)) is None:
@@ -37,7 +36,4 @@ def forward(
         words = fixed.copy()
         for at, slot in places:
             words[at] = pointers[slot]
-        template.bound(launcher, parameters, grid, words, shared_bytes)()
-
-
-backward = forward
+        template.bound(launcher, parameters, grid, words, shared_bytes)([])

@@ -10,13 +10,13 @@ import struct
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ndarray._backends.cuda.attention.tiles import Card, Pass, Tiling, general_tiling, tensor_tiling
+from ndarray._backends.cuda.attention.tiles import Pass, Tiling, general_tiling, tensor_tiling
 from ndarray._backends.cuda.codegen.axes import PACK_BYTES
 from ndarray._backends.cuda.templates import Template
 from ndarray._base import dtypes
 from ndarray._base.dtypes import DType
 from ndarray._base.layout import Ints, dense
-from ndarray.cuda._properties import Properties
+from ndarray.cuda._target import Target
 
 MERGE, ADD = (
     Template("attention/common", "MergeSplits", 128),
@@ -66,7 +66,7 @@ class AttentionLaunches:
 
     def __init__(
         self,
-        card: Properties,
+        card: Target,
         arrays: Sequence[Any],
         is_aligned: bool,
         may_redo: bool,
@@ -154,8 +154,7 @@ class AttentionLaunches:
     def _tiling(self, which: Pass, few_rows: int = 0) -> Tiling:
         if not self._on_tensor_cores:
             return general_tiling(which, self._wide.itemsize, self._dim, few_rows)
-        card = Card(self._card.compute_capability, self._card.max_shared_memory)
-        return tensor_tiling(which, card, self._dim, self._is_masked, few_rows)
+        return tensor_tiling(which, self._card, self._dim, self._is_masked, few_rows)
 
     def _wave(self, tiling: Tiling) -> int:
         """The blocks that run at once."""

@@ -6,6 +6,7 @@ import functools
 from typing import Literal, NamedTuple
 
 from ndarray._backends.cuda.templates import Template
+from ndarray.cuda._target import Target
 
 Pass = Literal["", "ForQueries", "ForKeys"]  # the forward pass, and the two of the backward
 REGISTERS, RESERVED_BYTES = 1 << 16, 1 << 10  # of a multiprocessor; of shared memory for a block
@@ -33,11 +34,6 @@ HOPPER_TILES: dict[tuple[Pass, int], tuple[int, int]] = {
     ("ForKeys", 64): (64, 1),
     ("ForKeys", 128): (64, 1),
 }
-
-
-class Card(NamedTuple):
-    compute_capability: tuple[int, int]
-    shared_bytes: int  # the most that a block may have
 
 
 class Tiling(NamedTuple):
@@ -86,7 +82,7 @@ def _hopper_tiling(which: Pass, dim: int) -> Tiling:
 
 
 @functools.cache
-def tensor_tiling(which: Pass, card: Card, dim: int, is_masked: bool, few_rows: int) -> Tiling:
+def tensor_tiling(which: Pass, card: Target, dim: int, is_masked: bool, few_rows: int) -> Tiling:
     """As `general_tiling`, for float16 and bfloat16 in rows of whole, aligned 16-byte packs."""
     if card.compute_capability == (9, 0) and 32 < dim <= 128 and not (is_masked or few_rows):
         return _hopper_tiling(which, 64 if dim <= 64 else 128)
@@ -99,7 +95,9 @@ def tensor_tiling(which: Pass, card: Card, dim: int, is_masked: bool, few_rows: 
 
     def resident() -> int:
         nbytes = _tensor_bytes(which, dim, warps, rows, columns) + RESERVED_BYTES
-        return min((card.shared_bytes + RESERVED_BYTES) // nbytes, REGISTERS // (256 * 32 * warps))
+        return min(
+            (card.max_shared_memory + RESERVED_BYTES) // nbytes, REGISTERS // (256 * 32 * warps)
+        )
 
     while columns > FEWEST_COLUMNS and resident() < (2 if warps == 4 and columns > 32 else 1):
         columns //= 2

@@ -132,7 +132,7 @@ def divisors(sizes: Sequence[int]) -> list[int]:
 
 
 def side_fields(sizes: list[int], width: int) -> list[int]:
-    """The fields of `Axes` in kernels/fusion/walk.cuh, up to its strides. The first counts the packs."""
+    """The fields of `Axes` in kernels/fusion/walk.cuh before its strides: packs first."""
     if len(sizes) == 1:
         return [-(-sizes[0] // width), sizes[0], 0, 0, 0]
     packs = [-(-sizes[0] // width), *sizes[1:]]

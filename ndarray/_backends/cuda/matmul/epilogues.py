@@ -12,12 +12,12 @@ from ndarray._backends.cuda.launches import Compiled, Launch, Launcher
 from ndarray._backends.cuda.matmul.library import LibraryProduct, Request, library_product
 from ndarray._base.layout import Ints, dense
 from ndarray._fusion.program import Node, Program, ProgramBuilder, Store, program_of
-from ndarray._ir.operations import UFUNCS, Matmul
+from ndarray._ir.epilogues import ACTIVATIONS, Matmul, keeps_operand, with_bias
+from ndarray._ir.operations import UFUNCS
 
 # The names of the inputs that an operation of each role brings.
 INPUTS = {"beta": ("c", "beta"), "relu": (), "gelu": ()}
 ARRAYS = "c", "bias", "aux"
-EPILOGUES = {"floor": "relu", "relu": "relu", "gelu": "gelu", "aux": "dgelu"}
 
 
 class Parts:
@@ -75,15 +75,14 @@ class Folded:
         for operation, _, is_second in epilogue:
             if operation is UFUNCS["subtract"]:
                 self._signs[not is_second] = -1
-        activation = EPILOGUES.get(epilogue[-1].role)
+        name = ACTIVATIONS.get(epilogue[-1].role, "default")
         self.library: LibraryProduct | None = library_product(
             launcher,
             request._replace(
                 dtypes=(parts.dtype,) * len(self._operands),
                 offsets=tuple(offsets[n] for n in self._operands),
                 strides=tuple(strides[n] for n in self._operands),
-                epilogue="_".join(filter(None, [activation, "bias" * ("bias" in roles)]))
-                or "default",
+                epilogue=with_bias(name) if "bias" in roles else name,
                 roles=roles,
             ),
         )
@@ -115,8 +114,7 @@ class Folded:
             ]
             self._latest = None, False
             self.library.scale(alpha * self._signs[0], beta * self._signs[1])
-            # A zero factor would make it skip its operand, and the NaNs in it.
-            self._latest = scalars, bool(alpha and beta and floor == 0)
+            self._latest = scalars, keeps_operand(alpha) and keeps_operand(beta) and floor == 0
         return self._latest[1]
 
     @functools.cached_property

@@ -15,7 +15,7 @@ from ndarray._base.counters import counters
 from ndarray._base.dtypes import DType
 from ndarray._base.layout import Ints, broadcast_strides, common_order, dense, extent, merge_axes
 from ndarray._fusion.program import Node, Store, program_of
-from ndarray._ir.instructions import matrix_axes
+from ndarray._ir.signature import matrix_axes
 from ndarray.cuda._nvidia.cublaslt import TYPES, Gemm, Matrix, Problem, RefusedError, gemm_for
 from ndarray.cuda.memory._allocator import Block
 
@@ -178,10 +178,10 @@ class LibraryProduct:
 
     def run(self, pointers: list[int], scalars: Sequence[bytes], done: list[Any]) -> None:
         """As `Launch.run`, except that it does nothing if the library refuses every algorithm."""
+        if self.gemm.needs_trial and not self._launcher.capture:
+            self.try_out(pointers[:])
         gemm, _scratch = self.gemm, self._copies and self._copy_operands(pointers)
         with self._launcher.context.current():
-            if gemm.needs_trial and not self._launcher.capture:
-                self._try_out(pointers[:])
             while gemm.algorithm:
                 try:
                     self._launch(pointers, done)
@@ -216,11 +216,11 @@ class LibraryProduct:
             raise
         done.append(None)
 
-    def _try_out(self, pointers: list[int]) -> None:
+    def try_out(self, pointers: list[int]) -> None:
         """Let the algorithms be tried on the real inputs, with scratch memory for the outputs."""
         shape, types, offsets, strides, _, _, epilogue, _ = self._request
         written = ["bias_grad"] + ["aux"] * ("aux" in epilogue)
-        scratch = []
+        scratch = self._copy_operands(pointers)
         for number in [D, *(self._numbers[role] for role in written if role in self._numbers)]:
             low, high = extent(shape, strides[number], types[number])
             low, spare = low // 16 * 16, -(-max(shape) // 128) * 16  # for the last row of a mask
@@ -240,7 +240,8 @@ class LibraryProduct:
             context.call("cuStreamSynchronize", context.stream)
             return bool(corner[0] != corner[0])
 
-        self.gemm.try_out(lambda: self._launch(pointers, []), keeps_nan)
+        with self._launcher.context.current():
+            self.gemm.try_out(lambda: self._launch(pointers, []), keeps_nan)
 
 
 def _is_matrix(shape: Ints, strides: Ints, axis: int, itemsize: int) -> bool:

@@ -14,13 +14,13 @@ from ndarray._backends.cuda.matmul.epilogues import Folded, Parts
 from ndarray._backends.cuda.matmul.library import LibraryProduct, Request
 from ndarray._backends.cuda.templates import Template
 from ndarray._base import dtypes
-from ndarray._base.counters import caller
+from ndarray._base.callers import caller
 from ndarray._base.dtypes import DType
 from ndarray._base.events import emit
 from ndarray._base.layout import Ints, merge_axes
 from ndarray._fusion.program import Node, Program, ProgramBuilder, Store, program_of
-from ndarray._ir.instructions import matrix_axes
 from ndarray._ir.operations import SUM, UFUNCS
+from ndarray._ir.signature import matrix_axes
 from ndarray.cuda._context import Context
 
 TILED = Template("primitives/product", "TiledProduct")
@@ -107,7 +107,8 @@ def _tiled(
         or columns is None
         or min(lengths[rows], lengths[columns]) < MIN_TILED_EDGE
         or shape[inner] < MIN_TILED_INNER
-        or math.prod(sizes) < MIN_RESULTS_PER_MULTIPROCESSOR * launcher.context.multiprocessors
+        or math.prod(sizes)
+        < MIN_RESULTS_PER_MULTIPROCESSOR * launcher.context.target.multiprocessors
     ):
         return None
     batch = [axis for axis in leaders if axis not in (rows, columns)]
@@ -131,8 +132,7 @@ class TiledProduct:
         self.kernels: list[Compiled] = [_Written(launcher.context, name, text)]
 
     def run(self, pointers: list[int], scalars: Sequence[bytes], done: list[Any]) -> None:
-        with self._launcher.context.current():
-            TILED.launch(self._launcher, self._parameters, self._blocks, *pointers, *self._geometry)
+        TILED.launch(self._launcher, self._parameters, self._blocks, *pointers, *self._geometry)
         done.append(None)  # the output is no input, so running again would be harmless
 
 

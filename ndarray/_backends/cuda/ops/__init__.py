@@ -1,1 +1,1 @@
-"""The procedures on a GPU. Each takes the launcher, a `Dense` for each array, and its options."""
+"""The opaque operations on a GPU, apart from attention and `gemm`."""

@@ -6,7 +6,8 @@ from ndarray._backends.cuda.launches import Launcher
 from ndarray._backends.cuda.ops.scans import scan
 from ndarray._backends.cuda.templates import Dense, Template, scratch
 from ndarray._base import dtypes
-from ndarray._ir.operations import MAX_TALLIED_BINS, UFUNCS
+from ndarray._ir.opaque import MAX_TALLIED_BINS
+from ndarray._ir.operations import UFUNCS
 
 COMPACT, TALLY = (
     Template("primitives/count", "Compact"),
@@ -33,7 +34,7 @@ def compact(launcher: Launcher, mask: Dense, values: Dense | None, target: Dense
 def tally(launcher: Launcher, bins: Dense, counts: Dense) -> None:
     """Fill `counts` with how often each of its indices occurs in `bins`."""
     launcher.context.clear(counts.pointer, counts.nbytes)
-    most = TALLY_BLOCKS * launcher.context.multiprocessors
+    most = TALLY_BLOCKS * launcher.context.target.multiprocessors
     blocks = min(most, -(-bins.size // TALLIED_AT_LEAST))
     TALLY.launch(
         launcher, (bins.type, MAX_TALLIED_BINS), blocks, bins, counts, bins.size, counts.size

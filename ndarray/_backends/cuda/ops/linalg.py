@@ -6,15 +6,18 @@ Every matrix is stored by columns, so an m by n one has the shape (..., n, m), a
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
 from ndarray._backends.cuda.launches import Launcher
-from ndarray._backends.cuda.templates import Dense, Template, scratch
-from ndarray._base.dtypes import INT32, INT64
+from ndarray._backends.cuda.templates import Dense, Template, keeping, scratch, words_of
+from ndarray._base.dtypes import INT32, INT64, DType
+from ndarray._base.layout import Ints
+from ndarray.cuda._context import Prepared
 from ndarray.cuda._nvidia.cusolver import AS_STORED, LOWER, UPPER, Solver
 
 ADDRESSES = Template("primitives/linalg", "MatrixAddresses")
@@ -34,16 +37,23 @@ JACOBI_BATCH, EIGH_BATCH, EIGH_ELEMENTS = 1 << 15, 1 << 11, 1 << 26
 
 
 class Batch:
-    """The matrices of `a`, and the means to work on them."""
+    """The matrices of `a`, and the launches that will work on them, in `solver.launches`."""
 
-    def __init__(self, launcher: Launcher, a: Dense, info: Dense | None) -> None:
+    def __init__(self, launcher: Launcher, a: Dense) -> None:
         self._launcher = launcher
         self.solver = Solver(launcher.context, launcher.pool, a.dtype)
         self.count, (self.columns, self.rows) = math.prod(a.shape[:-2]), a.shape[-2:]
         self.is_batched = self.count > 1 and a.size <= ELEMENTS_PER_MEMBER * self.count**2
-        self.info = info or scratch(launcher, (self.count,), INT32)
-        # A routine that returns early, as on a 1 by 1 matrix, need not write its verdict.
-        launcher.context.clear(self.info.pointer, self.info.nbytes)
+        self.held: list[object] = []  # until the last launch
+
+    def report_in(self, info: Dense) -> None:
+        """A routine that returns early, as on a 1 by 1 matrix, need not write its verdict."""
+        self.info = info
+        self._launcher.context.clear(info.pointer, info.nbytes)
+
+    def scratch(self, shape: Ints, dtype: DType) -> Dense:
+        self.held.append(array := scratch(self._launcher, shape, dtype))
+        return array
 
     def runs(self, length: int, *arrays: Dense | None) -> Iterator[tuple[int, ...]]:
         """For each run of up to `length` matrices: their number, and where each array has them."""
@@ -58,11 +68,12 @@ class Batch:
     def launch(
         self, kernel: Template, parameters: tuple[object, ...], threads: int, *arguments: Any
     ) -> None:
-        kernel.launch(self._launcher, parameters, -(-threads // kernel.threads), *arguments)
+        blocks, words = -(-threads // kernel.threads), words_of(arguments)
+        self.solver.launches.append(kernel.bound(self._launcher, parameters, blocks, words))
 
     def addresses(self, array: Dense) -> Dense:
         """A pointer to each matrix, on the device."""
-        table, step = scratch(self._launcher, (self.count,), INT64), array.nbytes // self.count
+        table, step = self.scratch((self.count,), INT64), array.nbytes // self.count
         self.launch(ADDRESSES, ("int64",), self.count, table, array, step, self.count)
         return table
 
@@ -79,7 +90,7 @@ class Batch:
 
     def blas_with_host_info(self, name: str, *arguments: int) -> None:
         """One whose `info` is on the host, and only repeats what its status says."""
-        info = np.zeros(1, INT32)
+        self.held.append(info := np.zeros(1, INT32))
         self.blas(name, *arguments, info.ctypes.data)
 
     def solve_small(self, a: Dense, sides: Dense, inverts: bool) -> bool:
@@ -94,7 +105,7 @@ class Batch:
     def lu(self, a: Dense) -> tuple[Dense, Dense | None]:
         """Factorise in place. Returns the pivots, and the addresses if the work is batched."""
         n = self.rows
-        pivots = scratch(self._launcher, (self.count, n), INT32)
+        pivots = self.scratch((self.count, n), INT32)
         if not self.is_batched:
             for pointers in self.each(a, pivots, self.info):
                 self.solver.getrf(n, *pointers)
@@ -102,6 +113,18 @@ class Batch:
         table = self.addresses(a)
         self.blas("getrf", n, table.pointer, n, pivots.pointer, self.info.pointer)
         return pivots, table
+
+
+def _prepared(function: Callable[..., None]) -> Callable[..., list[Prepared]]:
+    """The opaque operation that makes the launches which `function` adds to a batch."""
+
+    @functools.wraps(function)
+    def prepare(launcher: Launcher, a: Dense, *arrays: Any, **options: Any) -> list[Prepared]:
+        function(batch := Batch(launcher, a), a, *arrays, **options)
+        *earlier, last = batch.solver.launches
+        return [*earlier, keeping(batch.held, last)]
+
+    return prepare
 
 
 def _lanes(rows: int) -> int:
@@ -112,9 +135,10 @@ def _real_type(a: Dense) -> str:
     return np.dtype(a.dtype.char.lower()).name
 
 
-def cholesky(launcher: Launcher, a: Dense, info: Dense) -> None:
+@_prepared
+def cholesky(batch: Batch, a: Dense, info: Dense) -> None:
     """Replace the lower triangle by its factor. The upper one is left undefined."""
-    batch = Batch(launcher, a, info)
+    batch.report_in(info)
     solver, n = batch.solver, batch.rows
     if batch.is_batched:
         table = batch.addresses(a)
@@ -124,9 +148,14 @@ def cholesky(launcher: Launcher, a: Dense, info: Dense) -> None:
         solver.generic("xpotrf", LOWER, n, solver.type, matrix, n, info=verdict)
 
 
-def solve(launcher: Launcher, a: Dense, b: Dense, info: Dense) -> None:
+@_prepared
+def solve(batch: Batch, a: Dense, b: Dense, info: Dense) -> None:
     """Replace `b` by the solutions. Its columns are shared evenly among the matrices."""
-    batch = Batch(launcher, a, info)
+    batch.report_in(info)
+    _solve(batch, a, b)
+
+
+def _solve(batch: Batch, a: Dense, b: Dense) -> None:
     if batch.is_batched and batch.solve_small(a, b, False):
         return None
     n, columns = batch.rows, b.size // (batch.count * batch.rows)
@@ -136,42 +165,47 @@ def solve(launcher: Launcher, a: Dense, b: Dense, info: Dense) -> None:
         sides = batch.addresses(b)
         arguments = table.pointer, n, pivots.pointer, sides.pointer, n
         return batch.blas_with_host_info("getrs", *shape, *arguments)
-    ignored = scratch(launcher, (), INT32)
+    ignored = batch.scratch((), INT32)
     for matrix, swaps, side in batch.each(a, pivots, b):
         batch.solver.plain("cusolver", "getrs", *shape, matrix, n, swaps, side, n, ignored.pointer)
 
 
-def invert(launcher: Launcher, a: Dense, inverse: Dense, info: Dense) -> None:
+@_prepared
+def invert(batch: Batch, a: Dense, inverse: Dense, info: Dense) -> None:
     """Fill `inverse`."""
-    batch = Batch(launcher, a, info)
+    batch.report_in(info)
     n = batch.rows
     if not batch.is_batched:
         batch.pad(inverse, a, 0)
-        return solve(launcher, a, inverse, info)
+        return _solve(batch, a, inverse)
     if batch.solve_small(a, inverse, True):
         return None
     targets, (pivots, table) = batch.addresses(inverse), batch.lu(a)
     assert table
-    ignored = scratch(launcher, info.shape, INT32)
+    ignored = batch.scratch(info.shape, INT32)
     batch.blas("getri", n, table.pointer, n, pivots.pointer, targets.pointer, n, ignored.pointer)
 
 
-def determinant(launcher: Launcher, a: Dense, values: Dense, logarithms: Dense | None) -> None:
+@_prepared
+def determinant(batch: Batch, a: Dense, values: Dense, logarithms: Dense | None) -> None:
     """Fill `values` with the determinants, or with their signs if `logarithms` is given."""
-    batch = Batch(launcher, a, None)
+    batch.report_in(batch.scratch((batch.count,), INT32))
     lanes, (pivots, _) = _lanes(batch.rows), batch.lu(a)
     arguments = a, pivots, batch.info, values, logarithms, batch.rows, batch.count
     batch.launch(DETERMINANT, (a.type, _real_type(a), lanes), batch.count * lanes, *arguments)
 
 
-def qr(launcher: Launcher, a: Dense, scales: Dense, q: Dense | None) -> None:
+@_prepared
+def qr(batch: Batch, a: Dense, scales: Dense, q: Dense | None) -> None:
     """Leave R in the upper triangle. Without `q`, the rest and `scales` describe the reflectors."""
-    batch = Batch(launcher, a, None)
+    batch.report_in(batch.scratch((batch.count,), INT32))
     solver, m, n, k = batch.solver, batch.rows, batch.columns, scales.shape[-1]
     if batch.is_batched:
         lanes = _lanes(m)
         kernel = HOUSEHOLDER._replace(threads=min(-(-n * lanes // 32) * 32, HOUSEHOLDER.threads))
-        kernel.launch(launcher, (a.type, _real_type(a), lanes), batch.count, a, scales, m, n)
+        batch.launch(
+            kernel, (a.type, _real_type(a), lanes), batch.count * kernel.threads, a, scales, m, n
+        )
         if q:
             total = q.size // m
             arguments = q, a, scales, m, q.shape[-2], m * n, k, total
@@ -185,8 +219,9 @@ def qr(launcher: Launcher, a: Dense, scales: Dense, q: Dense | None) -> None:
             solver.legacy("orgqr", m, q.shape[-2], k, matrix, m, tau, info=verdict)
 
 
+@_prepared
 def eigh(
-    launcher: Launcher,
+    batch: Batch,
     a: Dense,
     values: Dense,
     info: Dense,
@@ -199,7 +234,7 @@ def eigh(
 
     `upper` picks the triangle to reduce, on which LAPACK's signs depend.
     """
-    batch = Batch(launcher, a, info)
+    batch.report_in(info)
     solver, n, batched = batch.solver, batch.rows, batched and batch.is_batched
     if batched and n <= SMALL:
         for count, matrix, w, verdict in batch.runs(JACOBI_BATCH, a, values, info):
@@ -216,8 +251,9 @@ def eigh(
             solver.generic("xsyevd", *job, info=verdict)
 
 
+@_prepared
 def svd(
-    launcher: Launcher,
+    batch: Batch,
     a: Dense,
     values: Dense,
     left: Dense | None,
@@ -231,12 +267,12 @@ def svd(
     `right` gets V's conjugate transpose. With `jacobi`, which takes only small matrices, it gets
     V itself, and `left` must be square.
     """
-    batch = Batch(launcher, a, info)
+    batch.report_in(info)
     solver, m, n, vectors = batch.solver, batch.rows, batch.columns, left is not None
     if jacobi:
         # The routine works in these even when no vectors are wanted.
-        left = left or scratch(launcher, (batch.count, m, m), a.dtype)
-        right = right or scratch(launcher, (batch.count, n, n), a.dtype)
+        left = left or batch.scratch((batch.count, m, m), a.dtype)
+        right = right or batch.scratch((batch.count, n, n), a.dtype)
         for count, matrix, s, u, v, verdict in batch.runs(
             JACOBI_BATCH, a, values, left, right, info
         ):
@@ -249,11 +285,12 @@ def svd(
         solver.generic("xgesvd", job, job, m, n, solver.type, matrix, m, *outputs, info=verdict)
 
 
-def eig(launcher: Launcher, a: Dense, values: Dense, vectors: Dense | None, info: Dense) -> None:
+@_prepared
+def eig(batch: Batch, a: Dense, values: Dense, vectors: Dense | None, info: Dense) -> None:
     """The eigenvalues, and perhaps the right eigenvectors, both complex."""
-    batch = Batch(launcher, a, info)
+    batch.report_in(info)
     solver, n = batch.solver, batch.rows
-    packed = vectors if vectors and a.dtype.kind == "c" else scratch(launcher, a.shape, a.dtype)
+    packed = vectors if vectors and a.dtype.kind == "c" else batch.scratch(a.shape, a.dtype)
     for matrix, w, v, verdict in batch.each(a, values, packed, info):
         inputs = False, vectors is not None, n, solver.type, matrix, n
         outputs = solver.complex_type, w, solver.type, v, n, solver.type, v, n

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from ndarray._backends.cuda.launches import Launcher
 from ndarray._backends.cuda.templates import Dense, Template
 from ndarray._base import dtypes
 from ndarray._base.dtypes import DType
-from ndarray._ir.operations import SQUARED_TOGETHER
+from ndarray._ir.opaque import SQUARED_TOGETHER
+from ndarray.cuda._context import Prepared
 
 UPDATE, SUM, SCALE = (
     Template("nn/optimizer", name) for name in ("Update", "SumSquares", "ScaleAll")
@@ -40,26 +41,24 @@ def update(
     rule: str,
     places: Sequence[tuple[int, int, int]],
     rereads: bool,
-) -> None:
-    """One step. `arrays` are those of state, and then each parameter and its gradient.
+) -> list[Prepared]:
+    """One step. `arrays` are the four of state, and then each parameter and its gradient.
 
     `places` has, for each parameter, its number, its array of state and its offset in that.
     """
-    pairs = arrays[len(arrays) - 2 * len(places) :]
+    pairs = arrays[4:]
     groups: dict[tuple[int, DType, DType], list[Entry]] = {}
     for (number, state, offset), x, gradient in zip(places, pairs[::2], pairs[1::2], strict=True):
         entry = x.size, x.pointer, gradient.pointer, offset, number
         groups.setdefault((state, x.dtype, gradient.dtype), []).append(entry)
-    # Everything is compiled first, so that a failure to compile changes no parameter.
-    launches: list[Callable[[], None]] = []
+    launches = []
     for (state, *types), entries in groups.items():
         states = arrays[state]
         parameters = rule, *map(dtypes.name, types), states.type
         head = [x.pointer for x in (rate, numbers, steps, states)] + [states.shape[1], rereads]
         for blocks, fields in _lists(entries, 1):
             launches.append(UPDATE.bound(launcher, parameters, blocks, head + fields))
-    for launch in launches:
-        launch()
+    return launches
 
 
 def _by_dtype(arrays: Sequence[Dense]) -> Iterator[tuple[tuple[object, ...], int, list[int]]]:
@@ -75,12 +74,11 @@ def sum_squares(launcher: Launcher, partials: Dense, *arrays: Dense) -> None:
     """Fill `partials` with the sums of squares of each array's stretches."""
     at = partials.pointer
     for parameters, blocks, fields in _by_dtype(arrays):
-        SUM.bound(launcher, parameters, blocks, [at, *fields])()
+        SUM.bound(launcher, parameters, blocks, [at, *fields])([])
         at += blocks * partials.dtype.itemsize
 
 
-def scale(launcher: Launcher, factor: Dense, *arrays: Dense) -> None:
+def scale(launcher: Launcher, factor: Dense, *arrays: Dense) -> list[Prepared]:
     """Multiply the arrays by `factor`, in place."""
     lists = _by_dtype(arrays)
-    for launch in [SCALE.bound(launcher, p, n, [factor.pointer, *each]) for p, n, each in lists]:
-        launch()
+    return [SCALE.bound(launcher, p, n, [factor.pointer, *each]) for p, n, each in lists]

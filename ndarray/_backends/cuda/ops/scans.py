@@ -30,7 +30,7 @@ def scan(
         pieces = 1, blocks, 1
     else:
         template, option = COLUMNS, in_order
-        wanted = launcher.context.multiprocessors * BUSY_THREADS // (outer * inner)
+        wanted = launcher.context.target.multiprocessors * BUSY_THREADS // (outer * inner)
         piece = length if in_order or wanted < 2 else max(-(-length // wanted), SHORTEST_PIECE)
         sizes, pieces = (outer, length, inner, piece), (outer, -(-length // piece), inner)
         blocks = -(-outer * pieces[1] * inner // template.threads)

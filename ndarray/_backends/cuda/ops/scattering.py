@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from ndarray._backends.cuda.launches import Launcher
-from ndarray._backends.cuda.templates import Dense, Template, scratch
+from ndarray._backends.cuda.templates import Dense, Template, keeping, scratch
 from ndarray._base import dtypes
+from ndarray.cuda._context import Prepared
 
 ADD = Template("primitives/runs", "AddRuns")
 PIECE, WIDTH = 16, 4
@@ -17,7 +18,7 @@ def add_rows(
     values: Dense,
     first: Dense,
     unit: int,
-) -> None:
+) -> list[Prepared]:
     """Add row `order[i]` of `values` to the slice `keys[i] - 1` times `unit` beyond `first`."""
     count, length = values.shape
     starts = (x.pointer // x.dtype.itemsize for x in (values, first))
@@ -28,6 +29,5 @@ def add_rows(
     types = first.type, values.type, edges.type, keys.type, width, PIECE
     words = [x.pointer for x in (keys, order, values, edges, first)] + [count, packs, unit]
     blocks = -(-pieces * packs // ADD.threads)
-    # Both are compiled first, so that a failure to compile changes nothing.
-    for launch in [ADD.bound(launcher, (*types, last), blocks, words) for last in (False, True)]:
-        launch()
+    within, across = (ADD.bound(launcher, (*types, last), blocks, words) for last in (False, True))
+    return [within, keeping(edges, across)]

@@ -92,7 +92,7 @@ def _index_type(length: int) -> DType:
 
 def _stretches(launcher: Launcher, rows: int, length: int, tile: int) -> tuple[int, int]:
     """The elements of a row that each block takes, in whole tiles, and the blocks for each row."""
-    most = max(BLOCKS * launcher.context.multiprocessors // rows, 1)
+    most = max(BLOCKS * launcher.context.target.multiprocessors // rows, 1)
     stretch = -(-length // (most * tile)) * tile
     return stretch, -(-length // stretch)
 

@@ -10,21 +10,15 @@ from ndarray._base.layout import Ints, broadcast_shapes
 from ndarray._base.settings import settings
 from ndarray._core.array import READ_ONLY, NDArray
 from ndarray._core.transfers import as_operand, common_backend
+from ndarray._ir.epilogues import EPILOGUES, with_bias
 from ndarray._numpy.shapes import broadcast_to, shares_memory
 from ndarray.errors import ArgumentError, DTypeError, ShapeError
-
-EPILOGUES = (
-    *("default", "bias", "relu", "relu_bias", "relu_aux", "relu_aux_bias", "drelu", "drelu_bgrad"),
-    *("gelu", "gelu_bias", "gelu_aux", "gelu_aux_bias", "dgelu", "dgelu_bgrad", "bgrada", "bgradb"),
-)
 
 
 def _epilogue(name: Any, has_bias: bool) -> str:
     if name is not None and name not in EPILOGUES:
         raise ArgumentError(f"unknown epilogue {name!r}; use one of {', '.join(EPILOGUES)}")
-    if name in (None, "default"):
-        return "bias" if has_bias else "default"
-    return f"{name}_bias" if has_bias and f"{name}_bias" in EPILOGUES else name
+    return with_bias(name or "default") if has_bias else name or "default"
 
 
 class Call:

@@ -21,14 +21,12 @@ def _run(given: dict[str, Any], autotune: bool, stream: Any) -> tuple[NDArray, A
         with Stream(stream, device=common_backend(given.values()).name):
             return _run(given, autotune, None)
     key = key_of(given, autotune)
-    if key and key in recipes and (repeated := follow(recipes[key], given)):
-        return repeated
+    if key and (known := recipes.get(key)) and known.product.gemm.algorithm:
+        return follow(known, given)
     call = Call(**given)
-    result, algorithm, recipe = in_one_call(call, autotune) or (
-        in_steps(call, autotune),
-        None,
-        None,
-    )
+    if (found := in_one_call(call, autotune)) is None:
+        return in_steps(call, autotune), None
+    result, algorithm, recipe = found
     if key and recipe:
         recipes.keep(key, recipe)
     return result, algorithm

@@ -8,16 +8,16 @@ from ndarray._base.cache import Cache
 from ndarray._base.layout import Layout
 from ndarray._base.settings import settings
 from ndarray._core.array import NDArray, new_array
-from ndarray._core.opaque import perform_in_place
+from ndarray._core.opaque import record_strided
+from ndarray._ir.opaque import GEMM
 
 
 class Recipe(NamedTuple):
-    """The arguments that are the procedure's arrays, those that it writes, and its options."""
+    """The argument for each of the operation's arrays, the result, and the back end's product."""
 
-    names: tuple[str, ...]
-    written: tuple[str, ...]
+    names: tuple[str | None, ...]
     result: Layout
-    options: dict[str, Any]
+    product: Any
 
 
 recipes: Cache[tuple[Any, ...], Recipe] = Cache(1024)
@@ -29,7 +29,7 @@ def key_of(given: dict[str, Any], autotune: bool) -> tuple[Any, ...] | None:
     storages = []
     for name, value in given.items():
         if type(value) is NDArray:
-            key += name, value._layout, value._flags, value._storage.backend
+            key += name, value._layout, value._offset & 15, value._flags, value._storage.backend
             storages.append(value._storage)
         elif name in ("alpha", "beta") and type(value) in (int, float):
             key += name, not value
@@ -43,15 +43,11 @@ def key_of(given: dict[str, Any], autotune: bool) -> tuple[Any, ...] | None:
     return *key, is_update
 
 
-def follow(recipe: Recipe, given: dict[str, Any]) -> tuple[NDArray, Any] | None:
-    """The result and the algorithm, or None if the library lacks one for these addresses."""
+def follow(recipe: Recipe, given: dict[str, Any]) -> tuple[NDArray, Any]:
+    """The result and the algorithm."""
     d = given.get("out")
     d = new_array(given["a"]._storage.backend, recipe.result) if d is None else d
-    arrays = [d if name == "out" else given[name] for name in recipe.names]
+    arrays = [name and (d if name == "out" else given[name]) for name in recipe.names]
     scales = given.get("alpha", 1), given.get("beta", 0)
-    algorithm = perform_in_place("products.gemm", arrays, scales=scales, **recipe.options)
-    if algorithm is None:
-        return None
-    for name in recipe.written:
-        arrays[recipe.names.index(name)]._storage.writes += 1
-    return d, algorithm
+    record_strided(GEMM, arrays, product=recipe.product, scales=scales)  # type: ignore[arg-type]
+    return d, recipe.product.gemm.algorithm

@@ -11,6 +11,8 @@ from ndarray._base.settings import configure
 from ndarray._core.array import NDArray, new_array
 from ndarray._core.elementwise import apply
 from ndarray._ir.activations import GELU_TANH, RELU
+from ndarray._ir.epilogues import keeps_operand, suits_library
+from ndarray._ir.opaque import GEMM
 from ndarray._numpy.creation.arrays import full
 from ndarray._numpy.manipulation.bits import packbits, unpackbits
 from ndarray._numpy.products.gemm.arguments import Call
@@ -49,13 +51,11 @@ def _in_space(call: Call, role: str, x: NDArray) -> NDArray:
 def in_one_call(call: Call, autotune: bool) -> tuple[NDArray, Any, Recipe | None] | None:
     """The result, the algorithm and the way to repeat the call; or None, with nothing written."""
     a, b, space = call.a, call.b, (*call.shape, call.a.shape[-1])
-    # The library would skip an operand that is scaled by zero, and the NaNs in it.
-    is_plain = NDArray not in (type(call.alpha), type(call.beta)) and call.alpha != 0
+    is_plain = NDArray not in (type(call.alpha), type(call.beta)) and keeps_operand(call.alpha)
     is_possible = call.backend.is_accelerator and 0 not in space and min(space[-3:]) > 1
     if not (is_plain and is_possible) or call.dtype.itemsize == 1:
         return None
-    # In float64 its epilogues are slower than a kernel of ours, and its GELU is only a float's.
-    if (extras := _extras(call)) is None or (a.dtype == "float64" and call.epilogue != "default"):
+    if (extras := _extras(call)) is None or not suits_library(call.epilogue, a.dtype):
         return None
     d = new_array(call.backend, dense(call.shape, call.dtype)) if call.out is None else call.out
     for written in call.outputs:
@@ -68,17 +68,25 @@ def in_one_call(call: Call, autotune: bool) -> tuple[NDArray, Any, Recipe | None
     views |= {role: _in_space(call, role, x) for role, x in extras.items()}
     stays = [length > 1 for length in space]
     strides = (compress(broadcast_strides(x._layout, space), stays) for x in views.values())
-    options = {
-        "shape": tuple(compress(space, stays)),
-        "strides": tuple(map(tuple, strides)),
-        "how": (call.tf32, autotune, call.epilogue, tuple(extras)),
-    }
-    names = {"out", "bias_grad", *["aux"] * (not call.reads_aux)} & views.keys()
-    recipe = Recipe(tuple(views), tuple(names), d._layout, options)
+    unused = "aux" if call.reads_aux else "given_aux"
+    names = [None if name == unused else name.removeprefix("given_") for name in GEMM.names]
+    names = [name if name in views else None for name in names]
+    product = call.backend.fit(
+        GEMM,
+        [name and views[name] for name in names],
+        shape=tuple(compress(space, stays)),
+        strides=tuple(map(tuple, strides)),
+        tf32=call.tf32,
+        autotune=autotune,
+        epilogue=call.epilogue,
+    )
+    if product is None:
+        return None
+    recipe = Recipe(tuple(names), d._layout, product)
     found = follow(recipe, views | {"out": d, "alpha": call.alpha, "beta": call.beta})
     given = call.given | {"out": d}
     is_direct = all(x._storage is getattr(given[n], "_storage", None) for n, x in views.items())
-    return found and (*found, recipe if is_direct else None)
+    return *found, recipe if is_direct and not product.gemm.needs_trial else None
 
 
 def _product(call: Call, wide: dtypes.DType, autotune: bool) -> NDArray:

@@ -1,26 +1,30 @@
-"""Users' kernels on a GPU: loading them, and checked launches."""
+"""Compiled code on a GPU, ours and users' alike: loading it, and users' checked launches."""
 
 from __future__ import annotations
 
 import ctypes
+import dataclasses
+import datetime
 import functools
 import math
 import struct
 import types
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-from ndarray._base.counters import counters
+from ndarray._base.cache import Cache
 from ndarray._base.layout import as_ints, axis_order
-from ndarray.cuda._compiled import CompiledKernel, compile_kernel_only
+from ndarray.cuda._context import Context
 from ndarray.cuda._driver import INVALID_VALUE, NEWER_PTX, NO_BINARY, NOT_FOUND, checked
 from ndarray.cuda._hooks import hooks_for
-from ndarray.cuda._properties import properties_of
+from ndarray.cuda._jit import cubin_for
 from ndarray.cuda._streams import Stream, current_stream, refuse_in_capture
+from ndarray.cuda._target import as_architecture
 from ndarray.errors import ArgumentError, CudaError, DeviceError, DTypeError, RangeError
 
+VERSION = 1  # of a pickled CompiledKernel
 ATTRIBUTES = {
     "max_threads_per_block": "MAX_THREADS_PER_BLOCK",
     "registers": "NUM_REGS",
@@ -31,10 +35,58 @@ ATTRIBUTES = {
 DEFAULT_SHARED_BYTES = 48 << 10
 
 
+@dataclasses.dataclass(frozen=True)
+class CompiledKernel:
+    """A cubin for a real `target`, or PTX for a virtual one. It belongs to no device, and pickles.
+
+    `entries` pairs each name that was asked for with its symbol.
+    """
+
+    binary: bytes = dataclasses.field(repr=False)
+    name: str
+    source: str = dataclasses.field(repr=False)
+    options: tuple[str, ...]
+    target: str
+    compiled_at: datetime.datetime
+    log: str
+    entries: tuple[tuple[str, str], ...] = dataclasses.field(repr=False)
+
+    @property
+    def size(self) -> int:
+        """The bytes of the binary."""
+        return len(self.binary)
+
+    @property
+    def compute_capability(self) -> tuple[int, int]:
+        """That of the target."""
+        return as_architecture(self.target).capability
+
+    def compatible_with(self, cc: Any) -> bool:
+        """Whether a GPU of this compute capability can run it.
+
+        A cubin runs from its own minor version on, within its major one. PTX runs on anything as
+        new. With the suffix "a", either runs only on its own.
+        """
+        return as_architecture(self.target).runs_on(as_architecture(cc).capability)
+
+    def load(self, device: object = None) -> Module:
+        """The module on a GPU, by default the current one."""
+        return Module(self, device)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"version": VERSION, "compiled_at": self.compiled_at.isoformat()}
+
+    def __setstate__(self, saved: dict[str, Any]) -> None:
+        if (version := saved.pop("version")) != VERSION:
+            raise ArgumentError(
+                f"this kernel was pickled in version {version} of the format, and this release of "
+                f"ndarray reads version {VERSION}; upgrade ndarray"
+            )
+        vars(self).update(saved, compiled_at=datetime.datetime.fromisoformat(saved["compiled_at"]))
+
+
 class Module:
     """A CompiledKernel, or the bytes of a cubin or PTX, on a GPU. `module[entry]` is a Kernel."""
-
-    __module__ = "ndarray.cuda"
 
     def __init__(self, code: CompiledKernel | bytes, device: object = None) -> None:
         if not isinstance(code, CompiledKernel | bytes | bytearray):
@@ -43,8 +95,8 @@ class Module:
         self.compiled = code if isinstance(code, CompiledKernel) else None
         context = self._hooks.context
         image = code.binary if isinstance(code, CompiledKernel) else bytes(code)
-        card = f"{self.device}, whose compute capability is {context.compute_capability}"
-        if self.compiled and not self.compiled.compatible_with(context.compute_capability):
+        card = f"{self.device}, whose compute capability is {context.target.compute_capability}"
+        if self.compiled and not self.compiled.compatible_with(context.target.compute_capability):
             raise DeviceError(f"code for {self.compiled.target} cannot run on {card}")
         _require_whole(image)
         try:
@@ -130,15 +182,18 @@ def _packed(value: Any, size: int, what: str) -> bytes:
 class Kernel:
     """An entry point of a module."""
 
-    __module__ = "ndarray.cuda"
-
     def __init__(self, module: Module, name: str, function: Any) -> None:
         self.module, self.name, self._function = module, name, function
         self._hooks, self._dynamic_bytes = module._hooks, 0
-        self._sizes: list[int] = []
-        driver = self._hooks.context.driver
-        while (found := driver.cuFuncGetParamInfo(function, len(self._sizes)))[0] != INVALID_VALUE:
-            self._sizes.append(int(checked("cuFuncGetParamInfo", *found)[1]))
+
+    @functools.cached_property
+    def _sizes(self) -> list[int]:
+        """The bytes of each parameter."""
+        sizes: list[int] = []
+        ask = self._hooks.context.driver.cuFuncGetParamInfo
+        while (found := ask(self._function, len(sizes)))[0] != INVALID_VALUE:
+            sizes.append(int(checked("cuFuncGetParamInfo", *found)[1]))
+        return sizes
 
     def __repr__(self) -> str:
         return f"<Kernel {self.name} on {self.module.device}>"
@@ -159,7 +214,7 @@ class Kernel:
 
     def _geometry(self, grid: Any, block: Any, shared_bytes: int) -> tuple[int, ...]:
         context = self._hooks.context
-        card, static = properties_of(context), self.attributes["shared_bytes"]
+        card, static = context.target, self.attributes["shared_bytes"]
         grid = _dimensions(grid, "the grid", card.max_grid)
         block = _dimensions(block, "the block", card.max_block)
         if math.prod(block) > (most := self.attributes["max_threads_per_block"]):
@@ -218,22 +273,19 @@ class Kernel:
             for number, pointer in zip([*read, *written], pointers, strict=True):
                 struct.pack_into("q", values[number], 0, pointer)
             table = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
-            arguments = handle, ctypes.addressof(table), 0
-            hooks.context.call("cuLaunchKernel", self._function, *geometry, *arguments)
-        counters.launches += 1
+            hooks.context.launch(self._function, geometry, ctypes.addressof(table), [])
 
 
-def compile_kernel(
-    source: str,
-    name: str,
-    *,
-    device: object = None,
-    options: Iterable[str] = (),
-    headers: Mapping[str, str] | None = None,
-    entries: Iterable[str] = (),
-) -> Kernel:
-    """`compile_kernel_only` for a GPU, by default the current one, and loaded there."""
-    hooks = hooks_for(device)
-    target, rest = hooks.context.architecture, {"options": options, "entries": entries}
-    compiled = compile_kernel_only(source, name, compute_capability=target, headers=headers, **rest)
-    return Module(compiled, hooks.name)[name]
+_loaded: Cache[tuple[Context, str], Module] = Cache(2048)
+
+
+def module_for(context: Context, source: str) -> Module:
+    """One of our own sources, compiled and loaded. Keep it while its kernels are in use."""
+    key, architecture = (context, source), context.target.architecture
+    return _loaded.get(key) or _loaded.keep(
+        key, Module(cubin_for(source, architecture), context.ordinal)
+    )
+
+
+def forget_modules() -> None:
+    _loaded.clear()

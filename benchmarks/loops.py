@@ -1,0 +1,113 @@
+"""`python -m benchmarks.loops` times the whole programs of programs.py beside NumPy and CuPy.
+
+A time is wall-clock, and ends when the result is on the host. A warm one is the best of the later
+runs in a process. A first one is that of a new process with empty kernel caches, from before the
+library is imported.
+"""
+
+import argparse
+import importlib
+import multiprocessing
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from typing import Any
+
+import numpy as np
+
+from benchmarks.cases import Namespace
+from benchmarks.programs import SIZES
+
+PROGRAMS = {program.__name__: program for program in SIZES}
+LIBRARIES = "numpy", "cupy", "ndarray"
+REPEATED_SECONDS, MAX_REPEATS = 0.5, 5
+# On the relative 2-norm. Each library draws its own numbers, so brownian agrees only in law.
+TOLERANCE, TOLERANCES = 1e-7, {"perceptron": 1e-3, "brownian": 0.1}
+
+Job = tuple[str, int, int]  # a program's name, its size and its steps
+
+
+def timed(xp: Namespace, job: Job) -> tuple[float, np.ndarray]:
+    start = time.perf_counter()
+    result = PROGRAMS[job[0]](xp, *job[1:])
+    values = result.get() if xp.__name__ == "cupy" else np.asarray(result)
+    return time.perf_counter() - start, values
+
+
+def in_numpy(job: Job) -> tuple[float, np.ndarray]:
+    return timed(np, job)
+
+
+def warm_seconds(xp: Namespace, job: Job, expected: np.ndarray) -> float:
+    """A wrong result, on any run, raises."""
+    times: list[float] = []
+    while len(times) < 2 or (sum(times[1:]) < REPEATED_SECONDS and len(times) <= MAX_REPEATS):
+        seconds, found = timed(xp, job)
+        error = np.linalg.norm(found - expected) / np.linalg.norm(expected)
+        if not error <= TOLERANCES.get(job[0], TOLERANCE):
+            raise AssertionError(f"{xp.__name__}'s {job[0]} is off by {error:.2g}")
+        times.append(seconds)
+    return min(times[1:])
+
+
+def first_seconds(library: str, job: Job) -> float:
+    code = (
+        "import time; from benchmarks.loops import timed; start = time.perf_counter(); "
+        f"timed(__import__({library!r}), {job!r}); print(time.perf_counter() - start)"
+    )
+    with tempfile.TemporaryDirectory() as cache:
+        caches = dict.fromkeys(("NDARRAY_CACHE_DIR", "CUPY_CACHE_DIR", "CUDA_CACHE_PATH"), cache)
+        return float(subprocess.check_output([sys.executable, "-c", code], env=os.environ | caches))
+
+
+def table(
+    title: str, jobs: list[Job], peers: list[str], seconds: Callable[[str, Job], float]
+) -> None:
+    print(f"\n{title:16}{'ndarray':>10}" + "".join(f"{peer:>20}" for peer in peers))
+    ratios: dict[str, list[float]] = {peer: [] for peer in peers}
+    for job in jobs:
+        ours = seconds("ndarray", job)
+        row = f"{job[0]:16}{ours * 1e3:10.1f}"
+        for peer in peers:
+            theirs = seconds(peer, job)
+            ratios[peer].append(theirs / ours)
+            row += f"{theirs * 1e3:10.1f} ({theirs / ours:6.2f}x)"
+        print(row, flush=True)
+    means = (f"({statistics.geometric_mean(each):6.2f}x)" for each in ratios.values())
+    print(f"{'geometric mean':26}" + "".join(f"{mean:>20}" for mean in means))
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.loops", description=__doc__)
+    add = parser.add_argument
+    add("--sizes", nargs="+", choices=["small", "large"], default=["small", "large"])
+    add("--only", nargs="+", choices=PROGRAMS, default=list(PROGRAMS))
+    add("--peers", nargs="*", choices=LIBRARIES[:2], default=list(LIBRARIES[:2]))
+    add("--first", action="store_true", help="time first runs, and not warm ones")
+    add("--workers", type=int, default=1, help="for NumPy's runs; several may slow each other")
+    options = parser.parse_args()
+    print("Times are in milliseconds. A ratio above 1 means that ndarray is faster.")
+    for size in options.sizes:
+        chosen = [(name, SIZES[PROGRAMS[name]][size == "large"]) for name in options.only]
+        jobs = [(name, *sizes) for name, sizes in chosen if sizes]
+        if options.first:
+            table(f"{size}, first", jobs, options.peers, first_seconds)
+            continue
+        with ProcessPoolExecutor(options.workers, multiprocessing.get_context("spawn")) as pool:
+            known = dict(zip(jobs, pool.map(in_numpy, jobs), strict=True))
+
+        def warm(library: str, job: Job, known: Any = known) -> float:
+            if library == "numpy":
+                return known[job][0]
+            return warm_seconds(importlib.import_module(library), job, known[job][1])
+
+        table(f"{size}, warm", jobs, options.peers, warm)
+
+
+if __name__ == "__main__":
+    main()

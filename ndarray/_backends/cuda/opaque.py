@@ -1,0 +1,108 @@
+"""Runs opaque operations: the table of their functions, and the executable that calls one.
+
+A function takes the launcher, a `Dense` or None for each array, and its options. One that writes
+only new arrays launches its work itself, since running it again after a failure does no harm. One
+that updates arrays prepares its launches, and returns them.
+"""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from ndarray._backends.cuda.attention import passes
+from ndarray._backends.cuda.launches import Launcher
+from ndarray._backends.cuda.matmul import gemm
+from ndarray._backends.cuda.ops import (
+    collectives,
+    convolution,
+    counting,
+    fourier,
+    linalg,
+    normalization,
+    optimizers,
+    scans,
+    scattering,
+    sorting,
+    sparse,
+)
+from ndarray._backends.cuda.templates import Dense
+from ndarray._fusion.program import KernelSpec
+from ndarray._ir import opaque
+from ndarray._ir.instructions import Storage
+from ndarray._ir.operations import Operation
+from ndarray._ir.signature import OpaqueSignature
+from ndarray.cuda._context import Prepared
+
+OPERATIONS: dict[Operation, Callable[..., Iterable[Prepared] | None]] = {
+    opaque.SCAN: scans.scan,
+    opaque.SORT: sorting.sort,
+    opaque.SELECT: sorting.select,
+    opaque.COMPACT: counting.compact,
+    opaque.TALLY: counting.tally,
+    opaque.ADD_ROWS: scattering.add_rows,
+    opaque.SLIDING_SUMS: convolution.sliding_sums,
+    opaque.SPARSE_PRODUCT: sparse.multiply,
+    opaque.GEMM: gemm.gemm,
+    opaque.FFT: fourier.transform,
+    opaque.FFT_TO_REAL: fourier.transform,
+    opaque.CHOLESKY: linalg.cholesky,
+    opaque.SOLVE: linalg.solve,
+    opaque.INVERT: linalg.invert,
+    opaque.DETERMINANT: linalg.determinant,
+    opaque.QR: linalg.qr,
+    opaque.EIGH: linalg.eigh,
+    opaque.EIG: linalg.eig,
+    opaque.SVD: linalg.svd,
+    opaque.ATTENTION: passes.attend,
+    opaque.ATTENTION_BACKWARD: passes.attend,
+    opaque.NORM_BACKWARD: normalization.backward,
+    opaque.UPDATE: optimizers.update,
+    opaque.SUM_SQUARES: optimizers.sum_squares,
+    opaque.SCALE_ALL: optimizers.scale,
+    opaque.COLLECTIVE: collectives.run,
+}
+# What answers `Backend.fit`. Each takes the launcher, the back end's hooks, and the arrays.
+FITS: dict[Operation, Callable[..., Any]] = {
+    opaque.GEMM: gemm.fit,
+    opaque.NORM_BACKWARD: normalization.fit,
+}
+
+
+class OpaqueExecutable:
+    source = ""
+    kernels = ()  # its function compiles what it needs
+
+    def __init__(
+        self, launcher: Launcher, kernel: KernelSpec, shaped: OpaqueSignature, offsets: list[int]
+    ) -> None:
+        operation = shaped.signature.operation
+        self.name, self._function = operation.name, OPERATIONS[operation]
+        self._launcher, self._call, self._count = launcher, kernel.scalars[0], shaped.count
+        self._places = [
+            (argument, operand.slot, offset, layout.shape, layout.dtype)
+            for argument, operand, offset, layout in zip(
+                shaped.arguments, kernel.operands, offsets, shaped.layouts, strict=True
+            )
+        ]
+
+    def run(self, storages: Sequence[Storage], scalars: Sequence[Any], done: list[Any]) -> None:
+        call = scalars[self._call]
+        with self._launcher.context.current():
+            if call.remaining is None:
+                arrays: list[Dense | None] = [None] * self._count
+                for argument, slot, offset, shape, dtype in self._places:
+                    storage = storages[slot]
+                    pointer = (storage.buffer or storage.allocate()).pointer + offset
+                    arrays[argument] = Dense(pointer, shape, dtype)
+                launches = self._function(self._launcher, *arrays, **call.options)
+                call.remaining = collections.deque(launches) if launches else ()
+            while call.remaining:
+                launched: list[Any] = []
+                try:
+                    call.remaining[0](launched)
+                finally:
+                    if launched:
+                        call.remaining.popleft()
+        done.append(None)

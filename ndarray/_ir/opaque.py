@@ -1,0 +1,90 @@
+"""The opaque operations: those that need whole arrays in memory, such as sorts and solvers.
+
+The planner orders them, and drops one whose results nobody can see, but does not look into them.
+Each back end has a function for each in its `OPERATIONS`, which takes the arrays named here, any of
+which may be None, and options by keyword.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+from typing import Any
+
+from ndarray._ir.operations import Operation
+
+MAX_TALLIED_BINS = 8192
+SQUARED_TOGETHER = 8192  # elements, for each partial sum of SUM_SQUARES
+
+
+@dataclasses.dataclass(frozen=True, eq=False, slots=True, repr=False)
+class Opaque(Operation):
+    """`arrays` names its arrays, with "!" after those that it writes, and may read too.
+
+    Any number of `repeated` groups follow them. One that `is_urgent` is launched at its call.
+    """
+
+    reference: Any = None
+    arrays: str = ""
+    repeated: str = ""
+    is_urgent: bool = False
+
+    @property
+    def names(self) -> list[str]:
+        return self.arrays.replace("!", "").split()
+
+    def writes(self, count: int) -> list[bool]:
+        """For each of `count` arrays, whether it is written."""
+        names = itertools.chain(self.arrays.split(), itertools.cycle(self.repeated.split()))
+        return [name.endswith("!") for name in itertools.islice(names, count)]
+
+
+class OpaqueCall:
+    """The first scalar of an opaque instruction.
+
+    A back end may keep in `remaining` the launches that it has yet to make, so that after a failure
+    it goes on from there, and updates nothing twice.
+    """
+
+    __slots__ = ("options", "remaining")
+
+    def __init__(self, options: dict[str, Any]) -> None:
+        self.options = options
+        self.remaining: Any = None
+
+
+SCAN = Opaque("scan", arrays="source heads target!")
+SORT = Opaque("sort", arrays="source payload target! carried!")
+SELECT = Opaque("select", arrays="source ranks target!")
+COMPACT = Opaque("compact", arrays="mask values target!")
+TALLY = Opaque("tally", arrays="bins counts!")
+ADD_ROWS = Opaque("add_rows", arrays="keys order values first!")
+SLIDING_SUMS = Opaque("sliding_sums", arrays="signal weights results!")
+SPARSE_PRODUCT = Opaque("sparse_product", arrays="indptr indices data x out!")
+GEMM = Opaque("gemm", arrays="a b out! c bias aux! given_aux bias_grad! scale_a scale_b")
+
+FFT = Opaque("fft", arrays="source target!")
+FFT_TO_REAL = Opaque("fft_to_real", arrays="source! target!")
+
+CHOLESKY = Opaque("cholesky", arrays="a! info!")
+SOLVE = Opaque("solve", arrays="a! b! info!")
+INVERT = Opaque("invert", arrays="a! inverse! info!")
+DETERMINANT = Opaque("determinant", arrays="a! values! logarithms!")
+QR = Opaque("qr", arrays="a! scales! q!")
+EIGH = Opaque("eigh", arrays="a! values! info!")
+EIG = Opaque("eig", arrays="a! values! vectors! info!")
+SVD = Opaque("svd", arrays="a! values! left! right! info!")
+
+ATTENTION = Opaque("attention", arrays="statistics! mask lengths q k v out!")
+ATTENTION_BACKWARD = Opaque(
+    "attention_backward", arrays="statistics mask lengths q k v out grad for_q! for_k! for_v!"
+)
+NORM_BACKWARD = Opaque("norm_backward", arrays="x grad means scales weights result! partials!")
+
+# There is an array of state for each of the four float dtypes, at most.
+UPDATE = Opaque("update", arrays="rate settings steps" + " state!" * 4, repeated="x! grad")
+SUM_SQUARES = Opaque("sum_squares", arrays="partials!", repeated="x")
+SCALE_ALL = Opaque("scale_all", arrays="factor", repeated="x!")
+
+# The other ranks are waiting for it.
+COLLECTIVE = Opaque("collective", arrays="x out!", can_fail=True, is_urgent=True)

@@ -1,0 +1,160 @@
+"""What an instruction does, apart from its storages, offsets and scalars: the keys of plans."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Sequence
+from itertools import compress
+from typing import Any
+
+from ndarray._base.cache import Cache
+from ndarray._base.dtypes import DType, packer
+from ndarray._base.layout import Footprint, Ints, Layout
+from ndarray._ir.opaque import Opaque
+from ndarray._ir.operations import Operation
+
+EVERYTHING = (1 << 56,)  # the shape of a whole storage, whatever its size
+
+
+@dataclasses.dataclass(frozen=True, eq=False, slots=True)
+class Signature:
+    """What an instruction does, apart from sizes and strides. Equal ones are one object.
+
+    The operation reads `inputs` and gives `result`; operands of other dtypes are cast on the way
+    in and out. `dtypes` and `axes` describe the arrays, the outputs first: `axes` holds those along
+    which each moves. `fresh` says that the output is a new storage.
+    """
+
+    operation: Operation
+    inputs: tuple[DType, ...]
+    result: DType
+    is_scalar: tuple[bool, ...]
+    dtypes: tuple[DType, ...]
+    axes: tuple[Ints, ...]
+    rank: int = 0
+    reduced: Ints = ()
+    fresh: bool = False
+    packers: tuple[Callable[[Any], bytes], ...] = ()  # for the scalars
+    is_whole: bool = False  # every array moves along every axis
+    outputs: int = 1
+    is_urgent: bool = False
+
+    def over(self, shape: Ints, strides: Sequence[Ints], output: Layout | None) -> ShapedSignature:
+        """The same elementwise operation over other views, which may move along other axes."""
+        loop = *self.inputs, self.result
+        return shaped_signature(
+            self.operation, loop, self.is_scalar, shape, self.dtypes, strides, output
+        )
+
+
+class ShapedSignature:
+    """A signature with its sizes and strides.
+
+    `shape` is the space that it iterates over, with axes of size 1 left out, and `strides` place
+    each array in that space. `output` is the layout of the result if that is a new array.
+    """
+
+    __slots__ = ("output", "shape", "signature", "strides")
+
+    def __init__(
+        self, signature: Signature, shape: Ints, strides: Sequence[Ints], output: Layout | None
+    ) -> None:
+        self.signature, self.shape, self.strides, self.output = signature, shape, strides, output
+
+    def footprint(self, position: int) -> Footprint:
+        """The elements that one array visits, without the axes along which it is still."""
+        operation, dtype = self.signature.operation, self.signature.dtypes[position]
+        if operation.is_indirect and (position == 1 or (position == 0 and operation.scatters)):
+            return EVERYTHING, (dtype.itemsize,), dtype
+        shape, strides = self.shape, self.strides[position]
+        if 0 in strides:
+            shape, strides = tuple(compress(shape, strides)), tuple(filter(None, strides))
+        return shape, strides, dtype
+
+
+_signatures: Cache[tuple[Any, ...], Signature] = Cache(1 << 14)
+
+
+def shaped_signature(
+    operation: Operation,
+    loop: tuple[DType, ...],
+    is_scalar: tuple[bool, ...],
+    shape: Ints,
+    dtypes: tuple[DType, ...],
+    strides: Sequence[Ints],
+    output: Layout | None,
+    reduced: Ints = (),
+) -> ShapedSignature:
+    """The operation's `loop` gives the dtypes of its inputs, and then that of its result."""
+    if 1 in shape:
+        stays = [size != 1 for size in shape]
+        reduced = tuple([sum(stays[:axis]) for axis in reduced if stays[axis]])
+        strides = [tuple(compress(each, stays)) for each in strides]
+        shape = tuple(compress(shape, stays))
+    every = tuple(range(len(shape)))
+    axes = tuple([tuple(compress(every, each)) if 0 in each else every for each in strides])
+    key = (
+        operation,
+        loop[:-1],
+        loop[-1],
+        is_scalar,
+        dtypes,
+        axes,
+        len(shape),
+        reduced,
+        output is not None,
+    )
+    signature = _signatures.get(key)
+    if signature is None:
+        packers = tuple(map(packer, compress(loop, is_scalar)))
+        if operation.can_fail:
+            packers = *packers[:-1], lambda fault: fault
+        is_whole = set(axes) == {every} and not operation.is_indirect
+        signature = _signatures.keep(key, Signature(*key, packers, is_whole))
+    return ShapedSignature(signature, shape, strides, output)
+
+
+class OpaqueSignature(ShapedSignature):
+    """That of an opaque operation. Its `shape`, which only reports show, is its largest array's.
+
+    An instruction holds the written arrays first. `arguments` has each one's place in the call.
+    """
+
+    __slots__ = ("arguments", "count", "layouts")
+
+    def __init__(self, operation: Opaque, given: Sequence[Layout | None]) -> None:
+        writes, self.count = operation.writes(len(given)), len(given)
+        present = {place: layout for place, layout in enumerate(given) if layout}
+        self.arguments = sorted(present, key=lambda place: not writes[place])
+        self.layouts = [present[place] for place in self.arguments]
+        dtypes = tuple([layout.dtype for layout in self.layouts])
+        outputs = sum(compress(writes, given))
+        key = operation, dtypes, outputs
+        signature = _signatures.get(key) or _signatures.keep(
+            key,
+            Signature(
+                operation,
+                inputs=(),
+                result=dtypes[0],
+                is_scalar=(),
+                dtypes=dtypes,
+                axes=((),) * len(dtypes),
+                outputs=outputs,
+                is_urgent=operation.is_urgent,
+            ),
+        )
+        shape = tuple(filter(None, max(present.values(), key=lambda each: each.size).shape))
+        super().__init__(signature, shape, [layout.strides for layout in self.layouts], None)
+
+    def footprint(self, position: int) -> Footprint:
+        layout = self.layouts[position]
+        return layout.shape, layout.strides, layout.dtype
+
+
+def matrix_axes(left: Ints, right: Ints, axes: Sequence[int]) -> list[int | None]:
+    """The rows and columns of a product: the first of `axes` that each operand alone moves along.
+
+    Either is None where that operand is a vector.
+    """
+    pairs = (left, right), (right, left)
+    return [next((axis for axis in axes if a[axis] and not b[axis]), None) for a, b in pairs]
