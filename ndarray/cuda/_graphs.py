@@ -121,7 +121,7 @@ class Graph:
         assert capture
         try:
             if kind is None:
-                self._hooks.flush()
+                self._hooks.flush(capture.stream)
                 is_wanted = True
         finally:
             exit_block()

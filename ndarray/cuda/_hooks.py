@@ -27,8 +27,8 @@ class BackendHooks(Protocol):
     context: Context
     pool: Any  # its allocator, which is above this module since memory resources take streams
 
-    def flush(self) -> None:
-        """Launch what is pending."""
+    def flush(self, stream: int | None = None) -> None:
+        """Launch what is pending. Given a stream, other work that lacks memory may stay behind."""
 
     def layout_of(self, value: object) -> Layout | None:
         """The layout of an array on this GPU, or None for what is no array."""

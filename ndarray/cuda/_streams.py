@@ -104,14 +104,14 @@ class Stream:
     def __enter__(self) -> Stream:
         if self.handle != current_stream(self._hooks):
             refuse_in_capture(self._hooks, "a change of stream", self.handle)
-        self._hooks.flush()
+        self._hooks.flush(self.handle)
         enter_block(device=self.device, streams=settings().streams | {self.device: self.handle})
         return self
 
     def __exit__(self, kind: object, *_: object) -> None:
         exit_block()
         if kind is None:
-            self._hooks.flush()
+            self._hooks.flush(self.handle)
 
     def _caught_up(self, what: str) -> Context:
         refuse_in_capture(self._hooks, what, self.handle)

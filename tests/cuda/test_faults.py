@@ -162,3 +162,15 @@ def test_without_a_gpu_the_runtime_says_how_to_find_out_why():
     code = "import ndarray as nd; nd.cuda.Stream()"
     result = run_python(code, simulated=False, check=False, CUDA_VISIBLE_DEVICES="")
     assert "DeviceError" in result.stderr and "python -m ndarray info" in result.stderr
+
+
+def test_work_that_lacks_memory_does_not_stop_streams_and_graphs_that_do_not_need_it(backend):
+    x, huge = nd.ones(4), nd.sort(nd.empty(2 * backend.capacity, "u1"))
+    with nd.cuda.Stream(0):
+        x += 1
+    with nd.cuda.Graph() as graph:
+        x += 1
+    graph.launch()
+    assert x.tolist() == [3] * 4
+    with pytest.raises(MemoryError):
+        nd.eval(huge)

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from ndarray._base.layout import Layout
-from ndarray._ir.instructions import Storage
+from ndarray._ir.instructions import Instruction, Storage
 from ndarray.cuda._context import LEGACY_STREAM
 from ndarray.cuda._graphs import Capture
 from ndarray.cuda._hooks import Ownership
@@ -22,8 +22,17 @@ class CudaHooks:
         self.name, self.context, self.pool = backend.name, backend.context, backend.pool
         self.settle, self.forget_kernels = backend.settle, backend.forget_kernels
 
-    def flush(self) -> None:
-        self._backend.flush()
+    def flush(self, stream: int | None = None) -> None:
+        self._flush_for(lambda each: stream in (None, each.stream))
+
+    def _flush_for(self, is_needed: Callable[[Instruction], bool]) -> None:
+        """Work that lacks memory may be another thread's, so it raises only if it is needed."""
+        with self._tape.lock:
+            try:
+                self._backend.flush()
+            except MemoryError:
+                if any(map(is_needed, self._tape.pending)):
+                    raise
 
     def layout_of(self, value: Any) -> Layout | None:
         storage = getattr(value, "_storage", None)
@@ -52,7 +61,7 @@ class CudaHooks:
 
     def begin(self, capture: Capture) -> None:
         with self._tape.lock:
-            self.flush()
+            self.flush(capture.stream)
             self._ordering.captures[capture.stream] = capture
             self.context.capturing[capture.stream] = capture
             capture.modules += [each() for each in self.context.modules.valuerefs()]
@@ -78,7 +87,7 @@ class CudaHooks:
 
     def replay(self, capture: Capture, stream: int, launch: Callable[[], object]) -> None:
         with self._tape.lock:
-            self.flush()
+            self._flush_for(lambda each: not capture.touched.keys().isdisjoint(each.storages))
             written = [storage for storage, is_written in capture.touched.items() if is_written]
             for storage in written:
                 storage.writes += 1
