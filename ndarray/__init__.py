@@ -14,6 +14,7 @@ from numpy import (
     uint32, uint64, uint8, uintc, uintp, ulong, ulonglong, unsignedinteger, ushort,
 )
 
+from ndarray import _compiled  # first, since it decides in which form the others are imported
 from ndarray import _moved, cuda as cuda, errors as errors, events as events
 from ndarray._base import dtypes as _dtypes, counters as _counters
 from ndarray._base.counters import stats as stats

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import ndarray as nd
+from ndarray import _compiled
 from ndarray.cuda import _bindings, _context, _driver, _jit
 
 PACKAGES = ("numpy", "ml_dtypes", "cuda-bindings", "cuda-pathfinder", "nvmath-python")
@@ -67,6 +68,7 @@ def _self_test() -> str:
 def _checks() -> Iterator[tuple[str, Callable[[], object]]]:
     yield "ndarray", lambda: f"{nd.__version__} ({nd.__path__[0]})"
     yield "Python", platform.python_version
+    yield "hot path", _compiled.status
     for package in PACKAGES:
         yield package, functools.partial(_version, package)
     yield "driver", _driver_version

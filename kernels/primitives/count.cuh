@@ -72,4 +72,54 @@ struct Tally {
   }
 };
 
+// Writes a row of `totals` for each block: the sum of the weights in each bin. Every warp adds into
+// bins of its own, and lanes that share a bin take turns, so the order of additions never varies.
+template <class T, int BITS, int WARPS>
+struct Weigh {
+  const T* bins;
+  const float64* weights;
+  float64* totals;
+  int64 size, length;
+
+  ND_INLINE void run() const {
+    constexpr int batch = 8;
+    __shared__ float64 sums[WARPS][1 << BITS];
+    float64* own = sums[warp_id()];
+    for (int bin = lane_id(); bin < length; bin += 32) own[bin] = 0;
+    __syncwarp();
+    const int64 warp = int64(blockIdx.x) * WARPS + warp_id(), turn = 32 * batch;
+    for (int64 start = warp * turn; start < size; start += gridDim.x * WARPS * turn) {
+      uint64 bin[batch];
+      float64 weight[batch];
+      ND_UNROLL (item, batch) {
+        const int64 i = start + 32 * item + lane_id();
+        bin[item] = i < size ? uint64(int64(read(bins + i))) : length;
+        weight[item] = i < size ? weights[i] : 0;
+      }
+      ND_UNROLL (item, batch) add(own, bin[item], weight[item]);
+    }
+    __syncthreads();
+    for (int bin = threadIdx.x; bin < length; bin += blockDim.x) {
+      float64 total = 0;
+      ND_UNROLL (each, WARPS) total += sums[each][bin];
+      totals[blockIdx.x * length + bin] = total;
+    }
+  }
+
+  ND_INLINE void add(float64* own, uint64 bin, float64 weight) const {
+    const bool counts = bin < length;
+    uint32 peers = __ballot_sync(kWholeWarp, counts);
+    ND_UNROLL (bit, BITS) {
+      const bool is_set = bin >> bit & 1;
+      const uint32 votes = __ballot_sync(kWholeWarp, is_set);
+      peers &= is_set ? votes : ~votes;
+    }
+    int ahead = counts ? __popc(peers & lower_lanes()) : -1;
+    do {
+      if (ahead-- == 0) own[bin] += weight;
+      __syncwarp();
+    } while (__ballot_sync(kWholeWarp, ahead >= 0));
+  }
+};
+
 }  // namespace nd

@@ -7,28 +7,43 @@ import os
 import sys
 from collections.abc import Iterable
 from itertools import groupby
-from pathlib import Path
 from types import CodeType, FrameType
 
-PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
+from ndarray import _compiled
+
+PACKAGE = f"{_compiled.PACKAGE}{os.sep}"
+_OWN_FRAMES = 0 if _compiled.IS_COMPILED else 1  # a compiled function has no frame
+_getframe = sys._getframe
 
 # A frame's code and the offset of its current bytecode: unlike a line, they cost nothing to read.
 Origin = tuple[CodeType, int]
+NOWHERE = compile("", "<unknown>", "exec"), 0
+_last_outside: object = None
 
 
 def caller() -> tuple[FrameType, int]:
     """The nearest frame outside this package, and its `stacklevel` for the asking function."""
-    frame, level = sys._getframe(1), 1
+    frame, level = _getframe(_OWN_FRAMES), 1
     while frame.f_back and frame.f_code.co_filename.startswith(PACKAGE):
         frame, level = frame.f_back, level + 1
     return frame, level
 
 
-def callers_origin(depth: int = 1) -> Origin:
-    """Where the user's code is. The search starts `depth` frames up."""
-    frame = sys._getframe(depth)
-    while (code := frame.f_code).co_filename.startswith(PACKAGE) and frame.f_back:
-        frame = frame.f_back
+def callers_origin() -> Origin:
+    """Where the user's code is."""
+    global _last_outside
+    try:
+        frame = _getframe(_OWN_FRAMES)
+    except ValueError:  # C code called us, as `atexit` does
+        return NOWHERE
+    code = frame.f_code
+    while code is not _last_outside:
+        if code.co_filename.startswith(PACKAGE) and frame.f_back:
+            frame = frame.f_back
+            code = frame.f_code
+        else:
+            _last_outside = code
+            break
     return code, frame.f_lasti
 
 
@@ -41,9 +56,12 @@ def file_and_line(origin: Origin) -> tuple[str, int]:
     return origin[0].co_filename, _line_number(*origin)
 
 
+def described(origin: Origin) -> str:
+    return "{}, line {}".format(*file_and_line(origin))
+
+
 def callers_line() -> str:
-    frame, _ = caller()
-    return f"{frame.f_code.co_filename}, line {frame.f_lineno}"
+    return described(callers_origin())
 
 
 def listed(places: Iterable[tuple[str, int]]) -> str:

@@ -20,6 +20,11 @@ class Stats:
     uploads: int = 0
     downloads: int = 0
     host_fallbacks: int = 0
+    replays: int = 0
+
+    def __setstate__(self, state: tuple[None, dict[str, int]]) -> None:
+        """A pickle lacks the counts that were added after it was made."""
+        Stats.__init__(self, **state[1])
 
     def __sub__(self, other: Stats) -> Stats:
         pairs = zip(dataclasses.astuple(self), dataclasses.astuple(other), strict=True)
@@ -27,6 +32,9 @@ class Stats:
 
 
 counters = Stats()
+# Counts what a routine may do that its instructions do not show: transfers, warnings, and choices
+# that depend on an array's values. _core/tracing.py repeats only routines that do none of it.
+side_effects = [0]
 
 
 def stats() -> Stats:
@@ -40,4 +48,10 @@ def permit(setting: str, what: str) -> None:
     if policy == "raise":
         raise HostError(f"{what}, which the setting {setting}='raise' forbids")
     if policy == "warn":
-        warnings.warn(what, HostWarning, stacklevel=caller()[1])
+        warn(what, HostWarning)
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Warn at the user's line."""
+    side_effects[0] += 1
+    warnings.warn(message, category, caller()[1])

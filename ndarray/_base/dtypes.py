@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import struct
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -165,20 +164,3 @@ def assigned(value: np.generic, dtype: DType) -> np.generic:
     except OverflowError as error:
         raise RangeError(str(error)) from None
     return cell[0]
-
-
-@functools.cache
-def packer(dtype: DType) -> Callable[[Any], bytes]:
-    """A function from a host scalar to the bytes of its value as `dtype`."""
-    code = {"l": "q", "L": "Q"}.get(dtype.char, dtype.char) if dtype.itemsize == 8 else dtype.char
-    quick = struct.Struct("=" + code).pack if name(dtype) in STANDARD[:12] else None
-
-    def pack(value: Any) -> bytes:
-        if quick is not None and not isinstance(value, np.generic):
-            try:
-                return quick(value)
-            except (struct.error, OverflowError):
-                pass  # NumPy knows whether this is an infinity or an error
-        return host_array(value, dtype).tobytes()
-
-    return pack

@@ -30,8 +30,8 @@ class Layout:
 
     def __init__(self, shape: Ints, strides: Ints, dtype: DType) -> None:
         self.shape, self.strides, self.dtype = shape, strides, dtype
-        self.size: int = math.prod(shape)
-        self.nbytes: int = self.size * dtype.itemsize
+        self.size = math.prod(shape)
+        self.nbytes = self.size * dtype.itemsize
         self.is_regular = (
             self.size > 1
             and strides[-1] != 0
@@ -50,6 +50,8 @@ class Layout:
 
     @property
     def c_contiguous(self) -> bool:
+        if len(self.shape) == 1 and self.strides[0] == self.dtype.itemsize:
+            return True
         return self.is_dense(range(len(self.shape)))
 
     @property
@@ -57,13 +59,14 @@ class Layout:
         return self.is_dense(reversed(range(len(self.shape))))
 
 
-_layouts: Cache[tuple[Ints, Ints, DType], Layout] = Cache(1 << 15)
+_layouts: Cache[tuple[Ints, Ints, DType], Layout] = Cache(1 << 16)
+_find_layout = _layouts.get
 
 
 def layout_of(shape: Ints, strides: Ints, dtype: DType) -> Layout:
     """The shared Layout with these parts."""
     key = shape, strides, dtype
-    found = _layouts.get(key)
+    found = _find_layout(key)
     if found is None:
         found = Layout(shape, strides, dtype)
         if len(shape) > MAX_RANK:

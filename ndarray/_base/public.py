@@ -19,7 +19,7 @@ def publish(namespace: dict[str, Any], *unlisted: type) -> None:
             value.__module__ = module
             if isinstance(value, type):
                 members = (getattr(each, "__func__", each) for each in vars(value).values())
-                for member in filter(_is_private, filter(inspect.isfunction, members)):
+                for member in filter(_is_private, filter(inspect.isroutine, members)):
                     member.__module__ = module
             name = getattr(value, "__qualname__", None)
             if name and namespace.get(name) is not value:

@@ -23,6 +23,7 @@ class Settings:
 
     device: str | None = None
     fusion: bool = True
+    replay: bool = True
     tf32: bool = False
     autotune: bool = False
     debug: bool = False
@@ -36,6 +37,9 @@ class Settings:
 
 _scope = ContextVar("ndarray.settings", default=Settings())  # noqa: B039  (never written to)
 settings = _scope.get
+# Those of `_RECORDING` that were ever given a value. Until one is, recording reads no setting.
+ever_set: set[str] = set()
+_RECORDING = {"autotune", "debug", "fusion", "streams", "tf32"}
 
 
 def device_name(value: object) -> str:
@@ -81,6 +85,7 @@ def _byte_count(value: Any) -> int | None:
 _PARSERS: dict[str, Callable[[Any], Any]] = {
     "device": _device,
     "fusion": _switch,
+    "replay": _switch,
     "tf32": _switch,
     "autotune": _switch,
     "debug": _switch,
@@ -94,6 +99,7 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
 def _parse(name: str, value: object, source: str = "the setting {}") -> Any:
     if name not in _PARSERS:
         raise ArgumentError(f"unknown setting {name!r}; the settings are {', '.join(_PARSERS)}")
+    ever_set.update(_RECORDING & {name})
     try:
         return _PARSERS[name](value)
     except (TypeError, ValueError) as error:
@@ -165,6 +171,7 @@ _outer: ContextVar[tuple[Settings, ...]] = ContextVar("ndarray.blocks", default=
 
 def enter_block(**values: Any) -> None:
     """Override settings in this thread until the matching `exit_block`."""
+    ever_set.update(_RECORDING & values.keys())
     _outer.set((*_outer.get(), settings()))
     _override(vars(settings()) | values)
 
@@ -178,8 +185,9 @@ def exit_block() -> None:
 def configure(**values: object) -> Change:
     """Change settings for the process or, as a context manager, for one block in one thread.
 
-    The settings are `device`, `fusion`, `tf32`, `autotune`, `debug`, `cache_dir`, `memory_limit`,
-    `transfers` and `host_fallback`. Each starts from the variable `NDARRAY_<NAME>`, if set.
+    The settings are `device`, `fusion`, `replay`, `tf32`, `autotune`, `debug`, `cache_dir`,
+    `memory_limit`, `transfers` and `host_fallback`. Each starts from the variable `NDARRAY_<NAME>`,
+    if set.
     """
     change = Change({name: _parse(name, value) for name, value in values.items()})
     if not _enters_next(sys._getframe(1)):

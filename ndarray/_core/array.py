@@ -21,7 +21,7 @@ from ndarray._base.layout import (
 from ndarray._core.devices import Device, backend_for
 from ndarray._core.dispatch import functions, methods
 from ndarray._core.indexing import select
-from ndarray._ir.instructions import Backend, Storage
+from ndarray._ir.instructions import Backend, Storage, new_storage
 from ndarray.errors import ArgumentError, DTypeError, ShapeError
 
 READ_ONLY, SCALAR = 1, 2  # SCALAR marks a stand-in for a NumPy scalar
@@ -83,13 +83,19 @@ def _operators(name: str) -> tuple[Operator, Operator, Operator]:
     return plain, reflected, in_place
 
 
-class NDArray:
+class Fields:
+    """What an array holds. Compiled, this is a struct, and NDArray stays an ordinary class."""
+
+    __slots__ = ("__weakref__", "_base", "_flags", "_layout", "_offset", "_storage", "_token")
+
+
+class NDArray(Fields):
     """An n-dimensional array on a device. It behaves as `numpy.ndarray` does.
 
     `NDArray(shape, dtype)` is uninitialised; `asarray`, `zeros` and the like are the usual way.
     """
 
-    __slots__ = ("__weakref__", "_base", "_flags", "_layout", "_offset", "_storage", "_token")
+    __slots__ = ()
     __array_priority__ = 100.0
 
     _storage: Storage
@@ -212,19 +218,10 @@ class NDArray:
         self.flat[:] = value
 
     def __getitem__(self, key: Any) -> NDArray:
-        found = select(self._layout, key)
-        if found is None:
-            return methods["read_selection"](self, key)
-        layout, offset, is_element = found
-        if is_element:
-            return methods["snapshot"](self, layout, offset)
-        return view_of(self, layout, offset)
+        return _get_item(self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        found = select(self._layout, key)
-        if found is None:
-            return methods["write_selection"](self, key, value)
-        return methods["assign"](self, *found, value)
+        _set_item(self, key, value)
 
     def __len__(self) -> int:
         if not self._layout.shape:
@@ -448,17 +445,14 @@ class NDArray:
 
 
 _OPERANDS = frozenset((NDArray, int, float, bool, complex))
-_blank = object.__new__
+_blank = Fields.__new__
 
 
 def new_array(backend: Backend, layout: Layout, flags: int = 0) -> NDArray:
     """An array with a storage of its own, which has no memory yet."""
     array = _blank(NDArray)
-    storage = array._storage = _blank(Storage)  # its __init__ would cost a tenth of an operation
-    storage.backend, storage.nbytes = backend, layout.nbytes
-    storage.token = array._token = [layout]
-    storage.buffer = storage.leases = storage.suspects = None
-    storage.writes = 0
+    array._storage = new_storage(backend, layout)
+    array._token = array._storage.token
     array._offset = 0
     array._layout = layout
     array._base = None
@@ -478,3 +472,21 @@ def view_of(array: NDArray, layout: Layout, offset: int = 0, flags: int = 0) -> 
     view._base = array if base is None else base
     view._flags = array._flags | flags
     return view
+
+
+def _get_item(array: NDArray, key: Any) -> NDArray:
+    found = select(array._layout, key)
+    if found is None:
+        return methods["read_selection"](array, key)
+    layout, offset, is_element = found
+    if is_element:
+        return methods["snapshot"](array, layout, offset)
+    return view_of(array, layout, offset)
+
+
+def _set_item(array: NDArray, key: Any, value: Any) -> None:
+    found = select(array._layout, key)
+    if found is None:
+        return methods["write_selection"](array, key, value)
+    layout, offset, is_element = found
+    return methods["assign"](array, layout, offset, is_element, value)

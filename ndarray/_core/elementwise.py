@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ndarray._base import dtypes
-from ndarray._base.callers import callers_line
+from ndarray._base.callers import callers_origin
 from ndarray._base.dtypes import DType
 from ndarray._base.layout import (
     Ints,
@@ -22,7 +22,7 @@ from ndarray._base.layout import (
     overlap,
 )
 from ndarray._core.array import READ_ONLY, SCALAR, NDArray, new_array, view_of
-from ndarray._core.dispatch import method
+from ndarray._core.dispatch import methods
 from ndarray._core.inference import (
     DEFAULTS,
     WEAK,
@@ -41,67 +41,69 @@ _COMPARISONS = {
     UFUNCS[name] for name in "equal not_equal less less_equal greater greater_equal".split()
 }
 _SCALARS = frozenset((*WEAK, bool, np.float32, np.float64, np.int64))
+_find_known = known.get
 
 
-def unary(operation: Operation) -> Callable[..., NDArray]:
+def unary(operation: Operation, x: Any, out: NDArray | None = None) -> NDArray:
     """`apply` for one operand, with a short cut for the common call."""
-
-    def call(x: Any, out: NDArray | None = None) -> NDArray:
-        if out is not None or type(x) is not NDArray:
-            return apply(operation, (x,), out)
-        shaped = known.get((operation, x._layout)) or elementwise_signature(
-            operation, (x._layout,), None
-        )
-        layout: Any = shaped.output
-        backend = x._storage.backend
-        result = new_array(backend, layout, 0 if layout.shape else SCALAR)
-        backend.submit(shaped, (result._storage, x._storage), (0, x._offset), ())
-        return result
-
-    return call
+    if out is not None or type(x) is not NDArray:
+        return apply(operation, (x,), out)
+    array = x
+    shaped = _find_known((operation, array._layout))
+    if shaped is None:
+        shaped = elementwise_signature(operation, (array._layout,), None)
+    return _computed(shaped, array, ())
 
 
-def binary(operation: Operation) -> Callable[..., NDArray]:
+def binary(operation: Operation, x: Any, y: Any, out: NDArray | None = None) -> NDArray:
     """`apply` for two operands, with short cuts for the common calls."""
+    key: tuple[Any, ...]
+    second = None
+    if type(x) is NDArray and type(y) is NDArray:
+        array, second = x, y
+        if array._storage.backend is not second._storage.backend:
+            return apply(operation, (x, y), out)
+        key = operation, array._layout, second._layout
+    elif type(x) is NDArray and type(y) in _SCALARS:
+        array, scalar = x, y
+        key = operation, array._layout, type(y)
+    elif type(y) is NDArray and type(x) in _SCALARS:
+        array, scalar = y, x
+        key = operation, type(x), array._layout
+    else:
+        return apply(operation, (x, y), out)
+    if out is None:
+        shaped = _find_known(key)
+    elif out is array:
+        shaped = _find_known((*key, array._layout, DEFAULTS))
+    else:
+        return apply(operation, (x, y), out)
+    if shaped is None:
+        shaped = elementwise_signature(operation, key[1:], None if out is None else array._layout)
+    try:
+        scalars = (shaped.signature.packers[0](scalar),) if second is None else ()
+    except RangeError:
+        return apply(operation, (x, y), out)
+    if out is not None:
+        _write(shaped, array, 0, [array] if second is None else [x, y], scalars)
+        return out
+    if second is None:
+        return _computed(shaped, array, scalars)
+    result = _result(shaped, array)
+    storages = result._storage, array._storage, second._storage
+    array._storage.backend.submit(shaped, storages, (0, array._offset, second._offset), ())
+    return result
 
-    def call(x: Any, y: Any, out: NDArray | None = None) -> NDArray:
-        key: tuple[Any, ...]
-        if type(x) is NDArray:
-            array, other = x, y
-            if type(y) is NDArray and y._storage.backend is x._storage.backend:
-                key = operation, x._layout, y._layout
-            elif type(y) in _SCALARS:
-                key = operation, x._layout, type(y)
-            else:
-                return apply(operation, (x, y), out)
-        elif type(y) is NDArray and type(x) in _SCALARS:
-            array, other, key = y, x, (operation, type(x), y._layout)
-        else:
-            return apply(operation, (x, y), out)
-        if out is None:
-            shaped = known.get(key) or elementwise_signature(operation, key[1:], None)
-        elif out is array:
-            shaped = elementwise_signature(operation, key[1:], out._layout)
-        else:
-            return apply(operation, (x, y), out)
-        try:
-            scalars = () if type(other) is NDArray else (shaped.signature.packers[0](other),)
-        except RangeError:
-            return apply(operation, (x, y), out)
-        if out is not None:
-            _write(shaped, out, 0, [array] if scalars else [x, y], scalars)
-            return out
-        storage = array._storage
-        layout: Any = shaped.output
-        result = new_array(storage.backend, layout, 0 if layout.shape else SCALAR)
-        if scalars:
-            storage.backend.submit(shaped, (result._storage, storage), (0, array._offset), scalars)
-        else:
-            storages = result._storage, storage, y._storage
-            storage.backend.submit(shaped, storages, (0, x._offset, y._offset), ())
-        return result
 
-    return call
+def _result(shaped: ShapedSignature, like: NDArray) -> NDArray:
+    layout: Any = shaped.output
+    return new_array(like._storage.backend, layout, 0 if layout.shape else SCALAR)
+
+
+def _computed(shaped: ShapedSignature, array: NDArray, scalars: tuple[bytes, ...]) -> NDArray:
+    result, storage = _result(shaped, array), array._storage
+    storage.backend.submit(shaped, (result._storage, storage), (0, array._offset), scalars)
+    return result
 
 
 def apply(
@@ -157,7 +159,7 @@ def submit(
     for array in arrays:
         storages.append(array._storage)
         offsets.append(array._offset)
-    storages[0].backend.submit(shaped, tuple(storages), tuple(offsets), scalars)
+    out._storage.backend.submit(shaped, tuple(storages), tuple(offsets), scalars)
 
 
 def _write(
@@ -172,7 +174,8 @@ def _write(
         raise ArgumentError("the array to write to is read-only")
     target = out._storage
     target.writes += 1
-    for position, array in enumerate(arrays, 1):
+    for position in range(1, len(arrays) + 1):
+        array = arrays[position - 1]
         if array is out and not offset and shaped.strides[position] == shaped.strides[0]:
             continue
         distance = target.distance_to(array._storage)
@@ -222,7 +225,6 @@ def converted(array: NDArray, dtype: DType, order: str = "K") -> NDArray:
     return result
 
 
-@method("snapshot")
 def snapshot(array: NDArray, layout: Layout, offset: int) -> NDArray:
     """The element `offset` bytes into `array`, as a stand-in for a NumPy scalar."""
     storage = array._storage
@@ -232,31 +234,31 @@ def snapshot(array: NDArray, layout: Layout, offset: int) -> NDArray:
     return result
 
 
-@method("assign")
 def assign(
     array: NDArray, layout: Layout, offset: int, is_element: bool, value: Any, fresh: bool = False
 ) -> None:
     """Write `value` to the view of `array` that has this layout and offset."""
     backend = array._storage.backend
-    if type(value) is not NDArray and not np.isscalar(value):
+    if type(value) is not NDArray and type(value) not in _SCALARS and not np.isscalar(value):
         value = as_operand(value, backend, layout.dtype)
     if type(value) is not NDArray:
         if isinstance(value, np.generic) and layout.dtype.kind in "iu" and not fresh:
             value = dtypes.assigned(value, layout.dtype)
         shaped = copy_signature(float, layout, fresh)
         return _write(shaped, array, offset, [], (shaped.signature.packers[0](value),))
-    if value._storage.backend is not backend:
-        common_backend((array, value))
+    source = value
+    if source._storage.backend is not backend:
+        common_backend((array, source))
     if (
-        value._storage is array._storage
-        and value._layout is layout
-        and value._offset == array._offset + offset
+        source._storage is array._storage
+        and source._layout is layout
+        and source._offset == array._offset + offset
         and not array._flags
     ):
         return None  # the second half of `x[i] += y`
-    if is_element and value._layout.shape:
+    if is_element and source._layout.shape:
         raise ShapeError(f"an array of shape {value.shape} cannot be assigned to one element")
-    return _write(copy_signature(value._layout, layout, fresh), array, offset, [value], ())
+    return _write(copy_signature(source._layout, layout, fresh), array, offset, [source], ())
 
 
 def positions(backend: Backend, shape: Ints, strides: Ints) -> NDArray:
@@ -269,5 +271,8 @@ def positions(backend: Backend, shape: Ints, strides: Ints) -> NDArray:
 def fault_for(backend: Backend, error: type[Error], message: str, what: str) -> Fault:
     """The last operand of an operation that can fail. It names `what` and the user's line."""
     fault = backend.new_fault()
-    fault.error, fault.message = error, f"{message} ({what}, at {callers_line()})"
+    fault.error, fault.message, fault.what, fault.origin = error, message, what, callers_origin()
     return fault
+
+
+methods.update(assign=assign, snapshot=snapshot)

@@ -11,6 +11,7 @@ from ndarray._base.layout import Layout, layout_of
 from ndarray.errors import ArgumentError, DTypeError, IndexingError
 
 _BASIC = frozenset((int, slice, type(None), type(...)))
+_indices = slice.indices
 
 
 def select(layout: Layout, key: Any) -> tuple[Layout, int, bool] | None:
@@ -38,7 +39,7 @@ def select(layout: Layout, key: Any) -> tuple[Layout, int, bool] | None:
             shape += old_shape[axis:end]
             strides += old_strides[axis:end]
             axis = end
-        elif type(item) not in _BASIC and is_advanced(item):
+        elif type(item) is not slice and type(item) is not int and is_advanced(item):
             return None
         elif axis == len(old_shape):
             if type(item) is not slice:
@@ -48,16 +49,12 @@ def select(layout: Layout, key: Any) -> tuple[Layout, int, bool] | None:
                 f"but {_axes_taken(items)} were indexed"
             )
         elif type(item) is slice:
-            try:
-                start, stop, step = item.indices(old_shape[axis])
-            except (TypeError, ValueError) as error:
-                kind = DTypeError if isinstance(error, TypeError) else ArgumentError
-                raise kind(f"bad slice {item}: {error}") from None
-            length = len(range(start, stop, step))
+            start, length, step = _sliced(item, old_shape[axis])
+            stride = old_strides[axis]
             shape.append(length)
-            strides.append(old_strides[axis] * step if length > 1 else old_strides[axis])
-            if length:
-                offset += start * old_strides[axis]
+            strides.append(stride * step if step != 1 and length > 1 else stride)
+            if start and length:
+                offset += start * stride
             axis += 1
         else:
             index, size = item if type(item) is int else as_index(item), old_shape[axis]
@@ -67,8 +64,23 @@ def select(layout: Layout, key: Any) -> tuple[Layout, int, bool] | None:
                 )
             offset += index % size * old_strides[axis]
             axis += 1
-    result = layout_of((*shape, *old_shape[axis:]), (*strides, *old_strides[axis:]), layout.dtype)
-    return result, offset, not (result.shape or has_ellipsis)
+    for rest in range(axis, len(old_shape)):
+        shape.append(old_shape[rest])
+        strides.append(old_strides[rest])
+    result = layout_of(tuple(shape), tuple(strides), layout.dtype)
+    return result, offset, not (shape or has_ellipsis)
+
+
+def _sliced(item: slice, size: int) -> tuple[int, int, int]:
+    """The start, the length and the step."""
+    if item.start is None and item.stop is None and item.step is None:
+        return 0, size, 1
+    try:
+        start, stop, step = _indices(item, size)
+    except (TypeError, ValueError) as error:
+        kind = DTypeError if isinstance(error, TypeError) else ArgumentError
+        raise kind(f"bad slice {item}: {error}") from None
+    return start, max(stop - start, 0) if step == 1 else len(range(start, stop, step)), step
 
 
 def _axes_taken(items: tuple[Any, ...]) -> int:

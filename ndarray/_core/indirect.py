@@ -22,12 +22,11 @@ from ndarray._base.layout import (
 from ndarray._core.array import READ_ONLY, SCALAR, NDArray, new_array
 from ndarray._core.elementwise import apply, converted, fault_for
 from ndarray._core.inference import known
+from ndarray._core.tracing import WIDE_BYTES
 from ndarray._ir import operations
 from ndarray._ir.operations import Operation
 from ndarray._ir.signature import ShapedSignature, shaped_signature
 from ndarray.errors import ArgumentError, IndexingError
-
-WIDE_BYTES = 1 << 30  # a larger storage needs 64-bit indices
 
 
 class Slices(NamedTuple):

@@ -6,8 +6,9 @@ import contextlib
 import dataclasses
 import math
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from ndarray._base import clock
 from ndarray._base.callers import listed
 from ndarray._base.layout import Ints
 from ndarray._fusion.plan import Plan, PlannedStage
@@ -15,6 +16,14 @@ from ndarray._fusion.summaries import Summary
 from ndarray._fusion.tape import Tape
 from ndarray._ir.instructions import Storage
 from ndarray.cuda._context import Context, CudaEvent
+
+BOUNDS = {
+    "device": "the device: see the slowest kernels above",
+    "recording": "the host, in Python: use fewer operations, on larger arrays",
+    "planning": "planning: the operations or their shapes keep changing",
+    "compiling": "compiling or loading kernels, which a second run will not repeat",
+    "waiting": "reads, for each of which the host waits: read less often",
+}
 
 
 def _named(lines: Iterable[tuple[str, int]]) -> str:
@@ -98,7 +107,12 @@ class TimedKernel:
 
 
 class Profile:
-    """`kernels` holds the totals, slowest first, once the block has ended."""
+    """Once the block has ended, `kernels` holds their totals, slowest first.
+
+    `seconds` has the thread's time in each phase of its work, and under "device" the kernels' time.
+    """
+
+    seconds: Mapping[str, float] = {}
 
     def __init__(self) -> None:
         self.kernels: list[TimedKernel] = []
@@ -113,15 +127,17 @@ class Profile:
             if context.stream in context.capturing:  # nothing runs, so there is nothing to time
                 yield
                 return
-            start = CudaEvent(context, timed=True)
-            yield
-            spans.append((summary, start, CudaEvent(context, timed=True)))
+            with clock.phase("launching"):
+                start = CudaEvent(context, timed=True)
+                yield
+                spans.append((summary, start, CudaEvent(context, timed=True)))
 
         tape.flush()
         tape.watchers.append(watch)
         try:
-            yield
-            tape.flush()
+            with clock.running() as seconds:
+                yield
+                tape.flush()
         finally:
             tape.watchers.remove(watch)
         totals: dict[tuple[str, Ints], TimedKernel] = {}
@@ -132,6 +148,7 @@ class Profile:
             total.nbytes += nbytes
             total.lines = tuple(sorted(lines.union(total.lines)))
         self.kernels = sorted(totals.values(), key=lambda total: -total.seconds)
+        self.seconds = seconds | {"device": sum(total.seconds for total in self.kernels)}
         kilohertz, bits = map(context.attribute, ("MEMORY_CLOCK_RATE", "GLOBAL_MEMORY_BUS_WIDTH"))
         self.bandwidth = 2 * kilohertz * 1000 * bits / 8
 
@@ -142,4 +159,12 @@ class Profile:
             figures = f"{each.launches:8} {each.seconds * 1e6:10.1f} {each.nbytes / 1e6:10.2f}"
             kernel = f"{each.name} over {each.shape}, at {_named(each.lines)}"
             rows.append(f"{figures} {share:8.0%}  {kernel}")
-        return "\n".join(rows) if self.kernels else "no kernels were launched"
+        return "\n".join(rows + self._totals()) if self.kernels else "no kernels were launched"
+
+    def _totals(self) -> list[str]:
+        if not self.seconds:  # as in a pickle of release 0.1.0
+            return []
+        totals = ", ".join(f"{name} {each * 1e3:.2f}" for name, each in self.seconds.items())
+        # Timing each kernel makes launching dear, so that is not blamed.
+        bound = max(BOUNDS, key=self.seconds.__getitem__)
+        return [f"totals, ms: {totals}", f"bound by {BOUNDS[bound]}"]

@@ -8,14 +8,16 @@ from typing import Any
 import numpy as np
 
 from ndarray._base import dtypes
-from ndarray._base.counters import counters, permit
+from ndarray._base.counters import counters, permit, side_effects
 from ndarray._base.events import emit
-from ndarray._base.layout import Layout, axis_order, dense
+from ndarray._base.layout import Ints, Layout, axis_order, dense
 from ndarray._core.array import NDArray, new_array
 from ndarray._core.devices import backend_for
-from ndarray._core.dispatch import functions, method
-from ndarray._ir.instructions import Backend
+from ndarray._core.dispatch import functions, methods
+from ndarray._ir.instructions import Backend, Storage
 from ndarray.errors import DeviceError, DTypeError
+
+BLOCK_BYTES = 1 << 16  # read at once for a loop over elements
 
 
 def upload(values: np.ndarray, backend: Backend, order: str = "K") -> NDArray:
@@ -26,28 +28,56 @@ def upload(values: np.ndarray, backend: Backend, order: str = "K") -> NDArray:
     if values.size:
         backend.upload(result._storage, np.asarray(values.transpose(axes), order="C"))
     counters.uploads += 1
+    side_effects[0] += 1
     emit("transfer", direction="upload", nbytes=values.nbytes, device=backend.name)
     return result
 
 
-@method("download")
 def download(array: NDArray) -> np.ndarray:
     """A copy on the host, in the same memory order."""
     layout, storage = array._layout, array._storage
-    if layout.size == 1:
-        values = storage.backend.download(storage, array._offset, layout.shape, layout.dtype)
-    elif not layout.size:
-        values = np.empty(layout.shape, layout.dtype)
-    elif layout.is_dense(axes := axis_order("K", len(layout.shape), layout)):
-        shape = tuple([layout.shape[axis] for axis in axes])
-        values = storage.backend.download(storage, array._offset, shape, layout.dtype)
-        if list(axes) != sorted(axes):
-            values = values.transpose(np.argsort(axes))
-    else:
+    if layout.size == 1 and storage.backend.is_accelerator and not storage.leases:
+        return _element(array)
+    if layout.size <= 1:
+        return _copied(storage, array._offset, layout.shape, layout.dtype)
+    if not layout.is_dense(axes := axis_order("K", len(layout.shape), layout)):
         return download(functions["copy"](array))
+    shape = tuple([layout.shape[axis] for axis in axes])
+    values = _copied(storage, array._offset, shape, layout.dtype)
+    return values if list(axes) == sorted(axes) else values.transpose(np.argsort(axes))
+
+
+def _copied(storage: Storage, offset: int, shape: Ints, dtype: dtypes.DType) -> np.ndarray:
+    backend = storage.backend
+    values = (
+        np.empty(shape, dtype) if 0 in shape else backend.download(storage, offset, shape, dtype)
+    )
     counters.downloads += 1
-    emit("transfer", direction="download", nbytes=layout.nbytes, device=storage.backend.name)
+    side_effects[0] += 1
+    emit("transfer", direction="download", nbytes=values.nbytes, device=backend.name)
     return values
+
+
+def _element(array: NDArray) -> np.ndarray:
+    """One element. The second to be read from an unchanged storage brings its neighbours along."""
+    layout, storage, offset = array._layout, array._storage, array._offset
+    source = storage.backend.source_of(storage)  # as for `x[i]`, which is a copy
+    if source is not None:
+        storage, offset, _ = source
+    writes, start = storage.writes, offset - offset % BLOCK_BYTES
+    block = storage.recall(start)
+    if block is None:
+        values = _copied(storage, offset, layout.shape, layout.dtype)
+        storage.remember(start, b"", writes)
+        return values
+    if not len(block):
+        block = _copied(storage, start, (min(BLOCK_BYTES, storage.nbytes - start),), dtypes.UINT8)
+        storage.remember(start, block, writes)
+    side_effects[0] += 1
+    return np.ndarray(layout.shape, layout.dtype, block, offset - start).copy()
+
+
+methods["download"] = download
 
 
 def common_backend(operands: Iterable[Any]) -> Backend:

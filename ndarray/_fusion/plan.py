@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -25,6 +24,9 @@ class Executable(Protocol):
 
     def run(self, storages: Sequence[Storage], scalars: Sequence[Any], done: list[Any]) -> None:
         """Launch. Append one entry to `done` at the very moment when old data may have changed."""
+
+    def bind(self, storages: Sequence[Storage], scalars: Sequence[Any]) -> object:
+        """If it is one kernel: that with its arguments, for `Executor.launch`. Otherwise None."""
 
     @property
     def name(self) -> str:
@@ -68,24 +70,32 @@ class Analysis(NamedTuple):
     schedules: list[Schedule]
 
 
-@dataclasses.dataclass(slots=True)
 class PlannedStage:
     """A stage fitted to its sizes. `donations` are the pairs of slots whose layouts agree."""
 
-    kernel: KernelSpec
-    last_used: Ints
-    donations: Sequence[tuple[int, int]]
-    executable: Executable
+    __slots__ = ("donations", "executable", "kernel", "last_used")
+
+    def __init__(
+        self, stage: Stage, donations: list[tuple[int, int]], executable: Executable
+    ) -> None:
+        self.kernel, self.last_used = stage.kernel, stage.last_used
+        self.donations, self.executable = donations, executable
 
 
-@dataclasses.dataclass(slots=True)
 class Plan:
     """`spares` gives, for each slot that the planner added, one of the same size."""
 
-    stages: list[PlannedStage]
-    spares: Sequence[int]
-    unused: Ints
-    instructions: Sequence[NumberedInstruction]
+    __slots__ = ("instructions", "spares", "stages", "unused")
+
+    def __init__(
+        self,
+        stages: list[PlannedStage],
+        spares: Sequence[int],
+        unused: Ints,
+        instructions: Sequence[NumberedInstruction],
+    ) -> None:
+        self.stages, self.spares, self.unused = stages, spares, unused
+        self.instructions = instructions
 
 
 _analyses: Cache[tuple[Any, ...], Analysis] = Cache(1 << 16)
@@ -183,4 +193,4 @@ def _bind(
         if offsets[old] == offsets[new] and strides[old] == strides[new]
     ]
     executable = prepare(kernel, widest, offsets, strides)
-    return PlannedStage(kernel, stage.last_used, donations, executable)
+    return PlannedStage(stage, donations, executable)

@@ -2,27 +2,31 @@
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, ExitStack, suppress
+from functools import partial
 from itertools import groupby
 from operator import attrgetter
+from threading import RLock, get_ident
 from typing import Any, Protocol
 
+from ndarray._base import clock
 from ndarray._base.cache import Cache
 from ndarray._base.callers import Origin, callers_line, callers_origin
 from ndarray._base.layout import Ints
-from ndarray._base.settings import settings
+from ndarray._base.settings import ever_set, settings
+from ndarray._fusion.batches import Batch
 from ndarray._fusion.cuts import choose_cut
 from ndarray._fusion.plan import Executable, Plan, PlannedStage, make_plan
 from ndarray._fusion.program import KernelSpec
 from ndarray._fusion.structure import NumberedInstruction
 from ndarray._fusion.summaries import Summary, Watcher, log_launch, summarise
-from ndarray._ir.instructions import Instruction, Storage
+from ndarray._ir.instructions import Instruction, Storage, new_instruction
+from ndarray._ir.operations import COPY
 from ndarray._ir.signature import ShapedSignature
 from ndarray.errors import Error, UnsupportedError
 
-MAX_PENDING = 512
+MAX_PENDING, RECENT = 512, 8
 MAX_HELD_BYTES = 64 << 20  # of memory that only pending instructions keep alive
 
 
@@ -40,6 +44,9 @@ class Executor(Protocol):
     def compile(self, executables: list[Any]) -> None:
         """Make those of a new plan ready, all at once."""
 
+    def launch(self, queue: list[Any], done: list[Any]) -> None:
+        """Launch what `Executable.bind` gave, in order, and append to `done` for each."""
+
     def on_stream(
         self, stream: int | None, used: set[Storage], written: set[Storage]
     ) -> AbstractContextManager[bool]:
@@ -49,17 +56,19 @@ class Executor(Protocol):
 class Tape:
     """Each of `watchers` is entered around every stage of a plan.
 
-    `locate` finds the line that is recording. `has_streams` is set once a second stream is used.
+    `locate`, if set, finds the line that is recording. `observers` is that of `Backend`.
+    `has_streams` is set once a second stream is used.
     """
 
     def __init__(self, executor: Executor) -> None:
         self.pending: list[Instruction] = []
-        self.lock = threading.RLock()
+        self.lock = RLock()
         self.watchers: list[Watcher] = []
-        self.locate: Callable[[int], Origin] = callers_origin
+        self.locate: Callable[[], Origin] | None = None
+        self.observers: dict[int, list[Instruction]] = {}
         self.has_streams = False
         self._executor = executor
-        self._plans: Cache[tuple[Any, ...], Plan] = Cache(1 << 15)
+        self._plans: Cache[tuple[Any, ...], Plan] = Cache(1 << 17)
         self._lone_executables: Cache[tuple[Any, ...], Executable] = Cache(1 << 12)
         self._is_running = False
         # After a failure: how many instructions the run left at the front of the tape, and how
@@ -80,24 +89,63 @@ class Tape:
         """
         if len(self.pending) >= MAX_PENDING:
             self._make_room()
-        instruction = Instruction(shaped, storages, offsets, scalars, self.locate(3))
-        now = settings()
-        if now.streams or now.debug:
-            self._annotate(instruction)
-        if not now.fusion or shaped.signature.is_urgent:
+        origin = callers_origin() if self.locate is None else self.locate()
+        instruction = new_instruction(shaped, storages, offsets, scalars, origin)
+        if self.observers and get_ident() in self.observers:
+            self.observers[get_ident()].append(instruction)
+        try:
+            self._take(instruction)
+        finally:
+            # Only now, or another thread could read the old values and take them for the new.
+            for position in range(shaped.outputs):
+                storage = storages[position]
+                storage.writes += 1
+
+    def _take(self, instruction: Instruction) -> None:
+        if (ever_set and not self._annotate(instruction)) or instruction.shaped.is_urgent:
             return self._run_now(instruction)
-        for storage in storages:
+        for storage in instruction.storages:
+            if storage.leases and settings().fuses_shared:
+                return self._defer_shared(instruction)
             if storage.leases:
-                return (self._defer_shared if now.fuses_shared else self._run_now)(instruction)
+                return self._run_now(instruction)
         return self.pending.append(instruction)
 
-    def _annotate(self, instruction: Instruction) -> None:
+    def _annotate(self, instruction: Instruction) -> bool:
+        """Note what the settings ask, and say whether the instruction may wait."""
         now = settings()
         for storage in instruction.outputs if now.debug else ():
-            if not storage.buffer and not hasattr(storage, "origin"):
+            if not storage.buffer and not storage.origin:
                 storage.origin = callers_line()
-        instruction.stream = now.streams.get(self._executor.name)
-        self.has_streams |= instruction.stream is not None
+        if now.streams:
+            instruction.stream = now.streams.get(self._executor.name)
+            self.has_streams |= instruction.stream is not None
+        return now.fusion
+
+    def source_of(self, wanted: Storage) -> tuple[Storage, int, object] | None:
+        """As `Backend.source_of`. Only the latest instructions are searched."""
+        with self.lock:
+            recent = self.pending[-RECENT:]
+            for number in range(len(recent) - 1, -1, -1):
+                instruction = recent[number]
+                if instruction.storages[0] is wanted:
+                    break
+            else:
+                return None
+            signature = instruction.shaped.signature
+            if signature.operation is not COPY or signature.rank or not signature.fresh:
+                return None
+            source = instruction.storages[-1]
+            if (
+                source is wanted
+                or source.is_dead()
+                or source.leases
+                or len({*signature.dtypes}) > 1
+            ):
+                return None
+            if not {source, wanted}.isdisjoint(_outputs(recent[number + 1 :])):
+                return None
+            return source, instruction.offsets[1], source.token
 
     def discard(self, stream: int) -> None:
         """Drop what is pending for a stream."""
@@ -149,12 +197,11 @@ class Tape:
     def preview(self) -> tuple[Plan, list[Storage], list[Summary]]:
         """The plan that a flush would run now, the storages in its slots, and its stages."""
         with self.lock:
-            batch = self.pending[:]
-            storages = list(dict.fromkeys(s for each in batch for s in each.storages))
-            dead = [storage.is_dead() for storage in storages]
-            slots = {storage: slot for slot, storage in enumerate(storages)}
-            plan = make_plan(_numbered(batch, slots), dead, self._executor.prepare)
-            return plan, storages, [summarise(plan, stage, batch) for stage in plan.stages]
+            self._refuse_in_flush()
+            batch = Batch(self.pending, len(self.pending))
+            plan = make_plan(batch.numbered(), batch.dead, self._executor.prepare)
+            summaries = [summarise(plan, stage, batch.instructions) for stage in plan.stages]
+            return plan, batch.storages, summaries
 
     def _run_now(self, instruction: Instruction) -> None:
         """Run it with all before it, and take it off the tape again if that fails."""
@@ -197,20 +244,22 @@ class Tape:
         Which of its arrays share a storage does not matter, so its plan needs no key to be built.
         """
         instruction = self.pending[0]
-        storages, key = instruction.storages, (instruction.shaped, instruction.offsets)
+        if self._is_running or self.watchers or (ever_set and settings().debug):
+            return False
+        storages, shaped = list(instruction.storages), instruction.shaped
+        key = shaped, instruction.offsets
         for storage in storages:
             if storage.is_dead():
                 return False
-        if self._is_running or self.watchers or settings().debug:
-            return False
+            storage.shift = 0
         self._left = self._failed = 1
         executable = self._lone_executables.get(key)
         if executable is None:
-            if 0 in instruction.shaped.shape:
+            if 0 in shaped.shape:
                 return False
-            (alone,) = _numbered([instruction], dict.fromkeys(storages, 0))
-            apart = alone._replace(slots=tuple(range(len(storages))))
-            (stage,) = make_plan([apart], [False] * len(storages), self._executor.prepare).stages
+            slots, scalars = tuple(range(len(storages))), tuple(range(len(instruction.scalars)))
+            alone = NumberedInstruction(shaped, slots, key[1], scalars, (0,))
+            (stage,) = make_plan([alone], [False] * len(storages), self._executor.prepare).stages
             executable = self._lone_executables.keep(key, stage.executable)
         if self._executor.faults.exist:
             self._executor.faults.trace([instruction])
@@ -227,8 +276,7 @@ class Tape:
 
     def _run(self, length: int) -> None:
         """Run the first `length` instructions, each stretch of one stream by itself."""
-        if self._is_running:
-            raise UnsupportedError("a finalizer or a callback read an array in mid-flush")
+        self._refuse_in_flush()
         if not self.has_streams:
             return self._run_together(length, True)
         stretches = groupby(self.pending[:length], attrgetter("stream"))
@@ -243,97 +291,52 @@ class Tape:
                 raise
         return None
 
+    def _refuse_in_flush(self) -> None:
+        if self._is_running:
+            raise UnsupportedError("a finalizer or a callback read an array in mid-flush")
+
     def _run_together(self, length: int, may_donate: bool) -> None:
+        """Nothing may donate its memory in a capture, where nothing is replayed either."""
         self._left = self._failed = length
-        batch = self.pending[:length]
-        if self._executor.faults.exist:
-            self._executor.faults.trace(batch)
-        key, slots, scalars = self._describe(batch)
-        storages = [*slots]
-        done: list[Any] = []
-        plan = None
+        now, plan = settings(), None
         try:
             self._is_running = True
-            plan = self._plans.get(key) or self._new_plan(key, batch, slots)
-            for slot in plan.spares:
-                storages.append(Storage(storages[slot].backend, storages[slot].nbytes))
-            for slot in plan.unused:
-                storages[slot].buffer = None
-            is_watched = self.watchers or settings().debug
-            for stage in plan.stages:
-                for old, new in stage.donations if may_donate else ():
-                    if storages[old].nbytes == storages[new].nbytes:
-                        storages[new].buffer = storages[old].buffer
-                if is_watched:
-                    with self._watching(plan, stage, batch):
-                        stage.executable.run(storages, scalars, done)
-                else:
-                    stage.executable.run(storages, scalars, done)
-                for slot in stage.last_used:
-                    storages[slot].buffer = None
+            batch = Batch(self.pending, length)
+            if self._executor.faults.exist:
+                self._executor.faults.trace(batch.instructions)
+            plan = self._plans.get(batch.key) or self._new_plan(batch)
+            batch.start(plan)
+            if self.watchers or now.debug:
+                batch.run(plan, may_donate, partial(self._watching, plan, batch))
+            elif now.replay and may_donate and now.memory_limit is None:
+                batch.run_queued(plan, self._executor.launch)
+            else:
+                batch.run(plan, may_donate, None)
             self._is_running = False
             del self.pending[:length]
         except BaseException:
             self._is_running = False
-            if plan and len(storages) == len(slots) + len(plan.spares):
-                stages = plan.stages[len(done) :]
-                self.pending[:length] = self._unfinished(plan, stages, batch, storages, scalars)
+            if plan and len(batch.storages) == len(batch.dead) + len(plan.spares):
+                stages, left = plan.stages[len(batch.done) :], batch.unfinished(plan)
+                self._left, self._failed = (
+                    len(left),
+                    len(stages[0].kernel.statements) if left else 0,
+                )
+                self.pending[:length] = left
             raise
 
-    def _describe(
-        self, batch: list[Instruction]
-    ) -> tuple[tuple[Any, ...], dict[Storage, int], list[Any]]:
-        """The key of a plan, which ends by saying which slots are dead; the slots; the scalars."""
-        slots: dict[Storage, int] = {}
-        key: list[Any] = []
-        scalars: list[Any] = []
-        for instruction in batch:
-            key += instruction.shaped, instruction.offsets
-            for storage in instruction.storages:
-                key.append(slots.setdefault(storage, len(slots)))
-            scalars += instruction.scalars
-        for storage in slots:
-            key.append(storage.is_dead())
-        # Later instructions are looked at second, as another thread may record and then drop.
-        if len(self.pending) > len(batch):
-            for storage in slots.keys() & _storages(self.pending[len(batch) :]):
-                key[slots[storage] - len(slots)] = False
-        return tuple(key), slots, scalars
+    def _new_plan(self, batch: Batch) -> Plan:
+        with clock.phase("planning"):
+            plan = make_plan(batch.numbered(), batch.dead, self._executor.prepare)
+            self._executor.compile([stage.executable for stage in plan.stages])
+        return self._plans.keep(batch.key, plan, len(batch.instructions))
 
-    def _new_plan(
-        self, key: tuple[Any, ...], batch: list[Instruction], slots: dict[Storage, int]
-    ) -> Plan:
-        dead = list(key[-len(slots) :])
-        plan = make_plan(_numbered(batch, slots), dead, self._executor.prepare)
-        self._executor.compile([stage.executable for stage in plan.stages])
-        return self._plans.keep(key, plan, len(batch))
-
-    def _watching(self, plan: Plan, stage: PlannedStage, batch: list[Instruction]) -> ExitStack:
-        summary = summarise(plan, stage, batch)
+    def _watching(self, plan: Plan, batch: Batch, stage: PlannedStage) -> ExitStack:
+        summary = summarise(plan, stage, batch.instructions)
         with ExitStack() as stack:
             for watcher in [log_launch] * settings().debug + self.watchers:
                 stack.enter_context(watcher(summary))
             return stack.pop_all()
-
-    def _unfinished(
-        self,
-        plan: Plan,
-        stages: list[PlannedStage],
-        batch: list[Instruction],
-        storages: list[Storage],
-        scalars: list[Any],
-    ) -> list[Instruction]:
-        """The instructions of the stages that did not run, those of the failed one first."""
-        self._failed = len(stages[0].kernel.statements) if stages else 0
-        for _, new in stages[0].donations if stages else ():
-            storages[new].buffer = None
-        left = []
-        for number in (number for stage in stages for number in stage.kernel.statements):
-            shaped, slots, offsets, numbers, sources = plan.instructions[number]
-            own = tuple(storages[n] for n in slots), offsets, tuple(scalars[n] for n in numbers)
-            left.append(Instruction(shaped, *own, batch[sources[0]].origin, batch[0].stream))
-        self._left = len(left)
-        return left
 
     def _run_unaffected(self) -> None:
         """After a failure, run what does not depend on it."""
@@ -363,16 +366,3 @@ def _storages(instructions: Iterable[Instruction]) -> set[Storage]:
 
 def _outputs(instructions: Iterable[Instruction]) -> set[Storage]:
     return {storage for instruction in instructions for storage in instruction.outputs}
-
-
-def _numbered(
-    instructions: Sequence[Instruction], slots: dict[Storage, int]
-) -> list[NumberedInstruction]:
-    """The instructions that have any elements to compute."""
-    numbered, first = [], 0
-    for place, each in enumerate(instructions):
-        scalars = tuple(range(first, first := first + len(each.scalars)))
-        if 0 not in each.shaped.shape:
-            own = tuple(map(slots.__getitem__, each.storages))
-            numbered.append(NumberedInstruction(each.shaped, own, each.offsets, scalars, (place,)))
-    return numbered

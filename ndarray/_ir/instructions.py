@@ -5,13 +5,13 @@ from __future__ import annotations
 import abc
 from collections.abc import Callable, Sequence
 from sys import getrefcount
-from typing import Any, Protocol
+from typing import Any, Protocol, cast
 
 import numpy as np
 
-from ndarray._base.callers import Origin
+from ndarray._base.callers import Origin, described
 from ndarray._base.dtypes import DType
-from ndarray._base.layout import Ints
+from ndarray._base.layout import Ints, Layout
 from ndarray._ir.opaque import Opaque
 from ndarray._ir.signature import ShapedSignature
 from ndarray.errors import Error
@@ -28,8 +28,8 @@ class Storage:
     """The bytes behind an array and its views. It gets a buffer when something first needs one.
 
     The array that made it holds a reference to `token`, and every view keeps that array alive.
-    `leases` has an entry for each other library that can see the memory. `writes` counts our own
-    writes to it since it was made. `suspects` leads to the faults that may have spoiled it.
+    `leases` has an entry for each other library that can see the memory. `writes` grows with each
+    write of ours and each loan. `suspects` leads to the faults that may have spoiled it.
     """
 
     __slots__ = (
@@ -38,32 +38,55 @@ class Storage:
         "buffer",
         "empty_in",
         "leases",
+        "memo",
         "nbytes",
         "origin",
+        "shift",
+        "slot",
         "suspects",
         "token",
         "uses",
         "writes",
     )
-    empty_in: object  # set by `empty`: the graph being captured then, or None
-    origin: str  # the line that made it; set only under the setting `debug`
-    uses: dict[tuple[int, bool], Any]  # by stream, and whether it wrote; set once there are two
 
     def __init__(self, backend: Backend, nbytes: int) -> None:
+        self._start(backend, nbytes, None)
+
+    def _start(self, backend: Backend, nbytes: int, layout: Layout | None) -> None:
         self.backend = backend
         self.nbytes = nbytes
-        self.token: list[Any] = []  # it has the layout of that array, for reports
+        self.token = (layout,)  # that of the array
         self.buffer: Buffer | None = None
         self.leases: list[object] | None = None
         self.suspects: list[Any] | None = None
         self.writes = 0
+        self.memo: Any = None  # what the host has learned of its values; see `recall`
+        # A flush gives it a slot in the plan, whose offsets count from `shift` bytes into it.
+        self.slot = self.shift = 0
+        self.empty_in: object = False  # set by `empty`: the `key` of the capture then, or None
+        self.origin: str | None = None  # the line that made it, under the setting `debug`
+        self.uses: dict[tuple[int, bool], Any] | None = None  # by stream, and whether it wrote
 
     def is_dead(self) -> bool:
         """Whether only pending instructions can see it.
 
         A weak reference to the array could not tell, for the reason given in _base/lifetimes.py.
         """
-        return getrefcount(self.token) == 2  # the attribute and the argument
+        return self._references() == _UNSHARED
+
+    def _references(self) -> int:
+        return getrefcount(self.token)
+
+    def recall(self, question: object) -> Any:
+        """What `remember` was last told, if that was this question's answer and still holds."""
+        memo = self.memo
+        if memo is None or memo[0] != self.writes or self.leases or memo[1] != question:
+            return None
+        return memo[2] if self.backend.is_settled() else None
+
+    def remember(self, question: object, answer: object, writes: int) -> None:
+        """`writes` is the count from before the values were read."""
+        self.memo = None if self.leases else (writes, question, answer)
 
     def pin(self) -> Storage:
         """Itself, never to count as dead."""
@@ -89,6 +112,16 @@ class Storage:
         return distance is not None and -other.nbytes < distance < self.nbytes
 
 
+_UNSHARED = Storage(cast("Backend", None), 0)._references()
+
+
+def new_storage(backend: Backend, layout: Layout) -> Storage:
+    """The storage of a new array, which must keep its token."""
+    storage = Storage.__new__(Storage)
+    storage._start(backend, layout.nbytes, layout)
+    return storage
+
+
 class Fault(bytes):
     """Where one instruction reports an error that only the device can find.
 
@@ -98,9 +131,12 @@ class Fault(bytes):
 
     error: type[Error]
     message: str
+    what: str  # the operation
+    origin: Origin
 
     def text(self, value: int) -> str:
-        return self.message.replace("{}", str(value), 1)
+        message = self.message.replace("{}", str(value), 1)
+        return f"{message} ({self.what}, at {described(self.origin)})"
 
 
 class Instruction:
@@ -110,22 +146,29 @@ class Instruction:
     """
 
     __slots__ = ("offsets", "origin", "scalars", "shaped", "storages", "stream")
-
-    def __init__(
-        self,
-        shaped: ShapedSignature,
-        storages: tuple[Storage, ...],
-        offsets: Ints,
-        scalars: tuple[Any, ...],
-        origin: Origin,
-        stream: int | None = None,
-    ) -> None:
-        self.shaped, self.storages, self.offsets = shaped, storages, offsets
-        self.scalars, self.origin, self.stream = scalars, origin, stream
+    shaped: ShapedSignature
+    storages: tuple[Storage, ...]
+    offsets: Ints
+    scalars: tuple[Any, ...]
+    origin: Origin
+    stream: int | None
 
     @property
     def outputs(self) -> tuple[Storage, ...]:
-        return self.storages[: self.shaped.signature.outputs]
+        return self.storages[: self.shaped.outputs]
+
+
+def new_instruction(
+    shaped: ShapedSignature,
+    storages: tuple[Storage, ...],
+    offsets: Ints,
+    scalars: tuple[Any, ...],
+    origin: Origin,
+) -> Instruction:
+    instruction = Instruction.__new__(Instruction)
+    instruction.shaped, instruction.storages, instruction.offsets = shaped, storages, offsets
+    instruction.scalars, instruction.origin, instruction.stream = scalars, origin, None
+    return instruction
 
 
 class Backend(abc.ABC):
@@ -136,6 +179,8 @@ class Backend(abc.ABC):
     capacity: int  # the bytes of memory that it has in all
     positions: Storage
     is_accelerator = False
+    observers: dict[int, list[Instruction]] | None = None
+    """If instructions are kept: by a thread's id, a list that also gets those that it submits."""
 
     submit: Callable[[ShapedSignature, tuple[Storage, ...], Ints, tuple[Any, ...]], None]
     """Take an instruction's fields. No input may overlap the output, unless it is the same view."""
@@ -148,6 +193,14 @@ class Backend(abc.ABC):
 
     def fit(self, operation: Opaque, arrays: Sequence[Any], **options: Any) -> Any:
         """For an operation that exists only for speed: its way with these arrays, or else None."""
+        return None
+
+    def is_settled(self) -> bool:
+        """Whether a read would only give values, and has no error to raise."""
+        return False
+
+    def source_of(self, storage: Storage) -> tuple[Storage, int, object] | None:
+        """If it is to be a copy of one element: that element's storage, its offset, and a token."""
         return None
 
     def capture(self) -> Any:

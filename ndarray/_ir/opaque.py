@@ -13,7 +13,7 @@ from typing import Any
 
 from ndarray._ir.operations import Operation
 
-MAX_TALLIED_BINS = 8192
+MAX_TALLIED_BINS, MAX_WEIGHED_BINS = 8192, 4096
 SQUARED_TOGETHER = 8192  # elements, for each partial sum of SUM_SQUARES
 
 
@@ -58,6 +58,7 @@ SORT = Opaque("sort", arrays="source payload target! carried!")
 SELECT = Opaque("select", arrays="source ranks target!")
 COMPACT = Opaque("compact", arrays="mask values target!")
 TALLY = Opaque("tally", arrays="bins counts!")
+WEIGH = Opaque("weigh", arrays="bins weights totals!")
 ADD_ROWS = Opaque("add_rows", arrays="keys order values first!")
 SLIDING_SUMS = Opaque("sliding_sums", arrays="signal weights results!")
 SPARSE_PRODUCT = Opaque("sparse_product", arrays="indptr indices data x out!")

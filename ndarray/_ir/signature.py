@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
+import struct
 from collections.abc import Callable, Sequence
 from itertools import compress
 from typing import Any
 
+import numpy as np
+
+from ndarray._base import dtypes
 from ndarray._base.cache import Cache
-from ndarray._base.dtypes import DType, packer
+from ndarray._base.dtypes import DType
 from ndarray._base.layout import Footprint, Ints, Layout
 from ndarray._ir.opaque import Opaque
 from ndarray._ir.operations import Operation
@@ -37,7 +42,6 @@ class Signature:
     packers: tuple[Callable[[Any], bytes], ...] = ()  # for the scalars
     is_whole: bool = False  # every array moves along every axis
     outputs: int = 1
-    is_urgent: bool = False
 
     def over(self, shape: Ints, strides: Sequence[Ints], output: Layout | None) -> ShapedSignature:
         """The same elementwise operation over other views, which may move along other axes."""
@@ -54,12 +58,14 @@ class ShapedSignature:
     each array in that space. `output` is the layout of the result if that is a new array.
     """
 
-    __slots__ = ("output", "shape", "signature", "strides")
+    __slots__ = ("is_urgent", "output", "outputs", "shape", "signature", "strides")
 
     def __init__(
         self, signature: Signature, shape: Ints, strides: Sequence[Ints], output: Layout | None
     ) -> None:
         self.signature, self.shape, self.strides, self.output = signature, shape, strides, output
+        self.outputs = signature.outputs
+        self.is_urgent = False  # whether it is launched at its call
 
     def footprint(self, position: int) -> Footprint:
         """The elements that one array visits, without the axes along which it is still."""
@@ -140,11 +146,11 @@ class OpaqueSignature(ShapedSignature):
                 dtypes=dtypes,
                 axes=((),) * len(dtypes),
                 outputs=outputs,
-                is_urgent=operation.is_urgent,
             ),
         )
         shape = tuple(filter(None, max(present.values(), key=lambda each: each.size).shape))
         super().__init__(signature, shape, [layout.strides for layout in self.layouts], None)
+        self.is_urgent = operation.is_urgent
 
     def footprint(self, position: int) -> Footprint:
         layout = self.layouts[position]
@@ -158,3 +164,20 @@ def matrix_axes(left: Ints, right: Ints, axes: Sequence[int]) -> list[int | None
     """
     pairs = (left, right), (right, left)
     return [next((axis for axis in axes if a[axis] and not b[axis]), None) for a, b in pairs]
+
+
+@functools.cache
+def packer(dtype: DType) -> Callable[[Any], bytes]:
+    """A function from a host scalar to the bytes of its value as `dtype`."""
+    code = {"l": "q", "L": "Q"}.get(dtype.char, dtype.char) if dtype.itemsize == 8 else dtype.char
+    quick = struct.Struct("=" + code).pack if dtypes.name(dtype) in dtypes.STANDARD[:12] else None
+
+    def pack(value: Any) -> bytes:
+        if quick is not None and (type(value) is float or not isinstance(value, np.generic)):
+            try:
+                return quick(value)
+            except (struct.error, OverflowError):
+                pass  # NumPy knows whether this is an infinity or an error
+        return dtypes.host_array(value, dtype).tobytes()
+
+    return pack

@@ -13,6 +13,7 @@ from ndarray._core.array import SCALAR, NDArray, view_of
 from ndarray._core.devices import Device, backend_for
 from ndarray._core.dispatch import functions, method, methods, routine
 from ndarray._core.elementwise import converted, filled
+from ndarray._core.tracing import traced
 from ndarray._core.transfers import as_mask, as_operand, common_backend, download, upload
 from ndarray.errors import ArgumentError, DTypeError, ShapeError
 
@@ -191,6 +192,7 @@ def require(
 
 
 @routine
+@traced
 def copy(a: Any, order: str | None = "K", subok: bool = False) -> NDArray:
     """A new array with the same elements."""
     a = as_operand(a)
@@ -198,12 +200,14 @@ def copy(a: Any, order: str | None = "K", subok: bool = False) -> NDArray:
 
 
 @routine
+@traced
 def astype(x: NDArray, dtype: Any, /, *, copy: bool = True, device: DeviceLike = None) -> NDArray:
     """`x` cast to `dtype`."""
     return asarray(x, dtype, device=device, copy=copy or None)
 
 
 @method("astype")
+@traced
 def _astype(
     self: NDArray,
     dtype: Any,

@@ -13,6 +13,7 @@ from ndarray._base.layout import as_axis, dense, layout_of
 from ndarray._core.array import READ_ONLY, SCALAR, NDArray, view_of
 from ndarray._core.dispatch import functions, routine
 from ndarray._core.elementwise import apply, filled
+from ndarray._core.tracing import traced
 from ndarray._core.transfers import as_operand, as_operands, common_backend
 from ndarray._ir.operations import WHERE
 from ndarray._numpy import ufuncs
@@ -23,6 +24,7 @@ from ndarray.errors import ArgumentError
 
 
 @routine
+@traced
 def where(condition: Any, x: Any = None, y: Any = None, /) -> Any:
     """Elements of `x` where `condition` holds, and of `y` elsewhere; without them, `nonzero`."""
     if x is None and y is None:
@@ -33,6 +35,7 @@ def where(condition: Any, x: Any = None, y: Any = None, /) -> Any:
 
 
 @routine
+@traced
 def clip(
     a: Any,
     min: Any = None,
@@ -63,6 +66,7 @@ def _part(z: NDArray, index: int) -> NDArray:
 
 
 @routine
+@traced
 def real(val: Any) -> NDArray:
     """A view of the real parts."""
     val = as_operand(val)
@@ -70,6 +74,7 @@ def real(val: Any) -> NDArray:
 
 
 @routine
+@traced
 def imag(val: Any) -> NDArray:
     """A view of the imaginary parts; read-only zeros for a real array."""
     val = as_operand(val)
@@ -89,6 +94,7 @@ def angle(z: Any, deg: bool = False) -> NDArray:
 
 
 @routine
+@traced
 def round(a: Any, decimals: int = 0, out: Any = None) -> NDArray:
     """`a` rounded to `decimals` places, with halves going to the even neighbour."""
     a, decimals = as_operand(a), operator.index(decimals)
@@ -110,6 +116,7 @@ around = functions["around"] = round
 
 
 @routine
+@traced
 def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> NDArray:
     """The differences of neighbours along an axis, taken `n` times."""
     if n < 0:

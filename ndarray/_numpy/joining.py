@@ -20,6 +20,7 @@ from ndarray._base.layout import (
 from ndarray._core.array import NDArray, new_array
 from ndarray._core.dispatch import methods, routine
 from ndarray._core.indirect import rolled
+from ndarray._core.tracing import traced
 from ndarray._core.transfers import as_operand, as_operands
 from ndarray._numpy.shapes import (
     atleast_1d,
@@ -48,6 +49,7 @@ def _parts(arrays: Any) -> list[NDArray]:
 
 
 @routine
+@traced
 def concatenate(
     arrays: Any,
     /,
@@ -89,6 +91,7 @@ concat = concatenate
 
 
 @routine
+@traced
 def stack(
     arrays: Any, axis: int = 0, out: Any = None, *, dtype: Any = None, casting: str = "same_kind"
 ) -> NDArray:
@@ -102,6 +105,7 @@ def stack(
 
 
 @routine
+@traced
 def hstack(tup: Any, *, dtype: Any = None, casting: str = "same_kind") -> NDArray:
     """Join along the second axis, or the first for vectors."""
     parts = [atleast_1d(part) for part in _parts(tup)]
@@ -109,6 +113,7 @@ def hstack(tup: Any, *, dtype: Any = None, casting: str = "same_kind") -> NDArra
 
 
 @routine
+@traced
 def vstack(tup: Any, *, dtype: Any = None, casting: str = "same_kind") -> NDArray:
     """Join along the first axis, with vectors as rows."""
     return concatenate([atleast_2d(part) for part in _parts(tup)], dtype=dtype, casting=casting)
@@ -121,6 +126,7 @@ def dstack(tup: Any) -> NDArray:
 
 
 @routine
+@traced
 def column_stack(tup: Any) -> NDArray:
     """Join along the second axis, with vectors as columns."""
     return concatenate([x if x.ndim > 1 else atleast_2d(x).T for x in _parts(tup)], 1)
@@ -157,6 +163,7 @@ def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[NDArray]:
 
 
 @routine
+@traced
 def tile(A: Any, reps: Any) -> NDArray:
     """`A` repeated whole, `reps` times along each axis."""
     a, counts = as_operand(A), as_shape(reps)
@@ -174,6 +181,7 @@ def tile(A: Any, reps: Any) -> NDArray:
 
 
 @routine
+@traced
 def repeat(a: Any, repeats: Any, axis: int | None = None) -> NDArray:
     """Each element `repeats` times in a row; flattened unless `axis` is given."""
     a = as_operand(a)
@@ -189,6 +197,7 @@ def repeat(a: Any, repeats: Any, axis: int | None = None) -> NDArray:
 
 
 @routine
+@traced
 def roll(a: Any, shift: Any, axis: Any = None) -> NDArray:
     """`a` with its elements moved along, and those that leave one end entering at the other."""
     a = as_operand(a)

@@ -14,6 +14,7 @@ from ndarray._base.layout import Ints, as_axes, as_axis, as_ints, as_shape, axis
 from ndarray._core.array import READ_ONLY, NDArray, view_of
 from ndarray._core.dispatch import functions, method, routine
 from ndarray._core.elementwise import converted
+from ndarray._core.tracing import traced
 from ndarray._core.transfers import as_operand, as_operands, common_backend
 from ndarray.errors import ArgumentError, DTypeError, ShapeError
 
@@ -53,6 +54,7 @@ def _pick_axes(a: NDArray, axes: Sequence[int]) -> NDArray:
 
 
 @routine
+@traced
 def reshape(a: Any, /, shape: Any, order: str | None = "C", *, copy: bool | None = None) -> NDArray:
     """The same elements under a new shape, in which one length may be -1."""
     a, wanted = as_operand(a), as_ints(shape, "a shape")
@@ -84,17 +86,20 @@ def _flat(a: NDArray, order: str | None, copy: bool) -> NDArray:
 
 
 @routine
+@traced
 def ravel(a: Any, order: str | None = "C") -> NDArray:
     """The elements as a contiguous vector; a view if possible."""
     return _flat(as_operand(a), order, copy=False)
 
 
 @method("flatten")
+@traced
 def _flatten(self: NDArray, order: str | None = "C") -> NDArray:
     return _flat(self, order, copy=True)
 
 
 @routine
+@traced
 def transpose(a: Any, axes: Any = None) -> NDArray:
     """The view with the axes in a new order, by default reversed."""
     a = as_operand(a)
@@ -117,6 +122,7 @@ def matrix_transpose(x: Any, /) -> NDArray:
 
 
 @routine
+@traced
 def swapaxes(a: Any, axis1: int, axis2: int) -> NDArray:
     """The view with two axes swapped."""
     a = as_operand(a)
@@ -145,6 +151,7 @@ def rollaxis(a: Any, axis: int, start: int = 0) -> NDArray:
 
 
 @routine
+@traced
 def squeeze(a: Any, axis: Any = None) -> NDArray:
     """The view without the given axes of length 1, or without all such axes."""
     a = as_operand(a)
@@ -157,6 +164,7 @@ def squeeze(a: Any, axis: Any = None) -> NDArray:
 
 
 @routine
+@traced
 def expand_dims(a: Any, axis: Any = 0) -> NDArray:
     """The view with new axes of length 1 at the given places."""
     a = as_operand(a)
@@ -228,6 +236,7 @@ def array_equiv(a1: Any, a2: Any) -> bool:
 
 
 @routine
+@traced
 def flip(m: Any, axis: Any = None) -> NDArray:
     """The view with the given axes, or all of them, reversed."""
     m = as_operand(m)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
+from types import MethodType
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from ndarray._core.array import NDArray
 from ndarray._core.dispatch import functions, method, methods
 from ndarray._core.elementwise import apply, binary, fault_for, unary
 from ndarray._core.inference import DEFAULTS, Options, kind_of, loop_for
+from ndarray._core.tracing import traced
 from ndarray._core.transfers import as_mask, as_operand, as_operands, common_backend
 from ndarray._ir.operations import CHECKED_POWER, EXPONENT, UFUNCS, WHERE, Operation
 from ndarray.errors import ArgumentError, DTypeError, ShapeError
@@ -45,11 +47,11 @@ def deliver(result: NDArray, out: Any, casting: str = "same_kind") -> NDArray:
     return target
 
 
-def _general(operation: Operation) -> Callable[..., NDArray]:
-    return lambda *operands: apply(operation, operands)
+def _general(operation: Operation, *operands: Any) -> NDArray:
+    return apply(operation, operands)
 
 
-_SHORT_CUTS = {1: unary, 2: binary}
+_SHORT_CUTS: dict[int, Callable[..., NDArray]] = {1: unary, 2: binary}
 
 
 class Ufunc:
@@ -63,7 +65,9 @@ class Ufunc:
         self.nout, self.nargs = 1, self.nin + 1
         self.identity = reference.identity
         self._operation = operation
-        self._plain: Callable[..., NDArray] = _SHORT_CUTS.get(self.nin, _general)(operation)
+        self._plain: Callable[..., NDArray] = MethodType(
+            _SHORT_CUTS.get(self.nin, _general), operation
+        )
 
     def __repr__(self) -> str:
         return f"<ndarray ufunc {self.__name__!r}>"
@@ -162,7 +166,7 @@ class Power(Ufunc):
 
     def __init__(self) -> None:
         super().__init__(UFUNCS["power"])
-        self._plain = lambda x, y, out=None: self._apply((x, y), out, DEFAULTS)
+        self._plain = traced(lambda x, y, out=None: self._apply((x, y), out, DEFAULTS))
 
     def _masked(self, operands: Sequence[Any], mask: NDArray) -> Sequence[Any]:
         base, exponent = operands

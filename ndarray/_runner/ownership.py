@@ -38,9 +38,9 @@ class Script:
         is_beside = os.path.abspath(path).startswith((start + os.sep, start + "."))
         return is_beside and package not in self._loaded_before
 
-    def origin(self, depth: int = 1) -> Origin:
+    def origin(self) -> Origin:
         """The innermost of its own lines that this thread is running."""
-        frame: Any = sys._getframe(depth)
+        frame: Any = sys._getframe(1)
         while frame and not (self.owns(frame.f_globals) and frame.f_code.co_filename[:1] != "<"):
             frame = frame.f_back
         return (frame.f_code, frame.f_lasti) if frame else _OUTSIDE

@@ -153,7 +153,7 @@ class Context:
 
     def use(self, stream: int) -> None:
         """Send launches to a stream from now on."""
-        self.stream, self._stream_handle = stream, self.driver.CUstream(stream)
+        self.stream, self.stream_handle = stream, self.driver.CUstream(stream)
 
     def launch(
         self, function: Any, geometry: tuple[int, ...], parameters: int, done: list[Any]
@@ -164,7 +164,7 @@ class Context:
         of a table of pointers. The context is nearly always current, so that is checked afterwards.
         """
         try:
-            (status,) = self._launch_kernel(function, *geometry, self._stream_handle, parameters, 0)
+            (status,) = self._launch_kernel(function, *geometry, self.stream_handle, parameters, 0)
         except BaseException:
             done.append(None)  # an interrupt can be delivered only once the driver has returned
             raise

@@ -32,6 +32,7 @@ class Capture:
 
     def __init__(self, hooks: BackendHooks, stream: int) -> None:
         self.stream, self._hooks = stream, hooks
+        self.key = object()  # stands for it where a reference would make a cycle
         self.held: dict[int, Any] = {}  # buffers, by address
         self.touched: dict[Any, bool] = {}  # the layer above's storages, true if written
         self.before_launch: dict[Any, Callable[[], object]] = {}

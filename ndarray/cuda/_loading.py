@@ -14,6 +14,7 @@ from typing import Any
 
 import numpy as np
 
+from ndarray._base import clock
 from ndarray._base.cache import Cache
 from ndarray._base.layout import as_ints, axis_order
 from ndarray.cuda._context import Context
@@ -282,9 +283,10 @@ _loaded: Cache[tuple[Context, str], Module] = Cache(2048)
 def module_for(context: Context, source: str) -> Module:
     """One of our own sources, compiled and loaded. Keep it while its kernels are in use."""
     key, architecture = (context, source), context.target.architecture
-    return _loaded.get(key) or _loaded.keep(
-        key, Module(cubin_for(source, architecture), context.ordinal)
-    )
+    if module := _loaded.get(key):
+        return module
+    with clock.phase("compiling"):
+        return _loaded.keep(key, Module(cubin_for(source, architecture), context.ordinal))
 
 
 def forget_modules() -> None:

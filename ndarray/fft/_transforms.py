@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import math
 import operator
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from ndarray._base import dtypes
+from ndarray._base.counters import warn
 from ndarray._base.layout import as_axis, as_ints
 from ndarray._core.array import NDArray
+from ndarray._core.tracing import traced
 from ndarray._core.transfers import as_operand, common_backend
 from ndarray._numpy.shapes import broadcast_to
 from ndarray._numpy.ufuncs import as_output, deliver
@@ -90,7 +91,7 @@ def _over_axes(kind: Kind, a: Any, s: Any, axes: Any, norm: Any, out: Any) -> ND
         s = list(s)
         if axes is None or any(n is None for n in s):
             message = "s without axes, and None in s, are deprecated; give axes and every length"
-            warnings.warn(message, DeprecationWarning, stacklevel=3)
+            warn(message, DeprecationWarning)
     axes = as_ints(range(-(a.ndim if s is None else len(s)), 0) if axes is None else axes, "axes")
     own = [a.shape[as_axis(axis, a.ndim)] for axis in axes]
     if s is None:
@@ -105,6 +106,7 @@ def _over_axes(kind: Kind, a: Any, s: Any, axes: Any, norm: Any, out: Any) -> ND
     return deliver(a, out)
 
 
+@traced
 def fft(
     a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Any = None
 ) -> NDArray:
@@ -112,6 +114,7 @@ def fft(
     return _transform(FORWARD, _operand(a, out), [n], [axis], norm, out)
 
 
+@traced
 def ifft(
     a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Any = None
 ) -> NDArray:
@@ -119,6 +122,7 @@ def ifft(
     return _transform(INVERSE, _operand(a, out), [n], [axis], norm, out)
 
 
+@traced
 def rfft(
     a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Any = None
 ) -> NDArray:
@@ -126,6 +130,7 @@ def rfft(
     return _transform(FROM_REAL, _operand(a, out), [n], [axis], norm, out)
 
 
+@traced
 def irfft(
     a: Any, n: int | None = None, axis: int = -1, norm: str | None = None, out: Any = None
 ) -> NDArray:
@@ -147,6 +152,7 @@ def ihfft(
     return _transform(TO_HERMITIAN, _operand(a, out), [n], [axis], norm, out)
 
 
+@traced
 def fftn(
     a: Any, s: Any = None, axes: Any = None, norm: str | None = None, out: Any = None
 ) -> NDArray:
@@ -154,6 +160,7 @@ def fftn(
     return _over_axes(FORWARD, a, s, axes, norm, out)
 
 
+@traced
 def ifftn(
     a: Any, s: Any = None, axes: Any = None, norm: str | None = None, out: Any = None
 ) -> NDArray:
@@ -161,6 +168,7 @@ def ifftn(
     return _over_axes(INVERSE, a, s, axes, norm, out)
 
 
+@traced
 def rfftn(
     a: Any, s: Any = None, axes: Any = None, norm: str | None = None, out: Any = None
 ) -> NDArray:
@@ -168,6 +176,7 @@ def rfftn(
     return _over_axes(FROM_REAL, a, s, axes, norm, out)
 
 
+@traced
 def irfftn(
     a: Any, s: Any = None, axes: Any = None, norm: str | None = None, out: Any = None
 ) -> NDArray:
@@ -175,6 +184,7 @@ def irfftn(
     return _over_axes(TO_REAL, a, s, axes, norm, out)
 
 
+@traced
 def fft2(
     a: Any, s: Any = None, axes: Any = (-2, -1), norm: str | None = None, out: Any = None
 ) -> NDArray:
@@ -182,6 +192,7 @@ def fft2(
     return _over_axes(FORWARD, a, s, axes, norm, out)
 
 
+@traced
 def ifft2(
     a: Any, s: Any = None, axes: Any = (-2, -1), norm: str | None = None, out: Any = None
 ) -> NDArray:
@@ -189,6 +200,7 @@ def ifft2(
     return _over_axes(INVERSE, a, s, axes, norm, out)
 
 
+@traced
 def rfft2(
     a: Any, s: Any = None, axes: Any = (-2, -1), norm: str | None = None, out: Any = None
 ) -> NDArray:
@@ -196,6 +208,7 @@ def rfft2(
     return _over_axes(FROM_REAL, a, s, axes, norm, out)
 
 
+@traced
 def irfft2(
     a: Any, s: Any = None, axes: Any = (-2, -1), norm: str | None = None, out: Any = None
 ) -> NDArray:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any, NamedTuple
 
-from ndarray._base.callers import caller
+from ndarray._base.counters import warn
 from ndarray._core.array import NDArray
 from ndarray._core.opaque import empty_output, record
 from ndarray._ir.opaque import CHOLESKY, QR
@@ -55,7 +54,7 @@ def cholesky(a: Any, /, *, upper: bool = False) -> NDArray:
 def qr(a: Any, mode: str = "reduced") -> Any:
     """Q and R, "reduced" or "complete"; only "r"; or LAPACK's "raw" reflectors and their scales."""
     if mode in _OLD_MODES:
-        warnings.warn(f"qr's mode {mode!r} is deprecated", DeprecationWarning, caller()[1])
+        warn(f"qr's mode {mode!r} is deprecated", DeprecationWarning)
         mode = _OLD_MODES[mode]
     elif mode not in _MODES:
         raise ArgumentError(f"qr's mode must be one of {_MODES}, not {mode!r}")

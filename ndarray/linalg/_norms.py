@@ -8,6 +8,7 @@ from typing import Any
 from ndarray._base import dtypes
 from ndarray._base.layout import Ints, as_axes
 from ndarray._core.array import NDArray
+from ndarray._core.tracing import traced
 from ndarray._core.transfers import as_operand
 from ndarray._numpy import ufuncs
 from ndarray._numpy.elementwise import where
@@ -76,6 +77,7 @@ def _of_matrices(x: NDArray, order: Any, axes: Ints, keepdims: bool) -> NDArray:
     return _extreme(sums, order > 0, axes, keepdims).astype(dtype, copy=False)
 
 
+@traced
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> NDArray:
     """A vector norm over one axis, or a matrix norm over two; by default, that of all elements."""
     x = as_operand(x)

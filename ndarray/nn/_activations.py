@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from typing import Any
 
 from ndarray._base import dtypes
@@ -13,12 +12,10 @@ from ndarray._ir.activations import Activation
 from ndarray.errors import ArgumentError, ShapeError
 from ndarray.nn._gradients import Recorded, floats, known_floats, rule_for, widen
 
-_short_cut = functools.cache(unary)
-
 
 def _forward(row: Activation, x: Any, *parameters: float) -> NDArray:
     if not parameters and type(x) is NDArray and x._layout.dtype in known_floats:
-        return _short_cut(row.forward)(x)
+        return unary(row.forward, x)
     return apply(row.forward, (floats(x, f"the input of {row.forward}"), *map(float, parameters)))
 
 

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import warnings
 from typing import Any
 
 import numpy as np
 
-from ndarray._base.callers import caller
+from ndarray._base.counters import warn
 from ndarray._base.dtypes import FLOAT64, INT64
 from ndarray._base.layout import Ints, as_shape, broadcast_shapes
 from ndarray._core.array import NDArray
@@ -43,7 +42,7 @@ def _square_root(cov: Any, check_valid: str, tol: float) -> Any:
             require(is_valid, "cov must be symmetric and positive-semidefinite", cov)
         elif not is_valid.all():
             message = "cov is not symmetric and positive-semidefinite"
-            warnings.warn(message, RuntimeWarning, stacklevel=caller()[1])
+            warn(message, RuntimeWarning)
     return root
 
 

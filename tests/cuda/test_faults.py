@@ -165,12 +165,14 @@ def test_without_a_gpu_the_runtime_says_how_to_find_out_why():
 
 
 def test_work_that_lacks_memory_does_not_stop_streams_and_graphs_that_do_not_need_it(backend):
-    x, huge = nd.ones(4), nd.sort(nd.empty(2 * backend.capacity, "u1"))
-    with nd.cuda.Stream(0):
-        x += 1
-    with nd.cuda.Graph() as graph:
-        x += 1
-    graph.launch()
-    assert x.tolist() == [3] * 4
-    with pytest.raises(MemoryError):
-        nd.eval(huge)
+    limit = backend.pool.in_use + (64 << 20)
+    with nd.configure(memory_limit=limit):
+        x, huge = nd.ones(4), nd.ones(limit, "u1")
+        with nd.cuda.Stream(0):
+            x += 1
+        with nd.cuda.Graph() as graph:
+            x += 1
+        graph.launch()
+        assert x.tolist() == [3] * 4
+        with pytest.raises(MemoryError):
+            nd.eval(huge)

@@ -58,7 +58,7 @@ def test_a_module_has_several_entry_points_and_is_loaded_once(backend, cache):
             0,
         )
         assert out.tolist() == [value]
-    with pytest.raises(KeyError, match="no kernel 'three'"):
+    with pytest.raises(KeyError, match=r"no kernel .*three"):
         module["three"]
 
 

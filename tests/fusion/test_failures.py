@@ -11,8 +11,15 @@ import numpy as np
 import pytest
 
 import ndarray as nd
-from ndarray._backends.cuda import launches, templates
+from ndarray._backends.cuda import launches, replay, templates
 from tests.checks import assert_same, pattern
+
+
+@pytest.fixture(autouse=True)
+def _no_graphs(backend, monkeypatch):
+    """Failures are injected into single launches here. test_loops.py has those of graphs."""
+    monkeypatch.setattr(replay, "SIGHTINGS", 1 << 30)
+    backend._replays.forget()
 
 
 def program(xp, x, w, long):
@@ -60,7 +67,7 @@ def test_each_failure_in_turn(point, error, backend, monkeypatch):
             owner, name = {
                 "allocate": (backend, "allocate"),
                 "compile": (launches, "module_for"),
-            }.get(point, (launches.Single, "run"))
+            }.get(point, (backend.context, "launch"))
             injected = failing(getattr(owner, name), number, error, after=point == "after launch")
             patch.setattr(owner, name, injected)
             try:
@@ -131,18 +138,18 @@ def test_an_array_that_cannot_be_allocated_does_not_hold_up_the_others(backend):
 
 
 @pytest.mark.parametrize("after", [False, True])
-def test_a_lone_update_applies_once_whichever_side_of_its_launch_fails(after, monkeypatch):
+def test_a_lone_update_applies_once_whichever_side_of_its_launch_fails(after, backend, monkeypatch):
     x = nd.asarray(np.zeros(3))
     x += 1
     monkeypatch.setattr(
-        launches.Single, "run", failing(launches.Single.run, 0, KeyboardInterrupt(), after)
+        backend.context, "launch", failing(backend.context.launch, 0, KeyboardInterrupt(), after)
     )
     with pytest.raises(KeyboardInterrupt):
         nd.eval()
     assert x.tolist() == [1, 1, 1]
 
 
-def test_copies_made_by_the_planner_can_be_planned_again(monkeypatch):
+def test_copies_made_by_the_planner_can_be_planned_again(backend, monkeypatch):
     def program(xp, x):
         sliced = (x * 2)[1:, ::-2] + 1
         return sliced, sliced[1:].T * 3
@@ -150,7 +157,7 @@ def test_copies_made_by_the_planner_can_be_planned_again(monkeypatch):
     host = pattern((6, 8))
     sliced, result = program(nd, nd.asarray(host))
     monkeypatch.setattr(
-        launches.Single, "run", failing(launches.Single.run, 0, KeyboardInterrupt())
+        backend.context, "launch", failing(backend.context.launch, 0, KeyboardInterrupt())
     )
     with pytest.raises(KeyboardInterrupt):
         nd.eval()
@@ -172,12 +179,12 @@ def test_a_missing_library_holds_up_only_the_work_that_needs_it(monkeypatch):
     assert_same(product, np.full((11, 11), 12.0))
 
 
-def test_a_call_that_raises_has_no_effect(monkeypatch):
+def test_a_call_that_raises_has_no_effect(backend, monkeypatch):
     x = nd.asarray(np.zeros(3))
     monkeypatch.setattr(
-        launches.Single,
-        "run",
-        failing(launches.Single.run, 0, nd.errors.CudaError("injected")),
+        backend.context,
+        "launch",
+        failing(backend.context.launch, 0, nd.errors.CudaError("injected")),
     )
     with nd.configure(fusion=False):
         with pytest.raises(nd.errors.CudaError):

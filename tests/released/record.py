@@ -90,7 +90,7 @@ def is_ours(value):
 
 
 def is_method(value):
-    return inspect.isfunction(value) and "." in value.__qualname__
+    return inspect.isroutine(value) and "." in value.__qualname__
 
 
 def public_objects():

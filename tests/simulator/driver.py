@@ -38,7 +38,7 @@ libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
 
 class Driver(Queues):
     CUdevice_attribute, CUfunction_attribute = real.CUdevice_attribute, real.CUfunction_attribute
-    CUpointer_attribute = real.CUpointer_attribute
+    CUpointer_attribute, CUDA_KERNEL_NODE_PARAMS = real.CUpointer_attribute, Handle
 
     def __init__(self, gpus):
         super().__init__()
@@ -199,12 +199,34 @@ class Driver(Queues):
 
     def cuLaunchKernel(self, function, *rest):
         *sizes, shared, stream, arguments, _ = rest
+        status, run = self._bound(function, sizes, shared, arguments)
+        return (status,) if status else self.enqueue(stream, run)
+
+    def cuGraphCreate(self, flags):
+        return OK, Handle(work=[])
+
+    def cuGraphAddKernelNode(self, graph, after, count, parameters):
+        assert [node.number for node in after[:count]] == [*range(len(graph.work))][-1:], "a chain"
+        graph.work.append(None)
+        node = Handle(number=len(graph.work) - 1, function=parameters.func)
+        return *self.cuGraphExecKernelNodeSetParams(graph, node, parameters), node
+
+    def cuGraphExecKernelNodeSetParams(self, graph, node, parameters):
+        assert parameters.func is node.function
+        sizes = [getattr(parameters, f"{x}Dim{axis}") for x in ("grid", "block") for axis in "XYZ"]
+        status, graph.work[node.number] = self._bound(
+            node.function, sizes, parameters.sharedMemBytes, parameters.kernelParams
+        )
+        return (status,)
+
+    def _bound(self, function, sizes, shared, arguments):
+        """A status, and what runs the kernel on a copy of its arguments."""
         if function.module.context != self.context:
-            return (Status.CUDA_ERROR_INVALID_HANDLE,)
+            return Status.CUDA_ERROR_INVALID_HANDLE, None
         fits = all(0 < n <= most for n, most in zip(sizes, MAX_GRID + MAX_BLOCK, strict=True))
         fits &= shared <= function.attributes["MAX_DYNAMIC_SHARED_SIZE_BYTES"]
         if not fits or math.prod(sizes[3:]) > 1024:
-            return (Status.CUDA_ERROR_INVALID_VALUE,)
+            return Status.CUDA_ERROR_INVALID_VALUE, None
         pointers = ctypes.c_void_p * len(function.sizes)
         values = [
             ctypes.create_string_buffer(ctypes.string_at(at, size), size + 16)
@@ -223,4 +245,4 @@ class Driver(Queues):
                 self.launches % 2,
             )
 
-        return self.enqueue(stream, run)
+        return OK, run

@@ -156,10 +156,10 @@ class Queues:
         return OK, Handle(work=work)
 
     def cuGraphInstantiate(self, graph, flags):
-        return OK, Handle(work=graph.work)
+        return OK, Handle(work=graph.work[:])
 
     def cuGraphLaunch(self, graph, stream):
-        work = graph.work
+        work = graph.work[:]
         return self.enqueue(stream, lambda: next(filter(None, (each() for each in work)), None))
 
     def cuGraphDestroy(self, graph):

@@ -32,6 +32,7 @@ OPERATIONS: dict[Operation, Callable[..., None]] = {
     opaque.SELECT: sorting.select,
     opaque.COMPACT: counting.compact,
     opaque.TALLY: counting.tally,
+    opaque.WEIGH: counting.weigh,
     opaque.SLIDING_SUMS: convolution.sliding_sums,
     opaque.SPARSE_PRODUCT: sparse.multiply,
     opaque.FFT: fourier.transform,

@@ -17,11 +17,13 @@ import numpy as np
 
 from ndarray._backends.cuda.faults import Faults
 from ndarray._backends.cuda.hooks import CudaHooks
-from ndarray._backends.cuda.launches import Compiled, Launch, Launcher, Retry
+from ndarray._backends.cuda.launches import KernelExecutable, Launch, Launcher, Retry
 from ndarray._backends.cuda.matmul.products import prepare_product
 from ndarray._backends.cuda.opaque import FITS, OpaqueExecutable
 from ndarray._backends.cuda.ordering import Ordering, Turn
+from ndarray._backends.cuda.replay import Replays
 from ndarray._backends.cuda.templates import forget_templates
+from ndarray._base import clock
 from ndarray._base.cache import Cache
 from ndarray._base.callers import callers_line
 from ndarray._base.dtypes import DType
@@ -48,45 +50,6 @@ from ndarray.errors import ArgumentError, Error
 
 STAGING_BYTES = 4096
 _AS_IT_IS = contextlib.nullcontext()
-
-
-class KernelExecutable:
-    """A fused kernel or a product: its launch, and the slots and offsets of its pointers."""
-
-    __slots__ = ("_is_product", "_places", "_scalars", "launch")
-
-    def __init__(self, launch: Launch, kernel: KernelSpec, offsets: list[int]) -> None:
-        self.launch = launch
-        self._places = [(each.slot, at) for each, at in zip(kernel.operands, offsets, strict=True)]
-        self._scalars, self._is_product = kernel.scalars, kernel.kind == "product"
-
-    def run(self, storages: Sequence[Storage], scalars: Sequence[bytes], done: list[Any]) -> None:
-        pointers = []
-        for slot, offset in self._places:
-            storage = storages[slot]
-            buffer = storage.buffer
-            if buffer is None:
-                buffer = storage.buffer = storage.backend.allocate(storage.nbytes)
-            pointers.append(buffer.pointer + offset)
-        if self._scalars:
-            scalars = [scalars[number] for number in self._scalars]
-            return self.launch.run(pointers, scalars, done)
-        return self.launch.run(pointers, (), done)
-
-    @property
-    def kernels(self) -> list[Compiled]:
-        return self.launch.kernels
-
-    @property
-    def name(self) -> str:
-        names = [kernel.source.name for kernel in self.kernels]
-        if self._is_product and not any("sum" in name or "product" in name for name in names):
-            names.insert(names.count("fused_copy"), "cublasLtMatmul")
-        return " + ".join(names)
-
-    @property
-    def source(self) -> str:
-        return "\n".join(kernel.source.text for kernel in self.kernels)
 
 
 class Borrowed:
@@ -117,17 +80,20 @@ class CudaBackend(Backend):
         self.pool = Allocator(self.context, self.tape.flush_if_idle)
         self.allocate = self.pool.allocate
         self.submit, self.flush = self.tape.record, self.tape.flush
+        self.source_of = self.tape.source_of  # type: ignore[method-assign, assignment]
         self.returning: collections.deque[tuple[CudaEvent, object]] = collections.deque()
         self._launcher = Launcher(self.context, self.pool)
+        self._replays = Replays(self._launcher)
+        self.launch, self.observers = self._replays.launch, self.tape.observers
         self.ordering = Ordering(self._launcher, lambda: setattr(self.tape, "has_streams", True))
-        self._launches: Cache[tuple[Any, ...], Launch] = Cache(1 << 13)
+        self._launches: Cache[tuple[Any, ...], Launch] = Cache(1 << 15)
         self._staging_address = self.context.mapped_memory(STAGING_BYTES)
         self._staging = array_at(self._staging_address, (STAGING_BYTES,), (1,), "|u1")
         self.context.on_failure.append(self._refuse_all)
         self._hooks = registered[self.name] = CudaHooks(self)
 
     def _refuse_all(self) -> None:
-        for name in ("submit", "flush", "allocate", "fit", "upload", "download"):
+        for name in ("submit", "flush", "allocate", "fit", "upload", "download", "source_of"):
             setattr(self, name, self.context.refuse)
 
     def forget_kernels(self) -> None:
@@ -136,6 +102,7 @@ class CudaBackend(Backend):
             self.context.drain()
             self.tape.forget_plans()
             self._launches.clear()
+            self._replays.forget()
             self._launcher.forget_kernels()
             forget_templates()
             forget_modules()
@@ -151,6 +118,9 @@ class CudaBackend(Backend):
         if stream == LEGACY_STREAM and not self.ordering.is_tracking and not self._launcher.capture:
             return _AS_IT_IS
         return self.ordering.on(stream, read, written)
+
+    def is_settled(self) -> bool:
+        return not (self.faults.exist or self.context.capturing or self.context.failure)
 
     def capture(self) -> Capture | None:
         return self.ordering.captures.get(settings().streams.get(self.name, LEGACY_STREAM))
@@ -191,6 +161,7 @@ class CudaBackend(Backend):
                 new.pop().load()
         elif new:
             with (
+                clock.phase("compiling"),
                 delivered_afterwards(),
                 contextlib.suppress(RuntimeError),
                 ThreadPoolExecutor(min(len(new), os.cpu_count() or 1)) as pool,
@@ -230,7 +201,7 @@ class CudaBackend(Backend):
         target = self._staging_address if values is None else values.ctypes.data
         with self.tape.lock:
             self.flush(storage)
-            with self._here((storage,), ()), context.current():
+            with self._here((storage,), ()), context.current(), clock.phase("waiting"):
                 pointer = (storage.buffer or storage.allocate()).pointer + offset
                 if values is not None and nbytes >= _staging.LARGE_BYTES:
                     _staging.copy(context, values, pointer, storage.buffer, uploads=False)
@@ -247,9 +218,10 @@ class CudaBackend(Backend):
     def synchronize(self) -> None:
         refuse_in_capture(self._hooks, "waiting for the device")
         self.flush()
-        self.context.call("cuStreamSynchronize", LEGACY_STREAM)
-        for event in list(self.context.latest.values()):
-            event.wait()
+        with clock.phase("waiting"):
+            self.context.call("cuStreamSynchronize", LEGACY_STREAM)
+            for event in list(self.context.latest.values()):
+                event.wait()
         self.pool.let_go()
         self.settle()
 
@@ -300,6 +272,7 @@ class CudaBackend(Backend):
             self.flush(storage, may_write=True)
             with self.ordering.on(LEGACY_STREAM, (), (storage,)):
                 buffer = storage.allocate()
+            storage.writes += 1
         if stream not in (None, -1, LEGACY_STREAM):
             CudaEvent(self.context, stream=LEGACY_STREAM).hold_back(stream)
         is_ordered = (

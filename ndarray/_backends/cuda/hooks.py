@@ -27,12 +27,11 @@ class CudaHooks:
 
     def _flush_for(self, is_needed: Callable[[Instruction], bool]) -> None:
         """Work that lacks memory may be another thread's, so it raises only if it is needed."""
-        with self._tape.lock:
-            try:
-                self._backend.flush()
-            except MemoryError:
-                if any(map(is_needed, self._tape.pending)):
-                    raise
+        try:
+            self._backend.flush()
+        except MemoryError:
+            if any(map(is_needed, self._tape.pending[:])):
+                raise
 
     def layout_of(self, value: Any) -> Layout | None:
         storage = getattr(value, "_storage", None)
@@ -103,15 +102,17 @@ class CudaHooks:
 
     def owners(self) -> dict[int, Ownership]:
         found, graphs = {}, collections.Counter[int]()
-        for each in gc.get_objects():
-            if type(each) is Capture:
-                graphs.update(each.held.keys())
-            elif type(each) is Storage and each.backend is self._backend and each.buffer:
-                owner = "pending work"
-                if each.token and not each.is_dead():
-                    owner = f"an array of {each.token[0].shape} {each.token[0].dtype}"
-                origin = getattr(each, "origin", None)
-                found[each.buffer.pointer] = Ownership(owner, len(each.leases or ()), origin)
+        tracked = gc.get_objects()  # storages need not be among them
+        storages = {each for each in gc.get_referents(*tracked) if type(each) is Storage}
+        storages.update(*(instruction.storages for instruction in self._tape.pending[:]))
+        for capture in (each for each in tracked if type(each) is Capture):
+            graphs.update(capture.held.keys())
+        for each in storages:
+            if each.backend is self._backend and each.buffer:
+                owner, (layout,) = "pending work", each.token
+                if layout and not each.is_dead():
+                    owner = f"an array of {layout.shape} {layout.dtype}"
+                found[each.buffer.pointer] = Ownership(owner, len(each.leases or ()), each.origin)
         for pointer, count in graphs.items():
             known = found.get(pointer)
             found[pointer] = (

@@ -14,13 +14,15 @@ from ndarray._backends.cuda.codegen.source import generate
 from ndarray._backends.cuda.codegen.variants import Variant
 from ndarray._base.cache import Cache
 from ndarray._base.layout import Ints, broadcast_strides, common_order, dense
-from ndarray._fusion.program import Program
+from ndarray._fusion.program import KernelSpec, Program
+from ndarray._ir.instructions import Storage
 from ndarray.cuda._context import LEGACY_STREAM, Context
 from ndarray.cuda._graphs import Capture
 from ndarray.cuda._loading import module_for
 from ndarray.cuda.memory._allocator import Allocator, Block
 
 MAX_ARGUMENT_BYTES = 32764
+MAX_QUEUED_SCRATCH = 64 << 10
 STATE_BYTES = 32  # kStateBytes in kernels/fusion/reduce.cuh
 
 
@@ -43,7 +45,7 @@ class Compiled:
     ) -> None:
         self.context = context
         self.source = generate(program, variant)
-        self.pack_into = struct.Struct(f"{self.source.layout}{geometry_bytes}s").pack_into
+        self.pack = struct.Struct(f"{self.source.layout}{geometry_bytes}s").pack
         self.threads = variant.threads
         self.function: Any = None
 
@@ -60,6 +62,7 @@ class Launcher:
     def __init__(self, context: Context, pool: Allocator) -> None:
         self.context, self.pool = context, pool
         self.arguments = ctypes.create_string_buffer(MAX_ARGUMENT_BYTES)
+        self.argument_bytes = memoryview(self.arguments).cast("B")
         self._table = ctypes.c_void_p(ctypes.addressof(self.arguments))
         self.parameters = ctypes.addressof(self._table)  # every kernel of ours takes one struct
         self._tickets: dict[object, Block] = {}  # by stream
@@ -91,9 +94,8 @@ class Launcher:
         compiled = self._compiled.get(key) or self._compiled.keep(
             key, Compiled(self.context, *key, len(geometry.argument))
         )
-        if geometry.variant.streams and arrangement.phases.count == 1:
-            return Reduction(self, compiled, geometry, arrangement.phases.reductions)
-        return Single(self, compiled, geometry)
+        may_split = geometry.variant.streams and arrangement.phases.count == 1
+        return Single(self, compiled, geometry, arrangement.phases.reductions if may_split else 0)
 
     def tickets(self) -> int:
         """Counters for the blocks of split reductions, which leave them at zero."""
@@ -108,45 +110,57 @@ class Launcher:
         return kept[self.context.stream].pointer
 
 
+# A kernel, the bytes of its argument, and any scratch memory, which must last until its launch.
+Bound = tuple["Single", bytes, object]
+
+
 class Single:
-    """One kernel."""
+    """One kernel. Blocks that share a reduction's rows need room for their partial states."""
 
-    __slots__ = ("_argument", "_compiled", "_geometry", "_launcher")
-
-    def __init__(self, launcher: Launcher, compiled: Compiled, geometry: rules.Geometry) -> None:
-        self._launcher, self._compiled, self._argument = launcher, compiled, geometry.argument
-        self._geometry = *geometry.grid, 1, compiled.threads, 1, 1, 0
-
-    @property
-    def kernels(self) -> list[Compiled]:
-        return [self._compiled]
-
-    def run(self, pointers: list[int], scalars: Sequence[bytes], done: list[Any]) -> None:
-        launcher, compiled = self._launcher, self._compiled
-        function = compiled.function or compiled.load()
-        compiled.pack_into(launcher.arguments, 0, *pointers, *scalars, self._argument)
-        launcher.context.launch(function, self._geometry, launcher.parameters, done)
-
-
-class Reduction(Single):
-    """One kernel whose rows may be split among blocks, which then need room for their states."""
-
-    __slots__ = ("_partial_bytes",)
+    __slots__ = ("_argument", "_launcher", "_partial_bytes", "compiled", "geometry")
 
     def __init__(
         self, launcher: Launcher, compiled: Compiled, geometry: rules.Geometry, reductions: int
     ) -> None:
-        super().__init__(launcher, compiled, geometry)
+        self._launcher, self.compiled, self._argument = launcher, compiled, geometry.argument
         blocks, splits = geometry.grid
-        rows = blocks * geometry.variant.rows_per_block
-        self._partial_bytes = reductions * splits * rows * STATE_BYTES if splits > 1 else 0
+        self.geometry = blocks, splits, 1, compiled.threads, 1, 1, 0
+        self._partial_bytes = None  # it has no parameters for them
+        if reductions:
+            rows = blocks * geometry.variant.rows_per_block
+            self._partial_bytes = reductions * splits * rows * STATE_BYTES if splits > 1 else 0
+
+    @property
+    def kernels(self) -> list[Compiled]:
+        return [self.compiled]
+
+    @property
+    def is_light(self) -> bool:
+        """Whether it may wait in a queue, which keeps its scratch memory."""
+        return (self._partial_bytes or 0) <= MAX_QUEUED_SCRATCH
+
+    def bind(self, pointers: list[int], scalars: Sequence[bytes]) -> Bound:
+        if self.compiled.function is None:
+            self.compiled.load()
+        values: list[Any] = pointers[:]
+        partials = None
+        if self._partial_bytes:
+            partials = self._launcher.pool.allocate(self._partial_bytes)
+            values += partials.pointer, self._launcher.tickets()
+        elif self._partial_bytes is not None:
+            values += 0, 0
+        values += scalars
+        values.append(self._argument)
+        return self, self.compiled.pack(*values), partials
+
+    def launch(self, argument: bytes, done: list[Any]) -> None:
+        launcher = self._launcher
+        launcher.argument_bytes[: len(argument)] = argument
+        launcher.context.launch(self.compiled.function, self.geometry, launcher.parameters, done)
 
     def run(self, pointers: list[int], scalars: Sequence[bytes], done: list[Any]) -> None:
-        if not self._partial_bytes:
-            return Single.run(self, [*pointers, 0, 0], scalars, done)
-        partials = self._launcher.pool.allocate(self._partial_bytes)
-        pointers = [*pointers, partials.pointer, self._launcher.tickets()]
-        return Single.run(self, pointers, scalars, done)
+        bound = self.bind(pointers, scalars)
+        self.launch(bound[1], done)
 
 
 class Passes:
@@ -195,3 +209,47 @@ class Retry:
 
     def run(self, pointers: list[int], scalars: Sequence[bytes], done: list[Any]) -> None:
         self._prepare().run(pointers, scalars, done)
+
+
+class KernelExecutable:
+    """A fused kernel or a product: its launch, and the slots and offsets of its pointers."""
+
+    __slots__ = ("_kernel", "_offsets", "_scalars", "_single", "_slots", "launch")
+
+    def __init__(self, launch: Launch, kernel: KernelSpec, offsets: list[int]) -> None:
+        self.launch, self._kernel = launch, kernel
+        self._single = launch if type(launch) is Single and launch.is_light else None
+        self._slots, self._offsets = [each.slot for each in kernel.operands], offsets
+        self._scalars = tuple(kernel.scalars)
+
+    def _pointers(self, storages: Sequence[Storage]) -> list[int]:
+        pointers = []
+        for number in range(len(self._slots)):
+            storage = storages[self._slots[number]]
+            pointer, offset = storage.allocate().pointer, self._offsets[number] + storage.shift
+            pointers.append(pointer + offset if offset else pointer)
+        return pointers
+
+    def run(self, storages: Sequence[Storage], scalars: Sequence[bytes], done: list[Any]) -> None:
+        self.launch.run(self._pointers(storages), [scalars[n] for n in self._scalars], done)
+
+    def bind(self, storages: Sequence[Storage], scalars: Sequence[bytes]) -> Bound | None:
+        if self._single is None:
+            return None
+        return self._single.bind(self._pointers(storages), [scalars[n] for n in self._scalars])
+
+    @property
+    def kernels(self) -> list[Compiled]:
+        return self.launch.kernels
+
+    @property
+    def name(self) -> str:
+        names = [kernel.source.name for kernel in self.kernels]
+        is_product = self._kernel.kind == "product"
+        if is_product and not any("sum" in name or "product" in name for name in names):
+            names.insert(names.count("fused_copy"), "cublasLtMatmul")
+        return " + ".join(names)
+
+    @property
+    def source(self) -> str:
+        return "\n".join(kernel.source.text for kernel in self.kernels)

@@ -41,6 +41,7 @@ OPERATIONS: dict[Operation, Callable[..., Iterable[Prepared] | None]] = {
     opaque.SELECT: sorting.select,
     opaque.COMPACT: counting.compact,
     opaque.TALLY: counting.tally,
+    opaque.WEIGH: counting.weigh,
     opaque.ADD_ROWS: scattering.add_rows,
     opaque.SLIDING_SUMS: convolution.sliding_sums,
     opaque.SPARSE_PRODUCT: sparse.multiply,
@@ -87,6 +88,9 @@ class OpaqueExecutable:
             )
         ]
 
+    def bind(self, storages: Sequence[Storage], scalars: Sequence[Any]) -> None:
+        return None
+
     def run(self, storages: Sequence[Storage], scalars: Sequence[Any], done: list[Any]) -> None:
         call = scalars[self._call]
         with self._launcher.context.current():
@@ -94,7 +98,7 @@ class OpaqueExecutable:
                 arrays: list[Dense | None] = [None] * self._count
                 for argument, slot, offset, shape, dtype in self._places:
                     storage = storages[slot]
-                    pointer = (storage.buffer or storage.allocate()).pointer + offset
+                    pointer = storage.allocate().pointer + storage.shift + offset
                     arrays[argument] = Dense(pointer, shape, dtype)
                 launches = self._function(self._launcher, *arrays, **call.options)
                 call.remaining = collections.deque(launches) if launches else ()

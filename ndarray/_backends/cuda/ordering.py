@@ -93,7 +93,7 @@ class Ordering:
             self._on_tracking()
         events = {self._untracked} if stream not in self.streams else set()
         for storage in storages:
-            uses = getattr(storage, "uses", {})
+            uses = storage.uses or {}
             # A dying storage's buffer may be handed on to an output.
             is_changed = storage in written or storage.is_dead()
             events.update(
@@ -115,7 +115,7 @@ class Ordering:
             if storage in written:
                 storage.uses = {(stream, True): event}
             else:
-                storage.uses = getattr(storage, "uses", {}) | {(stream, False): event}
+                storage.uses = (storage.uses or {}) | {(stream, False): event}
             if storage.leases and stream != LEGACY_STREAM:
                 event.hold_back(LEGACY_STREAM)
         if held:
@@ -127,7 +127,7 @@ def _note(capture: Capture, storages: set[Storage], written: Collection[Storage]
     for storage in [each for each in capture.touched if each.is_dead()]:
         del capture.touched[storage]
     for storage in storages:
-        if not storage.buffer and getattr(storage, "empty_in", capture) is not capture:
+        if not storage.buffer and storage.empty_in not in (False, capture.key):
             storage.buffer = capture.constant(storage.nbytes)  # it may be filled between replays
         if storage.buffer:
             capture.held.setdefault(storage.buffer.pointer, storage.buffer)

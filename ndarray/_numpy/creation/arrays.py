@@ -14,6 +14,7 @@ from ndarray._core.array import NDArray, new_array
 from ndarray._core.devices import backend_for
 from ndarray._core.dispatch import routine
 from ndarray._core.elementwise import filled, positions
+from ndarray._core.tracing import traced
 from ndarray._core.transfers import as_operand, as_operands, common_backend
 from ndarray._ir.instructions import Backend
 from ndarray._numpy import ufuncs
@@ -49,7 +50,8 @@ def _new(
     if value is not None:
         return filled(backend, layout, value)
     result = new_array(backend, layout)
-    result._storage.empty_in = backend.capture()
+    capture = backend.capture()
+    result._storage.empty_in = capture and capture.key
     return result
 
 
@@ -126,6 +128,7 @@ def empty_like(
 
 
 @routine
+@traced
 def zeros_like(
     a: Any,
     dtype: Any = None,
@@ -140,6 +143,7 @@ def zeros_like(
 
 
 @routine
+@traced
 def ones_like(
     a: Any,
     dtype: Any = None,
@@ -154,6 +158,7 @@ def ones_like(
 
 
 @routine
+@traced
 def full_like(
     a: Any,
     fill_value: Any,
@@ -313,6 +318,7 @@ def _lower(m: NDArray, k: int) -> NDArray:
 
 
 @routine
+@traced
 def tril(m: Any, k: int = 0) -> NDArray:
     """`m` with zeros above the diagonal `k` of its last two axes."""
     m = as_operand(m)
@@ -320,6 +326,7 @@ def tril(m: Any, k: int = 0) -> NDArray:
 
 
 @routine
+@traced
 def triu(m: Any, k: int = 0) -> NDArray:
     """`m` with zeros below the diagonal `k` of its last two axes."""
     m = as_operand(m)

@@ -12,14 +12,15 @@ from ndarray._core.dispatch import functions, method
 from ndarray._core.elementwise import apply
 from ndarray._core.indexing import as_index, is_advanced
 from ndarray._core.indirect import gather, slices_of
+from ndarray._core.tracing import traced
 from ndarray._core.transfers import as_operand, common_backend
 from ndarray._ir.operations import WHERE
+from ndarray._numpy.indexing.masks import packed
 from ndarray._numpy.indexing.scattering import assign_slices
 from ndarray._numpy.indexing.selections import (
     Key,
     as_index_array,
     is_mask,
-    packed,
     parse,
     resolve,
     unravelled,
@@ -32,6 +33,7 @@ def _is_integer_scalar(item: Any) -> bool:
 
 
 @method("read_selection")
+@traced
 def _read(array: NDArray, key: Any) -> NDArray:
     if type(key) is NDArray and key.dtype.kind in "iu" and key.size > 1 < array.size:
         common_backend((array, key))

@@ -11,11 +11,13 @@ from ndarray._base.layout import as_axis, layout_of
 from ndarray._core.array import SCALAR, NDArray, view_of
 from ndarray._core.dispatch import method, routine
 from ndarray._core.indirect import gather, search, slices_of
+from ndarray._core.tracing import traced
 from ndarray._core.transfers import as_operand, as_operands, common_backend
 from ndarray._numpy.creation.arrays import arange
 from ndarray._numpy.elementwise import where
 from ndarray._numpy.indexing.advanced import cycled, flat_key
-from ndarray._numpy.indexing.selections import Index, Key, packed, resolve, true_indices
+from ndarray._numpy.indexing.masks import packed
+from ndarray._numpy.indexing.selections import Index, Key, resolve, unravelled
 from ndarray._numpy.joining import stack
 from ndarray._numpy.math.cumulative import cumsum
 from ndarray._numpy.shapes import broadcast_arrays
@@ -51,6 +53,7 @@ def _in_mode(indices: Index, length: int, mode: str) -> Index:
 
 
 @routine
+@traced
 def take(
     a: Any, indices: Any, axis: int | None = None, out: Any = None, mode: str = "raise"
 ) -> NDArray:
@@ -195,7 +198,7 @@ def nonzero(a: Any) -> tuple[NDArray, ...]:
     a = as_operand(a)
     if not a.ndim:
         raise ShapeError("nonzero needs an array with at least one axis; use atleast_1d")
-    return true_indices(a.astype(bool, copy=False))
+    return unravelled(packed(a.astype(bool, copy=False)), a.shape)
 
 
 @routine

@@ -11,12 +11,10 @@ import numpy as np
 from ndarray._base import dtypes
 from ndarray._base.layout import Ints, broadcast_shapes
 from ndarray._core.array import NDArray
-from ndarray._core.dispatch import functions
 from ndarray._core.indexing import as_index, is_advanced
 from ndarray._core.indirect import Slices, slices_of
-from ndarray._core.opaque import empty_output, record
 from ndarray._core.transfers import as_operand, common_backend
-from ndarray._ir.opaque import COMPACT
+from ndarray._numpy.indexing.masks import true_places
 from ndarray.errors import IndexingError, ShapeError
 
 Index = NDArray | np.ndarray
@@ -126,7 +124,8 @@ def resolve(key: Key, what: str) -> Selection:
     distinct_sizes, unchecked = {1}, []
     for first, index in key.indices.items():
         if is_mask(index):
-            found = true_indices(index) if type(index) is NDArray else index.nonzero()
+            is_ours = type(index) is NDArray
+            found = unravelled(true_places(index), index.shape) if is_ours else index.nonzero()
             indices.update(enumerate(found, first))
             distinct_sizes.add(found[0].size)
         else:
@@ -164,15 +163,6 @@ def resolve(key: Key, what: str) -> Selection:
     )
 
 
-def packed(mask: NDArray, values: NDArray | None = None) -> NDArray:
-    """The values, or else the flat indices, at which a mask of the same shape is true."""
-    count = int(functions["sum"](mask))
-    result = empty_output(mask, (count,), dtypes.INT64 if values is None else values.dtype)
-    if count:
-        record(COMPACT, mask, values, result)
-    return result
-
-
 def unravelled(flat: NDArray, shape: Ints) -> tuple[NDArray, ...]:
     """The index along each axis of flat indices. The first is out of range if they are."""
     indices = []
@@ -181,8 +171,3 @@ def unravelled(flat: NDArray, shape: Ints) -> tuple[NDArray, ...]:
         indices.append(flat - quotient * length)
         flat = quotient
     return flat, *indices[::-1]
-
-
-def true_indices(mask: NDArray) -> tuple[NDArray, ...]:
-    """The index along each axis of the true elements."""
-    return unravelled(packed(mask), mask.shape)

@@ -11,6 +11,7 @@ import numpy as np
 from ndarray._base.layout import as_axis
 from ndarray._core.array import NDArray
 from ndarray._core.dispatch import functions, routine
+from ndarray._core.tracing import traced
 from ndarray._core.transfers import as_operand
 from ndarray._numpy import ufuncs
 from ndarray._numpy.creation.arrays import linspace
@@ -148,6 +149,7 @@ def _settings(mode: str, rank: int, options: dict[str, Any]) -> list[Pair]:
 
 
 @routine
+@traced
 def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> NDArray:
     """A copy with `pad_width` more elements at each end of each axis, filled as `mode` says."""
     a = as_operand(array)

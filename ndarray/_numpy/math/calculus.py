@@ -11,6 +11,7 @@ from ndarray._base import dtypes
 from ndarray._base.layout import as_axes, as_axis
 from ndarray._core.array import NDArray
 from ndarray._core.dispatch import routine
+from ndarray._core.tracing import traced
 from ndarray._core.transfers import as_operand, common_backend
 from ndarray._numpy.creation.arrays import empty_like
 from ndarray._numpy.data_types import result_type
@@ -86,6 +87,7 @@ def _slopes(f: NDArray, axis: int, spacing: Any, edge_order: int) -> Three:
 
 
 @routine
+@traced
 def gradient(f: Any, *varargs: Any, axis: Any = None, edge_order: int = 1) -> Any:
     """The derivative along each axis by central differences, given steps or coordinates."""
     f = as_operand(f, common_backend((f, *varargs)))

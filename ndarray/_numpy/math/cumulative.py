@@ -10,6 +10,7 @@ from ndarray._base.layout import as_axis, broadcast_strides, common_order
 from ndarray._core.array import NDArray
 from ndarray._core.dispatch import routine
 from ndarray._core.opaque import empty_output, record
+from ndarray._core.tracing import traced
 from ndarray._core.transfers import as_operand
 from ndarray._ir.opaque import SCAN
 from ndarray._ir.operations import Operation
@@ -43,6 +44,7 @@ def _running(ufunc: Ufunc, a: Any, axis: int | None, dtype: Any, out: Any) -> ND
 
 
 @routine
+@traced
 def cumsum(a: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> NDArray:
     """The running sum along an axis, or over the flattened array."""
     return _running(ufuncs.add, a, axis, dtype, out)

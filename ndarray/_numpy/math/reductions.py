@@ -15,6 +15,7 @@ from ndarray._core.array import SCALAR, NDArray
 from ndarray._core.dispatch import functions, routine
 from ndarray._core.elementwise import filled
 from ndarray._core.reductions import reduce, reduced_layout
+from ndarray._core.tracing import traced
 from ndarray._core.transfers import as_mask, as_operand
 from ndarray._ir import operations
 from ndarray._ir.operations import Operation
@@ -112,6 +113,7 @@ def _accumulate(
 
 
 @routine
+@traced
 def sum(
     a: Any,
     axis: Any = None,
@@ -126,6 +128,7 @@ def sum(
 
 
 @routine
+@traced
 def prod(
     a: Any,
     axis: Any = None,
@@ -159,6 +162,7 @@ def _extreme(
 
 
 @routine
+@traced
 def max(
     a: Any,
     axis: Any = None,
@@ -172,6 +176,7 @@ def max(
 
 
 @routine
+@traced
 def min(
     a: Any,
     axis: Any = None,
@@ -196,6 +201,7 @@ def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> ND
 
 
 @routine
+@traced
 def any(
     a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, *, where: Any = True
 ) -> NDArray:
@@ -209,6 +215,7 @@ def any(
 
 
 @routine
+@traced
 def all(
     a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, *, where: Any = True
 ) -> NDArray:
@@ -242,12 +249,14 @@ def _search(operation: Operation, a: Any, axis: Any, out: Any, keepdims: bool) -
 
 
 @routine
+@traced
 def argmax(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> NDArray:
     """The index of the first largest element along `axis`, or in the flattened array."""
     return _search(operations.ARGMAX, a, axis, out, keepdims)
 
 
 @routine
+@traced
 def argmin(a: Any, axis: int | None = None, out: Any = None, *, keepdims: bool = False) -> NDArray:
     """The index of the first smallest element along `axis`, or in the flattened array."""
     return _search(operations.ARGMIN, a, axis, out, keepdims)
@@ -270,6 +279,7 @@ def _included(a: NDArray, axes: Ints, keepdims: bool, where: Any, dtype: DType) 
 
 
 @routine
+@traced
 def mean(
     a: Any,
     axis: Any = None,
@@ -323,6 +333,7 @@ def _variance(
 
 
 @routine
+@traced
 def var(
     a: Any,
     axis: Any = None,
@@ -341,6 +352,7 @@ def var(
 
 
 @routine
+@traced
 def std(
     a: Any,
     axis: Any = None,

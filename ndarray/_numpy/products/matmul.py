@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import math
 import operator
-import warnings
 from typing import Any
 
 from ndarray._base import dtypes
+from ndarray._base.counters import warn
 from ndarray._base.layout import Ints, as_axes, as_axis, as_ints, broadcast_shapes
 from ndarray._core.array import NDArray
 from ndarray._core.dispatch import method, routine
 from ndarray._core.opaque import empty_output
 from ndarray._core.reductions import product_by_matrix
+from ndarray._core.tracing import traced
 from ndarray._core.transfers import as_operand, as_operands
 from ndarray._numpy import ufuncs
 from ndarray._numpy.math.reductions import sum
@@ -24,6 +25,7 @@ from ndarray.errors import ArgumentError, DTypeError, ShapeError
 
 
 @method("matmul")
+@traced
 def _matmul(x1: Any, x2: Any, out: NDArray | None = None) -> NDArray:
     if type(x1) is type(x2) is NDArray and x1._storage.backend is x2._storage.backend:
         if out is None and (quick := product_by_matrix(x1, x2)) is not None:
@@ -126,6 +128,7 @@ def _summed_over(name: str, a: NDArray, b: NDArray, left: Ints, right: Ints) -> 
 
 
 @routine
+@traced
 def dot(a: Any, b: Any, out: Any = None) -> NDArray:
     """Sums products over the last axis of `a` and the last but one of `b`."""
     a, b = as_operands((a, b))
@@ -145,6 +148,7 @@ def dot(a: Any, b: Any, out: Any = None) -> NDArray:
 
 
 @routine
+@traced
 def inner(a: Any, b: Any, /) -> NDArray:
     """Sums products over the last axis of each."""
     a, b = as_operands((a, b))
@@ -154,6 +158,7 @@ def inner(a: Any, b: Any, /) -> NDArray:
 
 
 @routine
+@traced
 def tensordot(a: Any, b: Any, axes: Any = 2) -> NDArray:
     """Sums products over the last `axes` axes of `a` and the first of `b`, or over two lists."""
     a, b = as_operands((a, b))
@@ -171,6 +176,7 @@ def tensordot(a: Any, b: Any, axes: Any = 2) -> NDArray:
 
 
 @routine
+@traced
 def vdot(a: Any, b: Any, /) -> NDArray:
     """The dot product of the flattened arrays, with `a` conjugated."""
     a, b = as_operands((a, b))
@@ -182,6 +188,7 @@ def vdot(a: Any, b: Any, /) -> NDArray:
 
 
 @routine
+@traced
 def outer(a: Any, b: Any, out: Any = None) -> NDArray:
     """The products of every element of `a` with every element of `b`, as a matrix."""
     a, b = as_operands((a, b))
@@ -203,6 +210,7 @@ def kron(a: Any, b: Any) -> NDArray:
 
 
 @routine
+@traced
 def cross(
     a: Any, b: Any, axisa: int = -1, axisb: int = -1, axisc: int = -1, axis: int | None = None
 ) -> NDArray:
@@ -218,7 +226,7 @@ def cross(
         raise ShapeError(f"cross needs vectors of length 3, not {lengths[0]} and {lengths[1]}")
     if 2 in lengths:
         message = "cross of vectors of length 2 is deprecated; give them a third element of 0"
-        warnings.warn(message, DeprecationWarning, stacklevel=2)
+        warn(message, DeprecationWarning)
     dtype = dtypes.promote(a.dtype, b.dtype)
     if dtype == dtypes.BOOL:
         raise DTypeError("cross subtracts, which booleans cannot; cast with astype first")
@@ -243,6 +251,7 @@ def cross(
 
 
 @routine
+@traced
 def trace(
     a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1, dtype: Any = None, out: Any = None
 ) -> NDArray:

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import functools
-import warnings
 from typing import Any
 
 import numpy as np
 
 from ndarray._base import dtypes
+from ndarray._base.counters import warn
 from ndarray._core.array import NDArray
 from ndarray._core.dispatch import Function, routine
 from ndarray._core.transfers import as_operand, as_operands, common_backend
@@ -242,7 +242,7 @@ def polyfit(
     # There are residuals only at full rank, and their shape is known without reading the device.
     if not residuals.size and rank != count:
         message = f"the fit is poorly conditioned: {count} coefficients, but rank {int(rank)}"
-        warnings.warn(message, np.exceptions.RankWarning, stacklevel=2)
+        warn(message, np.exceptions.RankWarning)
     if not cov:
         return coefficients
     covariance = (np.linalg.inv(design.T @ design) / (lengths[:, None] * lengths))[per_fit]

@@ -15,6 +15,7 @@ from ndarray._core.dispatch import method, routine
 from ndarray._core.elementwise import filled
 from ndarray._core.indirect import gather, search, slices_of
 from ndarray._core.opaque import empty_output, record
+from ndarray._core.tracing import traced
 from ndarray._core.transfers import as_operand, as_operands, common_backend
 from ndarray._ir.opaque import SELECT, SORT
 from ndarray._numpy import ufuncs
@@ -99,6 +100,7 @@ def _order(keys: Sequence[NDArray], descending: bool) -> NDArray:
 
 
 @routine
+@traced
 def sort(
     a: Any,
     axis: int | None = -1,
@@ -121,6 +123,7 @@ def sort(
 
 
 @routine
+@traced
 def argsort(
     a: Any,
     axis: int | None = -1,

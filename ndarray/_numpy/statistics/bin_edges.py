@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 import operator
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from ndarray._base import dtypes
+from ndarray._base.counters import warn
 from ndarray._core.array import NDArray
 from ndarray._core.transfers import as_operand
 from ndarray._numpy.conversion import asarray
@@ -144,7 +144,7 @@ def _stone(x: NDArray, spread: Any, limits: Range) -> Any:
     widths = spread / np.arange(1, most + 1)
     best = 1 + int(((2 - (n + 1) * stack(squares)) / asarray(widths, device=x.device)).argmin())
     if best == most:
-        warnings.warn(f"Stone's rule may want more than {most} bins", RuntimeWarning, stacklevel=5)
+        warn(f"Stone's rule may want more than {most} bins", RuntimeWarning)
     return spread / best
 
 

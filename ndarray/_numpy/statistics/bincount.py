@@ -10,8 +10,9 @@ from ndarray._core.array import NDArray
 from ndarray._core.dispatch import routine
 from ndarray._core.indirect import numbered
 from ndarray._core.opaque import empty_output, record
+from ndarray._core.tracing import traced
 from ndarray._core.transfers import as_operand, common_backend
-from ndarray._ir.opaque import MAX_TALLIED_BINS, TALLY
+from ndarray._ir.opaque import MAX_TALLIED_BINS, MAX_WEIGHED_BINS, TALLY, WEIGH
 from ndarray._ir.operations import OUTSIDE
 from ndarray._numpy import ufuncs
 from ndarray._numpy.creation.arrays import ones, zeros
@@ -21,7 +22,10 @@ from ndarray._numpy.indexing.selections import Selection
 from ndarray._numpy.joining import stack
 from ndarray.errors import ArgumentError, ShapeError
 
+WEIGHED_TOGETHER, MAX_ROWS = 2048, 1024  # entries for a row of partial totals; and such rows
 
+
+@traced
 def tally(bins: NDArray, length: int, weights: NDArray | None = None) -> NDArray:
     """How often each of `range(length)` occurs in `bins`, or the sum of its weights.
 
@@ -31,6 +35,12 @@ def tally(bins: NDArray, length: int, weights: NDArray | None = None) -> NDArray
         counts = empty_output(bins, (length,), dtypes.INT64)
         record(TALLY, bins, counts)
         return counts
+    is_small = bins.size and 0 < length <= MAX_WEIGHED_BINS
+    if is_small and weights is not None and (weights.shape, weights.dtype) == (bins.shape, float):
+        rows = min(-(-bins.size // max(WEIGHED_TOGETHER, length)), MAX_ROWS)
+        totals = empty_output(bins, (rows, length), dtypes.FLOAT64)
+        record(WEIGH, bins, weights, totals)
+        return totals.sum(0)
     weights = ones((), dtypes.INT64, device=bins.device) if weights is None else weights
     totals = zeros(length, weights.dtype, device=bins.device)
     if length:

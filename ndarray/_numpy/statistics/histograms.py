@@ -14,7 +14,7 @@ from ndarray._core.dispatch import routine
 from ndarray._core.elementwise import submit
 from ndarray._core.transfers import as_operand, as_operands, common_backend
 from ndarray._ir.operations import Operation
-from ndarray._ir.signature import shaped_signature
+from ndarray._ir.signature import packer, shaped_signature
 from ndarray._numpy.conversion import asarray
 from ndarray._numpy.creation.arrays import zeros_like
 from ndarray._numpy.elementwise import diff, where
@@ -56,7 +56,7 @@ def _bin_numbers(x: NDArray, edges: NDArray) -> NDArray:
         output,
     )
     result = new_array(x._storage.backend, output)
-    submit(form, result, 0, (edges, x), (dtypes.packer(dtypes.INT32)(len(edges) - 1),))
+    submit(form, result, 0, (edges, x), (packer(dtypes.INT32)(len(edges) - 1),))
     return result
 
 

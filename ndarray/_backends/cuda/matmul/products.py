@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -14,7 +13,7 @@ from ndarray._backends.cuda.matmul.epilogues import Folded, Parts
 from ndarray._backends.cuda.matmul.library import LibraryProduct, Request
 from ndarray._backends.cuda.templates import Template
 from ndarray._base import dtypes
-from ndarray._base.callers import caller
+from ndarray._base.counters import warn
 from ndarray._base.dtypes import DType
 from ndarray._base.events import emit
 from ndarray._base.layout import Ints, merge_axes
@@ -76,7 +75,7 @@ class Plain:
             shape, (dtype, *_), *_ = self._request
             what = f"cuBLASLt has no algorithm for a product of {dtype} over the axes {shape}"
             emit("fallback", function="matmul")
-            warnings.warn(f"{what}, so a far slower kernel sums it", RuntimeWarning, caller()[1])
+            warn(f"{what}, so a far slower kernel sums it", RuntimeWarning)
             self._fallback.run(pointers, scalars, done)
 
     @functools.cached_property

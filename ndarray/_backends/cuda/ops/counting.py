@@ -6,7 +6,7 @@ from ndarray._backends.cuda.launches import Launcher
 from ndarray._backends.cuda.ops.scans import scan
 from ndarray._backends.cuda.templates import Dense, Template, scratch
 from ndarray._base import dtypes
-from ndarray._ir.opaque import MAX_TALLIED_BINS
+from ndarray._ir.opaque import MAX_TALLIED_BINS, MAX_WEIGHED_BINS
 from ndarray._ir.operations import UFUNCS
 
 COMPACT, TALLY = (
@@ -39,3 +39,13 @@ def tally(launcher: Launcher, bins: Dense, counts: Dense) -> None:
     TALLY.launch(
         launcher, (bins.type, MAX_TALLIED_BINS), blocks, bins, counts, bins.size, counts.size
     )
+
+
+def weigh(launcher: Launcher, bins: Dense, weights: Dense, totals: Dense) -> None:
+    """Fill `totals` with rows that add up to the sum of the weights in each bin."""
+    blocks, length = totals.shape
+    bits = max((length - 1).bit_length(), 8)
+    warps = min(MAX_WEIGHED_BINS >> bits, 8)  # as many as shared memory has room for
+    template = Template("primitives/count", "Weigh", threads=32 * warps)
+    arguments = bins, weights, totals, bins.size, length
+    template.launch(launcher, (bins.type, bits, warps), blocks, *arguments)

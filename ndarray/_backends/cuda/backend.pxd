@@ -1,0 +1,1 @@
+# Compiled for `download` and `prepare`, which need no types.

@@ -1,0 +1,27 @@
+cimport cython
+
+from ndarray._ir.instructions cimport Storage
+
+
+@cython.final
+cdef class Single:
+    cdef readonly object compiled
+    cdef readonly tuple geometry
+    cdef object _argument, _launcher, _partial_bytes
+
+    @cython.locals(values=list)
+    cpdef tuple bind(self, list pointers, scalars)
+
+    cpdef launch(self, bytes argument, list done)
+
+
+@cython.final
+cdef class KernelExecutable:
+    cdef readonly object launch
+    cdef object _kernel
+    cdef Single _single
+    cdef list _slots, _offsets
+    cdef tuple _scalars
+
+    @cython.locals(storage=Storage, number=Py_ssize_t)
+    cdef list _pointers(self, list storages)

@@ -1,0 +1,3 @@
+cdef object _OWN_FRAMES, _getframe, _last_outside
+
+cpdef tuple callers_origin()

@@ -1,0 +1,15 @@
+cimport cython
+
+cdef object _layouts, _find_layout, _overlaps
+
+
+@cython.final
+@cython.no_gc
+cdef class Layout:
+    cdef readonly tuple shape, strides
+    cdef readonly object dtype, size, nbytes
+    cdef readonly bint is_regular
+
+
+cpdef Layout layout_of(tuple shape, tuple strides, dtype)
+cpdef tuple extent(shape, strides, dtype)

@@ -1,0 +1,27 @@
+cimport cython
+
+from ndarray._base.layout cimport Layout
+from ndarray._core.indexing cimport select
+from ndarray._ir.instructions cimport Storage, new_storage
+
+cdef object _blank
+cdef frozenset _OPERANDS
+cdef dict functions, methods
+
+
+cdef class Fields:
+    cdef object __weakref__
+    cdef public Storage _storage
+    cdef public Layout _layout
+    cdef public object _offset, _base, _token
+    cdef public int _flags
+
+
+@cython.locals(array=Fields)
+cpdef Fields new_array(backend, Layout layout, int flags=*)
+
+@cython.locals(view=Fields)
+cpdef Fields view_of(Fields array, Layout layout, offset=*, int flags=*)
+
+cdef _get_item(Fields array, key)
+cdef _set_item(Fields array, key, value)

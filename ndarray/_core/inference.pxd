@@ -1,0 +1,2 @@
+from ndarray._base.layout cimport Layout
+from ndarray._ir.signature cimport ShapedSignature

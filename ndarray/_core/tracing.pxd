@@ -1,0 +1,26 @@
+cimport cython
+
+from ndarray._core.array cimport Fields, new_array, view_of
+
+cdef object NDArray, _find_trace
+cdef frozenset _PLAIN
+cdef set ever_set
+cdef Py_ssize_t MAX_LENGTH
+
+
+@cython.final
+cdef class Trace:
+    cdef list _made, _steps
+    cdef tuple _result
+
+    @cython.locals(array=Fields, numbers=tuple, starts=tuple, position=Py_ssize_t)
+    cdef repeat(self, list arrays)
+
+
+@cython.locals(array=Fields, trace=Trace, is_usual=bint)
+cdef _call(function, tuple args, dict options)
+
+cdef bint _describe(value, list parts, list arrays) except -1
+
+@cython.locals(other=Fields)
+cdef bint _describe_array(Fields array, list parts, list arrays) except -1

@@ -1,0 +1,205 @@
+"""Makes a routine cheap on a repeat, by submitting the instructions that it recorded before.
+
+What a routine records follows from its arrays' layouts and its other arguments, unless it has a
+side effect. So the second call with the same ones is observed, and later calls skip the routine.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from threading import get_ident
+from typing import Any, cast
+
+import numpy as np
+
+from ndarray._base.cache import Cache
+from ndarray._base.counters import side_effects
+from ndarray._base.settings import ever_set, settings
+from ndarray._core.array import NDArray, new_array, view_of
+from ndarray._core.dispatch import Function
+from ndarray._core.elementwise import fault_for
+from ndarray._ir.instructions import Instruction
+from ndarray._ir.opaque import OpaqueCall
+
+MAX_LENGTH = 64  # of a trace, and of a sequence among the arguments
+WIDE_BYTES = 1 << 30  # a larger storage needs 64-bit indices
+UNTRACEABLE, BY_OFFSETS = "untraceable", "by offsets"
+
+_PLAIN = frozenset((int, bool, str, type, type(None), type(...)))
+_traces: Cache[tuple[Any, ...], Trace | str] = Cache(1 << 15)
+_find_trace = _traces.get
+_seen: Cache[int, None] = Cache(1 << 15)  # the hashes of keys
+
+
+def traced(function: Function) -> Function:
+    """For a routine that returns one array, and that depends on nothing but its arguments."""
+
+    def call(*args: Any, **options: Any) -> Any:
+        return _call(function, args, options)
+
+    return cast(Function, functools.wraps(function)(call))
+
+
+def _call(function: Callable[..., Any], args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    parts: list[Any] = [function]
+    arrays: list[NDArray] = []
+    is_usual = _describe(args, parts, arrays) and len(arrays) > 0
+    for name, value in options.items():
+        parts.append(name)
+        is_usual = is_usual and _describe(value, parts, arrays)
+    if ever_set:
+        now = settings()
+        parts += now.tf32, now.autotune
+        is_usual = is_usual and now.fusion and not now.debug
+    if not is_usual:
+        return function(*args, **options)
+    key = tuple(parts)
+    found = _find_trace(key)
+    if found is BY_OFFSETS:
+        found = _find_trace(key + tuple([array._offset for array in arrays]))
+    if type(found) is Trace:
+        trace = found
+        return trace.repeat(arrays)
+    if found is None:
+        if hash(key) in _seen:
+            return _learn(functools.partial(function, *args, **options), key, arrays)
+        _seen.keep(hash(key), None)
+    return function(*args, **options)
+
+
+def _describe(value: Any, parts: list[Any], arrays: list[NDArray]) -> bool:
+    """Add an argument to the parts of a key, and say whether that was possible."""
+    kind = type(value)
+    if kind is NDArray:
+        return _describe_array(value, parts, arrays)
+    parts.append(kind)  # since 1, 1.0 and True are equal
+    if kind is slice:
+        value, kind = (value.start, value.stop, value.step), tuple
+    if kind is tuple or kind is list:
+        parts.append(len(value))
+        if len(value) > MAX_LENGTH:
+            return False
+        for each in value:  # noqa: SIM110  (a generator would cost more than the rest)
+            if not _describe(each, parts, arrays):
+                return False
+        return True
+    if kind in _PLAIN or (kind is float and abs(value) > 0) or isinstance(value, np.dtype):
+        parts.append(value)
+    elif kind is float or kind is complex or isinstance(value, np.number):
+        parts.append(np.asarray(value).tobytes())  # since 0.0 equals -0.0, and NaN nothing
+    else:
+        return False
+    return True
+
+
+def _describe_array(array: NDArray, parts: list[Any], arrays: list[NDArray]) -> bool:
+    storage = array._storage
+    parts.append(array._layout)
+    parts.append(storage.backend)
+    parts.append(array._flags * 32 + (storage.nbytes >= WIDE_BYTES) * 16 + (array._offset & 15))
+    for place, other in enumerate(arrays):
+        if other._storage is storage:
+            parts.append((place, array._offset - other._offset, other is array))
+            break
+    arrays.append(array)
+    return not storage.leases and storage.backend.observers is not None
+
+
+def _learn(call: Callable[[], Any], key: tuple[Any, ...], arrays: list[NDArray]) -> Any:
+    observers: Any = arrays[0]._storage.backend.observers
+    thread, before = get_ident(), side_effects[0]
+    if thread in observers:
+        return call()
+    try:
+        observed = observers[thread] = []
+        result = call()
+    finally:
+        observers.pop(thread, None)
+    trace = Trace()
+    if side_effects[0] != before or not trace.learn(observed, arrays, result):
+        _traces.keep(key, UNTRACEABLE)
+    elif any([each.shaped.signature.operation.is_indirect for each in observed]):  # noqa: C419
+        _traces.keep(key, BY_OFFSETS)  # such an instruction has its array's offset in a scalar
+        _traces.keep(key + tuple([array._offset for array in arrays]), trace, len(observed))
+    else:
+        _traces.keep(key, trace, len(observed) + 1)
+    return result
+
+
+class Trace:
+    """Instructions whose storages are numbered: the arguments', the positions', then new ones.
+
+    Offsets count from those of the arguments. Each of `_made` has a layout and flags.
+    """
+
+    __slots__ = ("_made", "_result", "_steps")
+
+    def learn(self, observed: list[Instruction], arrays: list[NDArray], result: Any) -> bool:
+        """Take in what a call did, and say whether it can be repeated."""
+        backend = arrays[0]._storage.backend
+        if type(result) is not NDArray or len(observed) > MAX_LENGTH:
+            return False
+        numbers = {array._storage: n for n, array in reversed(list(enumerate(arrays)))}
+        given = len(arrays)
+        if numbers.setdefault(backend.positions, given) != given:
+            return False
+        starts = [array._offset for array in arrays] + [0]
+        self._made: list[tuple[Any, int]] = []
+        self._steps: list[tuple[Any, ...]] = []
+        owner = result if result._base is None else result._base
+        for each in observed:
+            for storage in each.outputs:
+                if storage not in numbers and storage.token[0]:
+                    numbers[storage] = len(starts)
+                    starts.append(0)
+                    flags = owner._flags if storage is owner._storage else 0
+                    self._made.append((storage.token[0], flags))
+                if numbers.get(storage, 0) <= given:
+                    return False
+            operation = each.shaped.signature.operation
+            is_opaque = bool(each.scalars) and type(each.scalars[0]) is OpaqueCall
+            if not numbers.keys() >= set(each.storages) or (is_opaque and operation.can_fail):
+                return False
+            own = tuple([numbers[storage] for storage in each.storages])
+            offsets = tuple([at - starts[n] for n, at in zip(own, each.offsets, strict=True)])
+            scalars, fault = each.scalars, None
+            if operation.can_fail:
+                *scalars, last = scalars  # type: ignore[assignment]
+                fault = last.error, last.message, last.what
+            options = scalars[0].options if is_opaque else None
+            self._steps.append((each.shaped, own, offsets, tuple(scalars), fault, options))
+        number = numbers.get(result._storage)
+        if number is None or number == given:
+            return False
+        same = [n for n, array in enumerate(arrays) if array is result]
+        if same or (result is owner and number > given):
+            self._result = same[0] if same else number, None, 0, 0
+        else:
+            self._result = number, result._layout, result._offset - starts[number], result._flags
+        return number < given or owner._layout is self._made[number - given - 1][0]
+
+    def repeat(self, arrays: list[NDArray]) -> NDArray:
+        """The new arrays are kept until the end, or a flush would take them for dead."""
+        array = arrays[0]
+        backend = array._storage.backend
+        arrays.append(None)  # type: ignore[arg-type]
+        for layout, flags in self._made:
+            arrays.append(new_array(backend, layout, flags))
+        for shaped, numbers, starts, scalars, fault, options in self._steps:
+            storages, offsets = [], []
+            for position in range(len(numbers)):
+                array = arrays[numbers[position]]
+                storages.append(backend.positions if array is None else array._storage)
+                offsets.append(starts[position] + (0 if array is None else array._offset))
+            if fault is not None:
+                scalars = *scalars, fault_for(backend, *fault)
+            elif options is not None:
+                scalars = (OpaqueCall(options),)
+            backend.submit(shaped, tuple(storages), tuple(offsets), scalars)
+        number, layout, offset, flags = self._result
+        if layout is None:
+            return arrays[number]
+        array = view_of(arrays[number], layout, offset)
+        array._flags = flags
+        return array

@@ -1,0 +1,159 @@
+"""The instructions of one flush: their key among the plans, and running a plan on them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any
+
+from ndarray._fusion.plan import Plan, PlannedStage
+from ndarray._fusion.structure import NumberedInstruction
+from ndarray._ir.instructions import Instruction, Storage, new_instruction
+
+MAX_QUEUED_BYTES = 16 << 20  # of temporaries that stay until the kernels in a queue are launched
+
+Launch = Callable[[list[Any], list[Any]], None]  # `Executor.launch`
+
+
+class Batch:
+    """Numbering its storages writes to them, so make and use a batch under the tape's lock.
+
+    An offset in a plan counts from the storage's `shift`, which is where the batch first touches
+    it, rounded down so that alignment stays. One plan thus serves every row of a matrix.
+    """
+
+    __slots__ = ("dead", "done", "instructions", "key", "scalars", "storages")
+
+    def __init__(self, pending: list[Instruction], length: int) -> None:
+        self.instructions = pending[:length]
+        self.storages: list[Storage] = []  # by slot
+        self.dead: list[bool] = []
+        self.scalars: list[Any] = []
+        self.done: list[Any] = []  # an entry for each stage that has been launched
+        self._number(pending, length)
+
+    def _number(self, pending: list[Instruction], length: int) -> None:
+        key: list[Any] = []
+        for instruction in self.instructions:
+            key.append(instruction.shaped)
+            for position in range(len(instruction.storages)):
+                storage, offset = instruction.storages[position], instruction.offsets[position]
+                if not self._has(storage):
+                    storage.slot, storage.shift = len(self.storages), offset & ~15
+                    self.storages.append(storage)
+                key.append(storage.slot)
+                key.append(offset - storage.shift)
+            if instruction.scalars:
+                self.scalars.extend(instruction.scalars)
+        for storage in self.storages:
+            self.dead.append(storage.is_dead())
+        # Later instructions are looked at second, as another thread may record and then drop.
+        for instruction in pending[length:]:
+            for storage in instruction.storages:
+                if self._has(storage):
+                    self.dead[storage.slot] = False
+        self.key = tuple(key + self.dead)
+
+    def _has(self, storage: Storage) -> bool:
+        return storage.slot < len(self.storages) and self.storages[storage.slot] is storage
+
+    def numbered(self) -> list[NumberedInstruction]:
+        """The instructions that have any elements to compute."""
+        numbered, first = [], 0
+        for place in range(len(self.instructions)):
+            instruction = self.instructions[place]
+            scalars = tuple(range(first, first + len(instruction.scalars)))
+            first += len(scalars)
+            if 0 not in instruction.shaped.shape:
+                slots, offsets = [], []
+                for position in range(len(instruction.storages)):
+                    storage = instruction.storages[position]
+                    slots.append(storage.slot)
+                    offsets.append(instruction.offsets[position] - storage.shift)
+                fields = instruction.shaped, tuple(slots), tuple(offsets), scalars, (place,)
+                numbered.append(tuple.__new__(NumberedInstruction, fields))
+        return numbered
+
+    def start(self, plan: Plan) -> None:
+        """Make the storages that the planner added, and free those that it has no use for."""
+        for slot in plan.spares:
+            like = self.storages[slot]
+            spare = Storage(like.backend, like.nbytes)
+            spare.shift = like.shift
+            self.storages.append(spare)
+        self._free(plan.unused)
+
+    def run(
+        self,
+        plan: Plan,
+        may_donate: bool,
+        watch: Callable[[PlannedStage], AbstractContextManager[object]] | None,
+    ) -> None:
+        """Launch the stages one at a time."""
+        for stage in plan.stages:
+            if may_donate:
+                self._donate(stage)
+            if watch is None:
+                stage.executable.run(self.storages, self.scalars, self.done)
+            else:
+                with watch(stage):
+                    stage.executable.run(self.storages, self.scalars, self.done)
+            self._free(stage.last_used)
+
+    def run_queued(self, plan: Plan, launch: Launch) -> None:
+        """Launch each stretch of single kernels together, so that one which repeats is replayed.
+
+        Memory is freed only after its last kernel's launch, or a failure would lose it.
+        """
+        queue: list[Any] = []
+        dying: list[int] = []
+        held = 0
+        for stage in plan.stages:
+            self._donate(stage)
+            try:
+                bound = stage.executable.bind(self.storages, self.scalars)
+            except Exception:
+                launch(queue, self.done)
+                raise
+            if bound is not None:
+                queue.append(bound)
+                for slot in stage.last_used:
+                    storage = self.storages[slot]
+                    held += storage.nbytes
+                    dying.append(slot)
+            if queue and (bound is None or held > MAX_QUEUED_BYTES):
+                launch(queue, self.done)
+                self._free(dying)
+                queue, dying, held = [], [], 0
+            if bound is None:
+                stage.executable.run(self.storages, self.scalars, self.done)
+                self._free(stage.last_used)
+        if queue:
+            launch(queue, self.done)
+            self._free(dying)
+
+    def _donate(self, stage: PlannedStage) -> None:
+        for giver, taker in stage.donations:
+            old, fresh = self.storages[giver], self.storages[taker]
+            if old.nbytes == fresh.nbytes and old.shift == fresh.shift:
+                fresh.buffer = old.buffer
+
+    def _free(self, slots: Any) -> None:
+        for slot in slots:
+            storage = self.storages[slot]
+            storage.buffer = None
+
+    def unfinished(self, plan: Plan) -> list[Instruction]:
+        """After a failure, the instructions of the stages that did not run, in their order."""
+        left = []
+        for stage in plan.stages[len(self.done) :]:
+            self._free([taker for _, taker in stage.donations])
+            for number in stage.kernel.statements:
+                shaped, slots, offsets, numbers, sources = plan.instructions[number]
+                storages = tuple([self.storages[slot] for slot in slots])
+                offsets = tuple([at + s.shift for at, s in zip(offsets, storages, strict=True)])
+                scalars = tuple([self.scalars[n] for n in numbers])
+                source = self.instructions[sources[0]]
+                left.append(new_instruction(shaped, storages, offsets, scalars, source.origin))
+                left[-1].stream = source.stream
+        return left

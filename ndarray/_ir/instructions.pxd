@@ -1,0 +1,44 @@
+cimport cython
+
+from ndarray._base.layout cimport Layout
+from ndarray._ir.signature cimport ShapedSignature
+
+cdef Py_ssize_t _UNSHARED
+
+
+# Were these known to the garbage collector, a full tape would set off a collection at every flush.
+@cython.final
+@cython.no_gc
+@cython.freelist(512)
+cdef class Storage:
+    cdef public object backend, nbytes, buffer, empty_in, origin, uses, memo
+    cdef readonly tuple token
+    cdef public list leases, suspects
+    cdef public long long writes, slot, shift
+    cdef object _pinned
+
+    cdef _start(self, backend, nbytes, Layout layout)
+    cdef Py_ssize_t _references(self)
+    cpdef bint is_dead(self)
+    cpdef recall(self, question)
+    cpdef remember(self, question, answer, writes)
+    cpdef allocate(self)
+    cpdef distance_to(self, Storage other)
+
+
+@cython.final
+@cython.no_gc
+@cython.freelist(512)
+cdef class Instruction:
+    cdef readonly ShapedSignature shaped
+    cdef readonly tuple storages, offsets, scalars, origin
+    cdef public object stream
+
+
+@cython.locals(storage=Storage)
+cpdef Storage new_storage(backend, Layout layout)
+
+@cython.locals(instruction=Instruction)
+cpdef Instruction new_instruction(
+    ShapedSignature shaped, tuple storages, tuple offsets, tuple scalars, tuple origin
+)

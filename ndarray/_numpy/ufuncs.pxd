@@ -1,0 +1,1 @@
+# Compiled for `Ufunc.__call__`, which needs no types.

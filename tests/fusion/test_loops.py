@@ -1,0 +1,320 @@
+"""Loops: plans that serve every row, traces, replay, and what the host remembers of values.
+
+Whatever changes late in a loop, the result is that of the same loop with one launch at a time.
+"""
+
+import contextlib
+import gc
+import itertools
+
+import numpy as np
+import pytest
+
+import ndarray as nd
+from ndarray._backends.cuda import replay
+from ndarray._core import tracing
+from ndarray._fusion import tape
+from tests.checks import assert_same, pattern
+
+STEPS, LATE = 24, 16
+
+
+@contextlib.contextmanager
+def counting():
+    """A list that gets the counts of the block."""
+    nd.eval()
+    before, found = nd.stats(), []
+    yield found
+    nd.eval()
+    found.append(nd.stats() - before)
+
+
+def settle(xp):
+    if xp is nd:
+        nd.eval()
+
+
+def changing(xp, change):
+    a, b, rows = (xp.asarray(pattern(shape, seed=9)) for shape in (40, 40, (STEPS + 1, 40)))
+    kept, block = [], contextlib.nullcontext
+    for step in range(STEPS):
+        now = change if step >= LATE else None
+        if now in ("setting", "stream") and xp is nd:
+            block = nd.cuda.Stream if now == "stream" else lambda: nd.configure(fusion=False)
+        with block():
+            end = 30 - step % 3 if now == "size" else 39
+            source = {"coincide": a, "overlap": a[::-1], "dtype": b.astype("int32")}.get(now, b)
+            mixed = xp.roll(source, step if now == "shift" else 1) * (
+                step if now == "scalar" else 2
+            )
+            a[:end] = (mixed[1 : end + 1] + rows[step if now == "offset" else 0, :end]) % 16
+            a[0] = a[1:].sum() % 8 if now == "branch" else a[1:].max()
+            b[1:] = (b[1:] + a[:-1]) % 16
+            if now == "alive":
+                kept.append(mixed)
+            if now == "swap":
+                a, b = b, a
+            if now == "free":
+                b = b.copy()
+            if now == "export" and xp is nd:
+                kept.append(nd.from_dlpack(b).copy())
+            elif now == "export":
+                kept.append(b.copy())
+            del mixed, source
+            settle(xp)
+    return a, b, *kept
+
+
+@pytest.mark.parametrize(
+    "change",
+    "scalar shift offset size dtype coincide overlap alive setting stream branch swap free export".split(),
+)
+def test_a_loop_that_changes_late(change):
+    with counting() as counts:
+        found = changing(nd, change)
+    assert counts[0].replays >= LATE // 2
+    assert_same(found, changing(np, change))
+
+
+def walk(steps=STEPS):
+    rng, x = nd.random.default_rng(3), nd.zeros(50)
+    for _ in range(steps):
+        x[1:] = x[:-1] * 0.9 + rng.standard_normal(49)
+        x -= x.mean() / 3
+        nd.eval()
+    return x.to_numpy()
+
+
+def test_replay_changes_no_bit_and_no_count_of_launches():
+    with counting() as on:
+        replayed = walk()
+    with nd.configure(replay=False), counting() as off:
+        plain = walk()
+    assert replayed.tobytes() == plain.tobytes() and on[0].launches == off[0].launches
+    assert on[0].replays >= STEPS - 5 and off[0].replays == 0
+
+
+def test_a_bad_index_in_a_replayed_step_names_its_line():
+    x, index = nd.arange(10.0), nd.arange(10)
+    for step in range(STEPS + 1):
+        with counting() as counts:
+            index[3] = 3 if step < STEPS else 77
+            x[1:] += x[index][:-1] * 0
+        if step < STEPS:
+            assert float(x[9]) == 9
+    assert counts[0].replays == 1
+    with pytest.raises(IndexError, match=r"index 77 .*test_loops\.py"):
+        nd.synchronize()
+
+
+@pytest.mark.parametrize("error", [nd.errors.OutOfMemoryError("injected"), KeyboardInterrupt()])
+@pytest.mark.parametrize("point", ["allocate", "cuGraphExecKernelNodeSetParams", "cuGraphLaunch"])
+def test_a_failure_in_a_replayed_step_loses_nothing(point, error, backend, monkeypatch):
+    owner = backend if point == "allocate" else backend.context.driver
+    real, armed = getattr(owner, point), []
+
+    def failing(*arguments):
+        if not armed:
+            return real(*arguments)
+        armed.clear()
+        if point != "cuGraphLaunch":
+            raise error
+        if isinstance(error, MemoryError):
+            return (2,)
+        real(*arguments)
+        raise error  # as a signal does, once the driver has returned
+
+    def program(xp):
+        x, fired = xp.asarray(pattern(30)), []
+        for step in range(STEPS):
+            x[1:] = (x[:-1] + step) % 8
+            x[0] += x.max()
+            armed[:] = [True] * (xp is nd and step == LATE)
+            try:
+                settle(xp)
+            except type(error):
+                fired.append(step)
+            assert not armed
+        return x, fired
+
+    monkeypatch.setattr(owner, point, failing)
+    backend._replays.forget()
+    (found, fired), (expected, _) = program(nd), program(np)
+    backend._replays.forget()
+    assert_same(found, expected)
+    assert fired == [LATE] or isinstance(error, MemoryError)  # a flush tries that again
+
+
+def test_graphs_stay_bounded(backend, monkeypatch):
+    monkeypatch.setattr(backend._replays._graphs, "capacity", 64)
+    backend._replays.forget()
+    x = nd.zeros(64)
+    with counting() as counts:
+        for length, _ in itertools.product(range(2, 24), range(replay.SIGHTINGS + 1)):
+            for _ in range(length):
+                x[2:] = x[:-2] + 1
+            nd.eval()
+            assert sum(map(len, backend._replays._graphs)) <= 64
+    gc.collect()
+    assert counts[0].replays >= 22
+
+
+def test_a_loop_over_rows_plans_once(monkeypatch):
+    def program(xp, a):
+        for row in range(1, len(a)):
+            a[row] = (a[row - 1] * 3 + a[row].max()) % 16
+            settle(xp)
+        return a
+
+    plans, make_plan, host = [], tape.make_plan, pattern((50, 8))
+    on_device = nd.asarray(host)
+    monkeypatch.setattr(tape, "make_plan", lambda *parts: plans.append(1) or make_plan(*parts))
+    assert_same(program(nd, on_device), program(np, host))
+    assert len(plans) <= 1
+
+
+ROUTINES = [
+    "xp.roll(a, 2, axis=1)",
+    "xp.roll(b, (1, -1), axis=(0, 1))",
+    "xp.pad(a, 1, mode='edge')",
+    "xp.pad(b, (1, 2), constant_values=-0.0)",
+    "xp.where(a > 0, a, b)",
+    "xp.stack([a, b, a], axis=1)",
+    "xp.concatenate([a[1:], a[:1]])",
+    "a[0] @ a[1]",
+    "a.T @ b",
+    "a.sum(0)",
+    "a.argmax()",
+    "a.cumsum(1)",
+    "xp.sort(b)",
+    "a.reshape(2, -1)",
+    "b.T.reshape(-1)",
+    "a.astype(a.dtype, copy=False)",
+    "xp.zeros_like(a)",
+    "a[index]",
+    "a[:, index]",
+    "a ** 3",
+    "xp.real(a)",
+]
+
+
+@pytest.mark.parametrize("call", ROUTINES)
+def test_a_traced_routine_follows_its_arguments(call):
+    """The same layouts come with other values, at other offsets, and now and then as one array."""
+    host, places = pattern((8, 4, 4)), np.array([[3, 0, 1], [2, 2, -1]])
+    both = (np, host, places), (nd, nd.asarray(host), nd.asarray(places))
+    for turn, (i, j) in enumerate([(0, 1)] * 3 + [(2, 5), (5, 2), (3, 3), (3, 3), (3, 3), (0, 1)]):
+        results = []
+        for xp, stack, indices in both:
+            a, b = stack[i], stack[j] if turn % 4 == 3 else stack[j].copy()
+            result = eval(call, {"xp": xp, "a": a, "b": b, "index": indices[turn // 5]})
+            results.append((result, result is a, xp.shares_memory(result, a)))
+        assert_same(results[1][0], results[0][0])
+        assert results[1][1:] == results[0][1:]
+
+
+def test_a_repeat_skips_the_routine_unless_it_has_side_effects():
+    calls, x = [], nd.arange(6.0)
+
+    @tracing.traced
+    def scaled(x, factor, reads=False, out=None):
+        calls.append(factor)
+        return nd.multiply(x, float(x[1]) if reads else factor, out)
+
+    assert [scaled(x, 2).tolist() for _ in range(5)] == [[0, 2, 4, 6, 8, 10]] * 5
+    assert calls == [2, 2]
+    for factor in [0.0] * 3 + [-0.0]:
+        assert np.signbit(scaled(x, factor).to_numpy()[1]) == np.signbit(factor)
+    for turn in range(1, 6):
+        x[1] = turn
+        assert float(scaled(x, 0, reads=True)[2]) == float(scaled(x, 0, reads=True)[2]) == 2 * turn
+    y = nd.ones(3)
+    for _ in range(5):
+        scaled(y, 2, out=y)
+    assert y.tolist() == [32] * 3
+
+
+def test_a_routine_warns_every_time():
+    x = nd.ones((3, 2))
+    for _ in range(4):
+        with pytest.warns(DeprecationWarning) as caught:
+            nd.cross(x, x)
+        assert caught[0].filename == __file__
+
+
+def test_reading_an_unchanged_array_by_elements_takes_few_copies():
+    host = pattern((30, 40))
+    x = nd.asarray(host)
+    with counting() as counts:
+        found = [[float(x[i, j]) for j in range(40)] for i in range(30)]
+        again = [value.item() for value in x[7]]
+    assert (found, again) == (host.tolist(), host[7].tolist())
+    assert counts[0].downloads == 2 and counts[0].launches <= 2
+
+
+def _through_a_graph(x):
+    with nd.cuda.Graph() as graph:
+        x[...] = 0
+    assert [bool(x[n]) for n in range(4)] == [True] * 4 and x[x].size == 4
+    graph.launch()
+
+
+WRITES = {
+    "assignment": lambda x: x.fill(0),
+    "view": lambda x: x[::-1].view("u1").__imul__(0),
+    "scatter": lambda x: x.__setitem__(nd.arange(4), False),
+    "mask": lambda x: x.__setitem__(x, False),
+    "opaque": lambda x: nd.cumsum(nd.zeros(4, bool), dtype=bool, out=x),
+    "export": lambda x: nd.from_dlpack(x).fill(0),
+    "graph": _through_a_graph,
+}
+
+
+@pytest.mark.parametrize("write", WRITES)
+def test_what_the_host_remembers_ends_with_a_write(write):
+    x, mask, values = nd.ones(4, bool), nd.ones(4, bool), nd.arange(4)
+    assert [bool(x[n]) for n in range(4)] == [True] * 4
+    assert values[mask].tolist() == values[mask].tolist() == [0, 1, 2, 3]
+    WRITES[write](x), WRITES[write](mask)
+    gc.collect()
+    assert [bool(x[n]) for n in range(4)] == [False] * 4 and values[mask].size == 0
+
+
+def test_an_element_keeps_the_value_that_it_had_when_it_was_taken():
+    x = nd.arange(4)
+    assert [int(each) for each in x] == [0, 1, 2, 3]
+    taken, of_a_temporary = x[2], (x * 5)[3]
+    x += 10
+    assert (int(taken), int(of_a_temporary), int(x[2])) == (2, 15, 12)
+
+
+def test_a_mask_is_counted_once():
+    def program(xp, mask, a, b):
+        a[mask] = a[mask] * 2 + b[mask]
+        places = xp.flatnonzero(mask)
+        places[:] = 0  # must not reach what is remembered
+        return a, b[mask], b.T[mask.T.copy().T], *xp.nonzero(mask)
+
+    host = pattern((6, 6)) > 0, pattern((6, 6), seed=1), pattern((6, 6), seed=2)
+    arrays = list(map(nd.asarray, host))
+    with counting() as counts:
+        found = program(nd, *arrays)
+    assert_same(found, program(np, *host))
+    assert counts[0].downloads == 2  # and one for the copy
+
+
+@pytest.mark.parametrize(("size", "length"), [(1, 1), (70, 3), (5000, 256), (9000, 4096)])
+def test_weighted_counts(size, length, device):
+    rng = np.random.default_rng(size)
+    bins, weights = rng.integers(length, size=size), rng.integers(-99, 99, size) / 8
+    bins[size // 2 :][:40] = length - 1
+    found = nd.bincount(nd.asarray(bins), nd.asarray(weights))
+    assert_same(found, np.bincount(bins, weights))
+
+
+def test_a_profile_gives_totals_and_says_what_bounds_the_program(capsys):
+    with nd.profile() as report:
+        walk(3)
+    assert min(report.seconds[name] for name in ("recording", "launching", "waiting", "device")) > 0
+    *_, totals, verdict = capsys.readouterr().out.splitlines()
+    assert "planning" in totals and "compiling" in totals and verdict.startswith("bound by ")
