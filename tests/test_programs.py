@@ -3,7 +3,7 @@
 import pytest
 
 import ndarray as nd
-from benchmarks import loops
+from benchmarks.loops import timing as loops
 
 SIZES = {"brownian": (4000, 20), "substitute": (24, 3), "bisect": (40, 3)}
 

@@ -21,7 +21,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.cases import Namespace
-from benchmarks.programs import SIZES
+from benchmarks.loops.programs import SIZES
 
 PROGRAMS = {program.__name__: program for program in SIZES}
 LIBRARIES = "numpy", "cupy", "ndarray"
@@ -57,7 +57,7 @@ def warm_seconds(xp: Namespace, job: Job, expected: np.ndarray) -> float:
 
 def first_seconds(library: str, job: Job) -> float:
     code = (
-        "import time; from benchmarks.loops import timed; start = time.perf_counter(); "
+        "import time; from benchmarks.loops.timing import timed; start = time.perf_counter(); "
         f"timed(__import__({library!r}), {job!r}); print(time.perf_counter() - start)"
     )
     with tempfile.TemporaryDirectory() as cache:
@@ -107,7 +107,3 @@ def main() -> None:
             return warm_seconds(importlib.import_module(library), job, known[job][1])
 
         table(f"{size}, warm", jobs, options.peers, warm)
-
-
-if __name__ == "__main__":
-    main()

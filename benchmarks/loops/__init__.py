@@ -1,0 +1,1 @@
+"""Whole programs, timed beside NumPy and CuPy."""

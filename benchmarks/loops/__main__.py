@@ -1,0 +1,3 @@
+from benchmarks.loops.timing import main
+
+main()
