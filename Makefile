@@ -23,7 +23,11 @@ DEVICE ?= cuda:0
 EXAMPLES ?= 20
 WORKERS ?= auto
 
-.PHONY: demo test test-all test-oldest conformance ecosystem lint benchmark
+.PHONY: compile demo test test-all test-oldest conformance ecosystem lint benchmark
+
+# After an edit to the hot path, the package runs uncompiled until this is made again.
+compile: $(ENVIRONMENT)
+	$(RUN) tools/compile.py
 
 demo: $(ENVIRONMENT)
 	$(RUN) docs/examples/quantize.py $(if $(IMAGE),"$(IMAGE)")
@@ -58,7 +62,7 @@ lint: $(ENVIRONMENT)
 	$(call TOOL,importlinter.cli,lint_imports_command)
 	$(call TOOL,clang_format,clang_format) --dry-run --Werror $(CXX_SOURCES)
 
-benchmark: $(ENVIRONMENT)
+benchmark: compile
 	$(RUN) -m benchmarks $(SUITE)
 
 .venv/installed-%: pyproject.toml

@@ -25,10 +25,10 @@ MODULES = {
 
 def folder() -> Path:
     """Where a build of today's sources for this Python belongs."""
-    digest = hashlib.sha256(EXTENSION_SUFFIXES[0].encode())
+    digest = hashlib.sha256()
     for source in MODULES.values():
         digest.update(source.read_bytes() + source.with_suffix(".pxd").read_bytes())
-    return BUILDS / digest.hexdigest()[:16]
+    return BUILDS / EXTENSION_SUFFIXES[0].split(".")[1] / digest.hexdigest()[:16]
 
 
 class _Finder:

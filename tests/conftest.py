@@ -45,7 +45,7 @@ if simulator.is_installed():  # so that every block ends at a guard page
 
 
 def pytest_report_header():
-    return f"cuda:0 is: {backend_for('cuda:0').context.target.name}"
+    return f"cuda:0 is: {backend_for('cuda:0').context.target.name}; {nd._compiled.status()}"
 
 
 def pytest_collection_modifyitems(items):

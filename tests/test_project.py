@@ -19,10 +19,15 @@ from benchmarks.measure import measure
 from tests.checks import ROOT, python
 
 
-def test_the_wheel_is_pure_and_runs_outside_the_checkout(tmp_path):
-    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", tmp_path]
-    subprocess.run(build, cwd=ROOT, capture_output=True, check=True)
-    (wheel,) = tmp_path.glob("ndarray_cuda-*-py3-none-any.whl")
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("compiler", ["cc", "/no/compiler"])
+def test_the_wheel_runs_outside_the_checkout_compiled_or_not(tmp_path, compiler):
+    build = [sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path]  # by an sdist
+    subprocess.run(
+        build, cwd=ROOT, capture_output=True, check=True, env=os.environ | {"CC": compiler}
+    )
+    (wheel,) = tmp_path.glob("ndarray_cuda-*.whl")
+    assert wheel.name.endswith("py3-none-any.whl") == (compiler != "cc")
     with zipfile.ZipFile(wheel) as archive:
         archive.extractall(tmp_path / "site")
         assert {name.split("/")[0].split("-")[0] for name in archive.namelist()} == {
@@ -31,10 +36,16 @@ def test_the_wheel_is_pure_and_runs_outside_the_checkout(tmp_path):
         }
     (tmp_path / "site" / "tests").symlink_to(ROOT / "tests")
     paths = os.pathsep.join([str(tmp_path / "site"), os.environ.get("PYTHONPATH", "")])
-    result = python("-m", "ndarray", "info", cwd=tmp_path, PYTHONPATH=paths)
+    result = python("-m", "ndarray", "info", cwd=tmp_path, PYTHONPATH=paths, NDARRAY_COMPILED="")
+    assert ("uncompiled" in result.stdout) == (compiler != "cc")
     assert str(tmp_path / "site" / "ndarray" / "_kernels") in result.stdout
     assert "passed on cuda:0" in result.stdout and result.returncode == 0
     assert (tmp_path / "site" / "ndarray" / "py.typed").exists()
+
+    with open(tmp_path / "site" / "ndarray" / "_core" / "array.py", "a") as source:
+        source.write("print('edited')\n")
+    result = python("-m", "ndarray", "info", cwd=tmp_path, PYTHONPATH=paths, NDARRAY_COMPILED="")
+    assert "edited" in result.stdout and "uncompiled" in result.stdout
 
 
 @pytest.mark.parametrize("mode", ["RGB", "RGBA", "L", "P", "I;16"])

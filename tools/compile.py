@@ -18,13 +18,19 @@ ROOT = Path(__file__).parents[1]
 WORK = Path("build", sys.implementation.cache_tag)
 # Annotations are for mypy, and the .pxd files are for Cython.
 DIRECTIVES = {"language_level": 3, "annotation_typing": False, "auto_pickle": False}
+# The hot path's objects make no cycles. Were they known to the garbage collector, every full tape
+# would set off collections. Only arrays must be, since memory reports find them that way.
+UNTRACKED, TRACKED = {"no_gc": True, "freelist": 256}, "ndarray._core.array"
 
 
 def build() -> Path:
     """Compile what has changed since the last time, and return the folder of the result."""
     from Cython.Build import cythonize
+    from Cython.Compiler.Options import get_directive_defaults
     from setuptools import Distribution, Extension
 
+    # Cython takes these two only as decorators, unless it has defaults for them.
+    get_directive_defaults().update(no_gc=False, freelist=0)
     package = runpy.run_path(str(ROOT / "ndarray" / "_compiled.py"))
     sys.meta_path[:] = [each for each in sys.meta_path if each is not package["_Finder"]]
     target: Path = package["folder"]()
@@ -33,11 +39,11 @@ def build() -> Path:
     modules, cores = package["MODULES"], os.cpu_count()
     flags = [] if sys.platform == "win32" else ["-O2", "-g0", "-w"]
     with contextlib.chdir(ROOT):
-        extensions = [
-            Extension(name, [str(source.relative_to(ROOT))], extra_compile_args=flags)
-            for name, source in modules.items()
-        ]
-        extensions = cythonize(extensions, build_dir=WORK, compiler_directives=DIRECTIVES)
+        extensions = []
+        for name, source in modules.items():
+            extension = Extension(name, [str(source.relative_to(ROOT))], extra_compile_args=flags)
+            directives = DIRECTIVES | ({} if name == TRACKED else UNTRACKED)
+            extensions += cythonize(extension, build_dir=WORK, compiler_directives=directives)
         command = Distribution({"ext_modules": extensions}).get_command_obj("build_ext")
         command.build_lib, command.build_temp, command.parallel = WORK / "lib", str(WORK), cores
         command.ensure_finalized()

@@ -4,7 +4,6 @@ cdef object _layouts, _find_layout, _overlaps
 
 
 @cython.final
-@cython.no_gc
 cdef class Layout:
     cdef readonly tuple shape, strides
     cdef readonly object dtype, size, nbytes

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ndarray._base import dtypes
+from ndarray._base.cache import Cache
 from ndarray._base.callers import callers_origin
 from ndarray._base.dtypes import DType
 from ndarray._base.layout import (
@@ -32,7 +33,7 @@ from ndarray._core.inference import (
     known,
 )
 from ndarray._core.transfers import as_operand, common_backend
-from ndarray._ir.instructions import Backend, Fault
+from ndarray._ir.instructions import Backend, Fault, Storage
 from ndarray._ir.operations import UFUNCS, WHERE, Operation
 from ndarray._ir.signature import ShapedSignature
 from ndarray.errors import ArgumentError, Error, RangeError, ShapeError
@@ -41,7 +42,8 @@ _COMPARISONS = {
     UFUNCS[name] for name in "equal not_equal less less_equal greater greater_equal".split()
 }
 _SCALARS = frozenset((*WEAK, bool, np.float32, np.float64, np.int64))
-_find_known = known.get
+_clashes: Cache[tuple[ShapedSignature, int, int], bool] = Cache(1 << 13)
+_find_known, _find_clash = known.get, _clashes.get
 
 
 def unary(operation: Operation, x: Any, out: NDArray | None = None) -> NDArray:
@@ -155,11 +157,12 @@ def submit(
     scalars: tuple[bytes, ...] = (),
 ) -> None:
     """Hand an instruction to the back end. It writes from `offset` bytes into `out`."""
-    storages, offsets = [out._storage], [out._offset + offset]
+    storages: tuple[Storage, ...] = (out._storage,)
+    offsets: Ints = (out._offset + offset,)
     for array in arrays:
-        storages.append(array._storage)
-        offsets.append(array._offset)
-    out._storage.backend.submit(shaped, tuple(storages), tuple(offsets), scalars)
+        storages += (array._storage,)
+        offsets += (array._offset,)
+    out._storage.backend.submit(shaped, storages, offsets, scalars)
 
 
 def _write(
@@ -176,16 +179,22 @@ def _write(
     target.writes += 1
     for position in range(1, len(arrays) + 1):
         array = arrays[position - 1]
-        if array is out and not offset and shaped.strides[position] == shaped.strides[0]:
-            continue
         distance = target.distance_to(array._storage)
-        if distance is not None and 0 not in shaped.shape:
-            distance += array._offset - out._offset - offset
-            written, read = shaped.footprint(0), shaped.footprint(position)
-            is_same = written == read and shaped.strides[position] == shaped.strides[0]
-            if (distance or not is_same) and overlap(written, read, distance):
+        if distance is not None:
+            key = shaped, position, distance + array._offset - out._offset - offset
+            clashes = _find_clash(key)
+            if _clashes.keep(key, _clash(*key)) if clashes is None else clashes:
                 shaped, arrays[position - 1] = _with_copy(shaped, position, array)
     submit(shaped, out, offset, arrays, scalars)
+
+
+def _clash(shaped: ShapedSignature, position: int, distance: int) -> bool:
+    """Whether an input, which starts `distance` bytes after the output, partly overlaps it."""
+    if 0 in shaped.shape:
+        return False
+    written, read = shaped.footprint(0), shaped.footprint(position)
+    is_same = written == read and shaped.strides[position] == shaped.strides[0]
+    return bool(distance or not is_same) and overlap(written, read, distance)
 
 
 def _with_copy(
@@ -242,7 +251,12 @@ def assign(
     if type(value) is not NDArray and type(value) not in _SCALARS and not np.isscalar(value):
         value = as_operand(value, backend, layout.dtype)
     if type(value) is not NDArray:
-        if isinstance(value, np.generic) and layout.dtype.kind in "iu" and not fresh:
+        if (
+            type(value) is not float
+            and isinstance(value, np.generic)
+            and layout.dtype.kind in "iu"
+            and not fresh
+        ):
             value = dtypes.assigned(value, layout.dtype)
         shaped = copy_signature(float, layout, fresh)
         return _write(shaped, array, offset, [], (shaped.signature.packers[0](value),))

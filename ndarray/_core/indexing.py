@@ -7,11 +7,14 @@ from typing import Any
 
 import numpy as np
 
+from ndarray._base.cache import Cache
 from ndarray._base.layout import Layout, layout_of
 from ndarray.errors import ArgumentError, DTypeError, IndexingError
 
 _BASIC = frozenset((int, slice, type(None), type(...)))
-_indices = slice.indices
+MAX_CODED_RANK, MAX_CODED_SIZE = 8, 1 << 40  # so that a code fits in 64 bits
+_views: Cache[tuple[Layout, int, int], Layout] = Cache(1 << 15)
+_find_view = _views.get
 
 
 def select(layout: Layout, key: Any) -> tuple[Layout, int, bool] | None:
@@ -20,6 +23,53 @@ def select(layout: Layout, key: Any) -> tuple[Layout, int, bool] | None:
     None if the key holds an array, a sequence or a boolean.
     """
     items = key if type(key) is tuple else (key,)
+    if (
+        not len(items) <= len(layout.shape) <= MAX_CODED_RANK
+        or not 0 < layout.size < MAX_CODED_SIZE
+    ):
+        return _select(layout, items)
+    # With integers and slices of step 1 alone, the lengths decide the layout. They are the digits
+    # of `code`, under which it is kept.
+    code, offset = 0, 0
+    for axis in range(len(items)):
+        item, size = items[axis], layout.shape[axis]
+        if type(item) is int and -size <= item < size:
+            start, digit = _bound(item, 0, size), 1
+        elif type(item) is slice and _is_plain(item):
+            span = item
+            start, stop = _bound(span.start, 0, size), _bound(span.stop, size, size)
+            digit = max(stop - start, 0) + 2
+            start = start if stop > start else 0
+        else:
+            return _select(layout, items)
+        stride = layout.strides[axis]
+        code, offset = code * (size + 3) + digit, offset + start * stride
+    known = layout, len(items), code
+    result = _find_view(known)
+    if result is None:
+        result = _views.keep(known, _select(layout, items)[0])  # type: ignore[index]
+    return result, offset, not result.shape
+
+
+def _is_plain(item: slice) -> bool:
+    return (
+        item.step is None
+        and (item.start is None or type(item.start) is int)
+        and (item.stop is None or type(item.stop) is int)
+    )
+
+
+def _bound(value: int | None, missing: int, size: int) -> int:
+    """A slice's start or stop, counted from the front."""
+    if value is None:
+        return missing
+    if not -MAX_CODED_SIZE < value < MAX_CODED_SIZE:
+        return size if value > 0 else 0
+    place = value
+    return min(place, size) if place >= 0 else max(place + size, 0)
+
+
+def _select(layout: Layout, items: tuple[Any, ...]) -> tuple[Layout, int, bool] | None:
     old_shape, old_strides = layout.shape, layout.strides
     shape: list[int] = []
     strides: list[int] = []
@@ -49,12 +99,16 @@ def select(layout: Layout, key: Any) -> tuple[Layout, int, bool] | None:
                 f"but {_axes_taken(items)} were indexed"
             )
         elif type(item) is slice:
-            start, length, step = _sliced(item, old_shape[axis])
-            stride = old_strides[axis]
+            try:
+                start, stop, step = item.indices(old_shape[axis])
+            except (TypeError, ValueError) as error:
+                kind = DTypeError if isinstance(error, TypeError) else ArgumentError
+                raise kind(f"bad slice {item}: {error}") from None
+            length = len(range(start, stop, step))
             shape.append(length)
-            strides.append(stride * step if step != 1 and length > 1 else stride)
-            if start and length:
-                offset += start * stride
+            strides.append(old_strides[axis] * step if length > 1 else old_strides[axis])
+            if length:
+                offset += start * old_strides[axis]
             axis += 1
         else:
             index, size = item if type(item) is int else as_index(item), old_shape[axis]
@@ -69,18 +123,6 @@ def select(layout: Layout, key: Any) -> tuple[Layout, int, bool] | None:
         strides.append(old_strides[rest])
     result = layout_of(tuple(shape), tuple(strides), layout.dtype)
     return result, offset, not (shape or has_ellipsis)
-
-
-def _sliced(item: slice, size: int) -> tuple[int, int, int]:
-    """The start, the length and the step."""
-    if item.start is None and item.stop is None and item.step is None:
-        return 0, size, 1
-    try:
-        start, stop, step = _indices(item, size)
-    except (TypeError, ValueError) as error:
-        kind = DTypeError if isinstance(error, TypeError) else ArgumentError
-        raise kind(f"bad slice {item}: {error}") from None
-    return start, max(stop - start, 0) if step == 1 else len(range(start, stop, step)), step
 
 
 def _axes_taken(items: tuple[Any, ...]) -> int:

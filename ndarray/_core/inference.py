@@ -39,7 +39,8 @@ Options = tuple[DType | None, str, str]  # a ufunc's dtype, casting and order
 DEFAULTS: Options = None, "same_kind", "K"
 
 # Keyed by the operation and its parts; for a write or with options, also by those.
-known: Cache[tuple[Any, ...], ShapedSignature] = Cache(1 << 14)
+known: Cache[tuple[Any, ...], ShapedSignature] = Cache(1 << 16)
+_find_known = known.get
 _loops: Cache[tuple[Any, ...], tuple[DType, ...]] = Cache(1 << 14)
 _regular: Cache[tuple[Any, ...], Signature] = Cache(1 << 14)
 
@@ -166,7 +167,7 @@ def _result_order(
 def copy_signature(source: Part, target: Layout, fresh: bool) -> ShapedSignature:
     """That of an assignment, or with `fresh` that of a new array with the layout `target`."""
     key = COPY, source, target, fresh
-    shaped = known.get(key)
+    shaped = _find_known(key)
     if shaped is None:
         if isinstance(source, Layout):
             extra = len(source.shape) - len(target.shape)

@@ -12,7 +12,7 @@ cdef class Batch:
     @cython.locals(instruction=Instruction, storage=Storage, position=Py_ssize_t, offset=cython.longlong)
     cdef _number(self, list pending, Py_ssize_t length)
 
-    cdef bint _has(self, Storage storage) except -1
+    cdef inline bint _has(self, Storage storage) except -1
 
     @cython.locals(instruction=Instruction, storage=Storage, place=Py_ssize_t, position=Py_ssize_t)
     cpdef list numbered(self)
@@ -28,5 +28,8 @@ cdef class Batch:
     @cython.locals(old=Storage, fresh=Storage)
     cdef _donate(self, PlannedStage stage)
 
-    @cython.locals(storage=Storage)
+    @cython.locals(storage=Storage, number=Py_ssize_t)
     cdef _free(self, slots)
+
+    @cython.locals(stage=PlannedStage)
+    cdef list unfinished(self, Plan plan)

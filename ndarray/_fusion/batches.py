@@ -139,8 +139,9 @@ class Batch:
                 fresh.buffer = old.buffer
 
     def _free(self, slots: Any) -> None:
-        for slot in slots:
-            storage = self.storages[slot]
+        """The last goes first, so that the next such batch gets the same blocks again."""
+        for number in range(len(slots) - 1, -1, -1):
+            storage = self.storages[slots[number]]
             storage.buffer = None
 
     def unfinished(self, plan: Plan) -> list[Instruction]:

@@ -5,7 +5,6 @@ from ndarray._ir.signature cimport ShapedSignature
 
 
 @cython.final
-@cython.no_gc
 cdef class PlannedStage:
     cdef readonly object kernel, executable
     cdef readonly tuple last_used
@@ -13,7 +12,6 @@ cdef class PlannedStage:
 
 
 @cython.final
-@cython.no_gc
 cdef class Plan:
     cdef readonly list stages
     cdef readonly object spares, instructions

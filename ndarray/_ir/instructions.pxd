@@ -6,10 +6,7 @@ from ndarray._ir.signature cimport ShapedSignature
 cdef Py_ssize_t _UNSHARED
 
 
-# Were these known to the garbage collector, a full tape would set off a collection at every flush.
 @cython.final
-@cython.no_gc
-@cython.freelist(512)
 cdef class Storage:
     cdef public object backend, nbytes, buffer, empty_in, origin, uses, memo
     cdef readonly tuple token
@@ -27,8 +24,6 @@ cdef class Storage:
 
 
 @cython.final
-@cython.no_gc
-@cython.freelist(512)
 cdef class Instruction:
     cdef readonly ShapedSignature shaped
     cdef readonly tuple storages, offsets, scalars, origin

@@ -74,11 +74,14 @@ class Faults:
         receipt.pointer = address
         return fault
 
-    def trace(self, instructions: Iterable[Instruction]) -> None:
+    def trace(self, instructions: list[Instruction]) -> None:
         """Pass suspicion from inputs to outputs, for instructions that are about to run."""
         self._make_room()
         for instruction in instructions:
-            suspects: Suspects = [each.suspects for each in instruction.storages if each.suspects]
+            suspects: Suspects = []
+            for storage in instruction.storages:
+                if storage.suspects:
+                    suspects.append(storage.suspects)
             if instruction.shaped.signature.operation.can_fail:
                 self._launched.append(instruction.scalars[-1])
                 suspects = self._listed([*suspects, instruction.scalars[-1]])

@@ -7,10 +7,9 @@ from ndarray._ir.instructions cimport Storage
 cdef class Single:
     cdef readonly object compiled
     cdef readonly tuple geometry
-    cdef object _argument, _launcher, _partial_bytes
+    cdef object _argument, _launcher, _pack, _partial_bytes
 
-    @cython.locals(values=list)
-    cpdef tuple bind(self, list pointers, scalars)
+    cpdef tuple bind(self, list values, scalars, tuple numbers)
 
     cpdef launch(self, bytes argument, list done)
 
@@ -23,5 +22,5 @@ cdef class KernelExecutable:
     cdef list _slots, _offsets
     cdef tuple _scalars
 
-    @cython.locals(storage=Storage, number=Py_ssize_t)
+    @cython.locals(storage=Storage, number=Py_ssize_t, offset=cython.longlong)
     cdef list _pointers(self, list storages)

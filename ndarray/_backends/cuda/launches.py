@@ -117,12 +117,13 @@ Bound = tuple["Single", bytes, object]
 class Single:
     """One kernel. Blocks that share a reduction's rows need room for their partial states."""
 
-    __slots__ = ("_argument", "_launcher", "_partial_bytes", "compiled", "geometry")
+    __slots__ = ("_argument", "_launcher", "_pack", "_partial_bytes", "compiled", "geometry")
 
     def __init__(
         self, launcher: Launcher, compiled: Compiled, geometry: rules.Geometry, reductions: int
     ) -> None:
         self._launcher, self.compiled, self._argument = launcher, compiled, geometry.argument
+        self._pack: Any = None  # until the kernel is loaded
         blocks, splits = geometry.grid
         self.geometry = blocks, splits, 1, compiled.threads, 1, 1, 0
         self._partial_bytes = None  # it has no parameters for them
@@ -139,19 +140,22 @@ class Single:
         """Whether it may wait in a queue, which keeps its scratch memory."""
         return (self._partial_bytes or 0) <= MAX_QUEUED_SCRATCH
 
-    def bind(self, pointers: list[int], scalars: Sequence[bytes]) -> Bound:
-        if self.compiled.function is None:
-            self.compiled.load()
-        values: list[Any] = pointers[:]
+    def bind(self, values: list[Any], scalars: Sequence[bytes], numbers: Ints) -> Bound:
+        """`values` starts as the pointers. The kernel takes those of `scalars` at `numbers`."""
+        if self._pack is None:
+            if self.compiled.function is None:
+                self.compiled.load()
+            self._pack = self.compiled.pack
         partials = None
         if self._partial_bytes:
             partials = self._launcher.pool.allocate(self._partial_bytes)
             values += partials.pointer, self._launcher.tickets()
         elif self._partial_bytes is not None:
             values += 0, 0
-        values += scalars
+        for number in numbers:
+            values.append(scalars[number])
         values.append(self._argument)
-        return self, self.compiled.pack(*values), partials
+        return self, self._pack(*values), partials
 
     def launch(self, argument: bytes, done: list[Any]) -> None:
         launcher = self._launcher
@@ -159,7 +163,7 @@ class Single:
         launcher.context.launch(self.compiled.function, self.geometry, launcher.parameters, done)
 
     def run(self, pointers: list[int], scalars: Sequence[bytes], done: list[Any]) -> None:
-        bound = self.bind(pointers, scalars)
+        bound = self.bind(pointers[:], scalars, tuple(range(len(scalars))))
         self.launch(bound[1], done)
 
 
@@ -226,17 +230,22 @@ class KernelExecutable:
         pointers = []
         for number in range(len(self._slots)):
             storage = storages[self._slots[number]]
-            pointer, offset = storage.allocate().pointer, self._offsets[number] + storage.shift
-            pointers.append(pointer + offset if offset else pointer)
+            buffer, offset = storage.allocate(), self._offsets[number]
+            offset += storage.shift
+            pointers.append(buffer.pointer + offset if offset else buffer.pointer)
         return pointers
 
     def run(self, storages: Sequence[Storage], scalars: Sequence[bytes], done: list[Any]) -> None:
-        self.launch.run(self._pointers(storages), [scalars[n] for n in self._scalars], done)
+        if self._single is None:
+            self.launch.run(self._pointers(storages), [scalars[n] for n in self._scalars], done)
+        else:
+            bound = self._single.bind(self._pointers(storages), scalars, self._scalars)
+            self._single.launch(bound[1], done)
 
     def bind(self, storages: Sequence[Storage], scalars: Sequence[bytes]) -> Bound | None:
         if self._single is None:
             return None
-        return self._single.bind(self._pointers(storages), [scalars[n] for n in self._scalars])
+        return self._single.bind(self._pointers(storages), scalars, self._scalars)
 
     @property
     def kernels(self) -> list[Compiled]:

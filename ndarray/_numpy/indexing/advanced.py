@@ -15,7 +15,7 @@ from ndarray._core.indirect import gather, slices_of
 from ndarray._core.tracing import traced
 from ndarray._core.transfers import as_operand, common_backend
 from ndarray._ir.operations import WHERE
-from ndarray._numpy.indexing.masks import packed
+from ndarray._numpy.indexing.masks import assign_chosen, chosen, leading_mask, packed
 from ndarray._numpy.indexing.scattering import assign_slices
 from ndarray._numpy.indexing.selections import (
     Key,
@@ -38,6 +38,8 @@ def _read(array: NDArray, key: Any) -> NDArray:
     if type(key) is NDArray and key.dtype.kind in "iu" and key.size > 1 < array.size:
         common_backend((array, key))
         return gather(slices_of(array, (0,), (key,), {0: 0}))  # the common call, made short
+    if (mask := leading_mask(array, key)) is not None:
+        return chosen(array, mask)
     items = key if isinstance(key, tuple) else (key,)
     parsed = parse(array, key)
     view, indices, *_ = parsed
@@ -47,9 +49,9 @@ def _read(array: NDArray, key: Any) -> NDArray:
         return array[tuple([int(x) if type(x) is NDArray else x for x in items])]
     if not indices:
         return array[tuple(items)]
-    mask = indices.get(0)
-    if type(mask) is NDArray and is_mask(mask) and mask.shape == view.shape:
-        return packed(mask, view)
+    index = indices.get(0)
+    if type(index) is NDArray and is_mask(index) and index.shape == view.shape:
+        return packed(index, view)
     selection = resolve(parsed, "indexing")
     result = gather(selection.slices, selection.axis)
     result._flags &= ~SCALAR if keeps_axes else SCALAR
@@ -62,6 +64,8 @@ def _write(array: NDArray, key: Any, values: Any) -> None:
         ordinary = array[...]
         ordinary[key] = values
         array[...] = ordinary
+        return
+    if (mask := leading_mask(array, key)) is not None and assign_chosen(array, mask, values):
         return
     parsed = parse(array, key)
     values = as_operand(values, common_backend((array, values)), array.dtype)

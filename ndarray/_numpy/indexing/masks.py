@@ -1,19 +1,25 @@
-"""Finds the true elements of masks. That needs a read, so a mask's storage remembers the result."""
+"""Selects by masks. Counting one needs a read, so its storage remembers the result."""
 
 from __future__ import annotations
 
 import collections
 import weakref
+from typing import Any
 
 from ndarray._base import dtypes
 from ndarray._base.counters import side_effects
+from ndarray._base.layout import dense
 from ndarray._core.array import NDArray
 from ndarray._core.dispatch import functions
-from ndarray._core.indirect import gather, numbered
+from ndarray._core.elementwise import apply
+from ndarray._core.indirect import Slices, gather, scatter
 from ndarray._core.opaque import empty_output, record
+from ndarray._core.transfers import as_operand
 from ndarray._ir.opaque import COMPACT
+from ndarray._ir.operations import WHERE
 
-MAX_KEPT_PLACES, KEPT_MASKS = 1 << 22, 2
+MAX_GATHERED_AT_ONCE, MAX_KEPT_PLACES = 1 << 18, 1 << 22  # true elements
+KEPT_MASKS = 2
 
 
 class Counted:
@@ -61,13 +67,63 @@ def true_places(mask: NDArray) -> NDArray:
 
 
 def packed(mask: NDArray, values: NDArray | None = None) -> NDArray:
-    """The values, or else the flat indices, at which a mask of the same shape is true.
+    """The values, or else the flat indices, at which a mask of the same shape is true."""
+    return _compacted(mask, _counted(mask).count, values)
 
-    From a mask's second use on, values are gathered, since that fuses with what follows.
+
+def leading_mask(array: NDArray, key: Any) -> NDArray | None:
+    """The mask, if the key is only that, over the first axes of an array in C order."""
+    if type(key) is tuple and 0 < len(key) <= array.ndim:
+        rest = key[1:]
+        if not all([type(each) is slice and _is_everything(each) for each in rest]):  # noqa: C419
+            return None
+        key, spare = key[0], array.ndim - len(rest)
+    else:
+        spare = array.ndim
+    if type(key) is not NDArray or key._storage.backend is not array._storage.backend:
+        return None
+    shape = key.shape
+    fits = 0 < len(shape) <= spare and shape == array.shape[: len(shape)] and array.size > 1
+    return key if fits and key.dtype == dtypes.BOOL and array._layout.c_contiguous else None
+
+
+def _is_everything(item: slice) -> bool:
+    return item.start is item.stop is item.step is None
+
+
+def _rows(array: NDArray, rank: int, places: NDArray) -> Slices:
+    """The slices at flat indices into the first `rank` axes."""
+    row = dense(array.shape[rank:], array.dtype)
+    start = array._offset // array.itemsize
+    return Slices(array, row, start, row.size, places, array.size // row.size)
+
+
+def chosen(array: NDArray, mask: NDArray) -> NDArray:
+    """`array[mask]`, for a `leading_mask`.
+
+    A gather fuses with what follows, but needs the indices. They repay their cost if the mask is
+    small, or is used again.
     """
     counted = _counted(mask)
-    gathers = counted.was_used and 1 < counted.count <= MAX_KEPT_PLACES
-    counted.was_used = True
-    if gathers and values is not None and values._layout.c_contiguous:
-        return gather(numbered(values.reshape(-1), _places(mask, counted)))
-    return _compacted(mask, counted.count, values)
+    is_first, counted.was_used = not counted.was_used, True
+    is_dear = counted.count > (MAX_GATHERED_AT_ONCE if is_first else MAX_KEPT_PLACES)
+    if is_dear and mask.ndim == array.ndim:
+        return _compacted(mask, counted.count, array)
+    return gather(_rows(array, mask.ndim, _places(mask, counted)), order="C")
+
+
+def assign_chosen(array: NDArray, mask: NDArray, values: Any) -> bool:
+    """`array[mask] = values` for a `leading_mask`, if they are a number or fit exactly."""
+    backend, rank = array._storage.backend, mask.ndim
+    if type(values) in (int, float) and rank == array.ndim:
+        value = as_operand(values, backend, array.dtype)
+        apply(WHERE, (mask, value, array), array)
+        return True
+    if type(values) is not NDArray or values._storage.backend is not backend:
+        return False
+    if values.dtype != array.dtype or values.shape[1:] != array.shape[rank:] or values.size < 2:
+        return False
+    if len(values) == 1 or len(values) != (counted := _counted(mask)).count:
+        return False
+    scatter(_rows(array, rank, _places(mask, counted)), values)
+    return True

@@ -1,0 +1,13 @@
+cimport cython
+
+from ndarray._ir.instructions cimport Instruction, Storage
+
+
+@cython.final
+cdef class Faults:
+    cdef public object _context, _limit
+    cdef public list _pages, _spare, _unused, _launched, _failed, _lists
+    cdef public dict _receipts
+
+    @cython.locals(instruction=Instruction, storage=Storage)
+    cpdef trace(self, list instructions)
