@@ -8,6 +8,7 @@ import contextlib
 import itertools
 import os
 from random import Random
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -15,6 +16,7 @@ from hypothesis import HealthCheck, Phase, given, note, seed, settings
 from hypothesis import strategies as st
 
 import ndarray as nd
+from ndarray._core.devices import backend_for
 from tests.checks import assert_same, quiet_numpy
 from tests.random_programs import Writer, namespace
 
@@ -34,9 +36,11 @@ def on_streams(source, alive, reading):
     """Each statement runs on one of three streams. Those that read the device join `reading`."""
     names, streams = namespace(nd, nd.eval), [nd.cuda.Stream(each) for each in (0, None, None)]
     choose = Random(source).choice
+    # In a capture no count of a mask is remembered.
+    forgetful = mock.patch.object(backend_for("cuda:0"), "is_settled", lambda: False)
     for statement in source.splitlines():
         before = nd.stats()
-        with choose(streams), quiet_numpy():
+        with choose(streams), quiet_numpy(), forgetful:
             exec(statement, names)
         if (nd.stats() - before).downloads:
             reading.add(statement)
@@ -74,6 +78,7 @@ def check(source, alive, inexact):
     reading = set()
     others = {
         "fusion": results(source, alive, nd, fusion=False),
+        "repetition": [results(source, alive, nd) for _ in range(3)][-1],
         "streams": on_streams(source, alive, reading),
         "capture": replayed(source, alive, reading),
     }

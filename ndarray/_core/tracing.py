@@ -111,8 +111,9 @@ def _learn(call: Callable[[], Any], key: tuple[Any, ...], arrays: list[NDArray])
     thread, before = get_ident(), side_effects[0]
     if thread in observers:
         return call()
+    observed: list[Instruction] = []
     try:
-        observed = observers[thread] = []
+        observers[thread] = observed
         result = call()
     finally:
         observers.pop(thread, None)
@@ -173,10 +174,9 @@ class Trace:
         if number is None or number == given:
             return False
         same = [n for n, array in enumerate(arrays) if array is result]
-        if same or (result is owner and number > given):
-            self._result = same[0] if same else number, None, 0, 0
-        else:
-            self._result = number, result._layout, result._offset - starts[number], result._flags
+        is_view = not same and (result is not owner or number < given)
+        layout, offset = result._layout if is_view else None, result._offset - starts[number]
+        self._result = same[0] if same else number, layout, offset, result._flags
         return number < given or owner._layout is self._made[number - given - 1][0]
 
     def repeat(self, arrays: list[NDArray]) -> NDArray:

@@ -29,7 +29,7 @@ class Storage:
 
     The array that made it holds a reference to `token`, and every view keeps that array alive.
     `leases` has an entry for each other library that can see the memory. `writes` grows with each
-    write of ours and each loan. `suspects` leads to the faults that may have spoiled it.
+    write of ours. `suspects` leads to the faults that may have spoiled it.
     """
 
     __slots__ = (
@@ -80,13 +80,14 @@ class Storage:
     def recall(self, question: object) -> Any:
         """What `remember` was last told, if that was this question's answer and still holds."""
         memo = self.memo
-        if memo is None or memo[0] != self.writes or self.leases or memo[1] != question:
+        if memo is None or memo[0] != self.writes or memo[1] != question:
             return None
-        return memo[2] if self.backend.is_settled() else None
+        was_shared = self.leases is not None  # and so perhaps written to, uncounted
+        return memo[2] if not was_shared and self.backend.is_settled() else None
 
     def remember(self, question: object, answer: object, writes: int) -> None:
         """`writes` is the count from before the values were read."""
-        self.memo = None if self.leases else (writes, question, answer)
+        self.memo = writes, question, answer
 
     def pin(self) -> Storage:
         """Itself, never to count as dead."""

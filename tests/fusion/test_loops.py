@@ -29,6 +29,15 @@ def counting():
     found.append(nd.stats() - before)
 
 
+@pytest.fixture
+def no_errors_due(backend):
+    """While an earlier test's index checks are outstanding, the host remembers no values."""
+    gc.collect()
+    nd.synchronize()
+    backend.settle(is_idle=True)
+    assert backend.is_settled()
+
+
 def settle(xp):
     if xp is nd:
         nd.eval()
@@ -242,7 +251,7 @@ def test_a_routine_warns_every_time():
         assert caught[0].filename == __file__
 
 
-def test_reading_an_unchanged_array_by_elements_takes_few_copies():
+def test_reading_an_unchanged_array_by_elements_takes_few_copies(no_errors_due):
     host = pattern((30, 40))
     x = nd.asarray(host)
     with counting() as counts:
@@ -271,7 +280,7 @@ WRITES = {
 
 
 @pytest.mark.parametrize("write", WRITES)
-def test_what_the_host_remembers_ends_with_a_write(write):
+def test_what_the_host_remembers_ends_with_a_write(write, no_errors_due):
     x, mask, values = nd.ones(4, bool), nd.ones(4, bool), nd.arange(4)
     assert [bool(x[n]) for n in range(4)] == [True] * 4
     assert values[mask].tolist() == values[mask].tolist() == [0, 1, 2, 3]
@@ -280,7 +289,7 @@ def test_what_the_host_remembers_ends_with_a_write(write):
     assert [bool(x[n]) for n in range(4)] == [False] * 4 and values[mask].size == 0
 
 
-def test_an_element_keeps_the_value_that_it_had_when_it_was_taken():
+def test_an_element_keeps_the_value_that_it_had_when_it_was_taken(no_errors_due):
     x = nd.arange(4)
     assert [int(each) for each in x] == [0, 1, 2, 3]
     taken, of_a_temporary = x[2], (x * 5)[3]
@@ -288,7 +297,7 @@ def test_an_element_keeps_the_value_that_it_had_when_it_was_taken():
     assert (int(taken), int(of_a_temporary), int(x[2])) == (2, 15, 12)
 
 
-def test_a_mask_is_counted_once():
+def test_a_mask_is_counted_once(no_errors_due):
     def program(xp, mask, a, b):
         a[mask] = a[mask] * 2 + b[mask]
         places = xp.flatnonzero(mask)
@@ -318,3 +327,29 @@ def test_a_profile_gives_totals_and_says_what_bounds_the_program(capsys):
     assert min(report.seconds[name] for name in ("recording", "launching", "waiting", "device")) > 0
     *_, totals, verdict = capsys.readouterr().out.splitlines()
     assert "planning" in totals and "compiling" in totals and verdict.startswith("bound by ")
+
+
+def test_views_of_one_array_with_ever_other_bounds(device):
+    host = pattern((5, 4))
+    x, ends = nd.asarray(host), [None, -(1 << 70), -9, -5, -1, 0, 1, 4, 5, 9, 1 << 70]
+    for start, stop, index in itertools.product(ends, ends, (-4, 3, slice(2), slice(9, 1))):
+        found, expected = x[start:stop, index], host[start:stop, index]
+        assert (found.shape, found.strides) == (expected.shape, expected.strides)
+        assert not expected.size or found._offset == expected.ctypes.data - host.ctypes.data
+
+
+@pytest.mark.parametrize(
+    "key", ["m", "m, :", "m[:, 0]", "m[:, 0], :, :", "m & False", "m[..., None] & (a > 0)"]
+)
+def test_reads_and_writes_through_a_leading_mask(key, device):
+    def program(xp, a, m):
+        chosen = eval(f"np.s_[{key}]")
+        taken = a[chosen]
+        a[chosen] = taken[::-1] * 2
+        b = a.copy()
+        b[chosen] = 7
+        return taken, a, b, a[chosen]
+
+    host = pattern((5, 4, 3)), pattern((5, 4), seed=3) > 0
+    arrays = list(map(nd.asarray, host))
+    assert_same(program(nd, *arrays), program(np, *host), layout=True)

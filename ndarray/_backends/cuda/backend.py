@@ -272,7 +272,6 @@ class CudaBackend(Backend):
             self.flush(storage, may_write=True)
             with self.ordering.on(LEGACY_STREAM, (), (storage,)):
                 buffer = storage.allocate()
-            storage.writes += 1
         if stream not in (None, -1, LEGACY_STREAM):
             CudaEvent(self.context, stream=LEGACY_STREAM).hold_back(stream)
         is_ordered = (

@@ -124,8 +124,11 @@ def resolve(key: Key, what: str) -> Selection:
     distinct_sizes, unchecked = {1}, []
     for first, index in key.indices.items():
         if is_mask(index):
-            is_ours = type(index) is NDArray
-            found = unravelled(true_places(index), index.shape) if is_ours else index.nonzero()
+            found = (
+                unravelled(true_places(index), index.shape)
+                if type(index) is NDArray
+                else index.nonzero()
+            )
             indices.update(enumerate(found, first))
             distinct_sizes.add(found[0].size)
         else:

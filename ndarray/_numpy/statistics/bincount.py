@@ -35,8 +35,8 @@ def tally(bins: NDArray, length: int, weights: NDArray | None = None) -> NDArray
         counts = empty_output(bins, (length,), dtypes.INT64)
         record(TALLY, bins, counts)
         return counts
-    is_small = bins.size and 0 < length <= MAX_WEIGHED_BINS
-    if is_small and weights is not None and (weights.shape, weights.dtype) == (bins.shape, float):
+    fits = weights is not None and weights.shape == bins.shape and weights.dtype == dtypes.FLOAT64
+    if fits and bins.size and 0 < length <= MAX_WEIGHED_BINS:
         rows = min(-(-bins.size // max(WEIGHED_TOGETHER, length)), MAX_ROWS)
         totals = empty_output(bins, (rows, length), dtypes.FLOAT64)
         record(WEIGH, bins, weights, totals)
