@@ -62,9 +62,12 @@ def pytest_runtest_setup(item):
 
 
 @pytest.fixture(autouse=True)
-def _nothing_left_behind():
+def _nothing_left_behind(request):
     """Each test's pending work and deferred errors stay its own."""
     yield
+    for parameter in getattr(getattr(request.node, "callspec", None), "params", {}).values():
+        if isinstance(parameter, BaseException):  # it lives on, and would keep the frames' arrays
+            parameter.__traceback__ = parameter.__context__ = None
     try:
         nd.synchronize()
     except nd.errors.OutOfMemoryError:

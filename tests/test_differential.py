@@ -22,7 +22,7 @@ from tests.random_programs import Writer, namespace
 
 EXAMPLES = int(os.environ.get("DIFFERENTIAL_EXAMPLES", "6"))
 SEED = int(os.environ.get("DIFFERENTIAL_SEED", "0"))
-SHARDS, QUICK_SHARDS = 16, (2, 3)
+SHARDS, QUICK_SHARDS = 16, (2,)
 
 
 def results(source, alive, xp, **options):

@@ -48,6 +48,7 @@ def test_the_wheel_runs_outside_the_checkout_compiled_or_not(tmp_path, compiler)
     assert "edited" in result.stdout and "uncompiled" in result.stdout
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("mode", ["RGB", "RGBA", "L", "P", "I;16"])
 def test_the_demo_takes_any_picture(tmp_path, mode):
     colours = np.random.default_rng(0).integers(256, size=(20, 30, 3), dtype=np.uint8)

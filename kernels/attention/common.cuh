@@ -2,8 +2,8 @@
 // work that was split among blocks.
 #pragma once
 
-#include "fusion/walk.cuh"
 #include "base/warp.cuh"
+#include "fusion/walk.cuh"
 
 namespace nd {
 

@@ -4,8 +4,8 @@
 // while it works on these. A warp has whole rows of the scores, so they never leave its registers.
 #pragma once
 
-#include "attention/general.cuh"
 #include "attention/fragments.cuh"
+#include "attention/general.cuh"
 
 namespace nd {
 

@@ -1,8 +1,8 @@
 // Products of float16 or bfloat16 tiles on tensor cores, with results that stay in registers.
 #pragma once
 
-#include "fusion/walk.cuh"
 #include "base/warp.cuh"
+#include "fusion/walk.cuh"
 
 namespace nd {
 

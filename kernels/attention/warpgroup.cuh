@@ -1,4 +1,5 @@
-// The products of attention/fragments.cuh on Hopper's warpgroups, and a sweep in which two take turns.
+// The products of attention/fragments.cuh on Hopper's warpgroups, and a sweep in which two take
+// turns.
 //
 // Tensor cores read the swept tile straight from shared memory, and run while the warps go on.
 #pragma once

@@ -1,4 +1,5 @@
-// Operators for the code of users' ufuncs. Only those on complex numbers need elementwise/complex.cuh.
+// Operators for the code of users' ufuncs. Only those on complex numbers need
+// elementwise/complex.cuh.
 #pragma once
 
 #include "base/prelude.cuh"

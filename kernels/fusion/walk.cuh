@@ -187,7 +187,8 @@ struct Walk {
   }
 
  private:
-  template <bool STORE, int CLASS, StrideKind KEPT, StrideKind REDUCED, class Other, class Value, class T>
+  template <bool STORE, int CLASS, StrideKind KEPT, StrideKind REDUCED, class Other, class Value,
+            class T>
   ND_INLINE void transfer(const Other& other, Value* values, T* base, int only) const {
     if (only >= 0) return move_pack<STORE, CLASS, KEPT, REDUCED>(other, values, base, only);
     ND_UNROLL (pack, Kept::items * Other::items) {
@@ -195,7 +196,8 @@ struct Walk {
     }
   }
 
-  template <bool STORE, int CLASS, StrideKind KEPT, StrideKind REDUCED, class Other, class Value, class T>
+  template <bool STORE, int CLASS, StrideKind KEPT, StrideKind REDUCED, class Other, class Value,
+            class T>
   ND_INLINE void move_pack(const Other& other, Value* values, T* base, int pack) const {
     constexpr bool across = Other::width > 1;  // whether packs lie on the reduced side
     constexpr int width = Kept::width * Other::width, gap = across ? rows : 1;

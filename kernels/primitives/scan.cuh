@@ -121,7 +121,8 @@ struct ScanColumns {
     bool has_head = false;
     for (int64 start = first; start < end; start += batch) {
       In loaded[batch];
-      ND_UNROLL (i, batch) loaded[i] = start + i < end ? read(input + origin + (start + i) * inner) : In{};
+      ND_UNROLL (i, batch)
+        loaded[i] = start + i < end ? read(input + origin + (start + i) * inner) : In{};
       ND_UNROLL (i, batch) {
         const int64 along = start + i;
         if (along >= end) break;

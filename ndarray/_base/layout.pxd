@@ -1,6 +1,6 @@
 cimport cython
 
-cdef object _layouts, _find_layout, _overlaps
+cdef object _find_layout
 
 
 @cython.final

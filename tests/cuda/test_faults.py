@@ -126,6 +126,7 @@ def test_a_new_threads_first_call_may_be_anything():
     assert event.query()
 
 
+@pytest.mark.exhaustive
 def test_eight_threads_under_a_memory_limit():
     report = soak.run(seconds=0, threads=8, length=1 << 10 if simulator.is_installed() else 1 << 16)
     assert report.rounds >= 8 * soak.FEWEST_ROUNDS and report.refusals

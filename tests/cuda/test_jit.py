@@ -106,6 +106,7 @@ def test_the_key_holds_everything_that_changes_the_code(cache, monkeypatch):
         _jit.cubin_for(*variants[0])
 
 
+@pytest.mark.exhaustive
 def test_a_second_process_compiles_nothing_and_damage_only_costs_a_compile(tmp_path):
     def run(seed="1"):
         return run_python(PROGRAM, NDARRAY_CACHE_DIR=str(tmp_path), PYTHONHASHSEED=seed).stdout

@@ -75,8 +75,13 @@ def test_state_that_is_written_but_not_read_does_not_pile_up(backend):
     counter, x = nd.zeros(4), nd.ones(4)
     for _ in range(2000):
         counter += 1
-        float(x[0])
+        x.tolist()
     assert not backend.tape.pending and counter.tolist() == [2000] * 4
+    for _ in range(2000):
+        counter += 1
+        float(x[0])  # the host may remember this, and then launches nothing
+        assert len(backend.tape.pending) <= tape.MAX_PENDING
+    assert counter.tolist() == [4000] * 4
 
 
 def test_a_deep_chain_is_dropped_on_a_thread_with_a_small_stack():
@@ -136,7 +141,7 @@ def test_scalars_lengths_and_offsets_compile_only_a_few_kernels(new_work):
 
 @pytest.mark.exhaustive
 def test_the_caches_of_plans_and_forms_are_bounded(backend):
-    x = nd.empty(40_000, "uint8")
+    x = nd.empty(140_000, "uint8")
     caches = backend.tape._plans, backend._launches, forms.known, layout._layouts
     for length in range(2, x.size):
         result = x[:length] + 1

@@ -232,6 +232,7 @@ STATEMENTS = [
 ]
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("seed", range(4))
 def test_random_products_with_aliases_and_writes(seed):
     random, hosts = Random(seed), [np.sign(pattern((4, 4), seed=n)) for n in range(4)]

@@ -119,6 +119,7 @@ def test_each_failure_of_an_opaque_operation_in_turn(call, point, error, backend
     assert number >= 1 or point in ("allocate", "compile")  # some take no scratch or template
 
 
+@pytest.mark.exhaustive
 def test_an_array_that_cannot_be_allocated_does_not_hold_up_the_others(backend):
     x = nd.asarray(np.ones(1 << 20, "float32"))
     huge = x[:, None] + x

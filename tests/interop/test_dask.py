@@ -42,6 +42,7 @@ def agree(program, transfers):
     assert_same(found, expected, 1e-11)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     "program",
     [

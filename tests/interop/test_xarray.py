@@ -43,6 +43,7 @@ def written(array, key, value):
     return array
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     "program",
     [

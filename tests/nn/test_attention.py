@@ -195,6 +195,7 @@ def test_huge_scores(dtype, redoing):
         np.testing.assert_allclose(wide(out), expected, 0, 0.03 if dtype == "bfloat16" else 1e-3)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("how", ["bool", "float32", "key_lengths"])
 @pytest.mark.parametrize(("queries", "keys"), [(66, 135), (1, 300)])
 def test_what_hidden_keys_and_values_hold_is_harmless(dtype, queries, keys, how, monkeypatch):

@@ -16,11 +16,12 @@ from tests.nn.formulas import (
     wide,
 )
 
+MARKS = {"float16": pytest.mark.gpu, "float32": pytest.mark.gpu, "float64": pytest.mark.exhaustive}
 PLACES = [
-    pytest.param(device, dtype, marks=[pytest.mark.gpu] * (device != "cpu" and dtype in ("float16", "float32")))
+    pytest.param(device, dtype, marks=() if device == "cpu" else MARKS.get(dtype, ()))
     for device in ("cuda:0", "cpu")
     for dtype in DTYPES
-]  # fmt: skip
+]
 
 
 def strided(x):

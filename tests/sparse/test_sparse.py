@@ -37,6 +37,7 @@ def test_a_scaled_product(device):
     assert y.tolist() == [1, 2, 3]
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize(
     "arguments",
     [

@@ -73,6 +73,7 @@ def test_every_function_has_a_range():
     assert sorted(" ".join(RANGES).split()) == UFUNCS
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("dtype", ["float64", "float32"])
 @pytest.mark.parametrize("names", RANGES)
 def test_ranges_and_limits(names, dtype):

@@ -68,6 +68,7 @@ METHODS = [
 ]  # fmt: skip
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("name", BINARY)
 def test_the_methods_of_every_ufunc(name):
     with nd.Device("cpu"):

@@ -67,6 +67,7 @@ def check(name, dtype, stack, m, k, n, bits=True):
         np.testing.assert_array_equal(written, total >= 0)
 
 
+@pytest.mark.exhaustive
 @pytest.mark.parametrize("dtype", BOUNDS)
 @pytest.mark.parametrize("name", EPILOGUES)
 def test_every_epilogue(device, name, dtype):
