@@ -61,7 +61,8 @@ def _copied(storage: Storage, offset: int, shape: Ints, dtype: dtypes.DType) -> 
 def _element(array: NDArray) -> np.ndarray:
     """One element. The second to be read from an unchanged storage brings its neighbours along."""
     layout, storage, offset = array._layout, array._storage, array._offset
-    source = storage.backend.source_of(storage)  # as for `x[i]`, which is a copy
+    # `x[i]` is a copy that has yet to be made, so it is read where it comes from.
+    source = storage.backend.source_of(storage) if array._base is None else None
     if source is not None:
         storage, offset, _ = source
     writes, start = storage.writes, offset - offset % BLOCK_BYTES

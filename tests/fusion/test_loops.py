@@ -297,6 +297,14 @@ def test_an_element_keeps_the_value_that_it_had_when_it_was_taken(no_errors_due)
     assert (int(taken), int(of_a_temporary), int(x[2])) == (2, 15, 12)
 
 
+def test_a_part_of_an_element_is_read_from_its_own_place(no_errors_due):
+    x = nd.asarray([1 + 2j, 3 + 4j])
+    for _ in range(3):
+        element, row = x[1], x[1:].copy()
+        parts = float(element.imag), float(element.real), row.imag.item(), row.view("i4")[3].item()
+        assert parts == (4, 3, 4, np.array([3 + 4j]).view("i4")[3])
+
+
 def test_a_mask_is_counted_once(no_errors_due):
     def program(xp, mask, a, b):
         a[mask] = a[mask] * 2 + b[mask]
