@@ -73,7 +73,7 @@ benchmark: compile
 .venv/oldest/installed: pyproject.toml
 	python3 -m venv $(@D)
 	sed -n '/^dependencies/,/^]/s/^ *"\([^>]*\)>=\([0-9.]*\).*/\1==\2/p' $< > $(@D)/lowest.txt
-	$(@D)/bin/python -m pip install --quiet -r $(@D)/lowest.txt pytest-xdist
+	$(@D)/bin/python -m pip install --quiet -r $(@D)/lowest.txt pytest-xdist scipy
 	touch $@
 
 $(STANDARD):

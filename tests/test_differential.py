@@ -16,7 +16,7 @@ from hypothesis import HealthCheck, Phase, given, note, seed, settings
 from hypothesis import strategies as st
 
 import ndarray as nd
-from ndarray._core.devices import backend_for
+from ndarray._numpy.indexing import masks, uncounted
 from tests.checks import assert_same, quiet_numpy
 from tests.random_programs import Writer, namespace
 
@@ -36,11 +36,12 @@ def on_streams(source, alive, reading):
     """Each statement runs on one of three streams. Those that read the device join `reading`."""
     names, streams = namespace(nd, nd.eval), [nd.cuda.Stream(each) for each in (0, None, None)]
     choose = Random(source).choice
-    # In a capture no count of a mask is remembered.
-    forgetful = mock.patch.object(backend_for("cuda:0"), "is_settled", lambda: False)
+    # In a capture every selection by mask is counted at once, and no count is remembered.
+    forgetful = mock.patch.object(masks, "_recalled", lambda _: None)
+    eager = mock.patch.object(uncounted, "MEMORY_SHARE", 0)
     for statement in source.splitlines():
         before = nd.stats()
-        with choose(streams), quiet_numpy(), forgetful:
+        with choose(streams), quiet_numpy(), forgetful, eager:
             exec(statement, names)
         if (nd.stats() - before).downloads:
             reading.add(statement)

@@ -11,11 +11,13 @@ cdef dict functions, methods
 
 cdef class Fields:
     cdef object __weakref__
-    cdef public Storage _storage
-    cdef public Layout _layout
-    cdef public object _offset, _base, _token
+    cdef public Storage _known_storage
+    cdef public Layout _known_layout
+    cdef public object _offset, _base, _token, _masked
     cdef public int _flags
 
+
+cdef _count(Fields array)
 
 @cython.locals(array=Fields)
 cpdef Fields new_array(backend, Layout layout, int flags=*)

@@ -84,9 +84,41 @@ def _operators(name: str) -> tuple[Operator, Operator, Operator]:
 
 
 class Fields:
-    """What an array holds. Compiled, this is a struct, and NDArray stays an ordinary class."""
+    """What an array holds. Compiled, this is a struct, and NDArray stays an ordinary class.
 
-    __slots__ = ("__weakref__", "_base", "_flags", "_layout", "_offset", "_storage", "_token")
+    `x[mask]` has no length until the mask is counted, and `_masked` stands for it meanwhile; see
+    _numpy/indexing/uncounted.py. Asking for its layout or its storage counts it. Only code that has
+    looked at `_masked` may use the `_known` ones, apart from finding the back end.
+    """
+
+    __slots__ = (
+        "__weakref__",
+        "_base",
+        "_flags",
+        "_known_layout",
+        "_known_storage",
+        "_masked",
+        "_offset",
+        "_token",
+    )
+    _known_layout: Layout
+    _known_storage: Storage
+    _masked: Any
+
+    @property
+    def _layout(self) -> Layout:
+        _count(self)
+        return self._known_layout
+
+    @property
+    def _storage(self) -> Storage:
+        _count(self)
+        return self._known_storage
+
+
+def _count(array: Fields) -> None:
+    if array._masked is not None:
+        methods["count_masked"](array)
 
 
 class NDArray(Fields):
@@ -98,9 +130,7 @@ class NDArray(Fields):
     __slots__ = ()
     __array_priority__ = 100.0
 
-    _storage: Storage
     _offset: int
-    _layout: Layout
     _base: NDArray | None
     _flags: int
     _token: object  # see Storage
@@ -130,12 +160,12 @@ class NDArray(Fields):
         view = self.reshape(shape)
         if view._storage is not self._storage:
             raise AttributeError(f"the shape {view.shape} needs a copy; use reshape")
-        self._layout = view._layout
+        self._known_layout = view._layout
 
     @property
     def dtype(self) -> DType:
         """The type of the elements."""
-        return self._layout.dtype
+        return self._known_layout.dtype
 
     @property
     def strides(self) -> Ints:
@@ -145,7 +175,7 @@ class NDArray(Fields):
     @property
     def ndim(self) -> int:
         """The number of axes."""
-        return len(self._layout.shape)
+        return len(self._known_layout.shape)
 
     @property
     def size(self) -> int:
@@ -155,7 +185,7 @@ class NDArray(Fields):
     @property
     def itemsize(self) -> int:
         """The bytes of one element."""
-        return self._layout.dtype.itemsize
+        return self._known_layout.dtype.itemsize
 
     @property
     def nbytes(self) -> int:
@@ -175,7 +205,7 @@ class NDArray(Fields):
     @property
     def device(self) -> Device:
         """Where the elements are."""
-        return Device(self._storage.backend.name)
+        return Device(self._known_storage.backend.name)
 
     @property
     def T(self) -> NDArray:
@@ -451,11 +481,11 @@ _blank = Fields.__new__
 def new_array(backend: Backend, layout: Layout, flags: int = 0) -> NDArray:
     """An array with a storage of its own, which has no memory yet."""
     array = _blank(NDArray)
-    array._storage = new_storage(backend, layout)
-    array._token = array._storage.token
+    array._known_storage = new_storage(backend, layout)
+    array._token = array._known_storage.token
     array._offset = 0
-    array._layout = layout
-    array._base = None
+    array._known_layout = layout
+    array._base = array._masked = None
     array._flags = flags
     return array
 
@@ -464,10 +494,11 @@ def view_of(array: NDArray, layout: Layout, offset: int = 0, flags: int = 0) -> 
     """Another view of the same storage, starting `offset` bytes further on."""
     if array._flags & SCALAR:
         array = functions["copy"](array)  # nothing may alias a scalar
+    _count(array)
     view = _blank(NDArray)
-    view._storage = array._storage
+    view._known_storage, view._masked = array._known_storage, None
     view._offset = array._offset + offset
-    view._layout = layout
+    view._known_layout = layout
     base = array._base
     view._base = array if base is None else base
     view._flags = array._flags | flags
@@ -475,7 +506,8 @@ def view_of(array: NDArray, layout: Layout, offset: int = 0, flags: int = 0) -> 
 
 
 def _get_item(array: NDArray, key: Any) -> NDArray:
-    found = select(array._layout, key)
+    _count(array)
+    found = select(array._known_layout, key)
     if found is None:
         return methods["read_selection"](array, key)
     layout, offset, is_element = found
@@ -485,7 +517,8 @@ def _get_item(array: NDArray, key: Any) -> NDArray:
 
 
 def _set_item(array: NDArray, key: Any, value: Any) -> None:
-    found = select(array._layout, key)
+    _count(array)
+    found = select(array._known_layout, key)
     if found is None:
         return methods["write_selection"](array, key, value)
     layout, offset, is_element = found

@@ -51,9 +51,11 @@ def unary(operation: Operation, x: Any, out: NDArray | None = None) -> NDArray:
     if out is not None or type(x) is not NDArray:
         return apply(operation, (x,), out)
     array = x
-    shaped = _find_known((operation, array._layout))
+    if array._masked is not None:
+        return apply(operation, (x,))
+    shaped = _find_known((operation, array._known_layout))
     if shaped is None:
-        shaped = elementwise_signature(operation, (array._layout,), None)
+        shaped = elementwise_signature(operation, (array._known_layout,), None)
     return _computed(shaped, array, ())
 
 
@@ -63,25 +65,30 @@ def binary(operation: Operation, x: Any, y: Any, out: NDArray | None = None) -> 
     second = None
     if type(x) is NDArray and type(y) is NDArray:
         array, second = x, y
-        if array._storage.backend is not second._storage.backend:
+        is_apart = array._known_storage.backend is not second._known_storage.backend
+        if is_apart or second._masked is not None:
             return apply(operation, (x, y), out)
-        key = operation, array._layout, second._layout
+        key = operation, array._known_layout, second._known_layout
     elif type(x) is NDArray and type(y) in _SCALARS:
         array, scalar = x, y
-        key = operation, array._layout, type(y)
+        key = operation, array._known_layout, type(y)
     elif type(y) is NDArray and type(x) in _SCALARS:
         array, scalar = y, x
-        key = operation, type(x), array._layout
+        key = operation, type(x), array._known_layout
     else:
+        return apply(operation, (x, y), out)
+    if array._masked is not None:
         return apply(operation, (x, y), out)
     if out is None:
         shaped = _find_known(key)
     elif out is array:
-        shaped = _find_known((*key, array._layout, DEFAULTS))
+        shaped = _find_known((*key, array._known_layout, DEFAULTS))
     else:
         return apply(operation, (x, y), out)
     if shaped is None:
-        shaped = elementwise_signature(operation, key[1:], None if out is None else array._layout)
+        shaped = elementwise_signature(
+            operation, key[1:], None if out is None else array._known_layout
+        )
     try:
         scalars = (shaped.signature.packers[0](scalar),) if second is None else ()
     except RangeError:
@@ -92,19 +99,19 @@ def binary(operation: Operation, x: Any, y: Any, out: NDArray | None = None) -> 
     if second is None:
         return _computed(shaped, array, scalars)
     result = _result(shaped, array)
-    storages = result._storage, array._storage, second._storage
-    array._storage.backend.submit(shaped, storages, (0, array._offset, second._offset), ())
+    storages = result._known_storage, array._known_storage, second._known_storage
+    array._known_storage.backend.submit(shaped, storages, (0, array._offset, second._offset), ())
     return result
 
 
 def _result(shaped: ShapedSignature, like: NDArray) -> NDArray:
     layout: Any = shaped.output
-    return new_array(like._storage.backend, layout, 0 if layout.shape else SCALAR)
+    return new_array(like._known_storage.backend, layout, 0 if layout.shape else SCALAR)
 
 
 def _computed(shaped: ShapedSignature, array: NDArray, scalars: tuple[bytes, ...]) -> NDArray:
-    result, storage = _result(shaped, array), array._storage
-    storage.backend.submit(shaped, (result._storage, storage), (0, array._offset), scalars)
+    result, storage = _result(shaped, array), array._known_storage
+    storage.backend.submit(shaped, (result._known_storage, storage), (0, array._offset), scalars)
     return result
 
 
@@ -116,6 +123,12 @@ def apply(
 ) -> NDArray:
     """Record an operation on arrays, host scalars or host data, as a ufunc call would."""
     backend = common_backend((*operands, out))
+    for operand in operands:
+        if type(operand) is NDArray and operand._masked is not None:
+            found = methods["apply_masked"](backend, operation, operands, out, options)
+            if found is not None:
+                return found
+            break
     parts: list[Any] = []
     arrays, values = [], []
     for operand in operands:
@@ -157,12 +170,12 @@ def submit(
     scalars: tuple[bytes, ...] = (),
 ) -> None:
     """Hand an instruction to the back end. It writes from `offset` bytes into `out`."""
-    storages: tuple[Storage, ...] = (out._storage,)
+    storages: tuple[Storage, ...] = (out._known_storage,)
     offsets: Ints = (out._offset + offset,)
     for array in arrays:
-        storages += (array._storage,)
+        storages += (array._known_storage,)
         offsets += (array._offset,)
-    out._storage.backend.submit(shaped, storages, offsets, scalars)
+    out._known_storage.backend.submit(shaped, storages, offsets, scalars)
 
 
 def _write(
@@ -175,11 +188,11 @@ def _write(
     """Submit a write to existing memory, after copying each input that partly overlaps it."""
     if out._flags & READ_ONLY:
         raise ArgumentError("the array to write to is read-only")
-    target = out._storage
+    target = out._known_storage
     target.writes += 1
     for position in range(1, len(arrays) + 1):
         array = arrays[position - 1]
-        distance = target.distance_to(array._storage)
+        distance = target.distance_to(array._known_storage)
         if distance is not None:
             key = shaped, position, distance + array._offset - out._offset - offset
             clashes = _find_clash(key)
@@ -236,9 +249,9 @@ def converted(array: NDArray, dtype: DType, order: str = "K") -> NDArray:
 
 def snapshot(array: NDArray, layout: Layout, offset: int) -> NDArray:
     """The element `offset` bytes into `array`, as a stand-in for a NumPy scalar."""
-    storage = array._storage
+    storage = array._known_storage
     result = new_array(storage.backend, layout, SCALAR)
-    storages, offsets = (result._storage, storage), (0, array._offset + offset)
+    storages, offsets = (result._known_storage, storage), (0, array._offset + offset)
     storage.backend.submit(copy_signature(layout, layout, True), storages, offsets, ())
     return result
 
@@ -247,7 +260,7 @@ def assign(
     array: NDArray, layout: Layout, offset: int, is_element: bool, value: Any, fresh: bool = False
 ) -> None:
     """Write `value` to the view of `array` that has this layout and offset."""
-    backend = array._storage.backend
+    backend = array._known_storage.backend
     if type(value) is not NDArray and type(value) not in _SCALARS and not np.isscalar(value):
         value = as_operand(value, backend, layout.dtype)
     if type(value) is not NDArray:
@@ -261,24 +274,26 @@ def assign(
         shaped = copy_signature(float, layout, fresh)
         return _write(shaped, array, offset, [], (shaped.signature.packers[0](value),))
     source = value
-    if source._storage.backend is not backend:
+    if source._masked is not None:
+        methods["count_masked"](source)
+    if source._known_storage.backend is not backend:
         common_backend((array, source))
     if (
-        source._storage is array._storage
-        and source._layout is layout
+        source._known_storage is array._known_storage
+        and source._known_layout is layout
         and source._offset == array._offset + offset
         and not array._flags
     ):
         return None  # the second half of `x[i] += y`
-    if is_element and source._layout.shape:
+    if is_element and source._known_layout.shape:
         raise ShapeError(f"an array of shape {value.shape} cannot be assigned to one element")
-    return _write(copy_signature(source._layout, layout, fresh), array, offset, [source], ())
+    return _write(copy_signature(source._known_layout, layout, fresh), array, offset, [source], ())
 
 
 def positions(backend: Backend, shape: Ints, strides: Ints) -> NDArray:
     """An array without memory, in which each element is the sum of its indices times `strides`."""
     array = new_array(backend, layout_of(shape, strides, dtypes.POSITION))
-    array._storage = backend.positions
+    array._known_storage = backend.positions
     return array
 
 

@@ -12,6 +12,7 @@ from ndarray._base.settings import enter_block, exit_block, settings
 from ndarray._core.array import NDArray
 from ndarray._core.devices import backend_for, backends
 from ndarray._core.reports import Explanation, Profile
+from ndarray._ir.instructions import Backend
 from ndarray.errors import DTypeError
 
 
@@ -30,7 +31,7 @@ def _arrays(values: Any, name: str) -> list[NDArray]:
 def eval(*arrays: Any) -> None:
     """Launch the work that these arrays need, with all else that is pending on their devices.
 
-    With no arrays, do so on every device. It does not wait for the work to finish.
+    With no arrays, do so on every device. It waits only to count a selection by mask.
     """
     for array in arrays:
         if type(array) is NDArray:
@@ -39,13 +40,20 @@ def eval(*arrays: Any) -> None:
             eval(*_arrays(array, "eval"))
     if not arrays:
         for backend in list(backends.values()):
+            _count_masked(backend)
             backend.flush()
 
 
 def synchronize() -> None:
     """Launch all pending work, wait for it, and raise any error that it met."""
     for backend in list(backends.values()):
+        _count_masked(backend)
         backend.synchronize()
+
+
+def _count_masked(backend: Backend) -> None:
+    if backend.uncounted and not backend.capture():
+        backend.count_masked()
 
 
 @contextlib.contextmanager
@@ -70,7 +78,7 @@ def explain(*arrays: Any) -> Explanation:
 
     Print the result to see what each kernel fused, why it ended, and its source.
     """
-    storages = [array._storage for array in _arrays(arrays, "explain")]
+    storages = [array._known_storage for array in _arrays(arrays, "explain")]
     used = dict.fromkeys(storage.backend for storage in storages) or backends.values()
     return Explanation.of([each.tape for each in used if isinstance(each, CudaBackend)], storages)
 

@@ -94,16 +94,16 @@ def _describe(value: Any, parts: list[Any], arrays: list[NDArray]) -> bool:
 
 
 def _describe_array(array: NDArray, parts: list[Any], arrays: list[NDArray]) -> bool:
-    storage = array._storage
-    parts.append(array._layout)
+    storage = array._known_storage
+    parts.append(array._known_layout)
     parts.append(storage.backend)
     parts.append(array._flags * 32 + (storage.nbytes >= WIDE_BYTES) * 16 + (array._offset & 15))
     for place, other in enumerate(arrays):
-        if other._storage is storage:
+        if other._known_storage is storage:
             parts.append((place, array._offset - other._offset, other is array))
             break
     arrays.append(array)
-    return not storage.leases and storage.backend.observers is not None
+    return not storage.leases and storage.backend.observers is not None and array._masked is None
 
 
 def _learn(call: Callable[[], Any], key: tuple[Any, ...], arrays: list[NDArray]) -> Any:
@@ -139,7 +139,7 @@ class Trace:
     def learn(self, observed: list[Instruction], arrays: list[NDArray], result: Any) -> bool:
         """Take in what a call did, and say whether it can be repeated."""
         backend = arrays[0]._storage.backend
-        if type(result) is not NDArray or len(observed) > MAX_LENGTH:
+        if type(result) is not NDArray or result._masked or len(observed) > MAX_LENGTH:
             return False
         numbers = {array._storage: n for n, array in reversed(list(enumerate(arrays)))}
         given = len(arrays)
@@ -182,7 +182,7 @@ class Trace:
     def repeat(self, arrays: list[NDArray]) -> NDArray:
         """The new arrays are kept until the end, or a flush would take them for dead."""
         array = arrays[0]
-        backend = array._storage.backend
+        backend = array._known_storage.backend
         arrays.append(None)  # type: ignore[arg-type]
         for layout, flags in self._made:
             arrays.append(new_array(backend, layout, flags))
@@ -190,7 +190,7 @@ class Trace:
             storages, offsets = [], []
             for position in range(len(numbers)):
                 array = arrays[numbers[position]]
-                storages.append(backend.positions if array is None else array._storage)
+                storages.append(backend.positions if array is None else array._known_storage)
                 offsets.append(starts[position] + (0 if array is None else array._offset))
             if fault is not None:
                 scalars = *scalars, fault_for(backend, *fault)

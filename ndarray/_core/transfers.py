@@ -60,13 +60,13 @@ def _copied(storage: Storage, offset: int, shape: Ints, dtype: dtypes.DType) -> 
 
 def _element(array: NDArray) -> np.ndarray:
     """One element. The second to be read from an unchanged storage brings its neighbours along."""
-    layout, storage, offset = array._layout, array._storage, array._offset
+    layout, storage, offset = array._known_layout, array._known_storage, array._offset
     # `x[i]` is a copy that has yet to be made, so it is read where it comes from.
     source = storage.backend.source_of(storage) if array._base is None else None
     if source is not None:
         storage, offset, _ = source
     writes, start = storage.writes, offset - offset % BLOCK_BYTES
-    block = storage.recall(start)
+    block = storage.recall(start) if storage.backend.is_settled() else None
     if block is None:
         values = _copied(storage, offset, layout.shape, layout.dtype)
         storage.remember(start, b"", writes)
@@ -86,7 +86,7 @@ def common_backend(operands: Iterable[Any]) -> Backend:
     found = None
     for operand in operands:
         if type(operand) is NDArray:
-            backend = operand._storage.backend
+            backend = operand._known_storage.backend
             if found is not None and backend is not found:
                 raise DeviceError(
                     f"the operands are on different devices, {found.name} and {backend.name}; "

@@ -87,6 +87,9 @@ class Tape:
 
         Appending is atomic and needs no lock: a flush works only on the front of the tape.
         """
+        for position in range(shaped.outputs):
+            storage = storages[position]
+            storage.warn_watchers()
         if len(self.pending) >= MAX_PENDING:
             self._make_room()
         origin = callers_origin() if self.locate is None else self.locate()

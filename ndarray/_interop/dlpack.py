@@ -201,7 +201,7 @@ def borrowed(
     start = (pointer + low) & ~15
     layout = layout_of(shape, strides, dtype)
     array = new_array(backend, layout, READ_ONLY * (is_read_only or overlaps_itself(layout)))
-    storage = array._storage = Storage(backend, pointer + high - start).pin()
+    storage = array._known_storage = Storage(backend, pointer + high - start).pin()
     storage.buffer, storage.leases = backend.borrow(start, owner), [None]
     array._offset = pointer - start
     return array

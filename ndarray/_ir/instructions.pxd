@@ -10,7 +10,7 @@ cdef Py_ssize_t _UNSHARED
 cdef class Storage:
     cdef public object backend, nbytes, buffer, empty_in, origin, uses, memo
     cdef readonly tuple token
-    cdef public list leases, suspects
+    cdef public list leases, suspects, watchers
     cdef public long long writes, slot, shift
     cdef object _pinned
 
@@ -19,6 +19,7 @@ cdef class Storage:
     cpdef bint is_dead(self)
     cpdef recall(self, question)
     cpdef remember(self, question, answer, writes)
+    cpdef warn_watchers(self)
     cpdef allocate(self)
     cpdef distance_to(self, Storage other)
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import abc
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from sys import getrefcount
 from typing import Any, Protocol, cast
 
@@ -29,7 +30,8 @@ class Storage:
 
     The array that made it holds a reference to `token`, and every view keeps that array alive.
     `leases` has an entry for each other library that can see the memory. `writes` grows with each
-    write of ours. `suspects` leads to the faults that may have spoiled it.
+    write of ours. `suspects` leads to the faults that may have spoiled it. Whatever is about
+    to write, or to lend the memory, calls `warn_watchers`.
     """
 
     __slots__ = (
@@ -46,6 +48,7 @@ class Storage:
         "suspects",
         "token",
         "uses",
+        "watchers",
         "writes",
     )
 
@@ -60,6 +63,7 @@ class Storage:
         self.leases: list[object] | None = None
         self.suspects: list[Any] | None = None
         self.writes = 0
+        self.watchers: list[Any] | None = None  # see _core/snapshots.py
         self.memo: Any = None  # what the host has learned of its values; see `recall`
         # A flush gives it a slot in the plan, whose offsets count from `shift` bytes into it.
         self.slot = self.shift = 0
@@ -83,11 +87,19 @@ class Storage:
         if memo is None or memo[0] != self.writes or memo[1] != question:
             return None
         was_shared = self.leases is not None  # and so perhaps written to, uncounted
-        return memo[2] if not was_shared and self.backend.is_settled() else None
+        return None if was_shared else memo[2]
 
     def remember(self, question: object, answer: object, writes: int) -> None:
         """`writes` is the count from before the values were read."""
         self.memo = writes, question, answer
+
+    def warn_watchers(self) -> None:
+        """Let those who still need today's values copy them."""
+        if self.watchers:
+            with self.backend.lock:
+                while self.watchers:
+                    self.watchers[-1](self)
+                    self.watchers.pop()
 
     def pin(self) -> Storage:
         """Itself, never to count as dead."""
@@ -183,6 +195,10 @@ class Backend(abc.ABC):
     observers: dict[int, list[Instruction]] | None = None
     """If instructions are kept: by a thread's id, a list that also gets those that it submits."""
 
+    lock: AbstractContextManager[object]
+    uncounted: Sequence[Callable[[], Any]] = ()
+    """On an accelerator: weak references to selections by mask whose lengths are not yet known."""
+
     submit: Callable[[ShapedSignature, tuple[Storage, ...], Ints, tuple[Any, ...]], None]
     """Take an instruction's fields. No input may overlap the output, unless it is the same view."""
 
@@ -203,6 +219,15 @@ class Backend(abc.ABC):
     def source_of(self, storage: Storage) -> tuple[Storage, int, object] | None:
         """If it is to be a copy of one element: that element's storage, its offset, and a token."""
         return None
+
+    def hold_same_values(self, first: Storage, second: Storage) -> bool:
+        """Whether pending work is known to fill both in the same way."""
+        return False
+
+    def count_masked(self) -> None:
+        """Give each of `uncounted` its length, which waits for the device."""
+        for reference in self.uncounted[:]:
+            getattr(reference(), "shape", None)
 
     def capture(self) -> Any:
         """What this thread's work is being recorded in, if it is making a graph."""

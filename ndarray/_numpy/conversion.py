@@ -220,6 +220,8 @@ def _astype(
     dtypes.require_cast(self.dtype, dtype, casting, "the array")
     if not copy and dtype == self.dtype and _has_order(self, order):
         return self
+    if self._masked and order == "K":
+        return methods["cast_masked"](self, dtype)
     result = converted(self, dtype, order)
     result._flags = self._flags & SCALAR
     return result

@@ -31,6 +31,7 @@ from ndarray._base.events import delivered_afterwards
 from ndarray._base.layout import Ints, array_at
 from ndarray._base.lifetimes import when_freed
 from ndarray._base.settings import settings
+from ndarray._fusion.equality import hold_same_values
 from ndarray._fusion.plan import Executable
 from ndarray._fusion.program import KernelSpec
 from ndarray._fusion.tape import Tape
@@ -77,6 +78,7 @@ class CudaBackend(Backend):
         self.positions.buffer = Borrowed(0)
         self.faults = Faults(self.context)
         self.tape = Tape(self)
+        self.lock = self.tape.lock
         self.pool = Allocator(self.context, self.tape.flush_if_idle)
         self.allocate = self.pool.allocate
         self.submit, self.flush = self.tape.record, self.tape.flush
@@ -121,6 +123,10 @@ class CudaBackend(Backend):
 
     def is_settled(self) -> bool:
         return not (self.faults.exist or self.context.capturing or self.context.failure)
+
+    def hold_same_values(self, first: Storage, second: Storage) -> bool:
+        with self.lock:
+            return hold_same_values(self.tape.pending, first, second)
 
     def capture(self) -> Capture | None:
         return self.ordering.captures.get(settings().streams.get(self.name, LEGACY_STREAM))
@@ -269,6 +275,7 @@ class CudaBackend(Backend):
             raise ArgumentError(f"{stream!r} is no DLPack stream; use 1 for the default stream")
         refuse_in_capture(self._hooks, "exporting an array")
         with self.tape.lock:
+            storage.warn_watchers()
             self.flush(storage, may_write=True)
             with self.ordering.on(LEGACY_STREAM, (), (storage,)):
                 buffer = storage.allocate()

@@ -49,6 +49,8 @@ class CudaHooks:
     ) -> Iterator[list[int]]:
         sources, targets = ({x._storage for x in each} for each in (read, written))
         with self._tape.lock:
+            for storage in targets:
+                storage.warn_watchers()
             for storage in sources | targets:
                 self._backend.flush(storage, may_write=storage in targets)
             if self._backend.faults.exist:
@@ -60,6 +62,7 @@ class CudaHooks:
 
     def begin(self, capture: Capture) -> None:
         with self._tape.lock:
+            self._backend.count_masked()  # the capture could not
             self.flush(capture.stream)
             self._ordering.captures[capture.stream] = capture
             self.context.capturing[capture.stream] = capture
@@ -86,8 +89,10 @@ class CudaHooks:
 
     def replay(self, capture: Capture, stream: int, launch: Callable[[], object]) -> None:
         with self._tape.lock:
-            self._flush_for(lambda each: not capture.touched.keys().isdisjoint(each.storages))
             written = [storage for storage, is_written in capture.touched.items() if is_written]
+            for storage in written:
+                storage.warn_watchers()
+            self._flush_for(lambda each: not capture.touched.keys().isdisjoint(each.storages))
             for storage in written:
                 storage.writes += 1
             if self._backend.faults.exist:

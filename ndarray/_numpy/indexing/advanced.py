@@ -15,7 +15,8 @@ from ndarray._core.indirect import gather, slices_of
 from ndarray._core.tracing import traced
 from ndarray._core.transfers import as_operand, common_backend
 from ndarray._ir.operations import WHERE
-from ndarray._numpy.indexing.masks import assign_chosen, chosen, leading_mask, packed
+from ndarray._numpy.indexing import uncounted
+from ndarray._numpy.indexing.masks import assign_chosen, leading_mask
 from ndarray._numpy.indexing.scattering import assign_slices
 from ndarray._numpy.indexing.selections import (
     Key,
@@ -35,11 +36,14 @@ def _is_integer_scalar(item: Any) -> bool:
 @method("read_selection")
 @traced
 def _read(array: NDArray, key: Any) -> NDArray:
-    if type(key) is NDArray and key.dtype.kind in "iu" and key.size > 1 < array.size:
+    if type(key) is NDArray and key.dtype.kind in "iu":
         common_backend((array, key))
-        return gather(slices_of(array, (0,), (key,), {0: 0}))  # the common call, made short
+        if (found := uncounted.look_up(array, key)) is not None:
+            return found
+        if key.size > 1 < array.size:
+            return gather(slices_of(array, (0,), (key,), {0: 0}))  # the common call, made short
     if (mask := leading_mask(array, key)) is not None:
-        return chosen(array, mask)
+        return uncounted.select(array, mask)
     items = key if isinstance(key, tuple) else (key,)
     parsed = parse(array, key)
     view, indices, *_ = parsed
@@ -49,13 +53,22 @@ def _read(array: NDArray, key: Any) -> NDArray:
         return array[tuple([int(x) if type(x) is NDArray else x for x in items])]
     if not indices:
         return array[tuple(items)]
-    index = indices.get(0)
-    if type(index) is NDArray and is_mask(index) and index.shape == view.shape:
-        return packed(index, view)
+    if (mask := _whole_mask(parsed)) is not None:
+        return uncounted.select(view, mask)
     selection = resolve(parsed, "indexing")
     result = gather(selection.slices, selection.axis)
     result._flags &= ~SCALAR if keeps_axes else SCALAR
     return result
+
+
+def _whole_mask(key: Key) -> NDArray | None:
+    """A mask on the device that covers all that the basic parts of the key leave."""
+    index = key.indices.get(0)
+    return (
+        index
+        if type(index) is NDArray and is_mask(index) and index.shape == key.view.shape
+        else None
+    )
 
 
 @method("write_selection")
@@ -65,9 +78,14 @@ def _write(array: NDArray, key: Any, values: Any) -> None:
         ordinary[key] = values
         array[...] = ordinary
         return
-    if (mask := leading_mask(array, key)) is not None and assign_chosen(array, mask, values):
+    mask = leading_mask(array, key)
+    if mask is not None and (
+        uncounted.assign(array, mask, values) or assign_chosen(array, mask, values)
+    ):
         return
     parsed = parse(array, key)
+    if (mask := _whole_mask(parsed)) is not None and uncounted.assign(parsed.view, mask, values):
+        return
     values = as_operand(values, common_backend((array, values)), array.dtype)
     if not parsed.indices:
         parsed.view[...] = values

@@ -11,7 +11,7 @@ from ndarray._base.counters import side_effects
 from ndarray._base.layout import dense
 from ndarray._core.array import NDArray
 from ndarray._core.dispatch import functions
-from ndarray._core.elementwise import apply
+from ndarray._core.elementwise import apply, converted
 from ndarray._core.indirect import Slices, gather, scatter
 from ndarray._core.opaque import empty_output, record
 from ndarray._core.transfers import as_operand
@@ -33,11 +33,22 @@ class Counted:
 _with_places: collections.deque[weakref.ref[Counted]] = collections.deque()
 
 
+def _recalled(mask: NDArray) -> Counted | None:
+    """A graph's mask may change between its replays."""
+    storage, backend = mask._storage, mask._storage.backend
+    is_reliable = backend.is_accelerator and not backend.capture()
+    return storage.recall((mask._layout, mask._offset)) if is_reliable else None
+
+
+def was_counted(mask: NDArray) -> bool:
+    return _recalled(mask) is not None
+
+
 def _counted(mask: NDArray) -> Counted:
-    storage, view = mask._storage, (mask._layout, mask._offset)
-    writes, found = storage.writes, storage.recall(view)
+    writes, found = mask._storage.writes, _recalled(mask)
     if found is None:
-        storage.remember(view, found := Counted(int(functions["sum"](mask))), writes)
+        found = Counted(int(functions["sum"](mask)))
+        mask._storage.remember((mask._layout, mask._offset), found, writes)
     side_effects[0] += 1
     return found
 
@@ -99,7 +110,7 @@ def _rows(array: NDArray, rank: int, places: NDArray) -> Slices:
 
 
 def chosen(array: NDArray, mask: NDArray) -> NDArray:
-    """`array[mask]`, for a `leading_mask`.
+    """`array[mask]`, for a mask over its first axes.
 
     A gather fuses with what follows, but needs the indices. They repay their cost if the mask is
     small, or is used again.
@@ -107,8 +118,10 @@ def chosen(array: NDArray, mask: NDArray) -> NDArray:
     counted = _counted(mask)
     is_first, counted.was_used = not counted.was_used, True
     is_dear = counted.count > (MAX_GATHERED_AT_ONCE if is_first else MAX_KEPT_PLACES)
-    if is_dear and mask.ndim == array.ndim:
+    is_ordered = array._layout.c_contiguous
+    if mask.ndim == array.ndim and (is_dear or not is_ordered):
         return _compacted(mask, counted.count, array)
+    array = array if is_ordered else converted(array, array.dtype, "C")
     return gather(_rows(array, mask.ndim, _places(mask, counted)), order="C")
 
 

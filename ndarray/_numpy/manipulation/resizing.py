@@ -192,6 +192,6 @@ def _resize(self: NDArray, *shape: Any, refcheck: bool = True) -> None:
             raise ArgumentError("an array that shares its memory cannot change its size in place")
         kept, elements = min(self.size, resized.size), resized.ravel(order)
         elements[:kept], elements[kept:] = self.ravel(order)[:kept], 0
-        self._storage, self._offset = resized._storage, 0
+        self._known_storage, self._offset = resized._storage, 0
         self._token = resized._token
-    self._layout = resized._layout
+    self._known_layout = resized._layout

@@ -12,7 +12,7 @@ from ndarray._base import dtypes
 from ndarray._base.dtypes import DType
 from ndarray._base.layout import Ints, as_axes, as_axis
 from ndarray._core.array import SCALAR, NDArray
-from ndarray._core.dispatch import functions, routine
+from ndarray._core.dispatch import functions, methods, routine
 from ndarray._core.elementwise import filled
 from ndarray._core.reductions import reduce, reduced_layout
 from ndarray._core.tracing import traced
@@ -60,6 +60,14 @@ def selection(a: NDArray, where: Any) -> NDArray:
     return broadcast_to(mask, a.shape)
 
 
+def _unmasked(a: Any, axis: Any, keepdims: bool, where: Any) -> tuple[NDArray, Any, Any]:
+    """The operand, `axis` and `where`. An uncounted `x[mask]` becomes `x`, where `mask` holds."""
+    a = as_operand(a)
+    if a._masked and where is True and not keepdims:
+        return methods["unmask"](a, axis)
+    return a, axis, where
+
+
 def _fold(
     operation: Operation,
     a: NDArray,
@@ -99,7 +107,7 @@ def _accumulate(
     initial: Any,
     where: Any,
 ) -> NDArray:
-    a = as_operand(a)
+    a, axis, where = _unmasked(a, axis, keepdims, where)
     own = a._layout.dtype
     if dtype is None and out is not None:
         dtype = dtypes.promote(
@@ -206,7 +214,7 @@ def any(
     a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, *, where: Any = True
 ) -> NDArray:
     """Whether some element is true."""
-    a = as_operand(a)
+    a, axis, where = _unmasked(a, axis, keepdims, where)
     return deliver(
         _fold(operations.MAX, a, reduced_axes(a, axis), keepdims, dtypes.BOOL, False, where),
         out,
@@ -220,7 +228,7 @@ def all(
     a: Any, axis: Any = None, out: Any = None, keepdims: bool = False, *, where: Any = True
 ) -> NDArray:
     """Whether every element is true."""
-    a = as_operand(a)
+    a, axis, where = _unmasked(a, axis, keepdims, where)
     return deliver(
         _fold(operations.MIN, a, reduced_axes(a, axis), keepdims, dtypes.BOOL, True, where),
         out,
@@ -290,7 +298,7 @@ def mean(
     where: Any = True,
 ) -> NDArray:
     """The arithmetic mean over the given axes, or over all."""
-    a = as_operand(a)
+    a, axis, where = _unmasked(a, axis, keepdims, where)
     axes, dtype = reduced_axes(a, axis), _mean_dtype(a, dtype)
     wide = dtypes.widened(dtype)
     result = _fold(operations.SUM, a, axes, keepdims, wide, 0, where) / _included(
@@ -313,7 +321,8 @@ def _variance(
     """The variance before it is rounded, and the dtype to round it to."""
     if correction is not None and ddof:
         raise ArgumentError("give ddof or correction, not both")
-    a, ddof = as_operand(a), float(ddof if correction is None else correction)
+    ddof = float(ddof if correction is None else correction)
+    a, axis, where = _unmasked(a, axis, keepdims or centre is not None, where)
     axes, wanted = reduced_axes(a, axis), _mean_dtype(a, dtype)
     if wanted.kind == "c" and dtype is None:
         wanted = np.dtype(f"f{wanted.itemsize // 2}")

@@ -34,7 +34,7 @@ def test_infinities_reach_only_the_sums_that_they_are_in(device):
     "call",
     [
         "convolve(a, b)", "correlate(a, b)", "convolve(2, a)", "convolve(a[::-2], [1, 2], 1)", "correlate(2, a)",
-        "convolve(a[:0], b)", "correlate(a, b[:0])", "convolve(a[None], b)", "convolve(a, b, 'f')",
+        "convolve(a[:0], b)", "correlate(a, b[:0])", "convolve(a[None], b)", "convolve(a, b, 'x')",
         "convolve(a, b, 3)", "correlate(a, b, None)",
     ],
 )  # fmt: skip

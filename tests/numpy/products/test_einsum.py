@@ -109,7 +109,7 @@ def test_paths():
 
 
 def test_many_operands_are_ordered_greedily():
-    arguments = chain([2] + [50] * 30)
+    arguments = [*chain([2] + [50] * 30), [0, 30]]  # NumPy 2.2 puts axis 30 first if not told
     path, report = nd.einsum_path(*arguments)
     assert f"in this order: {29 * 2 * 50 * 50:,}" in report
     with nd.Device("cpu"):

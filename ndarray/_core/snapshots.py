@@ -1,0 +1,60 @@
+"""An array's values at one moment, which are copied only if the array is about to change."""
+
+from __future__ import annotations
+
+import weakref
+
+from ndarray._base.layout import Layout, axis_order, dense
+from ndarray._base.lifetimes import new_sentinel
+from ndarray._core.array import NDArray, new_array, view_of
+from ndarray._core.inference import copy_signature
+from ndarray._ir.instructions import Storage
+
+
+def _copy(storage: Storage, layout: Layout, offset: int) -> NDArray:
+    order = axis_order("K", len(layout.shape), layout)
+    result = new_array(storage.backend, dense(layout.shape, layout.dtype, order))
+    shaped = copy_signature(layout, result._layout, True)
+    storage.backend.submit(shaped, (result._storage, storage), (0, offset), ())
+    return result
+
+
+class _Watcher:
+    """The storage holds this, so it must not hold the storage."""
+
+    def __init__(self, array: NDArray, sentinel: object) -> None:
+        self._place, self.owner = (array._layout, array._offset), weakref.ref(sentinel)
+        self.copy: NDArray | None = None
+
+    def __call__(self, storage: Storage) -> None:
+        if self.owner() is not None:
+            self.copy = _copy(storage, *self._place)
+
+
+class Snapshot:
+    """Of an array on an accelerator that no other library shares.
+
+    Use `array` only under the back end's lock, or another thread's write could come first.
+    """
+
+    def __init__(self, array: NDArray) -> None:
+        storage, self._view = array._storage, view_of(array, array._layout)
+        self._sentinel = new_sentinel()
+        self._watcher = _Watcher(array, self._sentinel)
+        with storage.backend.lock:
+            others = [each for each in storage.watchers or () if each.owner() is not None]
+            storage.watchers = [*others, self._watcher]
+
+    @property
+    def array(self) -> NDArray:
+        return self._view if self._watcher.copy is None else self._watcher.copy
+
+    def holds(self, other: NDArray) -> bool:
+        """Whether `other` is known to have these values."""
+        array = self.array
+        if other._layout is not array._layout or other._offset != array._offset:
+            return False
+        storage = array._storage
+        return other._storage is storage or storage.backend.hold_same_values(
+            other._storage, storage
+        )

@@ -1,0 +1,187 @@
+"""Keeps `x[mask]` as all of `x` and the mask, for as long as nothing needs its length.
+
+Elementwise work on such selections by one mask is done on all the elements. Assigning the result
+under that mask is then a `where`, and a sum of it a sum with `where=`, so the host never waits.
+Anything else asks for the array's layout, which counts the mask and gathers the elements.
+"""
+
+from __future__ import annotations
+
+import weakref
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ndarray._base.counters import side_effects
+from ndarray._base.dtypes import BOOL, DType
+from ndarray._base.layout import dense, overlaps_itself
+from ndarray._base.settings import settings
+from ndarray._core.array import NDArray, new_array
+from ndarray._core.dispatch import method
+from ndarray._core.elementwise import apply, converted
+from ndarray._core.inference import Options
+from ndarray._core.snapshots import Snapshot
+from ndarray._core.transfers import common_backend
+from ndarray._ir.instructions import Backend
+from ndarray._ir.operations import WHERE, Operation
+from ndarray._numpy.indexing.masks import chosen, was_counted
+from ndarray.errors import ShapeError
+
+# On each device: how many selections may be uncounted, and the share of its memory that they hold.
+MAX_UNCOUNTED, MEMORY_SHARE = 16, 1 / 32
+
+
+class Masked(NamedTuple):
+    """`values[mask]`. Use the arrays only under the back end's lock."""
+
+    mask: Snapshot
+    source: Snapshot | NDArray  # the latter belongs to this selection alone
+
+    @property
+    def values(self) -> NDArray:
+        return self.source.array if isinstance(self.source, Snapshot) else self.source
+
+    @property
+    def row_rank(self) -> int:
+        return self.values.ndim - self.mask.array.ndim
+
+    @property
+    def spread_mask(self) -> NDArray:
+        """The mask, with axes added so that it broadcasts against the values."""
+        return self.mask.array[(..., *[None] * self.row_rank)]
+
+    def is_like(self, other: Masked) -> bool:
+        is_same_mask = other.mask is self.mask or self.mask.holds(other.mask.array)
+        return is_same_mask and other.row_rank == self.row_rank
+
+
+def _allowance(backend: Backend) -> float:
+    """The bytes that may be uncounted now. A graph would count once, and replay with that count."""
+    return backend.capacity * MEMORY_SHARE if settings().fusion and not backend.capture() else 0
+
+
+def _as_array(masked: Masked) -> NDArray:
+    """The selection. Older ones are counted to make room for it, and it too if it is too large."""
+    values, backend = masked.values, masked.values._storage.backend
+    array = new_array(backend, dense((0, *values.shape[masked.mask.array.ndim :]), values.dtype))
+    array._masked = masked
+    side_effects[0] += 1
+    earlier = [reference() for reference in backend.uncounted]
+    waiting = [x for x in earlier if x is not None and x._masked] + [array]
+    backend.uncounted = list(map(weakref.ref, waiting))
+    excess = sum([x._masked.values.nbytes for x in waiting]) - _allowance(backend)
+    while waiting and (excess > 0 or len(waiting) > MAX_UNCOUNTED):
+        oldest = waiting.pop(0)
+        excess -= oldest._masked.values.nbytes
+        _count(oldest)
+    return array
+
+
+@method("count_masked")
+def _count(array: NDArray) -> None:
+    with array._known_storage.backend.lock:
+        if masked := array._masked:
+            result = chosen(masked.values, masked.mask.array)
+            array._known_storage, array._token = result._storage, result._token
+            array._known_layout, array._masked = result._layout, None
+
+
+def select(array: NDArray, mask: NDArray) -> NDArray:
+    """`array[mask]`, for a mask over its first axes."""
+    backend = array._storage.backend
+    is_private = array._storage.leases is None and mask._storage.leases is None
+    if not (backend.is_accelerator and is_private) or was_counted(mask) or not array.size:
+        return chosen(array, mask)
+    if array.nbytes > _allowance(backend):
+        return chosen(array, mask)
+    with backend.lock:
+        return _as_array(Masked(Snapshot(mask), Snapshot(array)))
+
+
+@method("cast_masked")
+def _cast(array: NDArray, dtype: DType) -> NDArray:
+    with array._known_storage.backend.lock:
+        if masked := array._masked:
+            return _as_array(Masked(masked.mask, converted(masked.values, dtype)))
+    return converted(array, dtype)
+
+
+@method("apply_masked")
+def _apply(
+    backend: Backend,
+    operation: Operation,
+    operands: Sequence[Any],
+    out: NDArray | None,
+    options: Options,
+) -> NDArray | None:
+    """As `apply`, with an uncounted operand; None if the lengths are needed.
+
+    What can fail, and what a user wrote, must not see the elements that the mask leaves out.
+    """
+    if operation.can_fail or operation.source or options[2] != "K":
+        return None
+    with backend.lock:
+        given = [x._masked if type(x) is NDArray else None for x in (*operands, out)]
+        first = next(filter(None, given), None)
+        if first is None or (out is not None and (out._flags or not given[-1])):
+            return None
+        whole: list[Any] = []
+        for operand, masked in zip((*operands, out), given, strict=True):
+            if not (first.is_like(masked) if masked else _is_within_a_row(operand, first.row_rank)):
+                return None
+            whole.append(masked.values if masked else operand)
+        target = None if out is None else converted(whole[-1], out.dtype)
+        try:
+            result = Masked(first.mask, apply(operation, whole[:-1], target, options))
+        except ShapeError:
+            return None  # it should name the shapes that the user has
+        if out is None:
+            return _as_array(result)
+        out._masked = result
+        return out
+
+
+def _is_within_a_row(operand: Any, rank: int) -> bool:
+    if type(operand) is NDArray:
+        return operand.ndim <= rank
+    return operand is None or isinstance(operand, int | float | complex | np.generic)
+
+
+def look_up(table: NDArray, indices: NDArray) -> NDArray | None:
+    """`table[indices]` for uncounted integers, unless they are better counted."""
+    if not indices._masked or not table.ndim or not table.size or not table._layout.c_contiguous:
+        return None
+    backend = table._storage.backend
+    with backend.lock:
+        masked = indices._masked
+        if not masked or masked.values.size * (table.nbytes // len(table)) > _allowance(backend):
+            return None
+        harmless = apply(WHERE, (masked.spread_mask, masked.values, 0))
+        return _as_array(Masked(masked.mask, table[harmless]))
+
+
+def assign(array: NDArray, mask: NDArray, values: Any) -> bool:
+    """`array[mask] = values`, if they are an uncounted selection by that mask."""
+    if type(values) is not NDArray or not values._masked:
+        return False
+    if not array._layout.c_contiguous and overlaps_itself(array._layout):
+        return False
+    with common_backend((array, values)).lock:
+        masked = values._masked
+        if not masked or not masked.mask.holds(mask) or masked.values.shape != array.shape:
+            return False
+        cast = masked.values.astype(array.dtype, copy=False)
+        apply(WHERE, (masked.spread_mask, cast, array), array)
+    return True
+
+
+@method("unmask")
+def _unmask(array: NDArray, axis: Any) -> tuple[NDArray, Any, Any]:
+    """The array, axes and `where` with which to reduce an uncounted selection along its length."""
+    with array._known_storage.backend.lock:
+        masked = array._masked
+        if not masked or not (axis is None or (type(axis) is int and axis in (0, -array.ndim))):
+            return array, axis, True
+        axes = None if axis is None else tuple(range(masked.mask.array.ndim))
+        return converted(masked.values, array.dtype), axes, converted(masked.spread_mask, BOOL)
