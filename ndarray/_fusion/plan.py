@@ -8,9 +8,9 @@ from typing import Any, NamedTuple, Protocol
 
 from ndarray._base.cache import Cache
 from ndarray._base.layout import Ints, overlap
-from ndarray._fusion.epilogues import Folds, find_folds, fold
 from ndarray._fusion.program import KernelSpec, lower
-from ndarray._fusion.recompute import Candidates, find_candidates, recompute
+from ndarray._fusion.rewrites.epilogues import Folds, find_folds, fold
+from ndarray._fusion.rewrites.recompute import Candidates, find_candidates, recompute
 from ndarray._fusion.schedule import schedule
 from ndarray._fusion.structure import NumberedInstruction, Statement, Structure, View, structure_key
 from ndarray._ir.instructions import Storage
