@@ -13,6 +13,8 @@ from tests.checks import pattern, quiet_numpy
 DTYPES = ["float32"] * 4 + ["float64", "float16", "int32", "int64", "int8", "uint8", "bool"]
 LENGTHS = [1, 2, 3, 4, 4, 5, 8, 8, 12, 17, 33, 64, 130]
 MAX_SIZE = 6000
+MODES = ["constant", "edge", "reflect", "symmetric", "wrap"]
+EDGES = [("0", "1"), ("-1", "-2"), ("0", "-2"), ("-1", "1"), ("1", "0"), (":2", "3:1:-1")]
 
 UNARY = ["-{}", "abs({})", "xp.square({})", "xp.sqrt(abs({}))", "xp.floor({})", "~{}", "{}.copy()"]
 BINARY = ["+", "+", "-", "*", "*", "/", "<", "==", "&", "^", "//", "%"]
@@ -63,6 +65,14 @@ class Writer:
         steps += [self.reduction, self.view, self.assign, self.update] * 3
         steps += [self.gather, self.scatter] * 2 + [self.ordered, self.masked, self.padded]
         steps += [self.transform, self.solve] + [self.draw, self.attend] * self.inexact
+        steps += [
+            self.under_mask,
+            self.stencil,
+            self.boundaries,
+            self.regroup,
+            self.thin,
+            self.loop,
+        ]
         steps += [self.binary, self.drop] * 7
         for _ in range(length):
             self.random.choice(steps)()
@@ -75,6 +85,9 @@ class Writer:
             with quiet_numpy():
                 exec(line, self.names)
         except (TypeError, ValueError, IndexError, OverflowError):
+            self.names = namespace(np, lambda: None)  # the line may have written something first
+            with quiet_numpy():
+                exec("\n".join(self.lines), self.names)
             return False
         self.lines.append(line)
         return True
@@ -313,6 +326,83 @@ class Writer:
         elif isinstance(self.names[name], np.ndarray):
             self.run(f"{name}[{name} > 2] = 1")
 
+    def under_mask(self):
+        name = self.pick()
+        shape = self.shape(name)
+        other = self.sliced_to(self.pick(), shape) or name
+        mask = self.random.choice(["{} > 1", "({} < 0)[..., 0]", "{} != 0"]).format(other)
+        mine, theirs = f"{name}[{mask}]", f"abs(tame({other})[{mask}]).astype({name}.dtype)"
+        if self.random.random() < 0.3:
+            self.bind(f"tame({mine}).sum({self.random.choice([None, 0])})")
+        elif isinstance(self.names[name], np.ndarray) and shape:
+            forms = ["{} = {}", "{} *= {}", "{0} = {0} + {1}", "m = {1}; {0} = m; {0} += m"]
+            self.run(self.random.choice(forms).format(mine, theirs))
+
+    def neighbours(self, name, rank):
+        """A sum of views, each two elements shorter on every axis."""
+        pick = lambda: self.random.choice(["2:", ":-2", "1:-1", "1:-1"])  # noqa: E731
+        return " + ".join(f"{name}[{', '.join(pick() for _ in range(rank))}]" for _ in range(3))
+
+    def stencil(self):
+        name = self.pick()
+        rank = len(self.shape(name))
+        if not rank or not isinstance(self.names[name], np.ndarray):
+            return
+        inner, mode = ", ".join(["1:-1"] * rank), self.random.choice(MODES)
+        sign, kind = self.random.choice(["=", "+="]), self.random.randrange(4)
+        if kind == 0:
+            source = self.random.choice([name, f"{name} * {name}"])
+            self.bind(f"(lambda p: {self.neighbours('p', rank)})(xp.pad({source}, 1, {mode!r}))")
+            return
+        if kind > 1:
+            self.bind(f"{name}.copy('K')")
+        self.run(
+            f"{name}[{inner}] {sign} {self.neighbours(self.alive[-1] if kind > 1 else name, rank)}"
+        )
+        if kind == 3:
+            self.run(f"del {self.alive.pop()}")
+        self.boundaries(name)
+
+    def boundaries(self, name=None):
+        name = name or self.pick()
+        if not self.shape(name) or not isinstance(self.names[name], np.ndarray):
+            return
+        self.run(f"{name} *= True")
+        for _ in range(self.random.randint(1, 6)):
+            rank = len(self.shape(name))
+            target = [self.random.choice([":", ":", ":", "1:-1", "0", "-1"]) for _ in range(rank)]
+            source, axis = target[:], self.random.randrange(rank)
+            target[axis], source[axis] = self.random.choice(EDGES)
+            value = f"{name}[{', '.join(source)}]"
+            forms = ["unshared({})", "unshared({})", "-{}", "{0} + {0}", "1", "{}.max() + False"]
+            self.run(f"{name}[{', '.join(target)}] = {self.random.choice(forms).format(value)}")
+
+    def regroup(self):
+        name = self.pick()
+        shape, groups = self.shape(name), self.random.choice([(2, -1), (-1, 4), (2, 2, -1)])
+        forms = [
+            f"(lambda g: g - g.max(-1, keepdims=True) + 0)(tame({name}).reshape({groups})).reshape({shape})",
+            f"xp.tile({name}[..., :2], {shape[-1] // 2 if shape else 1})",
+            f"xp.repeat({name}[::2], 2, 0)",
+        ]
+        self.bind(f"({self.random.choice(forms)} * {self.partner(shape)}).copy()")
+
+    def thin(self):
+        name = self.pick()
+        if len(self.shape(name)) == 2:
+            weights = f"(tame({name}).astype('int8') * xp.float32(2))"
+            self.bind(
+                f"tame({name})[:{self.random.randint(1, 4)}].astype('float32') @ {weights}.T + 0"
+            )
+
+    def loop(self):
+        """Evaluated steps that repeat until they are replayed, and then change."""
+        name = self.pick()
+        if self.shape(name) and isinstance(self.names[name], np.ndarray):
+            late = self.random.choice(["2 * (k > 4)", "k // 5", "k % 2"])
+            steps = f"{name}[{late}:].__imul__(True), {name}.__setitem__(k // 6, k), {name}.__iadd__({name}[::-1]), flush()"
+            self.run(f"_ = [({steps}) and None for k in range(7)]")
+
     def ordered(self):
         name = self.pick()
         forms = [
@@ -323,7 +413,7 @@ class Writer:
         self.bind(self.random.choice(forms).format(name, self.random.choice([0, -1])) + ".copy()")
 
     def padded(self):
-        mode = self.random.choice(["constant", "edge", "reflect", "symmetric", "wrap"])
+        mode = self.random.choice(MODES)
         self.bind(f"xp.pad({self.pick()}, {self.random.choice([1, (0, 2), (3, 1)])}, {mode!r})")
 
     def transform(self):

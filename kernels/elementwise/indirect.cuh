@@ -1,4 +1,4 @@
-// Operations that choose their own addresses: rolls, gathers, scatters and binary search.
+// Operations that choose their own addresses: joins, rolls, gathers, scatters and binary search.
 #pragma once
 
 #include "elementwise/real.cuh"
@@ -9,6 +9,17 @@ template <class T, class Index>
 ND_INLINE T rolled(const T* memory, Index index, Index place, Index shift, Index step,
                    Index wrapped) {
   return read(memory + (index + (place < shift ? wrapped : step)));
+}
+
+// These two choose among the parts of a joined array, and load a part only where it exists.
+template <class Index>
+ND_INLINE bool inside(Index index, Index start, Index length) {
+  return Wrapping<Index>(index - start) < Wrapping<Index>(length);
+}
+
+template <class T, class Index>
+ND_INLINE T load_if(const T* memory, Index index, bool is_wanted, Index start) {
+  return is_wanted ? read(memory + (start + index)) : T{};
 }
 
 // Gathers and scatters number the slices of an array. A negative number stands for none.

@@ -138,10 +138,12 @@ struct Walk {
   int kept_lane, lane;
   Index cursor;
 
-  ND_INLINE explicit Walk(const Geometry& geometry) : geometry(geometry) {
+  ND_INLINE explicit Walk(const Geometry& geometry) : Walk(geometry, blockIdx.x) {}
+
+  ND_INLINE Walk(const Geometry& geometry, Index block) : geometry(geometry) {
     lane = threadIdx.x / lane_stride % lanes;
     kept_lane = ALONG_ROWS ? threadIdx.x / lanes : threadIdx.x % Kept::lanes;
-    kept.seek(geometry.kept, Index(blockIdx.x) * Kept::span + kept_lane);
+    kept.seek(geometry.kept, block * Kept::span + kept_lane);
     rewind();
   }
 

@@ -63,6 +63,7 @@ class Explanation:
         for tape in tapes:
             plan, storages, summaries = tape.preview()
             needed = {slot for slot, storage in enumerate(storages) if storage in wanted}
+            needed |= {each.slots[1] for each in plan.handoffs if each.slots[0] in needed}
             for stage, summary in reversed(list(zip(plan.stages, summaries, strict=True))):
                 own = [plan.instructions[number] for number in stage.kernel.statements]
                 written = [slot for x in own for slot in x.slots[: x.shaped.signature.outputs]]

@@ -8,16 +8,29 @@ from ndarray._ir.instructions cimport Instruction, Storage, new_instruction
 cdef class Batch:
     cdef readonly list instructions, storages, scalars, dead, done
     cdef readonly tuple key
+    cdef dict frames
+    cdef bint is_started
 
     @cython.locals(instruction=Instruction, storage=Storage, position=Py_ssize_t, offset=cython.longlong)
-    cdef _number(self, list pending, Py_ssize_t length)
+    cdef _number(self, list pending, Py_ssize_t length, bint may_move)
 
     cdef inline bint _has(self, Storage storage) except -1
 
     @cython.locals(instruction=Instruction, storage=Storage, place=Py_ssize_t, position=Py_ssize_t)
-    cpdef list numbered(self)
+    cpdef draft(self)
 
     cdef start(self, Plan plan)
+
+    @cython.locals(like=Storage, made=Storage)
+    cdef Storage _made(self, spare)
+
+    @cython.locals(storage=Storage)
+    cdef _disinherit(self, Plan plan)
+
+    cdef finish(self, Plan plan)
+
+    @cython.locals(taker=Storage, giver=Storage)
+    cdef _hand_on(self, handoff)
 
     @cython.locals(stage=PlannedStage)
     cdef run(self, Plan plan, bint may_donate, watch)

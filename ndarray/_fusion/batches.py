@@ -7,6 +7,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 from ndarray._fusion.plan import Plan, PlannedStage
+from ndarray._fusion.rewrites.draft import POSITIONS, Draft, Frame, Spare
 from ndarray._fusion.structure import NumberedInstruction
 from ndarray._ir.instructions import Instruction, Storage, new_instruction
 
@@ -22,17 +23,27 @@ class Batch:
     it, rounded down so that alignment stays. One plan thus serves every row of a matrix.
     """
 
-    __slots__ = ("dead", "done", "instructions", "key", "scalars", "storages")
+    __slots__ = (
+        "dead",
+        "done",
+        "frames",
+        "instructions",
+        "is_started",
+        "key",
+        "scalars",
+        "storages",
+    )
 
-    def __init__(self, pending: list[Instruction], length: int) -> None:
-        self.instructions = pending[:length]
+    def __init__(self, pending: list[Instruction], length: int, may_move: bool) -> None:
+        self.instructions, self.is_started = pending[:length], False
         self.storages: list[Storage] = []  # by slot
         self.dead: list[bool] = []
         self.scalars: list[Any] = []
         self.done: list[Any] = []  # an entry for each stage that has been launched
-        self._number(pending, length)
+        self.frames: dict[int, tuple[int, int, bool]] = {}  # by slot, the fields of a `Frame`
+        self._number(pending, length, may_move)
 
-    def _number(self, pending: list[Instruction], length: int) -> None:
+    def _number(self, pending: list[Instruction], length: int, may_move: bool) -> None:
         key: list[Any] = []
         for instruction in self.instructions:
             key.append(instruction.shaped)
@@ -43,6 +54,13 @@ class Batch:
                     self.storages.append(storage)
                 key.append(storage.slot)
                 key.append(offset - storage.shift)
+            if instruction.shaped.overwrites:
+                storage = instruction.storages[0]
+                is_mostly = 2 * instruction.shaped.overwrites >= storage.nbytes
+                if (is_mostly or storage.buffer is None) and storage.slot not in self.frames:
+                    frame = storage.shift, storage.nbytes, may_move and storage.is_movable()
+                    self.frames[storage.slot] = frame
+                    key.append(frame)
             if instruction.scalars:
                 self.scalars.extend(instruction.scalars)
         for storage in self.storages:
@@ -57,8 +75,8 @@ class Batch:
     def _has(self, storage: Storage) -> bool:
         return storage.slot < len(self.storages) and self.storages[storage.slot] is storage
 
-    def numbered(self) -> list[NumberedInstruction]:
-        """The instructions that have any elements to compute."""
+    def draft(self) -> Draft:
+        """Of the instructions that have any elements to compute."""
         numbered, first = [], 0
         for place in range(len(self.instructions)):
             instruction = self.instructions[place]
@@ -72,16 +90,47 @@ class Batch:
                     offsets.append(instruction.offsets[position] - storage.shift)
                 fields = instruction.shaped, tuple(slots), tuple(offsets), scalars, (place,)
                 numbered.append(tuple.__new__(NumberedInstruction, fields))
-        return numbered
+        frames = {}
+        for slot, frame in self.frames.items():
+            frames[slot] = Frame(*frame)
+        return Draft(numbered, self.dead, frames, len(self.scalars))
 
     def start(self, plan: Plan) -> None:
         """Make the storages that the planner added, and free those that it has no use for."""
-        for slot in plan.spares:
-            like = self.storages[slot]
-            spare = Storage(like.backend, like.nbytes)
-            spare.shift = like.shift
-            self.storages.append(spare)
+        if plan.spares:
+            self.scalars.extend(plan.constants)
+            self.storages.extend([None] * len(plan.spares))  # type: ignore[list-item]
+            for slot, spare in plan.stored:
+                self.storages[slot] = self._made(spare)
+        self.is_started = True
+        self._disinherit(plan)
         self._free(plan.unused)
+
+    def _made(self, spare: Spare) -> Storage:
+        like = self.storages[spare.like or 0]
+        if spare is POSITIONS:
+            made = Storage(like.backend, 0).pin()
+            made.buffer = like.backend.positions.buffer
+        elif spare.like is None:
+            made = Storage(like.backend, spare.nbytes)
+        else:
+            made = Storage(like.backend, like.nbytes)
+            made.shift, made.buffer = like.shift, like.buffer if spare.inherits else None
+        return made
+
+    def _disinherit(self, plan: Plan) -> None:
+        for _, spare in plan.stored:
+            if spare.inherits and spare.like is not None:
+                storage = self.storages[spare.like]
+                storage.buffer = None
+
+    def finish(self, plan: Plan) -> None:
+        for handoff in plan.handoffs:
+            self._hand_on(handoff)
+
+    def _hand_on(self, handoff: NumberedInstruction) -> None:
+        taker, giver = self.storages[handoff.slots[0]], self.storages[handoff.slots[1]]
+        taker.buffer = giver.buffer
 
     def run(
         self,
@@ -146,15 +195,27 @@ class Batch:
 
     def unfinished(self, plan: Plan) -> list[Instruction]:
         """After a failure, the instructions of the stages that did not run, in their order."""
-        left = []
+        numbered = []
         for stage in plan.stages[len(self.done) :]:
             self._free([taker for _, taker in stage.donations])
             for number in stage.kernel.statements:
-                shaped, slots, offsets, numbers, sources = plan.instructions[number]
-                storages = tuple([self.storages[slot] for slot in slots])
-                offsets = tuple([at + s.shift for at, s in zip(offsets, storages, strict=True)])
-                scalars = tuple([self.scalars[n] for n in numbers])
-                source = self.instructions[sources[0]]
-                left.append(new_instruction(shaped, storages, offsets, scalars, source.origin))
-                left[-1].stream = source.stream
+                numbered.append(plan.instructions[number])
+        self._disinherit(plan)
+        needed = {slot for each in numbered for slot in each.slots}
+        for handoff in plan.handoffs:
+            if handoff.slots[1] in needed:
+                numbered.append(handoff)
+            else:
+                self._hand_on(handoff)
+        for slot in needed:
+            if self.storages[slot] is None:
+                self.storages[slot] = self._made(plan.spares[slot])
+        left = []
+        for shaped, slots, offsets, numbers, sources in numbered:
+            storages = tuple([self.storages[slot] for slot in slots])
+            offsets = tuple([at + s.shift for at, s in zip(offsets, storages, strict=True)])
+            scalars = tuple([self.scalars[n] for n in numbers])
+            source = self.instructions[sources[0]]
+            left.append(new_instruction(shaped, storages, offsets, scalars, source.origin))
+            left[-1].stream = source.stream
         return left

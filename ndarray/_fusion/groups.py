@@ -14,7 +14,7 @@ MAX_COST = 1200
 MAX_OPERANDS = 32
 MAX_REDUCTIONS = 8
 MAX_DEPTH = 3  # reductions in a chain, each broadcast back to feed the next
-MAX_WRITTEN_VIEWS = 4  # of one storage; each needs a check for overlap on every use of the plan
+MAX_WRITTEN_VIEWS = 16  # of one storage; each needs a check for overlap on every use of the plan
 MAX_WAITING = 4  # stored temporaries that one kernel may keep alive
 
 Use = tuple[int, Ints]  # a view, and the axes of the group along which it moves

@@ -1,8 +1,5 @@
 cimport cython
 
-from ndarray._base.layout cimport extent
-from ndarray._ir.signature cimport ShapedSignature
-
 
 @cython.final
 cdef class PlannedStage:
@@ -13,6 +10,6 @@ cdef class PlannedStage:
 
 @cython.final
 cdef class Plan:
-    cdef readonly list stages
-    cdef readonly object spares, instructions
+    cdef readonly list stages, instructions, constants, handoffs, stored
+    cdef readonly dict spares
     cdef readonly tuple unused

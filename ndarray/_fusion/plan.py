@@ -8,14 +8,32 @@ from typing import Any, NamedTuple, Protocol
 
 from ndarray._base.cache import Cache
 from ndarray._base.layout import Ints, overlap
+from ndarray._fusion.bundles import Bundle, Part
 from ndarray._fusion.program import KernelSpec, lower
-from ndarray._fusion.rewrites.epilogues import Folds, find_folds, fold
-from ndarray._fusion.rewrites.recompute import Candidates, find_candidates, recompute
+from ndarray._fusion.rewrites.boundaries import find_boundaries, separate_boundaries
+from ndarray._fusion.rewrites.draft import Draft, Spare
+from ndarray._fusion.rewrites.epilogues import find_folds, fold
+from ndarray._fusion.rewrites.joins import find_joins, forward_joins
+from ndarray._fusion.rewrites.products import find_products, sum_products
+from ndarray._fusion.rewrites.recompute import find_candidates, recompute
+from ndarray._fusion.rewrites.renaming import find_overwrites, rename
+from ndarray._fusion.rewrites.reshapes import find_reshapes, split_axes
 from ndarray._fusion.schedule import schedule
 from ndarray._fusion.structure import NumberedInstruction, Statement, Structure, View, structure_key
 from ndarray._ir.instructions import Storage
-from ndarray._ir.signature import ShapedSignature
+from ndarray._ir.signature import EVERYTHING
 
+# The passes in their order. The first function of each looks at a structure, and its answer is
+# kept. Unless that is None, the second rewrites the tape, and says whether it changed anything.
+REWRITES: list[tuple[Callable[[Structure], Any], Callable[[Draft, Any], bool]]] = [
+    (find_products, sum_products),
+    (find_folds, fold),
+    (find_joins, forward_joins),
+    (find_overwrites, rename),
+    (find_boundaries, separate_boundaries),
+    (find_reshapes, split_axes),
+    (find_candidates, recompute),
+]
 MAX_SCHEDULES = 8  # for one structure, differing in which views overlap
 
 
@@ -37,9 +55,8 @@ class Executable(Protocol):
         """That of its generated kernels."""
 
 
-# A back end's way to make one: from a kernel, the signature that has its shape, and each operand's
-# offset and strides.
-Prepare = Callable[[KernelSpec, ShapedSignature, list[int], list[Ints]], Executable]
+# A back end's way to make one, from a kernel or from a bundle of them.
+Prepare = Callable[[KernelSpec, list[Part]], Executable]
 
 
 class Stage(NamedTuple):
@@ -65,55 +82,60 @@ class Analysis(NamedTuple):
     """All that is known of one structure."""
 
     structure: Structure
-    folds: Folds | None
-    candidates: Candidates | None
+    findings: dict[object, Any]  # by the function that made them
     schedules: list[Schedule]
 
 
 class PlannedStage:
-    """A stage fitted to its sizes. `donations` are the pairs of slots whose layouts agree."""
+    """A launch fitted to its sizes. `donations` are the pairs of slots whose layouts agree."""
 
     __slots__ = ("donations", "executable", "kernel", "last_used")
 
     def __init__(
-        self, stage: Stage, donations: list[tuple[int, int]], executable: Executable
+        self,
+        kernel: KernelSpec,
+        last_used: Ints,
+        donations: list[tuple[int, int]],
+        executable: Executable,
     ) -> None:
-        self.kernel, self.last_used = stage.kernel, stage.last_used
+        self.kernel, self.last_used = kernel, last_used
         self.donations, self.executable = donations, executable
 
 
 class Plan:
-    """`spares` gives, for each slot that the planner added, one of the same size."""
+    """Stages, and what the draft added. Only the spares in `stored` are ever in memory."""
 
-    __slots__ = ("instructions", "spares", "stages", "unused")
+    __slots__ = ("constants", "handoffs", "instructions", "spares", "stages", "stored", "unused")
 
-    def __init__(
-        self,
-        stages: list[PlannedStage],
-        spares: Sequence[int],
-        unused: Ints,
-        instructions: Sequence[NumberedInstruction],
-    ) -> None:
-        self.stages, self.spares, self.unused = stages, spares, unused
-        self.instructions = instructions
+    def __init__(self, draft: Draft, stages: list[PlannedStage], unused: Ints) -> None:
+        self.stages, self.instructions = stages, draft.instructions
+        self.constants, self.handoffs, self.spares = draft.constants, draft.handoffs, draft.spares
+        self.stored: list[tuple[int, Spare]] = []
+        self.unused = unused
+        if draft.spares:
+            used = {each.slot for stage in stages for each in stage.kernel.operands}
+            spares = draft.spares.items()
+            self.stored = [
+                (slot, spare)
+                for slot, spare in spares
+                if slot in used or spare.inherits or not draft.dead[slot]
+            ]
+            absent = draft.spares.keys() - dict(self.stored).keys()
+            self.unused = tuple([slot for slot in unused if slot not in absent])
 
 
 _analyses: Cache[tuple[Any, ...], Analysis] = Cache(1 << 16)
 
 
-def make_plan(instructions: list[NumberedInstruction], dead: list[bool], prepare: Prepare) -> Plan:
-    """The plan for `instructions`, where `dead` marks the slots that no array refers to."""
-    analysis, views = _analyse(instructions, dead)
-    if analysis.folds:
-        instructions = fold(instructions, analysis.folds)
-        analysis, views = _analyse(instructions, dead)
-    spares: Sequence[int] = ()
-    if analysis.candidates:
-        instructions, spares = recompute(instructions, analysis.candidates, len(dead))
-        analysis, views = _analyse(instructions, dead + [True] * len(spares))
+def make_plan(draft: Draft, prepare: Prepare) -> Plan:
+    analysis, views = _analyse(draft)
+    for find, rewrite in REWRITES:
+        if find not in analysis.findings:
+            analysis.findings[find] = find(analysis.structure)
+        if analysis.findings[find] and rewrite(draft, analysis.findings[find]):
+            analysis, views = _analyse(draft)
     found = _matching_schedule(analysis, views)
-    stages = [_bind(stage, instructions, prepare) for stage in found.stages]
-    return Plan(stages, spares, found.unused, instructions)
+    return Plan(draft, _bind(found.stages, draft.instructions, prepare), found.unused)
 
 
 def _matching_schedule(analysis: Analysis, views: list[View]) -> Schedule:
@@ -125,20 +147,19 @@ def _matching_schedule(analysis: Analysis, views: list[View]) -> Schedule:
     return new
 
 
-def _analyse(
-    instructions: list[NumberedInstruction], dead: list[bool]
-) -> tuple[Analysis, list[View]]:
-    key, views = structure_key(instructions, dead)
+def _analyse(draft: Draft) -> tuple[Analysis, list[View]]:
+    key, views = structure_key(draft.instructions, draft.dead)
     analysis = _analyses.get(key)
     if analysis is None:
         structure = Structure(tuple(map(Statement._make, key[0])), *key[1:])
-        analysis = Analysis(structure, find_folds(structure), find_candidates(structure), [])
-        _analyses.keep(key, analysis, len(instructions))
+        analysis = _analyses.keep(key, Analysis(structure, {}, []), len(draft.instructions))
     return analysis, views
 
 
 def _share_memory(views: list[View], a: int, b: int) -> bool:
     first, second = views[a], views[b]
+    if first[2] is EVERYTHING or second[2] is EVERYTHING:
+        return True
     return overlap(first[2:], second[2:], second[1] - first[1])
 
 
@@ -174,9 +195,31 @@ def _donations(
 
 
 def _bind(
-    stage: Stage, instructions: Sequence[NumberedInstruction], prepare: Prepare
-) -> PlannedStage:
-    kernel = stage.kernel
+    stages: list[Stage], instructions: Sequence[NumberedInstruction], prepare: Prepare
+) -> list[PlannedStage]:
+    launches: list[tuple[Bundle, list[Stage]]] = []
+    for stage in stages:
+        part = _fitted(stage.kernel, instructions)
+        if launches and launches[-1][0].take(part):
+            launches[-1][1].append(stage)
+        else:
+            launches.append((Bundle(part, instructions), [stage]))
+    planned = []
+    for bundle, (stage, *others) in launches:
+        kernel, (_, _, offsets, strides) = bundle.kernel, bundle.parts[0]
+        donations = [
+            (kernel.operands[old].slot, kernel.operands[new].slot)
+            for old, new in stage.donations
+            if not others and offsets[old] == offsets[new] and strides[old] == strides[new]
+        ]
+        last_used = stage.last_used
+        for other in others:
+            last_used += other.last_used
+        planned.append(PlannedStage(kernel, last_used, donations, prepare(kernel, bundle.parts)))
+    return planned
+
+
+def _fitted(kernel: KernelSpec, instructions: Sequence[NumberedInstruction]) -> Part:
     widest = instructions[kernel.widest].shaped
     rank = widest.signature.rank
     offsets, strides = [], []
@@ -187,10 +230,4 @@ def _bind(
             own = tuple([own[axes.index(n)] if n in axes else 0 for n in range(rank)])
         offsets.append(instruction.offsets[position])
         strides.append(own)
-    donations = [
-        (kernel.operands[old].slot, kernel.operands[new].slot)
-        for old, new in stage.donations
-        if offsets[old] == offsets[new] and strides[old] == strides[new]
-    ]
-    executable = prepare(kernel, widest, offsets, strides)
-    return PlannedStage(stage, donations, executable)
+    return Part(kernel, widest, offsets, strides)

@@ -113,7 +113,10 @@ class Operand(NamedTuple):
 
 
 class KernelSpec(NamedTuple):
-    """One launch, still free of sizes. It iterates over the shape of the statement `widest`."""
+    """One launch, still free of sizes. It iterates over the shape of the statement `widest`.
+
+    One that `is_update` is elementwise, and writes to an array that existed before.
+    """
 
     program: Program
     operands: tuple[Operand, ...]
@@ -123,6 +126,7 @@ class KernelSpec(NamedTuple):
     statements: Ints
     kind: Literal["fused", "product", "opaque"]
     reason: str
+    is_update: bool = False
 
 
 def lower(groups: Sequence[Group], structure: Structure) -> list[KernelSpec]:
@@ -199,6 +203,8 @@ def _lower_group(group: Group, structure: Structure, liveness: Liveness) -> Kern
     held_as = [
         structure.statements[each.statement].signature.dtypes[each.position] for each in operands
     ]
+    writers = (structure.statements[operands[each.operand].statement] for each in stores)
+    is_update = not all(each.signature.fresh for each in writers)
     return KernelSpec(
         program_of(graph.nodes, stores, held_as),
         tuple(operands),
@@ -208,4 +214,5 @@ def _lower_group(group: Group, structure: Structure, liveness: Liveness) -> Kern
         tuple(statements),
         "product" if group.is_product else "fused",
         group.reason or (OTHER_VIEWS if group.after else NO_READER),
+        is_update and not (group.reduced or group.is_product or group.scattered),
     )

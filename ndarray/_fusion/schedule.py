@@ -20,7 +20,10 @@ class Access(NamedTuple):
 
 
 class Link(NamedTuple):
-    """Two accesses to one view: a write or a read, and a later read."""
+    """Two accesses to one view: a write or a read, and a later read.
+
+    Or two writes of one shape to one array.
+    """
 
     first: Access
     second: Access
@@ -50,6 +53,7 @@ class _Scheduler:
         self.group_of: dict[int, Group] = {}
         self.flows: list[Link] = []
         self.siblings: list[Link] = []
+        self.updates: list[Link] = []
         self.refusals: dict[Link, str] = {}
         self.trace()
 
@@ -59,6 +63,7 @@ class _Scheduler:
         reads: dict[int, list[Access]] = defaultdict(list)  # by view, since its last write
         last_write: dict[int, Group] = {}  # by slot
         since_write: dict[int, set[Group]] = defaultdict(set)  # by slot
+        updates: dict[tuple[int, int], Access] = {}  # the last, by slot and domain
         stored: set[int] = set()  # temporaries that are sure to get memory
         for number in self.live:
             statement = self.structure.statements[number]
@@ -84,6 +89,11 @@ class _Scheduler:
                 if self.is_whole(here) and holds_data and not statement.is_opaque:
                     self.siblings += [Link(each, here) for each in reads[view][-SIBLINGS_TRIED:]]
                     reads[view].append(here)
+            is_update = not (statement.signature.fresh or statement.is_opaque)
+            if is_update and self.is_whole(write := Access(number, 0)):
+                if earlier_write := updates.get((slots[0], statement.domain)):
+                    self.updates.append(Link(earlier_write, write))
+                updates[slots[0], statement.domain] = write
             for view in statement.written:
                 writer[view] = number
                 reads.pop(view, None)
@@ -97,6 +107,9 @@ class _Scheduler:
         # A join can clear the way for one that was refused before, hence the second round.
         for link in flows + flows + self.siblings:
             self.join(link)
+        for link in self.updates:
+            self.join(link)
+            self.refusals.pop(link, None)
         for link in reversed(self.flows):
             self.join(link, repeating=True)
         for link, reason in self.refusals.items():

@@ -16,9 +16,11 @@ from ndarray._base.callers import Origin, callers_line, callers_origin
 from ndarray._base.layout import Ints
 from ndarray._base.settings import ever_set, settings
 from ndarray._fusion.batches import Batch
+from ndarray._fusion.bundles import Part
 from ndarray._fusion.cuts import choose_cut
 from ndarray._fusion.plan import Executable, Plan, PlannedStage, make_plan
 from ndarray._fusion.program import KernelSpec
+from ndarray._fusion.rewrites.draft import Draft
 from ndarray._fusion.structure import NumberedInstruction
 from ndarray._fusion.summaries import Summary, Watcher, log_launch, summarise
 from ndarray._ir.instructions import Instruction, Storage, new_instruction
@@ -36,16 +38,17 @@ class Executor(Protocol):
     name: str
     faults: Any  # while any `exist`, its `trace` is shown each instruction that is about to run
 
-    def prepare(
-        self, kernel: KernelSpec, shaped: ShapedSignature, offsets: list[int], strides: list[Ints]
-    ) -> Executable:
-        """Fit a kernel to its sizes, and to each operand's offset and strides."""
+    def prepare(self, kernel: KernelSpec, parts: list[Part]) -> Executable:
+        """Fit a kernel to the sizes, offsets and strides of its parts. Most have only one."""
 
     def compile(self, executables: list[Any]) -> None:
         """Make those of a new plan ready, all at once."""
 
     def launch(self, queue: list[Any], done: list[Any]) -> None:
         """Launch what `Executable.bind` gave, in order, and append to `done` for each."""
+
+    def capture(self) -> Any:
+        """As `Backend.capture`."""
 
     def on_stream(
         self, stream: int | None, used: set[Storage], written: set[Storage]
@@ -201,8 +204,8 @@ class Tape:
         """The plan that a flush would run now, the storages in its slots, and its stages."""
         with self.lock:
             self._refuse_in_flush()
-            batch = Batch(self.pending, len(self.pending))
-            plan = make_plan(batch.numbered(), batch.dead, self._executor.prepare)
+            batch = Batch(self.pending, len(self.pending), not self._executor.capture())
+            plan = make_plan(batch.draft(), self._executor.prepare)
             summaries = [summarise(plan, stage, batch.instructions) for stage in plan.stages]
             return plan, batch.storages, summaries
 
@@ -262,7 +265,8 @@ class Tape:
                 return False
             slots, scalars = tuple(range(len(storages))), tuple(range(len(instruction.scalars)))
             alone = NumberedInstruction(shaped, slots, key[1], scalars, (0,))
-            (stage,) = make_plan([alone], [False] * len(storages), self._executor.prepare).stages
+            draft = Draft([alone], [False] * len(storages), {}, len(scalars))
+            (stage,) = make_plan(draft, self._executor.prepare).stages
             executable = self._lone_executables.keep(key, stage.executable)
         if self._executor.faults.exist:
             self._executor.faults.trace([instruction])
@@ -304,7 +308,7 @@ class Tape:
         now, plan = settings(), None
         try:
             self._is_running = True
-            batch = Batch(self.pending, length)
+            batch = Batch(self.pending, length, may_donate)
             if self._executor.faults.exist:
                 self._executor.faults.trace(batch.instructions)
             plan = self._plans.get(batch.key) or self._new_plan(batch)
@@ -315,22 +319,21 @@ class Tape:
                 batch.run_queued(plan, self._executor.launch)
             else:
                 batch.run(plan, may_donate, None)
+            batch.finish(plan)
             self._is_running = False
             del self.pending[:length]
         except BaseException:
             self._is_running = False
-            if plan and len(batch.storages) == len(batch.dead) + len(plan.spares):
+            if plan and batch.is_started:
                 stages, left = plan.stages[len(batch.done) :], batch.unfinished(plan)
-                self._left, self._failed = (
-                    len(left),
-                    len(stages[0].kernel.statements) if left else 0,
-                )
+                self._left = len(left)
+                self._failed = len(stages[0].kernel.statements) if stages else 0
                 self.pending[:length] = left
             raise
 
     def _new_plan(self, batch: Batch) -> Plan:
         with clock.phase("planning"):
-            plan = make_plan(batch.numbered(), batch.dead, self._executor.prepare)
+            plan = make_plan(batch.draft(), self._executor.prepare)
             self._executor.compile([stage.executable for stage in plan.stages])
         return self._plans.keep(batch.key, plan, len(batch.instructions))
 

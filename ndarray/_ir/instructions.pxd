@@ -20,6 +20,7 @@ cdef class Storage:
     cpdef recall(self, question)
     cpdef remember(self, question, answer, writes)
     cpdef warn_watchers(self)
+    cpdef bint is_movable(self)
     cpdef allocate(self)
     cpdef distance_to(self, Storage other)
 

@@ -62,6 +62,7 @@ class Storage:
         self.buffer: Buffer | None = None
         self.leases: list[object] | None = None
         self.suspects: list[Any] | None = None
+        self._pinned: object = None
         self.writes = 0
         self.watchers: list[Any] | None = None  # see _core/snapshots.py
         self.memo: Any = None  # what the host has learned of its values; see `recall`
@@ -100,6 +101,10 @@ class Storage:
                 while self.watchers:
                     self.watchers[-1](self)
                     self.watchers.pop()
+
+    def is_movable(self) -> bool:
+        """Whether it may get another buffer: no graph or other library has had its address."""
+        return self._pinned is None and self.leases is None
 
     def pin(self) -> Storage:
         """Itself, never to count as dead."""

@@ -109,6 +109,14 @@ def _roll(memory: Any, index: Any, place: Any, shift: Any, step: Any, wrapped: A
     return memory[index + np.where(place < shift, wrapped, step)]
 
 
+def _inside(index: Any, start: Any, length: Any) -> Any:
+    return (index >= start) & (index < start + length)
+
+
+def _load_if(memory: Any, index: Any, is_wanted: Any, start: Any) -> Any:
+    return _gather(memory, index, np.where(is_wanted, 0, OUTSIDE), start, 0)
+
+
 # kernels/elementwise/indirect.cuh says what these do.
 _indirect = functools.partial(
     Operation, takes_narrow=True, is_indirect=True, header="elementwise/indirect"
@@ -118,6 +126,8 @@ CHECKED_LOCATE = Operation(
     "checked_locate", _checked_locate, 4, can_fail=True, header="elementwise/indirect"
 )
 ROLLED = _indirect("rolled", _roll, cost=6)
+INSIDE = Operation("inside", _inside, cost=2, header="elementwise/indirect")
+LOAD_IF = _indirect("load_if", _load_if, cost=2)
 GATHER = _indirect("gather", _gather, cost=6)
 SEARCH = _indirect("search", _search, cost=100)
 SCATTER = _indirect("scatter", _scatter(operator.setitem), cost=6, scatters=True)

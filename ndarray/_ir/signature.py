@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import math
 import struct
 from collections.abc import Callable, Sequence
 from itertools import compress
@@ -56,15 +57,19 @@ class ShapedSignature:
 
     `shape` is the space that it iterates over, with axes of size 1 left out, and `strides` place
     each array in that space. `output` is the layout of the result if that is a new array.
+    Otherwise `overwrites` has the bytes that it writes.
     """
 
-    __slots__ = ("is_urgent", "output", "outputs", "shape", "signature", "strides")
+    __slots__ = ("is_urgent", "output", "outputs", "overwrites", "shape", "signature", "strides")
 
     def __init__(
         self, signature: Signature, shape: Ints, strides: Sequence[Ints], output: Layout | None
     ) -> None:
         self.signature, self.shape, self.strides, self.output = signature, shape, strides, output
         self.outputs = signature.outputs
+        self.overwrites = 0
+        if output is None and signature.axes[0] and not signature.reduced:
+            self.overwrites = math.prod(shape) * signature.dtypes[0].itemsize
         self.is_urgent = False  # whether it is launched at its call
 
     def footprint(self, position: int) -> Footprint:

@@ -62,7 +62,8 @@ EXPRESSIONS = {
     "(a + b)[::-1, 3:] * 2": 1,
     "(lambda t: t[1:] - t[:-1])(xp.exp(a))": 1,
     "(a.T + 1).T.reshape(-1) * 2": 1,
-    "(a + b[0]).reshape(-1) * 2": 2,  # no strides on b give that view
+    "(a + b[0]).reshape(-1) * 2": 1,
+    "(a + b[0]).reshape(-1, 37) * 2": 2,  # the two shapes have no common factors
     "a * (b[0] * 2 + 1)": 1,
     "a * b[3, 4]": 1,
     "a * xp.arange(100) + xp.arange(37)[:, None]": 1,

@@ -31,13 +31,14 @@ from ndarray._base.events import delivered_afterwards
 from ndarray._base.layout import Ints, array_at
 from ndarray._base.lifetimes import when_freed
 from ndarray._base.settings import settings
+from ndarray._fusion.bundles import Part
 from ndarray._fusion.equality import hold_same_values
 from ndarray._fusion.plan import Executable
 from ndarray._fusion.program import KernelSpec
 from ndarray._fusion.tape import Tape
 from ndarray._ir.instructions import Backend, Buffer, Fault, Storage
 from ndarray._ir.opaque import Opaque
-from ndarray._ir.signature import OpaqueSignature, ShapedSignature
+from ndarray._ir.signature import OpaqueSignature
 from ndarray.cuda import _background, _bindings
 from ndarray.cuda._context import LEGACY_STREAM, Context, CudaEvent
 from ndarray.cuda._driver import checked
@@ -131,32 +132,33 @@ class CudaBackend(Backend):
     def capture(self) -> Capture | None:
         return self.ordering.captures.get(settings().streams.get(self.name, LEGACY_STREAM))
 
-    def prepare(
-        self, kernel: KernelSpec, shaped: ShapedSignature, offsets: list[int], strides: list[Ints]
-    ) -> Executable:
+    def prepare(self, kernel: KernelSpec, parts: list[Part]) -> Executable:
+        _, shaped, offsets, _ = parts[0]
         if type(shaped) is OpaqueSignature:
             return OpaqueExecutable(self._launcher, kernel, shaped, offsets)
-        shape = shaped.shape
-        alignments = tuple([offset & 15 for offset in offsets])
         try:
-            launch = self._launch(kernel, shape, alignments, strides)
+            launch = self._launch(parts)
         except Exception:
-            launch = Retry(functools.partial(self._launch, kernel, shape, alignments, strides))
+            launch = Retry(functools.partial(self._launch, parts))
+        for part in parts[1:]:
+            offsets = offsets + part.offsets
         return KernelExecutable(launch, kernel, offsets)
 
-    def _launch(
-        self, kernel: KernelSpec, shape: Ints, alignments: Ints, strides: list[Ints]
-    ) -> Launch:
-        key = kernel.program, shape, kernel.reduced, alignments, *strides
+    def _launch(self, parts: list[Part]) -> Launch:
+        kernel, shaped, offsets, strides = parts[0]
+        program, shape = kernel.program, shaped.shape
+        alignments = tuple([offset & 15 for offset in offsets])
+        minor = [(each.kernel.program, each.shaped.shape, *each.strides) for each in parts[1:]]
+        key = program, shape, kernel.reduced, alignments, *strides, *minor
         launch = self._launches.get(key)
         if launch is not None:
             return launch
         if kernel.kind == "product":
-            launch = prepare_product(self._launcher, kernel.program, shape, alignments, strides)
+            launch = prepare_product(self._launcher, program, shape, alignments, strides)
+        elif minor:
+            launch = self._launcher.prepare_bundle(parts, alignments)
         else:
-            launch = self._launcher.prepare(
-                kernel.program, shape, kernel.reduced, alignments, strides
-            )
+            launch = self._launcher.prepare(program, shape, kernel.reduced, alignments, strides)
         return self._launches.keep(key, launch)
 
     def compile(self, executables: list[Any]) -> None:

@@ -10,10 +10,10 @@ from typing import Any, Protocol
 from ndarray._backends.cuda.codegen import rules, sharing
 from ndarray._backends.cuda.codegen.axes import Arrangement
 from ndarray._backends.cuda.codegen.phases import passes_of
-from ndarray._backends.cuda.codegen.source import generate
-from ndarray._backends.cuda.codegen.variants import Variant
+from ndarray._backends.cuda.codegen.source import Variants, generate
 from ndarray._base.cache import Cache
 from ndarray._base.layout import Ints, broadcast_strides, common_order, dense
+from ndarray._fusion.bundles import MINOR_SIZE, Part
 from ndarray._fusion.program import KernelSpec, Program
 from ndarray._ir.instructions import Storage
 from ndarray.cuda._context import LEGACY_STREAM, Context
@@ -38,15 +38,13 @@ class Launch(Protocol):
 
 
 class Compiled:
-    """One variant of a program. It compiles when `load` is first called."""
+    """One variant of a program, or a bundle of such. It compiles when `load` is first called."""
 
-    def __init__(
-        self, context: Context, program: Program, variant: Variant, geometry_bytes: int
-    ) -> None:
+    def __init__(self, context: Context, parts: Variants, geometry_bytes: int) -> None:
         self.context = context
-        self.source = generate(program, variant)
+        self.source = generate(parts)
         self.pack = struct.Struct(f"{self.source.layout}{geometry_bytes}s").pack
-        self.threads = variant.threads
+        self.threads = parts[0][1].threads
         self.function: Any = None
 
     def load(self) -> Any:
@@ -68,7 +66,7 @@ class Launcher:
         self._tickets: dict[object, Block] = {}  # by stream
         self.switch(LEGACY_STREAM, None)
         self._arrangements: Cache[tuple[Any, ...], Arrangement] = Cache(2048)
-        self._compiled: Cache[tuple[Program, Variant], Compiled] = Cache(2048)
+        self._compiled: Cache[Variants, Compiled] = Cache(2048)
 
     def switch(self, stream: int, capture: Capture | None) -> None:
         """Send launches to a stream, and take memory for it, or from the graph that it records."""
@@ -83,19 +81,46 @@ class Launcher:
         self, program: Program, shape: Ints, reduced: Ints, offsets: Ints, strides: Sequence[Ints]
     ) -> Launch:
         """The launch for operands with these strides, whose addresses are `offsets` modulo 16."""
-        known = program, reduced, offsets, *strides
-        arrangement = self._arrangements.get(known) or self._arrangements.keep(
-            known, Arrangement(program, len(shape), reduced, offsets, strides)
-        )
+        arrangement = self._arranged(program, len(shape), reduced, offsets, strides)
         geometry = rules.choose(arrangement, shape, self.context.target.multiprocessors)
         if geometry is None:
             return Passes(self, program, shape, reduced, offsets, strides)
-        key = program, geometry.variant
-        compiled = self._compiled.get(key) or self._compiled.keep(
-            key, Compiled(self.context, *key, len(geometry.argument))
-        )
         may_split = geometry.variant.streams and arrangement.phases.count == 1
-        return Single(self, compiled, geometry, arrangement.phases.reductions if may_split else 0)
+        reductions = arrangement.phases.reductions if may_split else 0
+        return self._single(((program, geometry.variant),), geometry, reductions)
+
+    def prepare_bundle(self, parts: list[Part], offsets: Ints) -> Launch:
+        """One launch of elementwise parts. Only the first can be large, and `offsets` are its."""
+        (kernel, shaped, _, strides), *others = parts
+        if parts[0].size > MINOR_SIZE:
+            arrangement = self._arranged(kernel.program, len(shaped.shape), (), offsets, strides)
+            first = rules.choose(arrangement, shaped.shape, self.context.target.multiprocessors)
+            assert first
+        else:
+            first = rules.untuned(kernel.program, shaped.shape, strides, sharing.THREADS)
+        geometries = [first] + [
+            rules.untuned(
+                each.kernel.program, each.shaped.shape, each.strides, first.variant.threads
+            )
+            for each in others
+        ]
+        pairs = zip(parts, geometries, strict=True)
+        variants = tuple([(part.kernel.program, geometry.variant) for part, geometry in pairs])
+        return self._single(variants, rules.bundled(geometries), 0)
+
+    def _arranged(
+        self, program: Program, rank: int, reduced: Ints, offsets: Ints, strides: Sequence[Ints]
+    ) -> Arrangement:
+        known = program, reduced, offsets, *strides
+        return self._arrangements.get(known) or self._arrangements.keep(
+            known, Arrangement(program, rank, reduced, offsets, strides)
+        )
+
+    def _single(self, parts: Variants, geometry: rules.Geometry, reductions: int) -> Single:
+        compiled = self._compiled.get(parts) or self._compiled.keep(
+            parts, Compiled(self.context, parts, len(geometry.argument))
+        )
+        return Single(self, compiled, geometry, reductions)
 
     def tickets(self) -> int:
         """Counters for the blocks of split reductions, which leave them at zero."""

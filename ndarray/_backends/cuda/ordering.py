@@ -18,14 +18,15 @@ from ndarray.cuda._graphs import Capture
 class Turn(NamedTuple):
     """Unlike a generator, it does nothing later if an interrupt skips its end.
 
-    Entering says whether outputs may take inputs' memory. A replay needs its inputs as they were.
+    Entering says whether outputs may take inputs' memory. A replay needs its inputs as they were,
+    so none may while any thread captures.
     """
 
     end: Callable[[], None]
-    capture: Capture | None
+    may_donate: bool
 
     def __enter__(self) -> bool:
-        return not self.capture
+        return self.may_donate
 
     def __exit__(self, *_: object) -> None:
         self.end()
@@ -78,7 +79,7 @@ class Ordering:
             self._is_unmarked = False
 
         self._launcher.switch(stream, capture)
-        return Turn(end, capture)
+        return Turn(end, not self.captures)
 
     def reset(self) -> None:
         """Go back to the default stream, whatever an interrupt has left undone."""

@@ -12,6 +12,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ndarray._base.layout import Ints
+from ndarray._fusion.rewrites.draft import Draft
 from ndarray._fusion.structure import NumberedInstruction, Structure, live_statements
 from ndarray._ir.activations import GELU_TANH, RELU
 from ndarray._ir.epilogues import ACTIVATIONS, EpilogueOperation, Matmul, matmul_with, pays
@@ -188,15 +189,17 @@ class _Finder:
         return True
 
 
-def fold(instructions: Sequence[NumberedInstruction], found: Folds) -> list[NumberedInstruction]:
-    """The instructions with each fold made one."""
+def fold(draft: Draft, found: Folds) -> bool:
+    """Make each fold one instruction."""
+    instructions = draft.instructions
     rewritten = {statement: instructions[statement] for statement in found.live}
     for product, steps in found.folds:
         statements = [product, *(statement for step in steps for statement in step.statements)]
         for statement in statements[:-1]:
             del rewritten[statement]
         rewritten[statements[-1]] = _folded(instructions, statements, steps)
-    return list(rewritten.values())
+    draft.instructions = list(rewritten.values())
+    return True
 
 
 def _folded(

@@ -13,11 +13,12 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ndarray._base.dtypes import POSITION, is_narrow
 from ndarray._base.layout import Footprint, Ints, extent, layout_of, merge_axes
+from ndarray._fusion.rewrites.draft import Draft, Spare
 from ndarray._fusion.structure import NumberedInstruction, Statement, Structure, live_statements
 from ndarray._ir.operations import FOLDS
 from ndarray._ir.signature import ShapedSignature, Signature, shaped_signature
@@ -131,11 +132,8 @@ def _recipe_of_input(
     return own or Recomputation(0, 1, False)
 
 
-def recompute(
-    instructions: Sequence[NumberedInstruction], candidates: Candidates, slot_count: int
-) -> tuple[list[NumberedInstruction], list[int]]:
-    """The new instructions, and for each new slot the slot whose size it shares."""
-    rewriter = _Rewriter(slot_count)
+def recompute(draft: Draft, candidates: Candidates) -> bool:
+    rewriter, instructions = _Rewriter(draft), draft.instructions
     # Readers come first, so that the views which a copy takes are known to its own producers.
     for number in reversed(candidates.live):
         instruction = instructions[number]
@@ -144,26 +142,22 @@ def recompute(
             continue
         if not (recipe and rewriter.repeat(instruction, recipe)):
             rewriter.emit(instruction)
-    return rewriter.emitted[::-1], rewriter.originals
+    draft.instructions = rewriter.emitted[::-1]
+    return True
 
 
 class _Rewriter:
     """Builds the new tape from its end."""
 
-    def __init__(self, slot_count: int) -> None:
+    def __init__(self, draft: Draft) -> None:
         self.emitted: list[NumberedInstruction] = []
-        self.originals: list[int] = []
-        self._slot_count = slot_count
+        self._draft = draft
         self._reads: dict[int, list[tuple[int, int]]] = defaultdict(list)  # place, position
 
     def emit(self, instruction: NumberedInstruction) -> None:
         for position, slot in enumerate(instruction.slots[1:], 1):
             self._reads[slot].append((len(self.emitted), position))
         self.emitted.append(instruction)
-
-    def _slot_like(self, original: int) -> int:
-        self.originals.append(original)
-        return self._slot_count + len(self.originals) - 1
 
     def repeat(self, instruction: NumberedInstruction, recipe: Recomputation) -> bool:
         """Emit a copy for each view that is read of the result, if that is possible and pays."""
@@ -183,7 +177,7 @@ class _Rewriter:
         if len(copies) < len(uses):
             return False
         for (repeated, starts), readers in zip(copies, uses.values(), strict=True):
-            slot = self._slot_like(output)
+            slot = self._draft.add(Spare(output))
             for place, position in readers:
                 slots = list(self.emitted[place].slots)
                 slots[position] = slot
@@ -206,7 +200,7 @@ class _Rewriter:
             # The first step takes two slices, and each of the others a slice and the one before.
             slot, offset, strides, held = source, start, read, source_dtype
             if index > 1:
-                slot, offset, strides, held = self._slot_like(output), 0, own, dtype
+                slot, offset, strides, held = self._draft.add(Spare(output)), 0, own, dtype
             arrays = (dtype, held, source_dtype), [own, strides, read]
             step = shaped_signature(
                 fold, (dtype,) * 3, (False, False), shape, *arrays, shaped.output

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Sequence
+from itertools import accumulate, chain
 from operator import mul
 from typing import NamedTuple
 
@@ -18,8 +20,9 @@ from ndarray._backends.cuda.codegen.axes import (
 )
 from ndarray._backends.cuda.codegen.phases import Phases
 from ndarray._backends.cuda.codegen.sharing import THREADS, items_for
-from ndarray._backends.cuda.codegen.variants import Accesses, Side, Tile, Variant, Walk
+from ndarray._backends.cuda.codegen.variants import ANY, STILL, Accesses, Side, Tile, Variant, Walk
 from ndarray._base.layout import Ints, merge_axes
+from ndarray._fusion.program import Program
 
 INDEX_LIMIT = (1 << 31) - (1 << 27)  # leaves room for threads beyond the end
 MAX_GRID_ROWS = 65535
@@ -59,6 +62,35 @@ def choose(arrangement: Arrangement, shape: Ints, multiprocessors: int) -> Geome
     across = side_fields(sizes, packing.width)
     grid = -(-across[0] // (variant.kept.items * THREADS)), 1
     return Geometry(variant, grid, _argument(packing, across, side_fields([1], 1), wide))
+
+
+def untuned(program: Program, shape: Ints, strides: Sequence[Ints], threads: int) -> Geometry:
+    """A thread for each element. Only the rank is compiled in, so one kernel serves all sizes."""
+    order = sorted(range(len(shape)), key=lambda axis: abs(strides[-1][axis]))
+    sizes = [shape[axis] for axis in order] or [1]
+    steps = [
+        [each[axis] // dtype.itemsize for axis in order] or [0]
+        for each, dtype in zip(strides, program.operands, strict=True)
+    ]
+    reach = max(sum(map(mul, sizes, map(abs, each))) for each in steps)
+    wide = max(math.prod(sizes), reach) >= INDEX_LIMIT
+    accesses = tuple([(number, ANY, STILL) for number in range(len(steps))])
+    variant = Walk(wide, accesses, Side(len(sizes), 1, 1, threads, False), None, False)
+    kept = [*side_fields(sizes, 1), *chain.from_iterable(steps)]
+    argument = as_bytes([*kept, *side_fields([1], 1), *[0] * len(steps)], wide)
+    return Geometry(variant, (-(-math.prod(sizes) // threads), 1), argument)
+
+
+def bundled(parts: Sequence[Geometry]) -> Geometry:
+    """The first part keeps its grid, and the others share further columns of it.
+
+    The argument ends with the first part's columns, and the block at which each of the others ends.
+    """
+    columns, rows = parts[0].grid
+    ends = list(accumulate(each.grid[0] for each in parts[1:]))
+    arguments = [each.argument + bytes(-len(each.argument) % 8) for each in parts]
+    argument = b"".join(arguments) + as_bytes([columns, *ends], False)
+    return Geometry(parts[0].variant, (columns - (-ends[-1] // rows), rows), argument)
 
 
 def _side(sizes: list[int], width: int, items: int, lanes: int) -> Side:

@@ -11,6 +11,8 @@ from ndarray._fusion.program import Node, Program
 
 NAMED_OPERATIONS = 4  # in a kernel's name
 
+Variants = tuple[tuple[Program, Variant], ...]
+
 
 class Source(NamedTuple):
     """`layout` is the struct format of the pointers and scalars that open `Arguments`."""
@@ -20,37 +22,55 @@ class Source(NamedTuple):
     layout: str
 
 
-def generate(program: Program, variant: Variant) -> Source:
-    """The kernel that runs `program` with the walk `variant`."""
-    writer = _Writer(program, variant)
-    used = dict.fromkeys(node.operation.name.lower() for node in program.nodes if node.operation)
+def generate(parts: Variants) -> Source:
+    """The kernel that runs each program with its walk. Several must all be elementwise."""
+    writers, operands, scalars = [], 0, 0
+    for program, variant in parts:
+        writers.append(_Writer(program, variant, operands, scalars))
+        operands += len(program.operands)
+        scalars += sum(node.kind == "scalar" for node in program.nodes)
+    first, variant = writers[0], parts[0][1]
+    nodes = [node for program, _ in parts for node in program.nodes]
+    operations = dict.fromkeys(node.operation for node in nodes if node.operation)
+    used = dict.fromkeys(operation.name.lower() for operation in operations)
     name = "_".join(["fused", *(list(used)[-NAMED_OPERATIONS:] or ["copy"])])
-    families = {node.operation.header for node in program.nodes if node.operation} - {
-        "elementwise/real"
-    }
+    families = {operation.header for operation in operations} - {"elementwise/real"}
     wanted = {
-        "elementwise/complex": any(node.dtype.kind == "c" for node in program.nodes),
+        "elementwise/complex": any(node.dtype.kind == "c" for node in nodes),
         **dict.fromkeys(sorted(families), True),
-        "fusion/reduce": writer.phases.reductions,
+        "fusion/reduce": first.phases.reductions,
         "fusion/tile" if isinstance(variant, Tile) else "fusion/walk": True,
     }
-    fields, layout = _arguments(program, writer.may_split)
+    fields, layout = _arguments(writers)
+    walkers = [f"using Walker{n or ''} = {_walker(*part)};" for n, part in enumerate(parts)]
     lines = [
         *(f'#include "{header}.cuh"' for header in wanted if wanted[header]),
-        *dict.fromkeys(
-            n.operation.source for n in program.nodes if n.operation and n.operation.source
-        ),
+        *dict.fromkeys(operation.source for operation in operations if operation.source),
         "\nnamespace nd {\n",
-        f"using Walker = {_walker(program, variant)};\n",
-        "struct Arguments {",
+        *walkers,
+        "\nstruct Arguments {",
         *_indented(fields),
         "};\n",
         f'extern "C" __global__ void __launch_bounds__({variant.threads})',
         f"{name}(const __grid_constant__ Arguments args) {{",
-        *_indented(["Walker at(args.geometry);", *writer.body()]),
+        *_indented([*_other_parts(writers), "Walker at(args.geometry);", *first.body()]),
         "}\n\n}  // namespace nd\n",
     ]
     return Source(name, "\n".join(lines), layout)
+
+
+def _other_parts(writers: list[_Writer]) -> list[str]:
+    """What the blocks beyond the first part's columns do; see `bundled` in rules.py."""
+    lines = []
+    for number, writer in enumerate(writers[1:], 1):
+        start = f" - args.ends[{number - 2}]" * (number > 1)
+        walk = [
+            f"using Walker = Walker{number};",
+            f"Walker at(args.geometry{number}, block{start});",
+        ]
+        lines += _block(f"if (block < args.ends[{number - 1}])", [*walk, *writer.body(), "return;"])
+    block = "const int block = (blockIdx.x - args.columns) * gridDim.y + blockIdx.y;"
+    return _block("if (blockIdx.x >= args.columns)", lines and [block, *lines, "return;"])
 
 
 def _indented(lines: list[str]) -> list[str]:
@@ -61,23 +81,21 @@ def _block(head: str, lines: list[str]) -> list[str]:
     return [f"{head} {{", *_indented(lines), "}"] if lines else []
 
 
-def _arguments(program: Program, may_split: bool) -> tuple[list[str], str]:
-    scatters = [node for node in program.nodes if node.operation and node.operation.scatters]
-    written = {store.operand for store in program.stores}
-    written |= {program.nodes[node.inputs[0]].source for node in scatters}
-    fields = [
-        f"{'' if number in written else 'const '}{dtypes.name(dtype)}* a{number};"
-        for number, dtype in enumerate(program.operands)
-    ]
-    pointers = len(fields) + 2 * may_split
-    fields += ["Partials partials;"] * may_split
+def _arguments(writers: list[_Writer]) -> tuple[list[str], str]:
+    fields = [field for writer in writers for field in writer.pointers()]
+    pointers = len(fields) + 2 * writers[0].may_split
+    fields += ["Partials partials;"] * writers[0].may_split
     layout, offset = f"={pointers}q", 8 * pointers  # signed, as positions can be negative
-    for node in sorted((n for n in program.nodes if n.kind == "scalar"), key=lambda n: n.source):
-        size = node.dtype.itemsize
-        fields.append(f"{dtypes.name(node.dtype)} s{node.source};")
-        layout += f"{-offset % size}x{size}s"
-        offset += -offset % size + size
-    return [*fields, "alignas(8) Walker::Geometry geometry;"], f"{layout}{-offset % 8}x"
+    for number, dtype in enumerate(dtype for writer in writers for dtype in writer.scalars()):
+        fields.append(f"{dtypes.name(dtype)} s{number};")
+        layout += f"{-offset % dtype.itemsize}x{dtype.itemsize}s"
+        offset += -offset % dtype.itemsize + dtype.itemsize
+    fields += [
+        f"alignas(8) Walker{n or ''}::Geometry geometry{n or ''};" for n in range(len(writers))
+    ]
+    if len(writers) > 1:
+        fields += ["alignas(8) uint32 columns;", f"int32 ends[{len(writers) - 1}];"]
+    return fields, f"{layout}{-offset % 8}x"
 
 
 def _walker(program: Program, variant: Variant) -> str:
@@ -96,13 +114,30 @@ def _walker(program: Program, variant: Variant) -> str:
 
 
 class _Writer:
-    """Value n is `vn`: a local in its loop, or an array over the thread's elements or rows."""
+    """Value n is `vn`: a local in its loop, or an array over the thread's elements or rows.
 
-    def __init__(self, program: Program, variant: Variant) -> None:
+    Its operands and scalars follow those of the kernel's earlier parts.
+    """
+
+    def __init__(self, program: Program, variant: Variant, operands: int, scalars: int) -> None:
+        self.operands, self.first = program.operands, {"a": operands, "s": scalars}
         self.nodes, self.stores, self.variant = program.nodes, program.stores, variant
         self.phases = phases_of(program)
         self.may_split = self.phases.count == 1 and variant.streams
         self.numbers = self.phases.needed if variant.streams else self.phases.first_needed
+
+    def pointers(self) -> list[str]:
+        scatters = [node for node in self.nodes if node.operation and node.operation.scatters]
+        written = {store.operand for store in self.stores}
+        written |= {self.nodes[node.inputs[0]].source for node in scatters}
+        return [
+            f"{'' if n in written else 'const '}{dtypes.name(dtype)}* a{self.first['a'] + n};"
+            for n, dtype in enumerate(self.operands)
+        ]
+
+    def scalars(self) -> list[dtypes.DType]:
+        scalars = [node for node in self.nodes if node.kind == "scalar"]
+        return [node.dtype for node in sorted(scalars, key=lambda node: node.source)]
 
     def body(self) -> list[str]:
         lines = self.rows(0)
@@ -218,12 +253,12 @@ class _Writer:
             else 2 + (bool(self.variant.reduced) and "rows" not in method)
         )
         template = ", ".join(map(str, self.variant.accesses[operand][:known]))
-        return f"at.{method}<{template}>({name}, args.a{operand}{pack});"
+        return f"at.{method}<{template}>({name}, args.a{self.first['a'] + operand}{pack});"
 
     def value(self, number: int, index: str) -> str:
         node = self.nodes[number]
         if node.is_argument:
-            return f"args.{node.kind[0]}{node.source}"
+            return f"args.{node.kind[0]}{self.first[node.kind[0]] + node.source}"
         if node.per_row and index == "i":
             return f"v{number}[i % Walker::rows]"
         return f"v{number}[{index}]" if self.is_array(number) else f"v{number}"

@@ -1,0 +1,174 @@
+"""Keeps a temporary that is written in parts, as by `concatenate` or `pad`, out of memory."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+from collections.abc import Callable
+
+from ndarray._base.layout import Footprint, Ints
+from ndarray._fusion.bundles import MINOR_SIZE
+from ndarray._fusion.rewrites.boxes import Box, whole
+from ndarray._fusion.rewrites.draft import (
+    Accesses,
+    Draft,
+    Window,
+    is_address,
+    is_elementwise,
+    is_fusible,
+)
+from ndarray._fusion.rewrites.forwarding import (
+    MAX_STEPS,
+    MAX_WRITES,
+    Contents,
+    Forwarder,
+    Refused,
+    temporary_contents,
+)
+from ndarray._fusion.rewrites.recompute import MAX_LOADS
+from ndarray._fusion.structure import NumberedInstruction, Structure, live_statements
+from ndarray._ir.operations import COPY
+from ndarray._ir.signature import ShapedSignature
+
+# Device instructions that may be added for each byte that is then neither stored nor loaded again.
+# A small array is bound by its launches, and may take any number.
+COST_PER_BYTE = 12
+
+Joins = tuple[list[int], list[int]]  # the live statements, and the slots to try
+
+
+def find_joins(structure: Structure) -> Joins | None:
+    live = live_statements(structure)
+    written: dict[int, list[int]] = {}
+    stored = set()
+    for number in live:
+        signature, _, views, _ = structure.statements[number]
+        slots = [structure.slots[view] for view in views]
+        written.setdefault(slots[0], []).append(views[0])
+        if not is_fusible(signature):
+            stored.update(slots)
+        elif signature.operation.is_indirect:
+            stored.add(slots[1])
+    found = [
+        slot
+        for slot, views in written.items()
+        if structure.dead[slot] and slot not in stored and len(set(views)) > 1
+        if len(views) <= MAX_WRITES
+    ]
+    return (live, found) if found else None
+
+
+def forward_joins(draft: Draft, joins: Joins) -> bool:
+    """Their readers get the values from the producers of the parts, or else from the parts."""
+    live, slots = joins
+    accesses = Accesses(draft.instructions, live)
+    known: dict[int, Contents | None] = {}
+
+    def contents(slot: int) -> Contents | None:
+        if slot not in known:
+            known[slot] = temporary_contents(draft, accesses, slot)
+        return known[slot]
+
+    steps: dict[int, list[NumberedInstruction]] = {}
+    redirected: dict[int, dict[int, Window]] = {}
+    # A later one goes first, since it may take in the earlier ones whole.
+    for slot in sorted(filter(contents, slots), key=lambda each: -accesses.writes[each][-1]):
+        for kind in _Producers, _Parts:
+            with contextlib.suppress(Refused):
+                forwarders, windows = _forward(draft, accesses, slot, kind, contents)
+                for each in forwarders:
+                    steps.setdefault(each.place, []).extend(each.steps)
+                for (place, position), window in windows.items():
+                    redirected.setdefault(place, {})[position] = window
+                break
+    return draft.replace(
+        {
+            place: [*steps.get(place, ()), _redirected(draft.instructions[place], windows)]
+            for place, windows in redirected.items()
+        }
+    )
+
+
+class _Parts(Forwarder):
+    """Looks into the joined storage alone."""
+
+    subject: int
+    find: Callable[[int], Contents | None]
+
+    def contents(self, slot: int) -> Contents | None:
+        return self.find(slot) if slot == self.subject else None
+
+
+class _Producers(_Parts):
+    """Looks into every temporary, and refuses if a large one would have to be stored for it."""
+
+    def contents(self, slot: int) -> Contents | None:
+        return self.find(slot)
+
+    def load(self, window: Window, within: Box, place: int) -> Window:
+        writers = [self.draft.instructions[n].shaped for n in self.accesses.writes[window.slot]]
+        is_large = all(step or len(n) == 1 for step, n in zip(window.strides, within, strict=True))
+        is_temporary = self.draft.dead[window.slot] and len(writers) == 1
+        if is_large and is_temporary and is_elementwise(writers[0].signature):
+            raise Refused
+        return super().load(window, within, place)
+
+
+def _forward(
+    draft: Draft,
+    accesses: Accesses,
+    slot: int,
+    kind: type[_Parts],
+    contents: Callable[[int], Contents | None],
+) -> tuple[list[_Parts], dict[tuple[int, int], Window]]:
+    """The steps for each view that is read, and what each reader's operands become."""
+    forwarders: list[_Parts] = []
+    values: dict[tuple[int, Footprint, int], Window] = {}
+    windows = {}
+    for place in accesses.reads[slot]:
+        shaped, slots, offsets, *_ = draft.instructions[place]
+        for position in range(1, len(slots)) if slots[0] != slot else ():
+            if slots[position] != slot or is_address(shaped.signature, position):
+                continue
+            shape, strides, dtype = footprint = shaped.footprint(position)
+            key = offsets[position], footprint, len(accesses.writes_between(slot, 0, place))
+            if key not in values:
+                order = sorted(range(len(shape)), key=lambda axis: -abs(strides[axis]))
+                forwarder = kind(draft, accesses, place, shape, order)
+                forwarder.subject, forwarder.find = slot, contents
+                value = forwarder.read(Window(slot, key[0], strides, dtype), whole(shape), place)
+                # The value may be a view of what the reader writes, hence the copy.
+                values[key] = forwarder.emit(COPY, (dtype, dtype), (value,))
+                forwarders.append(forwarder)
+                if sum(len(each.steps) for each in forwarders) > MAX_STEPS:
+                    raise Refused
+            windows[place, position] = _spread(values[key], shaped.strides[position])
+    if not _pays(forwarders, contents(slot), kind is _Producers):
+        raise Refused
+    return forwarders, windows
+
+
+def _spread(window: Window, like: Ints) -> Window:
+    """With zero strides where `like` has them."""
+    own = iter(window.strides)
+    return window._replace(strides=tuple([stride and next(own) for stride in like]))
+
+
+def _pays(forwarders: list[_Parts], contents: Contents | None, repeats: bool) -> bool:
+    assert contents
+    size = math.prod(contents.grid.shape)
+    shares = [(min(math.prod(each.shape) / size, 1), each) for each in forwarders]
+    if repeats and sum(share * each.loads for share, each in shares) > MAX_LOADS:
+        return False
+    saved = sum({place: n for each in forwarders for place, n in each.repeated.items()}.values())
+    extra = sum(share * each.cost for share, each in shares) - saved
+    return size <= MINOR_SIZE or extra <= COST_PER_BYTE * contents.grid.dtype.itemsize
+
+
+def _redirected(reader: NumberedInstruction, windows: dict[int, Window]) -> NumberedInstruction:
+    shaped = reader.shaped
+    slots, offsets, strides = list(reader.slots), list(reader.offsets), list(shaped.strides)
+    for position, window in windows.items():
+        slots[position], offsets[position], strides[position], _ = window
+    shaped = ShapedSignature(shaped.signature, shaped.shape, strides, shaped.output)
+    return reader._replace(shaped=shaped, slots=tuple(slots), offsets=tuple(offsets))

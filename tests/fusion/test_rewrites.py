@@ -1,0 +1,126 @@
+"""Joins, boundary writes, swapped buffers and reshapes: NumPy's values in few launches."""
+
+import numpy as np
+import pytest
+
+import ndarray as nd
+from tests.checks import assert_same, counted, pattern
+
+PRELUDE = """
+def cross(p):
+    return p[2:, 1:-1] + p[:-2, 1:-1] + p[1:-1, 2:] + p[1:-1, :-2]
+
+def square(p):
+    return cross(p) + p[2:, 2:] + p[:-2, :-2] + p[2:, :-2] + p[:-2, 2:]
+
+def walls(u):
+    u[0, 1:-1] = u[1, 1:-1]; u[-1, 1:-1] = u[-2, 1:-1]
+    u[1:-1, 0] = u[1:-1, 1]; u[1:-1, -1] = u[1:-1, -2]
+    u[0, 0] = 0.5 * (u[1, 0] + u[0, 1]); u[0, -1] = 0.5 * (u[1, -1] + u[0, -2])
+    u[-1, 0] = 0.5 * (u[-2, 0] + u[-1, 1]); u[-1, -1] = 0.5 * (u[-2, -1] + u[-1, -2])
+
+def normalised(g):
+    return (g - g.mean(-1, keepdims=True)) / (g.max(-1, keepdims=True) + 9)
+"""
+
+
+def run(source, xp, shape, **counts):
+    """Names that start with an underscore are dropped before anything is launched."""
+    x, y = (xp.asarray(pattern(shape, "float64", seed)) for seed in (0, 1))
+    names = {"xp": xp, "x": x, "y": y, "r": None, "n": shape[1], "h": shape[1] // 2}
+    names["w"] = xp.asarray(pattern((48, shape[1]), "int8"))
+    exec(PRELUDE, names)
+    with counted(**counts):
+        exec(source, names)
+        for name in [name for name in names if name[0] == "_" and name[1:2] != "_"]:
+            del names[name]
+    return [names[name] for name in "xyr"]
+
+
+JOINS = {
+    "r = xp.concatenate([2 * x, abs(y)], axis=1).sum(axis=1)": 1,
+    "r = x * y + xp.concatenate([-x[:, h:], x[:, :h]], -1) * y[0]": 1,
+    "r = xp.vstack([x, y[:3] + 1, x[::-1]])[2:-1:2].T * 2": 1,
+    "r = xp.stack([x + 1, y, x * y], -1).max(-1)": 1,
+    "r = xp.stack([x + 1, y]) * 2": 1,
+    "r = xp.block([[x, y], [-y, x]]) + 1": 1,
+    "r = xp.concatenate([x.astype('float32'), w]).sum(0)": 1,
+    "r = xp.append(x[0], 5) * xp.r_[7, y[0]]": 1,
+    **{f"r = cross(xp.pad(x, 1, {mode!r})) - 4 * x": 1 for mode in ("constant", "edge", "reflect", "symmetric", "wrap")},
+    "r = cross(xp.pad(x * y, 1, constant_values=3))": 1,
+    "r = cross(xp.pad(x, 1, 'reflect', reflect_type='odd'))": 1,
+    "_p = xp.zeros((len(x) + 2, n + 2)); _p[1:-1, 1:-1] = x; r = cross(_p)": 1,
+    "_p = xp.pad(x, 1, 'edge'); x += cross(_p)": 1,
+    "r = xp.gradient(x, axis=0) * y": 1,
+    "_a, _b = xp.gradient(x); r = _a**2 + _b**2": 1,
+    "r = xp.diff(x, prepend=0) + y": 1,
+    "r = xp.diff(x, axis=0, append=y[:1]) + y": 1,
+    "_d = xp.zeros_like(x); _d[1:] += x[:-1]; _d[:-1] -= x[1:]; r = _d * y": 1,
+    # What is joined must be read as it was then.
+    "_p = xp.concatenate([x, y]); x += 1; r = _p * 2": 2,
+    "_p = xp.empty((2, n)); _p[0] = x[0]; r = _p[0] * 2; _p[1] = r; _p[0] = 1; r = r + _p": 1,
+    "r = xp.cumsum(xp.concatenate([x[:2], y[:3]]), 0)": 2,
+}  # fmt: skip
+
+WRITES = {
+    "y[1:-1] = x[2:] - x[:-2]; y[0] = 2 * x[1]; y[-1] = x[-1] ** 2": 1,
+    "for _k in range(12): y[:, _k] = x[:, 0] ** 2 + _k": 1,
+    "for _k in range(12): y[0, _k] = _k": 1,
+    "y[:, 0] = 1; y[0] = 2; x[-1] = 3; x[1, 2] = 4": 2,
+    "x[1:-1, 1:-1] = cross(x)": 1,
+    "x[1:-1, 1:-1] += cross(x); walls(x)": 2,
+    "x[1:-1, 1:-1] = cross(x); x[0] = x[1]; x[-1] = x[-2]; x[:, 0] = x[:, 1]; x[:, -1] = x[:, -2]": 2,
+    "x *= 2; x[0] = -x[1]; x[-1] = -x[-2]; x[:, 0] = 2 * x[:, 1] - x[:, 2]; x[:, -1] = x[:, 1]": 2,
+    "x += 1; x[0] = x[-2]; x[-1] = x[1]; x[:, 0] = x[:, -2]; x[:, -1] = x[:, 1]": 2,
+    "x += xp.roll(x, 1, 0)": 1,
+    "x[1:] -= x[:-1]": 1,
+    "_old = x.copy(); x[1:-1, 1:-1] = cross(_old)": 1,
+    "r = x.copy(); x[1:-1, 1:-1] = cross(r)": 1,
+    "r = x.copy(); x[1:-1, 1:-1] += cross(r); r[1:] -= r[:-1]": 1,
+    "for _k in range(3): r = x.copy(); x[1:-1, 1:-1] = cross(r)": 3,
+    # These depend on one another in ways that must be kept.
+    "x += 1; x[0] = x[1]; x[1] = x[2]; x[2] = 5": 2,
+    "x += 1; x[0] = x[1]; r = x[:, 3] * 2; x[:, 3] = 1; x[:, 0] = x[:, 3]": 4,
+    "r = x.copy(); r[0] = 1; x[1:-1, 1:-1] = cross(r)": 3,
+}  # fmt: skip
+
+RESHAPES = {
+    "r = normalised(x.reshape(4, -1)).reshape(x.shape) * y[0] + y[:, :1]": 1,
+    "r = normalised(x.reshape(len(x), 2, -1)).reshape(x.shape) * y[0]": 1,
+    "r = (x + y[0]).reshape(-1) * 2": 1,
+    "r = (x * y[0]).reshape(-1, 2, h).sum(-1)": 1,
+    "r = xp.tile(x[:, :h], 2) * y": 1,
+    "r = xp.tile(x[0], (len(x), 1)) + y": 1,
+    "r = xp.repeat(x[:, :h] + 1, 2, axis=1) * y": 1,
+    "r = xp.repeat(x[::2], 2, axis=0) * y[0]": 1,
+    "r = (x + y[0]).reshape(-1, 2).argmax(0)": 1,
+    "r = xp.stack([((x[:, k] - x[:, k, None]) * (y[:, 0] * y[:, :1])).sum(1) for k in range(6)], 1)": 1,
+}  # fmt: skip
+
+PRODUCTS = {
+    "r = x[0] @ (w.astype('float64') * y[0]).T": 1,
+    "r = x[:3] @ (w.astype('float64') * y[0]).T": 1,
+    "r = x[:4].astype('float16') @ (w.astype('float16') * 2).T": 1,
+    "r = (w * 0.5) @ x[:2].T": 1,
+}
+
+CASES = JOINS | WRITES | RESHAPES | PRODUCTS
+
+
+@pytest.mark.parametrize("source", CASES)
+def test_launches(source):
+    found = run(source, nd, (24, 20), launches=CASES[source], downloads=0)
+    assert_same(found, run(source, np, (24, 20)), 1e-14)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("shape", [(264, 260), (4, 4)])
+@pytest.mark.parametrize("source", [each for each in CASES if "range(" not in each])
+def test_other_sizes(source, shape):
+    assert_same(run(source, nd, shape), run(source, np, shape), 1e-13)
+
+
+def test_nine_points_fuse_only_while_launches_matter_most():
+    source = "r = square(xp.pad(x.astype('float32', copy=False), 1, 'wrap'))"
+    for shape, launches in ((24, 20), 1), ((264, 260), 3):
+        assert_same(run(source, nd, shape, launches=launches), run(source, np, shape))
