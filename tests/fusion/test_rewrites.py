@@ -58,6 +58,7 @@ JOINS = {
     "_d = xp.zeros_like(x); _d[1:] += x[:-1]; _d[:-1] -= x[1:]; r = _d * y": 1,
     # What is joined must be read as it was then.
     "_p = xp.concatenate([x, y]); x += 1; r = _p * 2": 2,
+    "_x = xp.asarray([1.0, 2.0]); _p = xp.pad(_x, 1); _x[0] = 5; r = _p * 2": 1,
     "_p = xp.empty((2, n)); _p[0] = x[0]; r = _p[0] * 2; _p[1] = r; _p[0] = 1; r = r + _p": 1,
     "r = xp.cumsum(xp.concatenate([x[:2], y[:3]]), 0)": 2,
 }  # fmt: skip

@@ -53,7 +53,7 @@ def separate_boundaries(draft: Draft, boundaries: Boundaries) -> bool:
             with contextlib.suppress(Refused):
                 steps = _separated(draft, accesses, Contents.of(grid, draft, run), slot, feeders)
                 changes |= {place: [] for place in run} | {run[-1]: steps}
-    return draft.replace(changes)
+    return draft.replace(changes, live)
 
 
 def _is_boundary(draft: Draft, grid: Grid, place: int) -> bool:

@@ -116,11 +116,19 @@ class Draft:
         layout = dense(shape, dtype, order)
         return Window(self.add(Spare(nbytes=layout.nbytes)), 0, layout.strides, dtype)
 
-    def replace(self, changes: Mapping[int, Iterable[NumberedInstruction]]) -> bool:
-        """Put instructions in the places of some others, and say whether there were any such."""
-        self.instructions = [
-            new for place, old in enumerate(self.instructions) for new in changes.get(place, (old,))
-        ]
+    def replace(
+        self,
+        changes: Mapping[int, Iterable[NumberedInstruction]],
+        live: Iterable[int] | None = None,
+    ) -> bool:
+        """Put instructions in the places of some others, and say whether there were any such.
+
+        A pass that moves reads must keep only the `live` ones, or it could revive a dead write.
+        """
+        if changes:
+            old = self.instructions
+            places = range(len(old)) if live is None else live
+            self.instructions = [new for n in places for new in changes.get(n, (old[n],))]
         return bool(changes)
 
 

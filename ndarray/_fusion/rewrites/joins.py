@@ -81,12 +81,11 @@ def forward_joins(draft: Draft, joins: Joins) -> bool:
                 for (place, position), window in windows.items():
                     redirected.setdefault(place, {})[position] = window
                 break
-    return draft.replace(
-        {
-            place: [*steps.get(place, ()), _redirected(draft.instructions[place], windows)]
-            for place, windows in redirected.items()
-        }
-    )
+    changes = {
+        place: [*steps.get(place, ()), _redirected(draft.instructions[place], windows)]
+        for place, windows in redirected.items()
+    }
+    return draft.replace(changes, live)
 
 
 class _Parts(Forwarder):
