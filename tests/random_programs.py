@@ -64,7 +64,10 @@ class Writer:
         steps += [self.unary, self.select, self.normalise, self.shifted, self.pairs, self.join] * 2
         steps += [self.reduction, self.view, self.assign, self.update] * 3
         steps += [self.gather, self.scatter] * 2 + [self.ordered, self.masked, self.padded]
-        steps += [self.transform, self.solve] + [self.draw, self.attend] * self.inexact
+        steps += [self.transform, self.solve, self.components] + [
+            self.draw,
+            self.attend,
+        ] * self.inexact
         steps += [
             self.under_mask,
             self.stencil,
@@ -386,6 +389,11 @@ class Writer:
             f"xp.repeat({name}[::2], 2, 0)",
         ]
         self.bind(f"({self.random.choice(forms)} * {self.partner(shape)}).copy()")
+
+    def components(self):
+        name = self.pick()
+        part, rest = self.random.choice(["real", "imag"]), self.index(self.shape(name))
+        self.bind(f"(lambda z: z.{part}[{rest}] - z[{rest}].real + 0)(tame({name}) * (2 + 3j))")
 
     def thin(self):
         name = self.pick()

@@ -30,6 +30,8 @@ ND_COMPLEX_BINARY(bool, less) {
 }
 ND_COMPLEX_BINARY(bool, less_equal) { return less(z, w) || equal(z, w); }
 
+ND_COMPLEX_UNARY(T, real_part) { return z.re; }
+ND_COMPLEX_UNARY(T, imaginary_part) { return z.im; }
 ND_COMPLEX_UNARY(Complex<T>, negative) { return {negative(z.re), negative(z.im)}; }
 ND_COMPLEX_UNARY(Complex<T>, conjugate) { return {z.re, negative(z.im)}; }
 ND_COMPLEX_UNARY(Complex<T>, rint) { return {rint(z.re), rint(z.im)}; }

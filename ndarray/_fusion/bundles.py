@@ -14,7 +14,8 @@ from ndarray._fusion.program import KernelSpec
 from ndarray._fusion.structure import NumberedInstruction
 from ndarray._ir.signature import EVERYTHING, ShapedSignature
 
-MAX_PARTS, MAX_STATEMENTS = 8, 256  # these bound the variety of kernels, and the time to compile
+# These bound the variety of kernels, and the time to compile one.
+MAX_PARTS, MAX_STATEMENTS, MAX_OPERANDS = 8, 160, 48
 MINOR_SIZE, MINOR_SHARE = 1 << 16, 32
 
 
@@ -48,7 +49,10 @@ class Bundle:
         first = self.parts[0]
         if not (part.kernel.is_update and first.kernel.is_update) or len(self.parts) == MAX_PARTS:
             return False
-        if sum(len(each.kernel.statements) for each in (*self.parts, part)) > MAX_STATEMENTS:
+        kernels = [each.kernel for each in (*self.parts, part)]
+        if sum(len(each.statements) for each in kernels) > MAX_STATEMENTS:
+            return False
+        if sum(len(each.operands) for each in kernels) > MAX_OPERANDS:
             return False
         if not is_minor(*sorted((part.size, first.size))):
             return False

@@ -15,6 +15,7 @@ MAX_OPERANDS = 32
 MAX_REDUCTIONS = 8
 MAX_DEPTH = 3  # reductions in a chain, each broadcast back to feed the next
 MAX_WRITTEN_VIEWS = 16  # of one storage; each needs a check for overlap on every use of the plan
+MAX_CHAINED_VIEWS = 4  # if they feed one another; a loop needs a kernel for each length of chain
 MAX_WAITING = 4  # stored temporaries that one kernel may keep alive
 
 Use = tuple[int, Ints]  # a view, and the axes of the group along which it moves
@@ -102,8 +103,9 @@ def hazard(host: Group, guest: Group, axes: Ints, overlap: Callable[[int, int], 
         mine = host.uses[slot]
         theirs = {(view, placed(own, axes)): w for (view, own), w in guest.uses[slot].items()}
         written = {use for uses in (mine, theirs) for use in uses if uses[use]}
-        if len(written) > MAX_WRITTEN_VIEWS:
-            return f"it writes {MAX_WRITTEN_VIEWS} views of one array already"
+        limit = MAX_CHAINED_VIEWS if written & mine.keys() & theirs.keys() else MAX_WRITTEN_VIEWS
+        if len(written) > limit:
+            return f"it writes {limit} views of one array already"
         for a in mine if written else ():
             for b in theirs:
                 if a != b and (mine[a] or theirs[b]) and (a[0] == b[0] or overlap(a[0], b[0])):

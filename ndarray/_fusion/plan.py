@@ -11,6 +11,7 @@ from ndarray._base.layout import Ints, overlap
 from ndarray._fusion.bundles import Bundle, Part
 from ndarray._fusion.program import KernelSpec, lower
 from ndarray._fusion.rewrites.boundaries import find_boundaries, separate_boundaries
+from ndarray._fusion.rewrites.components import find_components, take_components
 from ndarray._fusion.rewrites.draft import Draft, Spare
 from ndarray._fusion.rewrites.epilogues import find_folds, fold
 from ndarray._fusion.rewrites.joins import find_joins, forward_joins
@@ -28,6 +29,7 @@ from ndarray._ir.signature import EVERYTHING
 REWRITES: list[tuple[Callable[[Structure], Any], Callable[[Draft, Any], bool]]] = [
     (find_products, sum_products),
     (find_folds, fold),
+    (find_components, take_components),
     (find_joins, forward_joins),
     (find_overwrites, rename),
     (find_boundaries, separate_boundaries),

@@ -70,6 +70,7 @@ ASSOCIATIVE = frozenset(
 EXPONENT = Operation("exponent", lambda x: np.frexp(x)[1], cost=8)  # typed as its input
 COPY = Operation("copy", lambda x: x, cost=0, takes_narrow=True)
 WHERE = Operation("where", np.where, takes_narrow=True)
+COMPONENTS = Operation("real_part", np.real, cost=0), Operation("imaginary_part", np.imag, cost=0)
 CHECKED_POWER = Operation("checked_power", lambda x, y, _: np.power(x, y), cost=48, can_fail=True)
 
 OUTSIDE = -1  # the number of a slice that is not there

@@ -105,7 +105,16 @@ PRODUCTS = {
     "r = (w * 0.5) @ x[:2].T": 1,
 }
 
-CASES = JOINS | WRITES | RESHAPES | PRODUCTS
+COMPONENTS = {
+    "_z = (x + 1j * y) ** 2; r = _z.real**2 + _z.imag**2": 1,
+    "r = x + 1j * y; y[...] = r.imag * r.real": 1,
+    "_z = (x + 1j * y).astype('complex64'); r = _z.imag[1:] - _z.real[:-1]": 1,
+    "r = x + 1j * y; r.real *= r.imag": 2,
+    "r = (x + 1j * y).view('float64') * 2": 2,
+    "r = xp.rint(xp.fft.ifft2(xp.fft.fft2(x + y) * 2).real) + 0": 5,
+}
+
+CASES = JOINS | WRITES | RESHAPES | PRODUCTS | COMPONENTS
 
 
 @pytest.mark.parametrize("source", CASES)

@@ -13,7 +13,7 @@ from ndarray._fusion.structure import NumberedInstruction
 from ndarray._ir.epilogues import Matmul
 from ndarray._ir.opaque import Opaque
 from ndarray._ir.operations import Operation
-from ndarray._ir.signature import Signature, packer, shaped_signature
+from ndarray._ir.signature import ShapedSignature, Signature, packer, shaped_signature
 
 
 class Frame(NamedTuple):
@@ -55,6 +55,22 @@ def window_of(instruction: NumberedInstruction, position: int) -> Window:
     shaped, slots, offsets, *_ = instruction
     dtype = shaped.signature.dtypes[position]
     return Window(slots[position], offsets[position], shaped.strides[position], dtype)
+
+
+def spread(window: Window, like: Ints) -> Window:
+    """A window over a footprint, with zero strides added where `like` has them."""
+    own = iter(window.strides)
+    return window._replace(strides=tuple([stride and next(own) for stride in like]))
+
+
+def redirected(reader: NumberedInstruction, windows: Mapping[int, Window]) -> NumberedInstruction:
+    """With other operands at some positions. They must move along the same axes."""
+    shaped = reader.shaped
+    slots, offsets, strides = list(reader.slots), list(reader.offsets), list(shaped.strides)
+    for position, window in windows.items():
+        slots[position], offsets[position], strides[position], _ = window
+    shaped = ShapedSignature(shaped.signature, shaped.shape, strides, shaped.output)
+    return reader._replace(shaped=shaped, slots=tuple(slots), offsets=tuple(offsets))
 
 
 def is_fusible(signature: Signature) -> bool:

@@ -6,7 +6,7 @@ import contextlib
 import math
 from collections.abc import Callable
 
-from ndarray._base.layout import Footprint, Ints
+from ndarray._base.layout import Footprint
 from ndarray._fusion.bundles import MINOR_SIZE
 from ndarray._fusion.rewrites.boxes import Box, whole
 from ndarray._fusion.rewrites.draft import (
@@ -16,6 +16,8 @@ from ndarray._fusion.rewrites.draft import (
     is_address,
     is_elementwise,
     is_fusible,
+    redirected,
+    spread,
 )
 from ndarray._fusion.rewrites.forwarding import (
     MAX_STEPS,
@@ -28,7 +30,6 @@ from ndarray._fusion.rewrites.forwarding import (
 from ndarray._fusion.rewrites.recompute import MAX_LOADS
 from ndarray._fusion.structure import NumberedInstruction, Structure, live_statements
 from ndarray._ir.operations import COPY
-from ndarray._ir.signature import ShapedSignature
 
 # Device instructions that may be added for each byte that is then neither stored nor loaded again.
 # A small array is bound by its launches, and may take any number.
@@ -70,7 +71,7 @@ def forward_joins(draft: Draft, joins: Joins) -> bool:
         return known[slot]
 
     steps: dict[int, list[NumberedInstruction]] = {}
-    redirected: dict[int, dict[int, Window]] = {}
+    operands: dict[int, dict[int, Window]] = {}
     # A later one goes first, since it may take in the earlier ones whole.
     for slot in sorted(filter(contents, slots), key=lambda each: -accesses.writes[each][-1]):
         for kind in _Producers, _Parts:
@@ -79,11 +80,11 @@ def forward_joins(draft: Draft, joins: Joins) -> bool:
                 for each in forwarders:
                     steps.setdefault(each.place, []).extend(each.steps)
                 for (place, position), window in windows.items():
-                    redirected.setdefault(place, {})[position] = window
+                    operands.setdefault(place, {})[position] = window
                 break
     changes = {
-        place: [*steps.get(place, ()), _redirected(draft.instructions[place], windows)]
-        for place, windows in redirected.items()
+        place: [*steps.get(place, ()), redirected(draft.instructions[place], windows)]
+        for place, windows in operands.items()
     }
     return draft.replace(changes, live)
 
@@ -141,16 +142,10 @@ def _forward(
                 forwarders.append(forwarder)
                 if sum(len(each.steps) for each in forwarders) > MAX_STEPS:
                     raise Refused
-            windows[place, position] = _spread(values[key], shaped.strides[position])
+            windows[place, position] = spread(values[key], shaped.strides[position])
     if not _pays(forwarders, contents(slot), kind is _Producers):
         raise Refused
     return forwarders, windows
-
-
-def _spread(window: Window, like: Ints) -> Window:
-    """With zero strides where `like` has them."""
-    own = iter(window.strides)
-    return window._replace(strides=tuple([stride and next(own) for stride in like]))
 
 
 def _pays(forwarders: list[_Parts], contents: Contents | None, repeats: bool) -> bool:
@@ -162,12 +157,3 @@ def _pays(forwarders: list[_Parts], contents: Contents | None, repeats: bool) ->
     saved = sum({place: n for each in forwarders for place, n in each.repeated.items()}.values())
     extra = sum(share * each.cost for share, each in shares) - saved
     return size <= MINOR_SIZE or extra <= COST_PER_BYTE * contents.grid.dtype.itemsize
-
-
-def _redirected(reader: NumberedInstruction, windows: dict[int, Window]) -> NumberedInstruction:
-    shaped = reader.shaped
-    slots, offsets, strides = list(reader.slots), list(reader.offsets), list(shaped.strides)
-    for position, window in windows.items():
-        slots[position], offsets[position], strides[position], _ = window
-    shaped = ShapedSignature(shaped.signature, shaped.shape, strides, shaped.output)
-    return reader._replace(shaped=shaped, slots=tuple(slots), offsets=tuple(offsets))
