@@ -7,6 +7,7 @@ cdef object _find_layout
 cdef class Layout:
     cdef readonly tuple shape, strides
     cdef readonly object dtype, size, nbytes
+    cdef readonly long long number
     cdef readonly bint is_regular
 
 

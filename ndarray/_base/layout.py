@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 import operator
 from collections.abc import Iterable, Sequence
@@ -16,6 +17,7 @@ from ndarray.errors import ArgumentError, AxisError, DTypeError, ShapeError
 
 Ints = tuple[int, ...]
 MAX_RANK = 64
+_numbers = itertools.count(1)
 
 
 class Layout:
@@ -26,10 +28,11 @@ class Layout:
     several elements along every axis, and strides that shrink from each axis to the next.
     """
 
-    __slots__ = ("dtype", "is_regular", "nbytes", "shape", "size", "strides")
+    __slots__ = ("dtype", "is_regular", "nbytes", "number", "shape", "size", "strides")
 
     def __init__(self, shape: Ints, strides: Ints, dtype: DType) -> None:
         self.shape, self.strides, self.dtype = shape, strides, dtype
+        self.number = next(_numbers)  # its own for good, to stand for it in a `Table`
         self.size = math.prod(shape)
         self.nbytes = self.size * dtype.itemsize
         self.is_regular = (

@@ -1,7 +1,7 @@
 cimport cython
 
 from ndarray._base.layout cimport Layout
-from ndarray._core.indexing cimport select
+from ndarray._core.indexing cimport Selected, select
 from ndarray._ir.instructions cimport Storage, new_storage
 
 cdef object _blank
@@ -13,7 +13,8 @@ cdef class Fields:
     cdef object __weakref__
     cdef public Storage _known_storage
     cdef public Layout _known_layout
-    cdef public object _offset, _base, _token, _masked
+    cdef public long long _offset
+    cdef public object _base, _token, _masked
     cdef public int _flags
 
 
@@ -23,7 +24,10 @@ cdef _count(Fields array)
 cpdef Fields new_array(backend, Layout layout, int flags=*)
 
 @cython.locals(view=Fields)
-cpdef Fields view_of(Fields array, Layout layout, offset=*, int flags=*)
+cpdef Fields view_of(Fields array, Layout layout, long long offset=*, int flags=*)
 
+@cython.locals(found=Selected)
 cdef _get_item(Fields array, key)
+
+@cython.locals(found=Selected)
 cdef _set_item(Fields array, key, value)

@@ -510,10 +510,9 @@ def _get_item(array: NDArray, key: Any) -> NDArray:
     found = select(array._known_layout, key)
     if found is None:
         return methods["read_selection"](array, key)
-    layout, offset, is_element = found
-    if is_element:
-        return methods["snapshot"](array, layout, offset)
-    return view_of(array, layout, offset)
+    if found.is_element:
+        return methods["snapshot"](array, found.layout, found.offset)
+    return view_of(array, found.layout, found.offset)
 
 
 def _set_item(array: NDArray, key: Any, value: Any) -> None:
@@ -521,5 +520,4 @@ def _set_item(array: NDArray, key: Any, value: Any) -> None:
     found = select(array._known_layout, key)
     if found is None:
         return methods["write_selection"](array, key, value)
-    layout, offset, is_element = found
-    return methods["assign"](array, layout, offset, is_element, value)
+    return methods["assign"](array, found.layout, found.offset, found.is_element, value)

@@ -22,6 +22,7 @@ from ndarray._base.layout import (
     layout_of,
     overlap,
 )
+from ndarray._base.table import Table
 from ndarray._core.array import READ_ONLY, SCALAR, NDArray, new_array, view_of
 from ndarray._core.dispatch import methods
 from ndarray._core.inference import (
@@ -30,7 +31,6 @@ from ndarray._core.inference import (
     Options,
     copy_signature,
     elementwise_signature,
-    known,
 )
 from ndarray._core.transfers import as_operand, common_backend
 from ndarray._ir.instructions import Backend, Fault, Storage
@@ -41,9 +41,12 @@ from ndarray.errors import ArgumentError, Error, RangeError, ShapeError
 _COMPARISONS = {
     UFUNCS[name] for name in "equal not_equal less less_equal greater greater_equal".split()
 }
-_SCALARS = frozenset((*WEAK, bool, np.float32, np.float64, np.int64))
+# The types of scalars that travel as they are, each with a number that no layout has.
+_SCALARS = {kind: -n for n, kind in enumerate((*WEAK, bool, np.float32, np.float64, np.int64), 1)}
 _clashes: Cache[tuple[ShapedSignature, int, int], bool] = Cache(1 << 13)
-_find_known, _find_clash = known.get, _clashes.get
+_find_clash = _clashes.get
+# The latest signatures, by the numbers of an operation and of its operands; and those of copies.
+_results, _updates, _assignments = Table(), Table(), Table()
 
 
 def unary(operation: Operation, x: Any, out: NDArray | None = None) -> NDArray:
@@ -53,44 +56,34 @@ def unary(operation: Operation, x: Any, out: NDArray | None = None) -> NDArray:
     array = x
     if array._masked is not None:
         return apply(operation, (x,))
-    shaped = _find_known((operation, array._known_layout))
+    number, layout = operation.number, array._known_layout
+    shaped = _results.get(number, layout.number, 0)
     if shaped is None:
-        shaped = elementwise_signature(operation, (array._known_layout,), None)
+        shaped = elementwise_signature(operation, (layout,), None)
+        _results.keep(number, layout.number, 0, shaped)
     return _computed(shaped, array, ())
 
 
 def binary(operation: Operation, x: Any, y: Any, out: NDArray | None = None) -> NDArray:
     """`apply` for two operands, with short cuts for the common calls."""
-    key: tuple[Any, ...]
-    second = None
-    if type(x) is NDArray and type(y) is NDArray:
-        array, second = x, y
-        is_apart = array._known_storage.backend is not second._known_storage.backend
-        if is_apart or second._masked is not None:
-            return apply(operation, (x, y), out)
-        key = operation, array._known_layout, second._known_layout
-    elif type(x) is NDArray and type(y) in _SCALARS:
-        array, scalar = x, y
-        key = operation, array._known_layout, type(y)
-    elif type(y) is NDArray and type(x) in _SCALARS:
-        array, scalar = y, x
-        key = operation, type(x), array._known_layout
-    else:
+    left, right = _number(x), _number(y)
+    if not left or not right or max(left, right) < 0:
         return apply(operation, (x, y), out)
-    if array._masked is not None:
+    array, other = (x, y) if left > 0 else (y, x)
+    second = other if min(left, right) > 0 else None
+    is_apart = (
+        second is not None and second._known_storage.backend is not array._known_storage.backend
+    )
+    if is_apart or (out is not None and out is not array):
         return apply(operation, (x, y), out)
-    if out is None:
-        shaped = _find_known(key)
-    elif out is array:
-        shaped = _find_known((*key, array._known_layout, DEFAULTS))
-    else:
-        return apply(operation, (x, y), out)
+    number, table = operation.number, _results if out is None else _updates
+    shaped = table.get(number, left, right)
     if shaped is None:
-        shaped = elementwise_signature(
-            operation, key[1:], None if out is None else array._known_layout
-        )
+        parts = [each._layout if type(each) is NDArray else type(each) for each in (x, y)]
+        shaped = elementwise_signature(operation, parts, None if out is None else out._layout)
+        table.keep(number, left, right, shaped)
     try:
-        scalars = (shaped.signature.packers[0](scalar),) if second is None else ()
+        scalars = shaped.packed(other) if second is None else ()
     except RangeError:
         return apply(operation, (x, y), out)
     if out is not None:
@@ -102,6 +95,14 @@ def binary(operation: Operation, x: Any, y: Any, out: NDArray | None = None) -> 
     storages = result._known_storage, array._known_storage, second._known_storage
     array._known_storage.backend.submit(shaped, storages, (0, array._offset, second._offset), ())
     return result
+
+
+def _number(operand: Any) -> int:
+    """Positive for an array, negative for a scalar, and zero if there is no short cut for it."""
+    if type(operand) is not NDArray:
+        return _SCALARS.get(type(operand), 0)
+    array = operand
+    return array._known_layout.number if array._masked is None else 0
 
 
 def _result(shaped: ShapedSignature, like: NDArray) -> NDArray:
@@ -170,12 +171,18 @@ def submit(
     scalars: tuple[bytes, ...] = (),
 ) -> None:
     """Hand an instruction to the back end. It writes from `offset` bytes into `out`."""
-    storages: tuple[Storage, ...] = (out._known_storage,)
-    offsets: Ints = (out._offset + offset,)
-    for array in arrays:
-        storages += (array._known_storage,)
-        offsets += (array._offset,)
-    out._known_storage.backend.submit(shaped, storages, offsets, scalars)
+    storages: tuple[Storage, ...]
+    offsets: Ints
+    target, start = out._known_storage, out._offset + offset
+    if len(arrays) == 1:
+        array = arrays[0]
+        storages, offsets = (target, array._known_storage), (start, array._offset)
+    else:
+        storages, offsets = (target,), (start,)
+        for array in arrays:
+            storages += (array._known_storage,)
+            offsets += (array._offset,)
+    target.backend.submit(shaped, storages, offsets, scalars)
 
 
 def _write(
@@ -194,7 +201,7 @@ def _write(
         array = arrays[position - 1]
         distance = target.distance_to(array._known_storage)
         if distance is not None:
-            key = shaped, position, distance + array._offset - out._offset - offset
+            key = shaped, position, distance + (array._offset - out._offset - offset)
             clashes = _find_clash(key)
             if _clashes.keep(key, _clash(*key)) if clashes is None else clashes:
                 shaped, arrays[position - 1] = _with_copy(shaped, position, array)
@@ -247,12 +254,22 @@ def converted(array: NDArray, dtype: DType, order: str = "K") -> NDArray:
     return result
 
 
+def _copy_signature(source: Layout | None, target: Layout, fresh: bool) -> ShapedSignature:
+    """A source of None is a scalar."""
+    number = 0 if source is None else source.number
+    shaped = _assignments.get(number, target.number, fresh)
+    if shaped is None:
+        shaped = copy_signature(float if source is None else source, target, fresh)
+        _assignments.keep(number, target.number, fresh, shaped)
+    return shaped
+
+
 def snapshot(array: NDArray, layout: Layout, offset: int) -> NDArray:
     """The element `offset` bytes into `array`, as a stand-in for a NumPy scalar."""
     storage = array._known_storage
     result = new_array(storage.backend, layout, SCALAR)
     storages, offsets = (result._known_storage, storage), (0, array._offset + offset)
-    storage.backend.submit(copy_signature(layout, layout, True), storages, offsets, ())
+    storage.backend.submit(_copy_signature(layout, layout, True), storages, offsets, ())
     return result
 
 
@@ -271,8 +288,8 @@ def assign(
             and not fresh
         ):
             value = dtypes.assigned(value, layout.dtype)
-        shaped = copy_signature(float, layout, fresh)
-        return _write(shaped, array, offset, [], (shaped.signature.packers[0](value),))
+        shaped = _copy_signature(None, layout, fresh)
+        return _write(shaped, array, offset, [], shaped.packed(value))
     source = value
     if source._masked is not None:
         methods["count_masked"](source)
@@ -287,7 +304,7 @@ def assign(
         return None  # the second half of `x[i] += y`
     if is_element and source._known_layout.shape:
         raise ShapeError(f"an array of shape {value.shape} cannot be assigned to one element")
-    return _write(copy_signature(source._known_layout, layout, fresh), array, offset, [source], ())
+    return _write(_copy_signature(source._known_layout, layout, fresh), array, offset, [source], ())
 
 
 def positions(backend: Backend, shape: Ints, strides: Ints) -> NDArray:

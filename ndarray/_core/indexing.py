@@ -7,48 +7,65 @@ from typing import Any
 
 import numpy as np
 
-from ndarray._base.cache import Cache
 from ndarray._base.layout import Layout, layout_of
+from ndarray._base.table import Table
 from ndarray.errors import ArgumentError, DTypeError, IndexingError
 
 _BASIC = frozenset((int, slice, type(None), type(...)))
 MAX_CODED_RANK, MAX_CODED_SIZE = 8, 1 << 40  # so that a code fits in 64 bits
-_views: Cache[tuple[Layout, int, int], Layout] = Cache(1 << 15)
-_find_view = _views.get
+_views = Table()
 
 
-def select(layout: Layout, key: Any) -> tuple[Layout, int, bool] | None:
-    """The layout and byte offset of `array[key]`, and whether that is a single element.
+class Selected:
+    """The layout and byte offset of `array[key]`, and whether that is a single element."""
 
-    None if the key holds an array, a sequence or a boolean.
-    """
+    __slots__ = ("is_element", "layout", "offset")
+    layout: Layout
+    offset: int
+    is_element: bool
+
+
+def _selected(layout: Layout, offset: int, is_element: bool) -> Selected:
+    selected = Selected.__new__(Selected)
+    selected.layout, selected.offset, selected.is_element = layout, offset, is_element
+    return selected
+
+
+def select(layout: Layout, key: Any) -> Selected | None:
+    """None if the key holds an array, a sequence or a boolean."""
     items = key if type(key) is tuple else (key,)
-    if (
-        not len(items) <= len(layout.shape) <= MAX_CODED_RANK
-        or not 0 < layout.size < MAX_CODED_SIZE
-    ):
+    count = layout.size
+    if len(items) > MAX_CODED_RANK or not 0 < count < MAX_CODED_SIZE:
         return _select(layout, items)
-    # With integers and slices of step 1 alone, the lengths decide the layout. They are the digits
-    # of `code`, under which it is kept.
-    code, offset = 0, 0
-    for axis in range(len(items)):
-        item, size = items[axis], layout.shape[axis]
-        if type(item) is int and -size <= item < size:
-            start, digit = _bound(item, 0, size), 1
+    # With integers, None and slices of step 1 alone, the kinds of the items and the slices' lengths
+    # decide the layout. They are the digits of `kinds` and `lengths`, under which it is kept.
+    kinds, lengths, axis, offset = 1, 0, 0, 0
+    for item in items:
+        if item is None:
+            kinds = kinds * 3
+            continue
+        if axis == len(layout.shape):
+            return _select(layout, items)
+        size, stride = layout.shape[axis], layout.strides[axis]
+        if type(item) is int:
+            start = _clamped(item)
+            if not -size <= start < size:
+                return _select(layout, items)
+            kinds, start = kinds * 3 + 1, start + size if start < 0 else start
         elif type(item) is slice and _is_plain(item):
             span = item
             start, stop = _bound(span.start, 0, size), _bound(span.stop, size, size)
-            digit = max(stop - start, 0) + 2
+            kinds, lengths = kinds * 3 + 2, lengths * (size + 1) + max(stop - start, 0)
             start = start if stop > start else 0
         else:
             return _select(layout, items)
-        stride = layout.strides[axis]
-        code, offset = code * (size + 3) + digit, offset + start * stride
-    known = layout, len(items), code
-    result = _find_view(known)
+        axis, offset = axis + 1, offset + start * stride
+    result = _views.get(layout.number, kinds, lengths)
     if result is None:
-        result = _views.keep(known, _select(layout, items)[0])  # type: ignore[index]
-    return result, offset, not result.shape
+        found = _select(layout, items)
+        assert found is not None
+        result = _views.keep(layout.number, kinds, lengths, found.layout)
+    return _selected(result, offset, not result.shape)
 
 
 def _is_plain(item: slice) -> bool:
@@ -59,17 +76,24 @@ def _is_plain(item: slice) -> bool:
     )
 
 
+def _clamped(value: int) -> int:
+    """Brought within 64 bits, but still beyond the ends of every axis if it was."""
+    try:
+        place = value
+    except OverflowError:  # only when compiled, where `place` is a C integer
+        place = MAX_CODED_SIZE if value > 0 else -MAX_CODED_SIZE
+    return place
+
+
 def _bound(value: int | None, missing: int, size: int) -> int:
     """A slice's start or stop, counted from the front."""
     if value is None:
         return missing
-    if not -MAX_CODED_SIZE < value < MAX_CODED_SIZE:
-        return size if value > 0 else 0
-    place = value
+    place = _clamped(value)
     return min(place, size) if place >= 0 else max(place + size, 0)
 
 
-def _select(layout: Layout, items: tuple[Any, ...]) -> tuple[Layout, int, bool] | None:
+def _select(layout: Layout, items: tuple[Any, ...]) -> Selected | None:
     old_shape, old_strides = layout.shape, layout.strides
     shape: list[int] = []
     strides: list[int] = []
@@ -122,7 +146,7 @@ def _select(layout: Layout, items: tuple[Any, ...]) -> tuple[Layout, int, bool] 
         shape.append(old_shape[rest])
         strides.append(old_strides[rest])
     result = layout_of(tuple(shape), tuple(strides), layout.dtype)
-    return result, offset, not (shape or has_ellipsis)
+    return _selected(result, offset, not (shape or has_ellipsis))
 
 
 def _axes_taken(items: tuple[Any, ...]) -> int:

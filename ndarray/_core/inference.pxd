@@ -5,3 +5,5 @@ cdef object COPY, _find_known
 
 
 cpdef ShapedSignature copy_signature(source, Layout target, bint fresh)
+
+cpdef ShapedSignature elementwise_signature(operation, parts, Layout out, options=*)

@@ -151,11 +151,11 @@ class Trace:
         owner = result if result._base is None else result._base
         for each in observed:
             for storage in each.outputs:
-                if storage not in numbers and storage.token[0]:
+                if storage not in numbers and storage.token.layout:
                     numbers[storage] = len(starts)
                     starts.append(0)
                     flags = owner._flags if storage is owner._storage else 0
-                    self._made.append((storage.token[0], flags))
+                    self._made.append((storage.token.layout, flags))
                 if numbers.get(storage, 0) <= given:
                     return False
             operation = each.shaped.signature.operation

@@ -11,3 +11,5 @@ cdef _copied(Storage storage, offset, tuple shape, dtype)
 
 @cython.locals(storage=Storage)
 cdef _element(Fields array)
+
+cpdef common_backend(operands)

@@ -3,10 +3,12 @@ cimport cython
 from ndarray._fusion.plan cimport Plan, PlannedStage
 from ndarray._ir.instructions cimport Instruction, Storage, new_instruction
 
+cdef long long MAX_QUEUED_BYTES, SEARCHED
+
 
 @cython.final
 cdef class Batch:
-    cdef readonly list instructions, storages, scalars, dead, done
+    cdef readonly list instructions, storages, scalars, dead, done, takers
     cdef readonly tuple key
     cdef dict frames
     cdef bint is_started
@@ -35,14 +37,17 @@ cdef class Batch:
     @cython.locals(stage=PlannedStage)
     cdef run(self, Plan plan, bint may_donate, watch)
 
-    @cython.locals(stage=PlannedStage, storage=Storage)
+    @cython.locals(stage=PlannedStage, storage=Storage, number=Py_ssize_t, held=cython.longlong)
     cdef run_queued(self, Plan plan, launch)
 
     @cython.locals(old=Storage, fresh=Storage)
-    cdef _donate(self, PlannedStage stage)
+    cdef _donate(self, PlannedStage stage, Py_ssize_t number)
+
+    @cython.locals(old=Storage, fresh=Storage, place=Py_ssize_t, taken=cython.longlong)
+    cdef Py_ssize_t _reuse(self, PlannedStage stage, Py_ssize_t number, list idle) except -1
 
     @cython.locals(storage=Storage, number=Py_ssize_t)
     cdef _free(self, slots)
 
-    @cython.locals(stage=PlannedStage)
+    @cython.locals(stage=PlannedStage, storage=Storage)
     cdef list unfinished(self, Plan plan)

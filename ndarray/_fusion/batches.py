@@ -12,6 +12,7 @@ from ndarray._fusion.structure import NumberedInstruction
 from ndarray._ir.instructions import Instruction, Storage, new_instruction
 
 MAX_QUEUED_BYTES = 16 << 20  # of temporaries that stay until the kernels in a queue are launched
+SEARCHED = 16  # of those, for one of the right size
 
 Launch = Callable[[list[Any], list[Any]], None]  # `Executor.launch`
 
@@ -32,6 +33,7 @@ class Batch:
         "key",
         "scalars",
         "storages",
+        "takers",
     )
 
     def __init__(self, pending: list[Instruction], length: int, may_move: bool) -> None:
@@ -40,6 +42,7 @@ class Batch:
         self.dead: list[bool] = []
         self.scalars: list[Any] = []
         self.done: list[Any] = []  # an entry for each stage that has been launched
+        self.takers: list[tuple[int, Storage]] = []  # by stage, those that got another's buffer
         self.frames: dict[int, tuple[int, int, bool]] = {}  # by slot, the fields of a `Frame`
         self._number(pending, length, may_move)
 
@@ -52,8 +55,12 @@ class Batch:
                 if not self._has(storage):
                     storage.slot, storage.shift = len(self.storages), offset & ~15
                     self.storages.append(storage)
-                key.append(storage.slot)
-                key.append(offset - storage.shift)
+                if offset == storage.shift:
+                    key.append(storage.slot)
+                else:
+                    key.append(offset - storage.shift)
+                    key.append(None)
+                    key.append(storage.slot)
             if instruction.shaped.overwrites:
                 storage = instruction.storages[0]
                 is_mostly = 2 * instruction.shaped.overwrites >= storage.nbytes
@@ -70,7 +77,8 @@ class Batch:
             for storage in instruction.storages:
                 if self._has(storage):
                     self.dead[storage.slot] = False
-        self.key = tuple(key + self.dead)
+        key.extend(self.dead)
+        self.key = tuple(key)
 
     def _has(self, storage: Storage) -> bool:
         return storage.slot < len(self.storages) and self.storages[storage.slot] is storage
@@ -141,7 +149,7 @@ class Batch:
         """Launch the stages one at a time."""
         for stage in plan.stages:
             if may_donate:
-                self._donate(stage)
+                self._donate(stage, len(self.done))
             if watch is None:
                 stage.executable.run(self.storages, self.scalars, self.done)
             else:
@@ -152,13 +160,18 @@ class Batch:
     def run_queued(self, plan: Plan, launch: Launch) -> None:
         """Launch each stretch of single kernels together, so that one which repeats is replayed.
 
-        Memory is freed only after its last kernel's launch, or a failure would lose it.
+        Memory is freed only after its last kernel's launch, or a failure would lose it. Meanwhile
+        a later kernel in the queue may take it, so a loop's kernels keep their arguments.
         """
         queue: list[Any] = []
         dying: list[int] = []
+        idle: list[Storage] = []
         held = 0
         for stage in plan.stages:
-            self._donate(stage)
+            number = len(self.done) + len(queue)
+            self._donate(stage, number)
+            if idle:
+                held -= self._reuse(stage, number, idle)
             try:
                 bound = stage.executable.bind(self.storages, self.scalars)
             except Exception:
@@ -170,10 +183,12 @@ class Batch:
                     storage = self.storages[slot]
                     held += storage.nbytes
                     dying.append(slot)
+                    if slot not in stage.givers:
+                        idle.append(storage)
             if queue and (bound is None or held > MAX_QUEUED_BYTES):
                 launch(queue, self.done)
                 self._free(dying)
-                queue, dying, held = [], [], 0
+                queue, dying, idle, held = [], [], [], 0
             if bound is None:
                 stage.executable.run(self.storages, self.scalars, self.done)
                 self._free(stage.last_used)
@@ -181,11 +196,26 @@ class Batch:
             launch(queue, self.done)
             self._free(dying)
 
-    def _donate(self, stage: PlannedStage) -> None:
+    def _donate(self, stage: PlannedStage, number: int) -> None:
         for giver, taker in stage.donations:
             old, fresh = self.storages[giver], self.storages[taker]
             if old.nbytes == fresh.nbytes and old.shift == fresh.shift:
+                self.takers.append((number, fresh))
                 fresh.buffer = old.buffer
+
+    def _reuse(self, stage: PlannedStage, number: int, idle: list[Storage]) -> int:
+        """Give new outputs the buffers of the latest temporaries to die, and count their bytes."""
+        taken = 0
+        for slot in stage.written:
+            fresh, place = self.storages[slot], len(idle)
+            while fresh.buffer is None and place > max(len(idle) - SEARCHED, 0):
+                place -= 1
+                old = idle[place]
+                if old.nbytes == fresh.nbytes:
+                    self.takers.append((number, fresh))
+                    fresh.buffer, taken = old.buffer, taken + old.nbytes
+                    del idle[place]
+        return taken
 
     def _free(self, slots: Any) -> None:
         """The last goes first, so that the next such batch gets the same blocks again."""
@@ -195,9 +225,11 @@ class Batch:
 
     def unfinished(self, plan: Plan) -> list[Instruction]:
         """After a failure, the instructions of the stages that did not run, in their order."""
+        for number, storage in self.takers:
+            if number >= len(self.done):
+                storage.buffer = None
         numbered = []
         for stage in plan.stages[len(self.done) :]:
-            self._free([taker for _, taker in stage.donations])
             for number in stage.kernel.statements:
                 numbered.append(plan.instructions[number])
         self._disinherit(plan)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from itertools import accumulate
-from operator import attrgetter
 
 from ndarray._base.cache import Cache
 from ndarray._ir.instructions import Instruction, Storage
@@ -14,14 +13,13 @@ LOOKAHEAD = 16  # instructions compared to tell one point of a loop from another
 _cuts: Cache[tuple[Signature, ...], int] = Cache(64)
 
 
-def choose_cut(pending: list[Instruction]) -> int:
+def choose_cut(pending: list[Instruction], signatures: tuple[Signature, ...]) -> int:
     """How many instructions to run now.
 
     The last eighth always stays: its temporaries may still be on Python's stack, and would look
     alive. The best cut has the fewest temporaries crossing it. Among those, it leaves a tape that
     starts as this one did, and failing that it follows a write or a reduction.
     """
-    signatures = tuple(map(attrgetter("shaped.signature"), pending))
     if known := _cuts.get(signatures):
         return known
     births: dict[Storage, int] = {}

@@ -5,7 +5,7 @@ cimport cython
 cdef class PlannedStage:
     cdef readonly object kernel, executable
     cdef readonly tuple last_used
-    cdef readonly list donations
+    cdef readonly list donations, givers, written
 
 
 @cython.final

@@ -91,7 +91,7 @@ class Analysis(NamedTuple):
 class PlannedStage:
     """A launch fitted to its sizes. `donations` are the pairs of slots whose layouts agree."""
 
-    __slots__ = ("donations", "executable", "kernel", "last_used")
+    __slots__ = ("donations", "executable", "givers", "kernel", "last_used", "written")
 
     def __init__(
         self,
@@ -102,6 +102,8 @@ class PlannedStage:
     ) -> None:
         self.kernel, self.last_used = kernel, last_used
         self.donations, self.executable = donations, executable
+        self.givers = [giver for giver, _ in donations]
+        self.written = [each.slot for each in kernel.operands if not each.position]
 
 
 class Plan:

@@ -7,6 +7,7 @@ from ndarray._ir.instructions cimport Instruction, Storage, new_instruction
 from ndarray._ir.signature cimport ShapedSignature
 
 cdef set ever_set
+cdef object settings
 
 
 @cython.final
@@ -31,6 +32,9 @@ cdef class Tape:
 
     @cython.locals(instruction=Instruction, storage=Storage)
     cdef bint _run_alone(self) except -1
+
+    @cython.locals(instruction=Instruction)
+    cdef _cut(self)
 
     cdef _refuse_in_flush(self)
 

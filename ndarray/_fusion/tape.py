@@ -238,11 +238,17 @@ class Tape:
         with self.lock:
             if len(self.pending) >= MAX_PENDING and not self._is_running:
                 try:
-                    self._run(choose_cut(self.pending[:]))
+                    self._run(self._cut())
                 except Exception:
                     self._run_unaffected()
                     if len(self.pending) >= MAX_PENDING:
                         raise
+
+    def _cut(self) -> int:
+        pending, signatures = self.pending[:], []
+        for instruction in pending:
+            signatures.append(instruction.shaped.signature)
+        return choose_cut(pending, tuple(signatures))
 
     def _run_alone(self) -> bool:
         """Run a lone instruction on live arrays, and say whether it was such a one.

@@ -3,18 +3,24 @@ cimport cython
 from ndarray._base.layout cimport Layout
 from ndarray._ir.signature cimport ShapedSignature
 
+cdef object getrefcount
 cdef Py_ssize_t _UNSHARED
 
 
 @cython.final
+cdef class Token:
+    cdef readonly Layout layout
+
+
+@cython.final
 cdef class Storage:
-    cdef public object backend, nbytes, buffer, empty_in, origin, uses, memo
-    cdef readonly tuple token
+    cdef public object backend, buffer, empty_in, origin, uses, memo
+    cdef readonly Token token
     cdef public list leases, suspects, watchers
-    cdef public long long writes, slot, shift
+    cdef public long long nbytes, writes, slot, shift
     cdef object _pinned
 
-    cdef _start(self, backend, nbytes, Layout layout)
+    cdef _start(self, backend, long long nbytes, Layout layout)
     cdef Py_ssize_t _references(self)
     cpdef bint is_dead(self)
     cpdef recall(self, question)

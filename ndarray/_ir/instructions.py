@@ -25,6 +25,13 @@ class Buffer(Protocol):
     def pointer(self) -> int: ...
 
 
+class Token:
+    """Its references keep a storage alive. `layout` is that of the array which made the storage."""
+
+    __slots__ = ("layout",)
+    layout: Layout | None
+
+
 class Storage:
     """The bytes behind an array and its views. It gets a buffer when something first needs one.
 
@@ -58,7 +65,8 @@ class Storage:
     def _start(self, backend: Backend, nbytes: int, layout: Layout | None) -> None:
         self.backend = backend
         self.nbytes = nbytes
-        self.token = (layout,)  # that of the array
+        self.token = Token.__new__(Token)
+        self.token.layout = layout
         self.buffer: Buffer | None = None
         self.leases: list[object] | None = None
         self.suspects: list[Any] | None = None

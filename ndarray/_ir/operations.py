@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import itertools
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -22,6 +23,7 @@ class Operation:
     ValueError. The first input of one that `is_indirect` is a whole storage, of which it may
     read any element; if it `scatters`, that storage is its output too.
     `header` names the file in kernels/ that has its device function, unless its `source` does.
+    `number` stands for it in a `Table`.
     """
 
     name: str
@@ -33,6 +35,7 @@ class Operation:
     header: str = "elementwise/real"
     scatters: bool = False
     source: str = ""
+    number: int = dataclasses.field(default_factory=itertools.count().__next__, init=False)
 
     @property
     def has_effect(self) -> bool:

@@ -1,12 +1,19 @@
+cimport cython
+
 from ndarray._base.layout cimport Layout
+
+cdef Py_ssize_t KEPT_SCALARS
 
 
 cdef class ShapedSignature:
     cdef readonly object signature, strides
     cdef readonly tuple shape
     cdef readonly Layout output
-    cdef readonly Py_ssize_t outputs
-    cdef readonly object overwrites
+    cdef readonly long long outputs, overwrites
     cdef public bint is_urgent
+    cdef list _packed
+
+    @cython.locals(pair=tuple)
+    cpdef tuple packed(self, value)
 
     cpdef tuple footprint(self, position)

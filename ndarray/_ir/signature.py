@@ -19,6 +19,7 @@ from ndarray._base.layout import Footprint, Ints, Layout
 from ndarray._ir.opaque import Opaque
 from ndarray._ir.operations import Operation
 
+KEPT_SCALARS = 8
 EVERYTHING = (1 << 56,)  # the shape of a whole storage, whatever its size
 
 
@@ -60,17 +61,40 @@ class ShapedSignature:
     Otherwise `overwrites` has the bytes that it writes.
     """
 
-    __slots__ = ("is_urgent", "output", "outputs", "overwrites", "shape", "signature", "strides")
+    __slots__ = (
+        "_packed",
+        "is_urgent",
+        "output",
+        "outputs",
+        "overwrites",
+        "shape",
+        "signature",
+        "strides",
+    )
 
     def __init__(
         self, signature: Signature, shape: Ints, strides: Sequence[Ints], output: Layout | None
     ) -> None:
         self.signature, self.shape, self.strides, self.output = signature, shape, strides, output
         self.outputs = signature.outputs
+        self._packed: list[tuple[Any, tuple[bytes]]] | None = None
         self.overwrites = 0
         if output is None and signature.axes[0] and not signature.reduced:
-            self.overwrites = math.prod(shape) * signature.dtypes[0].itemsize
+            self.overwrites = min(math.prod(shape) * signature.dtypes[0].itemsize, 1 << 60)
         self.is_urgent = False  # whether it is launched at its call
+
+    def packed(self, value: Any) -> tuple[bytes]:
+        """The scalars of an instruction that has one. A loop's constants are the same objects."""
+        if self._packed is None:
+            self._packed = []
+        for pair in self._packed:
+            if pair[0] is value:
+                return pair[1]
+        scalars = (self.signature.packers[0](value),)
+        if len(self._packed) >= KEPT_SCALARS:
+            self._packed = []
+        self._packed.append((value, scalars))
+        return scalars
 
     def footprint(self, position: int) -> Footprint:
         """The elements that one array visits, without the axes along which it is still."""

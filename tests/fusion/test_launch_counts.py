@@ -158,7 +158,7 @@ def test_rolling_an_array_into_itself():
         shifted = xp.roll(long, 7)
         return u, shifted - shifted.max()
 
-    check(program, [(700, 100), (70_000,)], 3 * 2 + 2, rtol=0)
+    check(program, [(700, 100), (70_000,)], 3 + 2, rtol=0)
 
 
 def test_work_that_nothing_can_see_is_dropped():

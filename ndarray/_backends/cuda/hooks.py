@@ -115,7 +115,7 @@ class CudaHooks:
             graphs.update(capture.held.keys())
         for each in storages:
             if each.backend is self._backend and each.buffer:
-                owner, (layout,) = "pending work", each.token
+                owner, layout = "pending work", each.token.layout
                 if layout and not each.is_dead():
                     owner = f"an array of {layout.shape} {layout.dtype}"
                 found[each.buffer.pointer] = Ownership(owner, len(each.leases or ()), each.origin)

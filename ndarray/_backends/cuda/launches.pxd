@@ -19,8 +19,11 @@ cdef class KernelExecutable:
     cdef readonly object launch
     cdef object _kernel
     cdef Single _single
-    cdef list _slots, _offsets
-    cdef tuple _scalars
+    cdef list _slots, _offsets, _distinct, _given
+    cdef tuple _scalars, _bound
 
     @cython.locals(storage=Storage, number=Py_ssize_t, offset=cython.longlong)
     cdef list _pointers(self, list storages)
+
+    @cython.locals(storage=Storage, may_keep=bint)
+    cpdef tuple bind(self, list storages, scalars)

@@ -243,13 +243,25 @@ class Retry:
 class KernelExecutable:
     """A fused kernel or a product: its launch, and the slots and offsets of its pointers."""
 
-    __slots__ = ("_kernel", "_offsets", "_scalars", "_single", "_slots", "launch")
+    __slots__ = (
+        "_bound",
+        "_distinct",
+        "_given",
+        "_kernel",
+        "_offsets",
+        "_scalars",
+        "_single",
+        "_slots",
+        "launch",
+    )
 
     def __init__(self, launch: Launch, kernel: KernelSpec, offsets: list[int]) -> None:
         self.launch, self._kernel = launch, kernel
         self._single = launch if type(launch) is Single and launch.is_light else None
         self._slots, self._offsets = [each.slot for each in kernel.operands], offsets
-        self._scalars = tuple(kernel.scalars)
+        self._scalars, self._distinct = tuple(kernel.scalars), list(dict.fromkeys(self._slots))
+        self._bound: Bound | None = None  # the last, and the addresses and scalars behind it
+        self._given: list[Any] = []
 
     def _pointers(self, storages: Sequence[Storage]) -> list[int]:
         pointers = []
@@ -264,13 +276,28 @@ class KernelExecutable:
         if self._single is None:
             self.launch.run(self._pointers(storages), [scalars[n] for n in self._scalars], done)
         else:
-            bound = self._single.bind(self._pointers(storages), scalars, self._scalars)
+            bound: Any = self.bind(storages, scalars)
             self._single.launch(bound[1], done)
 
     def bind(self, storages: Sequence[Storage], scalars: Sequence[bytes]) -> Bound | None:
         if self._single is None:
             return None
-        return self._single.bind(self._pointers(storages), scalars, self._scalars)
+        given = []
+        for slot in self._distinct:
+            storage = storages[slot]
+            given.append(storage.allocate().pointer)
+            given.append(storage.shift)
+        may_keep = True
+        for number in self._scalars:
+            given.append(scalars[number])
+            may_keep = may_keep and type(scalars[number]) is bytes
+        if self._bound is not None and given == self._given:
+            return self._bound
+        bound = self._single.bind(self._pointers(storages), scalars, self._scalars)
+        if may_keep and bound[2] is None:  # a Fault and scratch memory must be let go
+            self._bound = None
+            self._given, self._bound = given, bound
+        return bound
 
     @property
     def kernels(self) -> list[Compiled]:
