@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from itertools import accumulate, pairwise
 from typing import Any, NamedTuple, Protocol
 
 from ndarray._base.cache import Cache
 from ndarray._base.layout import Ints, overlap
 from ndarray._fusion.bundles import Bundle, Part
-from ndarray._fusion.program import KernelSpec, lower
+from ndarray._fusion.groups import Group
+from ndarray._fusion.program import KernelSpec, Operand, lower, program_of
 from ndarray._fusion.rewrites.boundaries import find_boundaries, separate_boundaries
 from ndarray._fusion.rewrites.components import find_components, take_components
 from ndarray._fusion.rewrites.draft import Draft, Spare
@@ -22,7 +25,7 @@ from ndarray._fusion.rewrites.reshapes import find_reshapes, split_axes
 from ndarray._fusion.schedule import schedule
 from ndarray._fusion.structure import NumberedInstruction, Statement, Structure, View, structure_key
 from ndarray._ir.instructions import Storage
-from ndarray._ir.signature import EVERYTHING
+from ndarray._ir.signature import EVERYTHING, Signature
 
 # The passes in their order. The first function of each looks at a structure, and its answer is
 # kept. Unless that is None, the second rewrites the tape, and says whether it changed anything.
@@ -140,6 +143,28 @@ def make_plan(draft: Draft, prepare: Prepare) -> Plan:
             analysis, views = _analyse(draft)
     found = _matching_schedule(analysis, views)
     return Plan(draft, _bind(found.stages, draft.instructions, prepare), found.unused)
+
+
+def kernel_alone(signature: Signature) -> KernelSpec:
+    """That of one instruction on live arrays that are apart."""
+    slots = tuple(range(len(signature.dtypes)))
+    statement = Statement(signature, 0, slots, tuple(range(sum(signature.is_scalar))))
+    structure = Structure((statement,), slots, (False,) * len(slots))
+    return lower([Group(0, structure, set())], structure)[0]
+
+
+def interpreted_plan(draft: Draft, lengths: list[int], interpreter: Any) -> Plan:
+    """What the interpreter does, for reports. Each launch takes some length of the tape."""
+    stages, nothing = [], program_of((), (), ())
+    for start, stop in pairwise(accumulate(lengths, initial=0)):
+        own = [n for n, each in enumerate(draft.instructions) if start <= each.sources[0] < stop]
+        slots = [(n, at, slot) for n in own for at, slot in enumerate(draft.instructions[n].slots)]
+        operands = tuple([Operand(n, at, (), slot) for n, at, slot in slots])
+        widest = max(own, key=lambda n: math.prod(draft.instructions[n].shaped.shape), default=-1)
+        reason = "one block interprets these small operations, as many as its argument holds"
+        kernel = KernelSpec(nothing, operands, (), widest, (), tuple(own), "opaque", reason)
+        stages += [PlannedStage(kernel, (), [], interpreter)] if own else []
+    return Plan(draft, stages, ())
 
 
 def _matching_schedule(analysis: Analysis, views: list[View]) -> Schedule:

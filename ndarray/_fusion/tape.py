@@ -18,7 +18,7 @@ from ndarray._base.settings import ever_set, settings
 from ndarray._fusion.batches import Batch
 from ndarray._fusion.bundles import Part
 from ndarray._fusion.cuts import choose_cut
-from ndarray._fusion.plan import Executable, Plan, PlannedStage, make_plan
+from ndarray._fusion.plan import Executable, Plan, PlannedStage, interpreted_plan, make_plan
 from ndarray._fusion.program import KernelSpec
 from ndarray._fusion.rewrites.draft import Draft
 from ndarray._fusion.structure import NumberedInstruction
@@ -37,6 +37,7 @@ class Executor(Protocol):
 
     name: str
     faults: Any  # while any `exist`, its `trace` is shown each instruction that is about to run
+    interpreter: Any  # it may `split` a tape among launches, and then `run` a batch of each
 
     def prepare(self, kernel: KernelSpec, parts: list[Part]) -> Executable:
         """Fit a kernel to the sizes, offsets and strides of its parts. Most have only one."""
@@ -205,7 +206,10 @@ class Tape:
         with self.lock:
             self._refuse_in_flush()
             batch = Batch(self.pending, len(self.pending), not self._executor.capture())
-            plan = make_plan(batch.draft(), self._executor.prepare)
+            if lengths := self._executor.interpreter.split(batch):
+                plan = interpreted_plan(batch.draft(), lengths, self._executor.interpreter)
+            else:
+                plan = make_plan(batch.draft(), self._executor.prepare)
             summaries = [summarise(plan, stage, batch.instructions) for stage in plan.stages]
             return plan, batch.storages, summaries
 
@@ -317,7 +321,17 @@ class Tape:
             batch = Batch(self.pending, length, may_donate)
             if self._executor.faults.exist:
                 self._executor.faults.trace(batch.instructions)
-            plan = self._plans.get(batch.key) or self._new_plan(batch)
+            plan = self._plans.get(batch.key)
+            if plan is None:
+                if lengths := self._executor.interpreter.split(batch):
+                    self._interpret(batch, lengths)
+                    if not (length := self._left):
+                        self._is_running = False
+                        return
+                    batch = Batch(self.pending, length, may_donate)
+                plan = self._new_plan(batch)
+                if not lengths:
+                    self._plans.keep(batch.key, plan, length)
             batch.start(plan)
             if self.watchers or now.debug:
                 batch.run(plan, may_donate, partial(self._watching, plan, batch))
@@ -337,11 +351,30 @@ class Tape:
                 self.pending[:length] = left
             raise
 
+    def _interpret(self, whole: Batch, lengths: list[int]) -> None:
+        """If memory is short it stops, since a plan can find the work that needs none."""
+        interpreter = self._executor.interpreter
+        for length in lengths:
+            batch = whole if len(lengths) == 1 else Batch(self.pending, length, False)
+            try:
+                with ExitStack() as stack:
+                    if self.watchers or settings().debug:
+                        plan = interpreted_plan(batch.draft(), [length], interpreter)
+                        for stage in plan.stages:
+                            stack.enter_context(self._watching(plan, batch, stage))
+                    interpreter.run(batch)
+            except MemoryError:
+                return
+            finally:
+                if batch.done:
+                    del self.pending[:length]
+                    self._left = self._failed = self._left - length
+
     def _new_plan(self, batch: Batch) -> Plan:
         with clock.phase("planning"):
             plan = make_plan(batch.draft(), self._executor.prepare)
             self._executor.compile([stage.executable for stage in plan.stages])
-        return self._plans.keep(batch.key, plan, len(batch.instructions))
+        return plan
 
     def _watching(self, plan: Plan, batch: Batch, stage: PlannedStage) -> ExitStack:
         summary = summarise(plan, stage, batch.instructions)

@@ -11,6 +11,7 @@ cdef class ShapedSignature:
     cdef readonly Layout output
     cdef readonly long long outputs, overwrites
     cdef public bint is_urgent
+    cdef public object step
     cdef list _packed
 
     @cython.locals(pair=tuple)

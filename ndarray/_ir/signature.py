@@ -69,6 +69,7 @@ class ShapedSignature:
         "overwrites",
         "shape",
         "signature",
+        "step",
         "strides",
     )
 
@@ -78,6 +79,7 @@ class ShapedSignature:
         self.signature, self.shape, self.strides, self.output = signature, shape, strides, output
         self.outputs = signature.outputs
         self._packed: list[tuple[Any, tuple[bytes]]] | None = None
+        self.step: Any = None  # what the interpreter has made of it
         self.overwrites = 0
         if output is None and signature.axes[0] and not signature.reduced:
             self.overwrites = min(math.prod(shape) * signature.dtypes[0].itemsize, 1 << 60)

@@ -17,6 +17,7 @@ import numpy as np
 
 from ndarray._backends.cuda.faults import Faults
 from ndarray._backends.cuda.hooks import CudaHooks
+from ndarray._backends.cuda.interpreter import Interpreter
 from ndarray._backends.cuda.launches import KernelExecutable, Launch, Launcher, Retry
 from ndarray._backends.cuda.matmul.products import prepare_product
 from ndarray._backends.cuda.opaque import FITS, OpaqueExecutable
@@ -86,7 +87,7 @@ class CudaBackend(Backend):
         self.source_of = self.tape.source_of  # type: ignore[method-assign, assignment]
         self.returning: collections.deque[tuple[CudaEvent, object]] = collections.deque()
         self._launcher = Launcher(self.context, self.pool)
-        self._replays = Replays(self._launcher)
+        self._replays, self.interpreter = Replays(self._launcher), Interpreter(self._launcher)
         self.launch, self.observers = self._replays.launch, self.tape.observers
         self.ordering = Ordering(self._launcher, lambda: setattr(self.tape, "has_streams", True))
         self._launches: Cache[tuple[Any, ...], Launch] = Cache(1 << 15)
@@ -106,6 +107,7 @@ class CudaBackend(Backend):
             self.tape.forget_plans()
             self._launches.clear()
             self._replays.forget()
+            self.interpreter.forget()
             self._launcher.forget_kernels()
             forget_templates()
             forget_modules()

@@ -10,7 +10,7 @@ from typing import Any, Protocol
 from ndarray._backends.cuda.codegen import rules, sharing
 from ndarray._backends.cuda.codegen.axes import Arrangement
 from ndarray._backends.cuda.codegen.phases import passes_of
-from ndarray._backends.cuda.codegen.source import Variants, generate
+from ndarray._backends.cuda.codegen.source import Source, Variants, generate
 from ndarray._base.cache import Cache
 from ndarray._base.layout import Ints, broadcast_strides, common_order, dense
 from ndarray._fusion.bundles import MINOR_SIZE, Part
@@ -38,13 +38,11 @@ class Launch(Protocol):
 
 
 class Compiled:
-    """One variant of a program, or a bundle of such. It compiles when `load` is first called."""
+    """A kernel that compiles when `load` is first called. `pack` makes its argument."""
 
-    def __init__(self, context: Context, parts: Variants, geometry_bytes: int) -> None:
-        self.context = context
-        self.source = generate(parts)
-        self.pack = struct.Struct(f"{self.source.layout}{geometry_bytes}s").pack
-        self.threads = parts[0][1].threads
+    def __init__(self, context: Context, source: Source, geometry_bytes: int = 0) -> None:
+        self.context, self.source = context, source
+        self.pack = struct.Struct(f"{source.layout}{geometry_bytes}s").pack
         self.function: Any = None
 
     def load(self) -> Any:
@@ -97,11 +95,12 @@ class Launcher:
             first = rules.choose(arrangement, shaped.shape, self.context.target.multiprocessors)
             assert first
         else:
-            first = rules.untuned(kernel.program, shaped.shape, strides, sharing.THREADS)
-        geometries = [first] + [
-            rules.untuned(
-                each.kernel.program, each.shaped.shape, each.strides, first.variant.threads
+            first = rules.untuned(
+                kernel.program, shaped.shape, strides, sharing.elementwise(sharing.THREADS)
             )
+        shares = sharing.elementwise(first.variant.threads)
+        geometries = [first] + [
+            rules.untuned(each.kernel.program, each.shaped.shape, each.strides, shares)
             for each in others
         ]
         pairs = zip(parts, geometries, strict=True)
@@ -118,7 +117,7 @@ class Launcher:
 
     def _single(self, parts: Variants, geometry: rules.Geometry, reductions: int) -> Single:
         compiled = self._compiled.get(parts) or self._compiled.keep(
-            parts, Compiled(self.context, parts, len(geometry.argument))
+            parts, Compiled(self.context, generate(parts), len(geometry.argument))
         )
         return Single(self, compiled, geometry, reductions)
 
@@ -150,7 +149,7 @@ class Single:
         self._launcher, self.compiled, self._argument = launcher, compiled, geometry.argument
         self._pack: Any = None  # until the kernel is loaded
         blocks, splits = geometry.grid
-        self.geometry = blocks, splits, 1, compiled.threads, 1, 1, 0
+        self.geometry = blocks, splits, 1, geometry.variant.threads, 1, 1, 0
         self._partial_bytes = None  # it has no parameters for them
         if reductions:
             rows = blocks * geometry.variant.rows_per_block

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from itertools import accumulate, chain
+from itertools import accumulate
 from operator import mul
 from typing import NamedTuple
 
@@ -64,21 +64,32 @@ def choose(arrangement: Arrangement, shape: Ints, multiprocessors: int) -> Geome
     return Geometry(variant, grid, _argument(packing, across, side_fields([1], 1), wide))
 
 
-def untuned(program: Program, shape: Ints, strides: Sequence[Ints], threads: int) -> Geometry:
-    """A thread for each element. Only the rank is compiled in, so one kernel serves all sizes."""
-    order = sorted(range(len(shape)), key=lambda axis: abs(strides[-1][axis]))
-    sizes = [shape[axis] for axis in order] or [1]
+def untuned(
+    program: Program,
+    shape: Ints,
+    strides: Sequence[Ints],
+    shares: sharing.Shares,
+    reduced: Ints = (),
+) -> Geometry:
+    """A walk for which only the ranks are compiled in, so that one kernel serves all sizes."""
     steps = [
-        [each[axis] // dtype.itemsize for axis in order] or [0]
+        [stride // dtype.itemsize for stride in each]
         for each, dtype in zip(strides, program.operands, strict=True)
     ]
-    reach = max(sum(map(mul, sizes, map(abs, each))) for each in steps)
-    wide = max(math.prod(sizes), reach) >= INDEX_LIMIT
-    accesses = tuple([(number, ANY, STILL) for number in range(len(steps))])
-    variant = Walk(wide, accesses, Side(len(sizes), 1, 1, threads, False), None, False)
-    kept = [*side_fields(sizes, 1), *chain.from_iterable(steps)]
-    argument = as_bytes([*kept, *side_fields([1], 1), *[0] * len(steps)], wide)
-    return Geometry(variant, (-(-math.prod(sizes) // threads), 1), argument)
+    reach = max(sum(map(mul, shape, map(abs, each))) for each in steps)
+    wide = max(math.prod(shape), reach) >= INDEX_LIMIT
+    leader = steps[0 if reduced else -1]
+    order = sorted(range(len(shape)), key=lambda axis: abs(leader[axis]))
+    fields, sides = [], []
+    for is_reduced, share in zip((False, True), shares, strict=True):
+        axes = [axis for axis in order if (axis in reduced) == is_reduced]
+        fields += side_fields([shape[axis] for axis in axes] or [1], 1)
+        for each in steps:
+            fields += [each[axis] for axis in axes] or [0]
+        sides.append(Side(len(axes) or 1, 1, *share, False))
+    accesses = tuple([(number, ANY, ANY if reduced else STILL) for number in range(len(steps))])
+    variant = Walk(wide, accesses, sides[0], sides[1] if reduced else None, *[bool(reduced)] * 2)
+    return Geometry(variant, (-(-fields[0] // math.prod(shares[0])), 1), as_bytes(fields, wide))
 
 
 def bundled(parts: Sequence[Geometry]) -> Geometry:

@@ -27,6 +27,10 @@ Shares = tuple[Share, Share]  # of the kept side and of the reduced side
 CROSSED: Shares = Share(1, 16), Share(4, 16)
 
 
+def elementwise(threads: int, items: int = 1) -> Shares:
+    return Share(items, threads), Share(1, 1)
+
+
 def ceil_power(n: int) -> int:
     return 1 << (n - 1).bit_length()
 

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from ndarray._backends.cuda.codegen.phases import phases_of
 from ndarray._backends.cuda.codegen.variants import STILL, Side, Tile, Variant
 from ndarray._base import dtypes
 from ndarray._fusion.program import Node, Program
+from ndarray._ir.operations import Operation
 
 NAMED_OPERATIONS = 4  # in a kernel's name
 
@@ -30,24 +32,14 @@ def generate(parts: Variants) -> Source:
         operands += len(program.operands)
         scalars += sum(node.kind == "scalar" for node in program.nodes)
     first, variant = writers[0], parts[0][1]
-    nodes = [node for program, _ in parts for node in program.nodes]
-    operations = dict.fromkeys(node.operation for node in nodes if node.operation)
+    operations = _operations(parts)
     used = dict.fromkeys(operation.name.lower() for operation in operations)
     name = "_".join(["fused", *(list(used)[-NAMED_OPERATIONS:] or ["copy"])])
-    families = {operation.header for operation in operations} - {"elementwise/real"}
-    wanted = {
-        "elementwise/complex": any(node.dtype.kind == "c" for node in nodes),
-        **dict.fromkeys(sorted(families), True),
-        "fusion/reduce": first.phases.reductions,
-        "fusion/tile" if isinstance(variant, Tile) else "fusion/walk": True,
-    }
+    walk = ["fusion/tile" if isinstance(variant, Tile) else "fusion/walk"]
     fields, layout = _arguments(writers)
-    walkers = [f"using Walker{n or ''} = {_walker(*part)};" for n, part in enumerate(parts)]
     lines = [
-        *(f'#include "{header}.cuh"' for header in wanted if wanted[header]),
-        *dict.fromkeys(operation.source for operation in operations if operation.source),
-        "\nnamespace nd {\n",
-        *walkers,
+        *_preamble(parts, ["fusion/reduce"] * bool(first.phases.reductions) + walk),
+        *(f"using Walker{n or ''} = {_walker(*part)};" for n, part in enumerate(parts)),
         "\nstruct Arguments {",
         *_indented(fields),
         "};\n",
@@ -57,6 +49,49 @@ def generate(parts: Variants) -> Source:
         "}\n\n}  // namespace nd\n",
     ]
     return Source(name, "\n".join(lines), layout)
+
+
+def generate_interpreter(steps: Sequence[tuple[Program, Variant, int]]) -> Source:
+    """The kernel for any list of these steps, given with their sizes. Opcodes start at 1."""
+    lines, cases = _preamble(tuple([step[:2] for step in steps]), ["fusion/interpreter"]), []
+    for opcode, (program, variant, nbytes) in enumerate(steps, 1):
+        writer = _Writer(program, variant, is_step=True)
+        start = ["const auto& args = *this;", "Walker at(geometry, block);"]
+        members = [f"using Walker = {_walker(program, variant)};", *_arguments([writer])[0]]
+        members += _block("ND_INLINE void run(int block) const", start + writer.body())
+        lines += [f"struct Step{opcode} {{", *_indented(members), "};\n"]
+        cases.append(f"case {opcode}: interpret<Step{opcode}>(next); next += {nbytes}; break;")
+    turn = [*_block("switch (script.opcodes[n])", cases), "__syncthreads();"]
+    loop = _block("for (int n = 0; script.opcodes[n]; ++n)", turn)
+    lines += [
+        f'extern "C" __global__ void __launch_bounds__({steps[0][1].threads})',
+        "interpreter(const __grid_constant__ Script script) {",
+        *_indented(["const char* next = script.arguments;", *loop]),
+        "}\n\n}  // namespace nd\n",
+    ]
+    return Source("interpreter", "\n".join(lines), "")
+
+
+def step_layout(program: Program, variant: Variant) -> str:
+    """As `Source.layout`, for a step of the interpreter."""
+    return _arguments([_Writer(program, variant, is_step=True)])[1]
+
+
+def _operations(parts: Variants) -> list[Operation]:
+    nodes = (node for program, _ in parts for node in program.nodes)
+    return list(dict.fromkeys(node.operation for node in nodes if node.operation))
+
+
+def _preamble(parts: Variants, headers: list[str]) -> list[str]:
+    operations = _operations(parts)
+    families = sorted({operation.header for operation in operations} - {"elementwise/real"})
+    is_complex = any(node.dtype.kind == "c" for program, _ in parts for node in program.nodes)
+    wanted = dict.fromkeys(["elementwise/complex"] * is_complex + families + headers)
+    return [
+        *(f'#include "{header}.cuh"' for header in wanted),
+        *dict.fromkeys(operation.source for operation in operations if operation.source),
+        "\nnamespace nd {\n",
+    ]
 
 
 def _other_parts(writers: list[_Writer]) -> list[str]:
@@ -116,14 +151,22 @@ def _walker(program: Program, variant: Variant) -> str:
 class _Writer:
     """Value n is `vn`: a local in its loop, or an array over the thread's elements or rows.
 
-    Its operands and scalars follow those of the kernel's earlier parts.
+    Its operands and scalars follow those of the kernel's earlier parts. A step of the interpreter
+    has all its rows to itself.
     """
 
-    def __init__(self, program: Program, variant: Variant, operands: int, scalars: int) -> None:
+    def __init__(
+        self,
+        program: Program,
+        variant: Variant,
+        operands: int = 0,
+        scalars: int = 0,
+        is_step: bool = False,
+    ) -> None:
         self.operands, self.first = program.operands, {"a": operands, "s": scalars}
         self.nodes, self.stores, self.variant = program.nodes, program.stores, variant
         self.phases = phases_of(program)
-        self.may_split = self.phases.count == 1 and variant.streams
+        self.may_split = self.phases.count == 1 and variant.streams and not is_step
         self.numbers = self.phases.needed if variant.streams else self.phases.first_needed
 
     def pointers(self) -> list[str]:

@@ -20,7 +20,6 @@ from ndarray._base.layout import Ints, merge_axes
 from ndarray._fusion.program import Node, Program, ProgramBuilder, Store, program_of
 from ndarray._ir.operations import SUM, UFUNCS
 from ndarray._ir.signature import matrix_axes
-from ndarray.cuda._context import Context
 
 TILED = Template("primitives/product", "TiledProduct")
 TILE_EDGE = 64  # kEdge in kernels/primitives/product.cuh
@@ -37,7 +36,7 @@ def prepare_product(
     operation, dtype = parts.operation, parts.dtype
 
     def reduction(offsets: Ints, strides: Sequence[Ints], epilogue: bool) -> Launch:
-        summing = _sum_of_products(parts, len(strides), epilogue)
+        summing = sum_of_products(parts, len(strides), epilogue)
         return launcher.prepare(summing, shape, (inner,), offsets, strides)
 
     def plain(request: Request) -> Launch:
@@ -83,7 +82,7 @@ class Plain:
         return self._summed()
 
 
-def _sum_of_products(parts: Parts, operands: int, epilogue: bool) -> Program:
+def sum_of_products(parts: Parts, operands: int, epilogue: bool) -> Program:
     graph, dtype, wide = ProgramBuilder(), parts.dtype, dtypes.widened(parts.dtype)
     loads = (graph.add(Node("load", dtype, source=parts.sources[name])) for name in "ab")
     factors = tuple(graph.cast(load, wide) for load in loads)
@@ -128,15 +127,8 @@ class TiledProduct:
         _, rows, columns, *batch = (axis[0] for axis in axes)
         self._blocks = -(-rows // TILE_EDGE) * -(-columns // TILE_EDGE) * math.prod(batch)
         name, text = TILED.source(self._parameters, 3 + len(self._geometry))
-        self.kernels: list[Compiled] = [_Written(launcher.context, name, text)]
+        self.kernels = [Compiled(launcher.context, Source(name, text, ""))]
 
     def run(self, pointers: list[int], scalars: Sequence[bytes], done: list[Any]) -> None:
         TILED.launch(self._launcher, self._parameters, self._blocks, *pointers, *self._geometry)
         done.append(None)  # the output is no input, so running again would be harmless
-
-
-class _Written(Compiled):
-    """A hand-written kernel, for `explain` to show and a plan to compile along with its others."""
-
-    def __init__(self, context: Context, name: str, text: str) -> None:
-        self.context, self.source, self.function = context, Source(name, text, ""), None

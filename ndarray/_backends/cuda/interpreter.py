@@ -1,0 +1,236 @@
+"""Runs a tape of small operations on changing parts of arrays in one block, without a plan.
+
+In a loop such as `x[i] -= a[i, :i] @ x[:i]` no two tapes are alike, and each step needs the last.
+Each instruction becomes a step of one kernel, with the same device functions as fused kernels.
+Whether a tape is interpreted depends on that tape alone, so the order of a sum does too.
+"""
+
+from __future__ import annotations
+
+import functools
+import math
+import re
+import struct
+
+from ndarray._backends.cuda.codegen import rules, sharing
+from ndarray._backends.cuda.codegen.source import generate_interpreter, step_layout
+from ndarray._backends.cuda.codegen.variants import Variant
+from ndarray._backends.cuda.launches import Compiled, Launcher
+from ndarray._backends.cuda.matmul.epilogues import Parts
+from ndarray._backends.cuda.matmul.products import sum_of_products
+from ndarray._fusion.batches import Batch
+from ndarray._fusion.plan import kernel_alone
+from ndarray._fusion.program import Program
+from ndarray._ir.epilogues import Matmul
+from ndarray._ir.instructions import Instruction
+from ndarray._ir.opaque import Opaque
+from ndarray._ir.signature import ShapedSignature, Signature
+
+THREADS, MAX_RANK, MAX_KINDS, MAX_KERNELS = 512, 4, 48, 8
+OPCODES, ARGUMENT_BYTES = 512, 32128  # those of `Script`, less room for an unread geometry
+MAX_SCRATCH_BYTES = 16 << 20
+DIGEST_MASK = (1 << 50) - 1
+
+# A tape is worth it if it is long, and if a share of its latest instructions are at new places or
+# have new shapes. Any program has a few shapes, and a stencil has a few places for each signature.
+MIN_LENGTH, SAMPLED, CHANGING_SHARE, USUAL_SHAPES, USUAL_PLACES = 64, 256, 32, 8, 16
+# In microseconds: what a step takes before its elements, what it may take on average, and what
+# planning for a new shape would. A block does `WORK_RATE` device instructions in one.
+STEP_TIME, ALLOWED_TIME, PLANNING_TIME, MAX_TIME, WORK_RATE = 0.3, 2.0, 40.0, 100.0, 16_000
+
+_ELEMENTS = sharing.elementwise(THREADS, 2)
+_ONE_ROW = sharing.Share(1, 1), sharing.Share(4, THREADS)
+_ROWS = sharing.Share(1, THREADS // 32), sharing.Share(2, 32)
+
+
+class Kind:
+    """The code for a step. `positions` has the place of each operand in an instruction.
+
+    Its arguments are the pointers, the scalars and the geometry. `blanks` has the zeros before each
+    scalar and before the geometry, which at the start leave room for the pointers.
+    """
+
+    def __init__(
+        self, program: Program, variant: Variant, positions: tuple[int, ...], geometry_bytes: int
+    ) -> None:
+        layout = step_layout(program, variant)
+        self.blanks = [bytes(struct.calcsize("=" + gap)) for gap in re.split(r"\d+s", layout[1:])]
+        self.padding = bytes(-(struct.calcsize(layout) + geometry_bytes) % 16)
+        self.nbytes = struct.calcsize(layout) + geometry_bytes + len(self.padding)
+        self.code, self.positions = (program, variant, self.nbytes), positions
+
+
+_kind = functools.lru_cache(1 << 10)(Kind)
+
+
+class Step:
+    """An instruction's kind, if it has one, with its geometry, its time and its result's bytes."""
+
+    def __init__(self, shaped: ShapedSignature) -> None:
+        signature, shape = shaped.signature, shaped.shape
+        operation, reduced = signature.operation, signature.reduced
+        self.kind, self.geometry, self.time, self.nbytes = None, b"", 0.0, 0
+        if isinstance(operation, Opaque) or operation.source or len(shape) > MAX_RANK:
+            return
+        if isinstance(operation, Matmul) and operation.epilogue:
+            return
+        length = math.prod([shape[axis] for axis in reduced])
+        rows = math.prod([size for axis, size in enumerate(shape) if axis not in reduced])
+        work = 8 + operation.cost * max(signature.result.itemsize // 4, 1)
+        self.time = STEP_TIME + rows * (max(length, 32) if reduced else 1) * work / WORK_RATE
+        if self.time > MAX_TIME or not length:
+            return
+        program, positions = _program(signature)
+        shares = _ELEMENTS if not reduced else _ONE_ROW if len(reduced) == len(shape) else _ROWS
+        strides = [shaped.strides[position] for position in positions]
+        walked = tuple([size or 1 for size in shape])  # an empty one gets a geometry of zeros
+        variant, _, geometry = rules.untuned(program, walked, strides, shares, reduced)
+        if not variant.wide:
+            if not reduced:  # that side is never read
+                geometry = geometry[: -4 * (5 + len(positions))]
+            self.kind = _kind(program, variant, positions, len(geometry))
+            self.geometry = (geometry if rows else bytes(len(geometry))) + self.kind.padding
+            self.nbytes = rows * signature.dtypes[0].itemsize * signature.fresh
+
+
+@functools.lru_cache(1 << 10)
+def _program(signature: Signature) -> tuple[Program, tuple[int, ...]]:
+    kernel = kernel_alone(signature)
+    program = kernel.program
+    if kernel.kind == "product":
+        program = sum_of_products(Parts(program), len(kernel.operands), False)
+    return program, tuple([each.position for each in kernel.operands])
+
+
+def _keeps_changing(instructions: list[Instruction]) -> bool:
+    places: dict[Signature, set[int]] = {}
+    for instruction in instructions:
+        digest = 0
+        for size in instruction.shaped.shape:
+            digest = (digest * 1021 + size) & DIGEST_MASK
+        for position in range(len(instruction.storages)):
+            storage, offset = instruction.storages[position], instruction.offsets[position]
+            digest = (digest * 1021 + (offset - storage.shift)) & DIGEST_MASK
+        seen = places.get(instruction.shaped.signature)
+        if seen is None:
+            seen = places[instruction.shaped.signature] = set()
+        seen.add(digest)
+    changes = 0
+    for seen in places.values():
+        changes += max(len(seen) - USUAL_PLACES, 0)
+    return changes * CHANGING_SHARE >= len(instructions)
+
+
+class Interpreter:
+    """Its kernel gains kinds of step as they come. When that has too many, another is begun."""
+
+    name = "interpreter"
+
+    def __init__(self, launcher: Launcher) -> None:
+        self._launcher = launcher
+        self._words = launcher.argument_bytes[: OPCODES + ARGUMENT_BYTES].cast("q")
+        self.forget()
+
+    def forget(self) -> None:
+        # Opcodes with their kernel. The first pair serves the latest tape.
+        self._known: list[tuple[dict[Kind, int], Compiled]] = []
+
+    @property
+    def kernels(self) -> list[Compiled]:
+        return [self._known[0][1]]
+
+    @property
+    def source(self) -> str:
+        return self.kernels[0].source.text
+
+    def split(self, batch: Batch) -> list[int]:
+        """How many instructions each launch takes. There are none if a plan is better.
+
+        This looks only at what the batch's key holds, so no key with a plan is ever interpreted.
+        """
+        instructions = batch.instructions
+        if len(instructions) < MIN_LENGTH or not _keeps_changing(instructions[-SAMPLED:]):
+            return []
+        signatures, shapes = set(), set()
+        for instruction in instructions:
+            signatures.add(instruction.shaped)
+        kinds = set()
+        for shaped in signatures:
+            step = shaped.step = shaped.step or Step(shaped)
+            if step.kind is None:
+                return []
+            kinds.add(step.kind)
+            shapes.add(shaped.shape)
+        new_shapes = max(len(shapes) - USUAL_SHAPES, 0)
+        lengths, count, filled, scratch = [], 0, 0, 0
+        time = ALLOWED_TIME * len(instructions) + PLANNING_TIME * new_shapes
+        for instruction in instructions:
+            step = instruction.shaped.step
+            if filled + step.kind.nbytes > ARGUMENT_BYTES or count == OPCODES - 1:
+                lengths.append(count)
+                count = filled = 0
+            count, filled = count + 1, filled + step.kind.nbytes
+            time, scratch = time - step.time, scratch + step.nbytes
+        if time < 0 or scratch > MAX_SCRATCH_BYTES or len(kinds) > MAX_KINDS:
+            return []
+        self._learn(kinds)
+        return [*lengths, count]
+
+    def _learn(self, kinds: set[Kind]) -> None:
+        """The order is that of the source, so that the disk's cache knows the kernel again."""
+        for place in range(len(self._known)):
+            if kinds <= self._known[place][0].keys():
+                self._known.insert(0, self._known.pop(place))
+                return
+        if self._known and len(more := kinds.union(self._known[0][0])) <= MAX_KINDS:
+            kinds = more
+        ordered = sorted(kinds, key=lambda kind: generate_interpreter((kind.code,)).text)
+        source = generate_interpreter(tuple([kind.code for kind in ordered]))
+        opcodes = {kind: opcode for opcode, kind in enumerate(ordered, 1)}
+        new = opcodes, Compiled(self._launcher.context, source)
+        self._known = [new, *self._known[: MAX_KERNELS - 1]]
+
+    def run(self, batch: Batch) -> None:
+        """Launch one part of the tape that was last `split`."""
+        launcher, (numbers, compiled) = self._launcher, self._known[0]
+        function = compiled.function or compiled.load()
+        scratch = self._place(batch)
+        opcodes, pieces = bytearray(OPCODES), [b""]
+        for number in range(len(batch.instructions)):
+            instruction = batch.instructions[number]
+            step = instruction.shaped.step
+            opcodes[number] = numbers[step.kind]
+            for position in range(len(instruction.scalars)):
+                pieces.append(step.kind.blanks[position])
+                pieces.append(instruction.scalars[position])
+            pieces.append(step.kind.blanks[-1])
+            pieces.append(step.geometry)
+        pieces[0] = bytes(opcodes)
+        script, word = b"".join(pieces), OPCODES // 8
+        launcher.argument_bytes[: len(script)] = script
+        for instruction in batch.instructions:
+            step = instruction.shaped.step
+            for number in range(len(step.kind.positions)):
+                position = step.kind.positions[number]
+                storage, offset = instruction.storages[position], instruction.offsets[position]
+                self._words[word + number] = storage.shift + offset
+            word += step.kind.nbytes // 8
+        geometry = 1, 1, 1, THREADS, 1, 1, 0
+        launcher.context.launch(function, geometry, launcher.parameters, batch.done)
+        del scratch
+
+    def _place(self, batch: Batch) -> object:
+        """Put each storage's address in its `shift`. Temporaries share the block returned."""
+        temporaries, end, limit = [], 0, MAX_SCRATCH_BYTES
+        for slot in range(len(batch.storages)):
+            storage = batch.storages[slot]
+            if storage.buffer is None and batch.dead[slot] and storage.nbytes <= limit - end:
+                temporaries.append(storage)
+                storage.shift, end = end, end + ((storage.nbytes + 15) & ~15)
+            else:
+                storage.shift = storage.allocate().pointer
+        scratch = self._launcher.pool.allocate(end)
+        start = scratch.pointer
+        for storage in temporaries:
+            storage.shift += start
+        return scratch
