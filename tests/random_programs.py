@@ -76,7 +76,7 @@ class Writer:
             self.thin,
             self.loop,
         ]
-        steps += [self.binary, self.drop] * 7
+        steps += [self.sweep] + [self.binary, self.drop] * 7
         for _ in range(length):
             self.random.choice(steps)()
         while len(self.alive) > 3 and self.random.random() < 0.85:
@@ -402,6 +402,15 @@ class Writer:
             self.bind(
                 f"tame({name})[:{self.random.randint(1, 4)}].astype('float32') @ {weights}.T + 0"
             )
+
+    def sweep(self):
+        """Enough steps on changing rows for the interpreter."""
+        name = self.pick()
+        if self.shape(name) and isinstance(self.names[name], np.ndarray):
+            row, other = f"k % len({name})", f"{name}[k * 3 % len({name}) :]"
+            form = self.random.choice(["{}[0]", "tame({}).sum(0)", "{}.max()", "{}[-1] > 1"])
+            value = f"unshared(abs(tame({form.format(other)})) + 0)"
+            self.run(f"_ = [{name}.__setitem__({row}, {value}) for k in range(30)]")
 
     def loop(self):
         """Evaluated steps that repeat until they are replayed, and then change."""

@@ -9,7 +9,19 @@ from threading import get_ident
 from time import perf_counter
 
 PHASES = "recording", "planning", "compiling", "launching", "waiting"
-_UNTIMED = contextlib.nullcontext()
+
+
+class _Nothing:
+    """Unlike `contextlib.nullcontext`, this is compiled."""
+
+    def __enter__(self) -> None:
+        return None
+
+    def __exit__(self, kind: object, error: object, traceback: object) -> None:
+        return None
+
+
+NOTHING = _Nothing()
 
 
 class Clock:
@@ -50,4 +62,4 @@ def running() -> Iterator[dict[str, float]]:
 
 def phase(name: str) -> contextlib.AbstractContextManager[None]:
     clock = _running.get()
-    return clock.phase(name) if clock and clock.thread == get_ident() else _UNTIMED
+    return clock.phase(name) if clock and clock.thread == get_ident() else NOTHING

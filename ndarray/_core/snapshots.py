@@ -39,7 +39,7 @@ class Snapshot:
 
     def __init__(self, array: NDArray) -> None:
         storage, self._view = array._storage, view_of(array, array._layout)
-        self._sentinel = new_sentinel()
+        self._sentinel, self.rank = new_sentinel(), len(array._layout.shape)
         self._watcher = _Watcher(array, self._sentinel)
         with storage.backend.lock:
             others = [each for each in storage.watchers or () if each.owner() is not None]

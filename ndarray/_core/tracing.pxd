@@ -5,7 +5,7 @@ from ndarray._core.array cimport Fields, new_array, view_of
 cdef object NDArray, _find_trace
 cdef frozenset _PLAIN
 cdef set ever_set
-cdef Py_ssize_t MAX_LENGTH
+cdef Py_ssize_t MAX_LENGTH, CONSTANT
 
 
 @cython.final
@@ -13,7 +13,7 @@ cdef class Trace:
     cdef list _made, _steps
     cdef tuple _result
 
-    @cython.locals(array=Fields, numbers=tuple, starts=tuple, position=Py_ssize_t)
+    @cython.locals(array=Fields, numbers=tuple, starts=tuple, position=Py_ssize_t, flags=int)
     cdef repeat(self, list arrays)
 
 

@@ -19,12 +19,14 @@ from ndarray._base.settings import ever_set, settings
 from ndarray._core.array import NDArray, new_array, view_of
 from ndarray._core.dispatch import Function
 from ndarray._core.elementwise import fault_for
+from ndarray._core.transfers import constant_in
 from ndarray._ir.instructions import Instruction
 from ndarray._ir.opaque import OpaqueCall
 
 MAX_LENGTH = 64  # of a trace, and of a sequence among the arguments
 WIDE_BYTES = 1 << 30  # a larger storage needs 64-bit indices
 UNTRACEABLE, BY_OFFSETS = "untraceable", "by offsets"
+CONSTANT = -1
 
 _PLAIN = frozenset((int, bool, str, type, type(None), type(...)))
 _traces: Cache[tuple[Any, ...], Trace | str] = Cache(1 << 15)
@@ -131,7 +133,8 @@ def _learn(call: Callable[[], Any], key: tuple[Any, ...], arrays: list[NDArray])
 class Trace:
     """Instructions whose storages are numbered: the arguments', the positions', then new ones.
 
-    Offsets count from those of the arguments. Each of `_made` has a layout and flags.
+    Offsets count from those of the arguments. Each of `_made` has a layout and flags, or else
+    an array and CONSTANT.
     """
 
     __slots__ = ("_made", "_result", "_steps")
@@ -158,6 +161,11 @@ class Trace:
                     self._made.append((storage.token.layout, flags))
                 if numbers.get(storage, 0) <= given:
                     return False
+            for storage in each.storages:
+                if storage not in numbers and (constant := constant_in(storage)) is not None:
+                    numbers[storage] = len(starts)
+                    starts.append(0)
+                    self._made.append((constant, CONSTANT))
             operation = each.shaped.signature.operation
             is_opaque = bool(each.scalars) and type(each.scalars[0]) is OpaqueCall
             if not numbers.keys() >= set(each.storages) or (is_opaque and operation.can_fail):
@@ -185,7 +193,7 @@ class Trace:
         backend = array._known_storage.backend
         arrays.append(None)  # type: ignore[arg-type]
         for layout, flags in self._made:
-            arrays.append(new_array(backend, layout, flags))
+            arrays.append(layout if flags == CONSTANT else new_array(backend, layout, flags))
         for shaped, numbers, starts, scalars, fault, options in self._steps:
             storages, offsets = [], []
             for position in range(len(numbers)):

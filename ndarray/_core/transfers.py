@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ndarray._base import dtypes
+from ndarray._base.cache import Cache
 from ndarray._base.counters import counters, permit, side_effects
 from ndarray._base.events import emit
 from ndarray._base.layout import Ints, Layout, axis_order, dense
@@ -18,6 +19,8 @@ from ndarray._ir.instructions import Backend, Storage
 from ndarray.errors import DeviceError, DTypeError
 
 BLOCK_BYTES = 1 << 16  # read at once for a loop over elements
+MAX_CONSTANT_BYTES = 512
+_constants: Cache[tuple[Any, ...], NDArray] = Cache(64)
 
 
 def upload(values: np.ndarray, backend: Backend, order: str = "K") -> NDArray:
@@ -31,6 +34,23 @@ def upload(values: np.ndarray, backend: Backend, order: str = "K") -> NDArray:
     side_effects[0] += 1
     emit("transfer", direction="upload", nbytes=values.nbytes, device=backend.name)
     return result
+
+
+def upload_constant(values: np.ndarray, backend: Backend) -> NDArray:
+    """As `upload`, for an array that is only read and never reaches a user. Small ones are kept."""
+    permit("transfers", f"a NumPy array of shape {values.shape} is copied to the device")
+    if values.nbytes > MAX_CONSTANT_BYTES or not backend.is_accelerator or backend.capture():
+        return upload(values, backend)
+    key = backend, values.dtype, values.shape, values.tobytes()
+    found = _constants.get(key)
+    if found is None:
+        found = _constants.keep(key, upload(values, backend, "C"))
+    return found
+
+
+def constant_in(storage: Storage) -> NDArray | None:
+    """The kept array that has this storage."""
+    return next((each for each in list(_constants.values()) if each._storage is storage), None)
 
 
 def download(array: NDArray) -> np.ndarray:

@@ -21,6 +21,9 @@ cdef class Batch:
     @cython.locals(instruction=Instruction, storage=Storage, place=Py_ssize_t, position=Py_ssize_t)
     cpdef draft(self)
 
+    @cython.locals(instruction=Instruction, storage=Storage, place=Py_ssize_t, may_fail=bint, is_unread=list)
+    cpdef list live(self)
+
     cdef start(self, Plan plan)
 
     @cython.locals(like=Storage, made=Storage)

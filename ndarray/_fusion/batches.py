@@ -83,6 +83,20 @@ class Batch:
     def _has(self, storage: Storage) -> bool:
         return storage.slot < len(self.storages) and self.storages[storage.slot] is storage
 
+    def live(self) -> list[int]:
+        """The places of the instructions whose effects may be seen, by a cautious rule."""
+        is_unread, places = self.dead[:], []
+        for place in range(len(self.instructions) - 1, -1, -1):
+            instruction = self.instructions[place]
+            storage = instruction.storages[0]
+            may_fail = len(instruction.scalars) > 0 and type(instruction.scalars[-1]) is not bytes
+            if may_fail or instruction.shaped.outputs > 1 or not is_unread[storage.slot]:
+                places.append(place)
+                for storage in instruction.storages:
+                    is_unread[storage.slot] = False
+        places.reverse()
+        return places
+
     def draft(self) -> Draft:
         """Of the instructions that have any elements to compute."""
         numbered, first = [], 0

@@ -206,7 +206,8 @@ class Tape:
         with self.lock:
             self._refuse_in_flush()
             batch = Batch(self.pending, len(self.pending), not self._executor.capture())
-            if lengths := self._executor.interpreter.split(batch):
+            if parts := self._executor.interpreter.split(batch):
+                lengths = [length for length, _ in parts]
                 plan = interpreted_plan(batch.draft(), lengths, self._executor.interpreter)
             else:
                 plan = make_plan(batch.draft(), self._executor.prepare)
@@ -323,14 +324,14 @@ class Tape:
                 self._executor.faults.trace(batch.instructions)
             plan = self._plans.get(batch.key)
             if plan is None:
-                if lengths := self._executor.interpreter.split(batch):
-                    self._interpret(batch, lengths)
+                if parts := self._executor.interpreter.split(batch):
+                    self._interpret(batch, parts)
                     if not (length := self._left):
                         self._is_running = False
                         return
                     batch = Batch(self.pending, length, may_donate)
                 plan = self._new_plan(batch)
-                if not lengths:
+                if not parts:
                     self._plans.keep(batch.key, plan, length)
             batch.start(plan)
             if self.watchers or now.debug:
@@ -351,18 +352,18 @@ class Tape:
                 self.pending[:length] = left
             raise
 
-    def _interpret(self, whole: Batch, lengths: list[int]) -> None:
+    def _interpret(self, whole: Batch, parts: list[tuple[int, list[Instruction]]]) -> None:
         """If memory is short it stops, since a plan can find the work that needs none."""
         interpreter = self._executor.interpreter
-        for length in lengths:
-            batch = whole if len(lengths) == 1 else Batch(self.pending, length, False)
+        for length, live in parts:
+            batch = whole if len(parts) == 1 else Batch(self.pending, length, False)
             try:
                 with ExitStack() as stack:
                     if self.watchers or settings().debug:
                         plan = interpreted_plan(batch.draft(), [length], interpreter)
                         for stage in plan.stages:
                             stack.enter_context(self._watching(plan, batch, stage))
-                    interpreter.run(batch)
+                    interpreter.run(batch, live)
             except MemoryError:
                 return
             finally:

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
+from ndarray._base.clock import NOTHING
 from ndarray._base.counters import counters
 from ndarray._base.events import emit
 from ndarray._base.lifetimes import new_sentinel, when_freed
@@ -84,9 +85,6 @@ class _Displaced(NamedTuple):
         self.driver.cuCtxSetCurrent(self.address)
 
 
-_UNCHANGED = contextlib.nullcontext()
-
-
 class Context:
     """The primary context of one GPU, which PyTorch, JAX and CuPy use too.
 
@@ -137,14 +135,14 @@ class Context:
             self.refuse()
         before = int(self.driver.cuCtxGetCurrent()[1] or 0)
         if before == self._address:
-            return _UNCHANGED
+            return NOTHING
         if before and not _is_primary(before):
             raise CudaError(
                 "this thread has a CUDA context of its own, and arrays live in the GPU's "
                 "primary context; pop that one first, or use cuDevicePrimaryCtxRetain"
             )
         call("cuCtxSetCurrent", self._handle)
-        return _Displaced(self.driver, before) if before or self.ordinal else _UNCHANGED
+        return _Displaced(self.driver, before) if before or self.ordinal else NOTHING
 
     def call(self, name: str, *arguments: Any) -> Any:
         """Call the driver in this context."""

@@ -221,6 +221,25 @@ def every_indirection():
     return results
 
 
+def every_rewrite():
+    results = []
+    for shape, dtype in ((9, 8), "bool"), ((1000, 1000), "bfloat16"), ((300, 300), "complex128"):
+        x, t = nd.empty(shape, dtype), nd.empty(shape, dtype)
+        t[1:-1, 1:-1] = t[2:, 1:-1] * x.T[1:-1, 1:-1].T
+        t[0], t[:, 0], t[-1] = t[1], 1, x[0]
+        results += t, nd.pad(x, 1, "edge")[2:, 1:-1] * x, (x * x).real + 1
+    return results
+
+
+def every_step():
+    results = [nd.empty((40, 6, 5), dtype) for dtype in ("int8", "bfloat16", "complex128")]
+    for i in range(1, 28):
+        for x in results:
+            x[i, 0] = x[i - 1, :5] @ x[i, 0] + x[i].argmax()
+    assert nd.explain().kernels[0].name == "interpreter"
+    return results
+
+
 FAMILIES = {
     **{
         f"operations on {each}": lambda each=each: every_operation(each)
@@ -241,6 +260,8 @@ FAMILIES = {
     },
     "walks": every_walk,
     "indirection": every_indirection,
+    "rewrites": every_rewrite,
+    "interpreter": every_step,
 }
 
 

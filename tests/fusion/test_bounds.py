@@ -9,7 +9,7 @@ import pytest
 
 import ndarray as nd
 from benchmarks import fields
-from ndarray._backends.cuda import launches
+from ndarray._backends.cuda import interpreter, launches
 from ndarray._backends.cuda.codegen import rules
 from ndarray._base import layout
 from ndarray._core import inference as forms
@@ -246,6 +246,7 @@ def test_kernels_with_too_many_operands_split(count, dtype, rank):
 
 def test_planning_time_grows_linearly(backend, monkeypatch):
     monkeypatch.setattr(tape, "MAX_PENDING", 1 << 30)
+    monkeypatch.setattr(interpreter, "MIN_LENGTH", 1 << 30)
     calls, excess = [], groups.excess
     monkeypatch.setattr(
         "ndarray._fusion.schedule.excess",

@@ -160,3 +160,12 @@ def test_a_failure_loses_nothing(error, launch, backend, monkeypatch):
     except KeyboardInterrupt:
         assert backend.tape.pending
     assert x.to_numpy()[:, 1, 0].tolist() == list(range(240)) and len(launches) > launch
+
+
+def test_unused_results_are_left_out():
+    a, huge = nd.zeros((N, N)), nd.broadcast_to(nd.ones(()), (1 << 40,))
+    with counted(launches=1):
+        for i in range(1, N):
+            a[i] = a[i - 1] + 1
+            huge + i
+    assert a[:, 0].tolist() == list(range(N))

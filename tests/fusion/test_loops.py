@@ -361,3 +361,13 @@ def test_reads_and_writes_through_a_leading_mask(key, device):
     host = pattern((5, 4, 3)), pattern((5, 4), seed=3) > 0
     arrays = list(map(nd.asarray, host))
     assert_same(program(nd, *arrays), program(np, *host), layout=True)
+
+
+def test_a_short_list_of_indices_is_uploaded_once():
+    host = pattern((5, 4))
+    x = nd.asarray(host)
+    x[:, [3, 0, 0, 2]].tolist()
+    with counting() as counts:
+        found = [(x + n)[:, [3, 0, 0, 2]] for n in range(5)]
+    assert counts[0].uploads == 0
+    assert_same(found, [(host + n)[:, [3, 0, 0, 2]] for n in range(5)])

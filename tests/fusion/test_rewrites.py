@@ -1,5 +1,7 @@
 """Joins, boundary writes, swapped buffers and reshapes: NumPy's values in few launches."""
 
+import contextlib
+
 import numpy as np
 import pytest
 
@@ -134,3 +136,66 @@ def test_nine_points_fuse_only_while_launches_matter_most():
     source = "r = square(xp.pad(x.astype('float32', copy=False), 1, 'wrap'))"
     for shape, launches in ((24, 20), 1), ((264, 260), 3):
         assert_same(run(source, nd, shape, launches=launches), run(source, np, shape))
+
+
+def stepped(xp, t):
+    for _ in range(3):
+        old = t.copy()
+        t[1:-1, 1:-1] = old[2:, 1:-1] - old[1:-1, :-2]
+        t[0], t[:, 0] = t[1], 7
+        t[-1] = xp.pad(t[-2], 1, "edge")[2:]
+    return old
+
+
+@pytest.mark.parametrize("error", [nd.errors.OutOfMemoryError("full"), KeyboardInterrupt()])
+@pytest.mark.parametrize("method", ["allocate", "launch"])
+@pytest.mark.parametrize("failing", range(1, 7))
+def test_a_failure_between_swaps_loses_nothing(error, method, failing, backend, monkeypatch):
+    host, calls = pattern((6, 7)), []
+    t, owner = nd.asarray(host), backend if method == "allocate" else backend.context
+    real = getattr(owner, method)
+
+    def sometimes(*arguments):
+        calls.append(None)
+        if len(calls) == failing:
+            raise error
+        return real(*arguments)
+
+    old = stepped(nd, t)
+    monkeypatch.setattr(owner, method, sometimes)
+    with nd.configure(replay=False), contextlib.suppress(type(error)):
+        nd.eval()
+    assert_same((old, t), (stepped(np, host), host))
+    assert len(calls) > failing or method == "allocate"
+
+
+@pytest.mark.parametrize("holder", ["graph", "loan"])
+def test_a_buffer_that_others_know_is_never_swapped(holder):
+    t = nd.arange(10.0)
+    nd.eval(t)
+    if holder == "graph":
+        with nd.cuda.Graph() as graph:
+            seen = t * 1
+    else:
+        seen = nd.from_dlpack(t)
+    with nd.fuse():
+        t[1:] -= t[:-1]
+    if holder == "graph":
+        graph.launch()
+    assert seen.tolist() == [0] + [1] * 9
+
+
+def test_a_steady_stencil_keeps_two_buffers(backend):
+    t = nd.zeros((300, 300))
+    nd.eval(t)
+    before = backend.pool.allocations
+    for _ in range(40):
+        t[1:-1, 1:-1] = t[2:, 1:-1] + t[1:-1, :-2] + 1
+    nd.eval(t)
+    assert backend.pool.allocations - before == 1 and float(t[1, 1]) == 40
+
+
+def test_explain_follows_a_swapped_array():
+    t = nd.asarray(pattern(10))
+    t[1:] -= t[:-1]
+    assert [each.operations for each in nd.explain(t).kernels] == [("copy", "subtract", "copy")]

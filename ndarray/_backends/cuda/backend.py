@@ -52,7 +52,6 @@ from ndarray.cuda.memory._allocator import Allocator
 from ndarray.errors import ArgumentError, Error
 
 STAGING_BYTES = 4096
-_AS_IT_IS = contextlib.nullcontext()
 
 
 class Borrowed:
@@ -121,7 +120,7 @@ class CudaBackend(Backend):
         """For a transfer, which bypasses the tape, on the calling thread's stream."""
         stream = settings().streams.get(self.name, LEGACY_STREAM)
         if stream == LEGACY_STREAM and not self.ordering.is_tracking and not self._launcher.capture:
-            return _AS_IT_IS
+            return clock.NOTHING
         return self.ordering.on(stream, read, written)
 
     def is_settled(self) -> bool:

@@ -38,8 +38,8 @@ cdef class Interpreter:
     cdef long long[::1] _words
 
     @cython.locals(
-        instruction=Instruction, shaped=ShapedSignature, step=Step, time=double, count=Py_ssize_t,
-        filled=Py_ssize_t, scratch=Py_ssize_t,
+        instruction=Instruction, shaped=ShapedSignature, step=Step, time=double, number=Py_ssize_t,
+        filled=Py_ssize_t, scratch=Py_ssize_t, places=list,
     )
     cpdef list split(self, Batch batch)
 
@@ -47,9 +47,10 @@ cdef class Interpreter:
         instruction=Instruction, storage=Storage, step=Step, numbers=dict, number=Py_ssize_t,
         position=Py_ssize_t, word=Py_ssize_t, offset=cython.longlong,
     )
-    cpdef run(self, Batch batch)
+    cpdef run(self, Batch batch, list instructions)
 
     @cython.locals(
-        storage=Storage, slot=Py_ssize_t, end=Py_ssize_t, limit=Py_ssize_t, start=cython.longlong
+        instruction=Instruction, storage=Storage, slot=Py_ssize_t, end=Py_ssize_t, limit=Py_ssize_t,
+        start=cython.longlong,
     )
-    cdef _place(self, Batch batch)
+    cdef _place(self, Batch batch, list instructions)

@@ -11,6 +11,7 @@ import functools
 import math
 import re
 import struct
+from itertools import pairwise
 
 from ndarray._backends.cuda.codegen import rules, sharing
 from ndarray._backends.cuda.codegen.source import generate_interpreter, step_layout
@@ -143,12 +144,16 @@ class Interpreter:
     def source(self) -> str:
         return self.kernels[0].source.text
 
-    def split(self, batch: Batch) -> list[int]:
-        """How many instructions each launch takes. There are none if a plan is better.
+    def split(self, batch: Batch) -> list[tuple[int, list[Instruction]]]:
+        """For each launch, a length of the tape and its live instructions; or none, for a plan.
 
         This looks only at what the batch's key holds, so no key with a plan is ever interpreted.
         """
-        instructions = batch.instructions
+        if len(batch.instructions) < MIN_LENGTH:
+            return []
+        places, instructions = batch.live(), []
+        for place in places:
+            instructions.append(batch.instructions[place])
         if len(instructions) < MIN_LENGTH or not _keeps_changing(instructions[-SAMPLED:]):
             return []
         signatures, shapes = set(), set()
@@ -162,19 +167,28 @@ class Interpreter:
             kinds.add(step.kind)
             shapes.add(shaped.shape)
         new_shapes = max(len(shapes) - USUAL_SHAPES, 0)
-        lengths, count, filled, scratch = [], 0, 0, 0
+        starts, filled, scratch = [0], 0, 0
         time = ALLOWED_TIME * len(instructions) + PLANNING_TIME * new_shapes
-        for instruction in instructions:
+        for number in range(len(instructions)):
+            instruction = instructions[number]
             step = instruction.shaped.step
-            if filled + step.kind.nbytes > ARGUMENT_BYTES or count == OPCODES - 1:
-                lengths.append(count)
-                count = filled = 0
-            count, filled = count + 1, filled + step.kind.nbytes
-            time, scratch = time - step.time, scratch + step.nbytes
+            if filled + step.kind.nbytes > ARGUMENT_BYTES or number - starts[-1] == OPCODES - 1:
+                starts.append(number)
+                filled = 0
+            filled, time, scratch = (
+                filled + step.kind.nbytes,
+                time - step.time,
+                scratch + step.nbytes,
+            )
         if time < 0 or scratch > MAX_SCRATCH_BYTES or len(kinds) > MAX_KINDS:
             return []
         self._learn(kinds)
-        return [*lengths, count]
+        launches, start = [], 0
+        for first, last in pairwise([*starts, len(places)]):
+            stop = places[last] if last < len(places) else len(batch.instructions)
+            launches.append((stop - start, instructions[first:last]))
+            start = stop
+        return launches
 
     def _learn(self, kinds: set[Kind]) -> None:
         """The order is that of the source, so that the disk's cache knows the kernel again."""
@@ -190,14 +204,14 @@ class Interpreter:
         new = opcodes, Compiled(self._launcher.context, source)
         self._known = [new, *self._known[: MAX_KERNELS - 1]]
 
-    def run(self, batch: Batch) -> None:
+    def run(self, batch: Batch, instructions: list[Instruction]) -> None:
         """Launch one part of the tape that was last `split`."""
         launcher, (numbers, compiled) = self._launcher, self._known[0]
         function = compiled.function or compiled.load()
-        scratch = self._place(batch)
+        scratch = self._place(batch, instructions)
         opcodes, pieces = bytearray(OPCODES), [b""]
-        for number in range(len(batch.instructions)):
-            instruction = batch.instructions[number]
+        for number in range(len(instructions)):
+            instruction = instructions[number]
             step = instruction.shaped.step
             opcodes[number] = numbers[step.kind]
             for position in range(len(instruction.scalars)):
@@ -208,7 +222,7 @@ class Interpreter:
         pieces[0] = bytes(opcodes)
         script, word = b"".join(pieces), OPCODES // 8
         launcher.argument_bytes[: len(script)] = script
-        for instruction in batch.instructions:
+        for instruction in instructions:
             step = instruction.shaped.step
             for number in range(len(step.kind.positions)):
                 position = step.kind.positions[number]
@@ -219,11 +233,17 @@ class Interpreter:
         launcher.context.launch(function, geometry, launcher.parameters, batch.done)
         del scratch
 
-    def _place(self, batch: Batch) -> object:
+    def _place(self, batch: Batch, instructions: list[Instruction]) -> object:
         """Put each storage's address in its `shift`. Temporaries share the block returned."""
         temporaries, end, limit = [], 0, MAX_SCRATCH_BYTES
+        is_used = [False] * len(batch.storages)
+        for instruction in instructions:
+            for storage in instruction.storages:
+                is_used[storage.slot] = True
         for slot in range(len(batch.storages)):
             storage = batch.storages[slot]
+            if not is_used[slot]:
+                continue
             if storage.buffer is None and batch.dead[slot] and storage.nbytes <= limit - end:
                 temporaries.append(storage)
                 storage.shift, end = end, end + ((storage.nbytes + 15) & ~15)

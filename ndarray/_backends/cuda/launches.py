@@ -281,7 +281,7 @@ class KernelExecutable:
     def bind(self, storages: Sequence[Storage], scalars: Sequence[bytes]) -> Bound | None:
         if self._single is None:
             return None
-        given = []
+        given: list[Any] = []
         for slot in self._distinct:
             storage = storages[slot]
             given.append(storage.allocate().pointer)

@@ -14,7 +14,6 @@ from ndarray._core.dispatch import functions
 from ndarray._core.elementwise import apply, converted
 from ndarray._core.indirect import Slices, gather, scatter
 from ndarray._core.opaque import empty_output, record
-from ndarray._core.transfers import as_operand
 from ndarray._ir.opaque import COMPACT
 from ndarray._ir.operations import WHERE
 
@@ -129,7 +128,7 @@ def assign_chosen(array: NDArray, mask: NDArray, values: Any) -> bool:
     """`array[mask] = values` for a `leading_mask`, if they are a number or fit exactly."""
     backend, rank = array._storage.backend, mask.ndim
     if type(values) in (int, float) and rank == array.ndim:
-        value = as_operand(values, backend, array.dtype)
+        value = dtypes.host_array(values, array.dtype)[()]
         apply(WHERE, (mask, value, array), array)
         return True
     if type(values) is not NDArray or values._storage.backend is not backend:

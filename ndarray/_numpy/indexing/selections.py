@@ -13,7 +13,7 @@ from ndarray._base.layout import Ints, broadcast_shapes
 from ndarray._core.array import NDArray
 from ndarray._core.indexing import as_index, is_advanced
 from ndarray._core.indirect import Slices, slices_of
-from ndarray._core.transfers import as_operand, common_backend
+from ndarray._core.transfers import as_operand, common_backend, upload_constant
 from ndarray._numpy.indexing.masks import true_places
 from ndarray.errors import IndexingError, ShapeError
 
@@ -160,7 +160,12 @@ def resolve(key: Key, what: str) -> Selection:
                 )
         if index.size <= MAX_COMPARED:
             distinct_sizes.add(len(set((index % length).ravel().tolist())))
-    arrays = [as_operand(index, backend) for index in indices.values()]
+    arrays = [
+        upload_constant(index, backend)
+        if type(index) is np.ndarray and index.ndim
+        else as_operand(index, backend)
+        for index in indices.values()
+    ]
     return Selection(
         slices_of(view, list(indices), arrays, on_device, what), key.axis, count in distinct_sizes
     )

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -19,8 +19,8 @@ from ndarray._base.layout import dense, overlaps_itself
 from ndarray._base.settings import settings
 from ndarray._core.array import NDArray, new_array
 from ndarray._core.dispatch import method
-from ndarray._core.elementwise import apply, converted
-from ndarray._core.inference import Options
+from ndarray._core.elementwise import apply, binary, converted
+from ndarray._core.inference import DEFAULTS, Options
 from ndarray._core.snapshots import Snapshot
 from ndarray._core.transfers import common_backend
 from ndarray._ir.instructions import Backend
@@ -32,28 +32,32 @@ from ndarray.errors import ShapeError
 MAX_UNCOUNTED, MEMORY_SHARE = 16, 1 / 32
 
 
-class Masked(NamedTuple):
-    """`values[mask]`. Use the arrays only under the back end's lock."""
+class Masked:
+    """`values[mask]`. Use the arrays only under the back end's lock.
 
-    mask: Snapshot
-    source: Snapshot | NDArray  # the latter belongs to this selection alone
+    A `source` that is no snapshot belongs to this selection alone.
+    """
+
+    __slots__ = ("mask", "nbytes", "row_shape", "source")
+
+    def __init__(self, mask: Snapshot, source: Snapshot | NDArray) -> None:
+        self.mask, self.source = mask, source
+        layout = self.values._layout
+        self.row_shape, self.nbytes = layout.shape[mask.rank :], layout.nbytes
 
     @property
     def values(self) -> NDArray:
         return self.source.array if isinstance(self.source, Snapshot) else self.source
 
     @property
-    def row_rank(self) -> int:
-        return self.values.ndim - self.mask.array.ndim
-
-    @property
     def spread_mask(self) -> NDArray:
         """The mask, with axes added so that it broadcasts against the values."""
-        return self.mask.array[(..., *[None] * self.row_rank)]
+        mask = self.mask.array
+        return mask[(..., *[None] * len(self.row_shape))] if self.row_shape else mask
 
     def is_like(self, other: Masked) -> bool:
         is_same_mask = other.mask is self.mask or self.mask.holds(other.mask.array)
-        return is_same_mask and other.row_rank == self.row_rank
+        return is_same_mask and len(other.row_shape) == len(self.row_shape)
 
 
 def _allowance(backend: Backend) -> float:
@@ -61,19 +65,21 @@ def _allowance(backend: Backend) -> float:
     return backend.capacity * MEMORY_SHARE if settings().fusion and not backend.capture() else 0
 
 
-def _as_array(masked: Masked) -> NDArray:
+def _as_array(masked: Masked, backend: Backend) -> NDArray:
     """The selection. Older ones are counted to make room for it, and it too if it is too large."""
-    values, backend = masked.values, masked.values._storage.backend
-    array = new_array(backend, dense((0, *values.shape[masked.mask.array.ndim :]), values.dtype))
+    array = new_array(backend, dense((0, *masked.row_shape), masked.values.dtype))
     array._masked = masked
     side_effects[0] += 1
-    earlier = [reference() for reference in backend.uncounted]
-    waiting = [x for x in earlier if x is not None and x._masked] + [array]
+    waiting, excess = [], masked.nbytes - _allowance(backend)
+    for reference in backend.uncounted:
+        if (earlier := reference()) is not None and earlier._masked:
+            waiting.append(earlier)
+            excess += earlier._masked.nbytes
+    waiting.append(array)
     backend.uncounted = list(map(weakref.ref, waiting))
-    excess = sum([x._masked.values.nbytes for x in waiting]) - _allowance(backend)
     while waiting and (excess > 0 or len(waiting) > MAX_UNCOUNTED):
         oldest = waiting.pop(0)
-        excess -= oldest._masked.values.nbytes
+        excess -= oldest._masked.nbytes if oldest._masked else 0
         _count(oldest)
     return array
 
@@ -96,14 +102,15 @@ def select(array: NDArray, mask: NDArray) -> NDArray:
     if array.nbytes > _allowance(backend):
         return chosen(array, mask)
     with backend.lock:
-        return _as_array(Masked(Snapshot(mask), Snapshot(array)))
+        return _as_array(Masked(Snapshot(mask), Snapshot(array)), backend)
 
 
 @method("cast_masked")
 def _cast(array: NDArray, dtype: DType) -> NDArray:
-    with array._known_storage.backend.lock:
+    backend = array._known_storage.backend
+    with backend.lock:
         if masked := array._masked:
-            return _as_array(Masked(masked.mask, converted(masked.values, dtype)))
+            return _as_array(Masked(masked.mask, converted(masked.values, dtype)), backend)
     return converted(array, dtype)
 
 
@@ -128,16 +135,22 @@ def _apply(
             return None
         whole: list[Any] = []
         for operand, masked in zip((*operands, out), given, strict=True):
-            if not (first.is_like(masked) if masked else _is_within_a_row(operand, first.row_rank)):
+            if not (
+                first.is_like(masked) if masked else _is_within_a_row(operand, len(first.row_shape))
+            ):
                 return None
             whole.append(masked.values if masked else operand)
         target = None if out is None else converted(whole[-1], out.dtype)
         try:
-            result = Masked(first.mask, apply(operation, whole[:-1], target, options))
+            if len(operands) == 2 and options is DEFAULTS:
+                values = binary(operation, whole[0], whole[1], target)
+            else:
+                values = apply(operation, whole[:-1], target, options)
         except ShapeError:
             return None  # it should name the shapes that the user has
+        result = Masked(first.mask, values)
         if out is None:
-            return _as_array(result)
+            return _as_array(result, backend)
         out._masked = result
         return out
 
@@ -158,7 +171,7 @@ def look_up(table: NDArray, indices: NDArray) -> NDArray | None:
         if not masked or masked.values.size * (table.nbytes // len(table)) > _allowance(backend):
             return None
         harmless = apply(WHERE, (masked.spread_mask, masked.values, 0))
-        return _as_array(Masked(masked.mask, table[harmless]))
+        return _as_array(Masked(masked.mask, table[harmless]), backend)
 
 
 def assign(array: NDArray, mask: NDArray, values: Any) -> bool:
@@ -183,5 +196,5 @@ def _unmask(array: NDArray, axis: Any) -> tuple[NDArray, Any, Any]:
         masked = array._masked
         if not masked or not (axis is None or (type(axis) is int and axis in (0, -array.ndim))):
             return array, axis, True
-        axes = None if axis is None else tuple(range(masked.mask.array.ndim))
+        axes = None if axis is None else tuple(range(masked.mask.rank))
         return converted(masked.values, array.dtype), axes, converted(masked.spread_mask, BOOL)

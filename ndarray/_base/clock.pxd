@@ -1,0 +1,1 @@
+# Compiled for `phase` and `NOTHING`, which every read uses.
