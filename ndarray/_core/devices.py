@@ -6,7 +6,6 @@ import functools
 import logging
 import threading
 
-from ndarray._backends.cpu.backend import CpuBackend
 from ndarray._backends.cuda.backend import CudaBackend
 from ndarray._base.settings import configure, device_name, enter_block, exit_block, settings
 from ndarray._ir.instructions import Backend
@@ -101,8 +100,14 @@ def backend_for(device: str | Device | None) -> Backend:
         name = str(Device(name))
         with _opening:
             if name not in backends:
-                backends[name] = CpuBackend() if name == "cpu" else CudaBackend(int(name[5:]))
+                backends[name] = _open_cpu() if name == "cpu" else CudaBackend(int(name[5:]))
     return backends[name]
+
+
+def _open_cpu() -> Backend:
+    from ndarray._backends.cpu.backend import CpuBackend  # only now, to start sooner on a GPU
+
+    return CpuBackend()
 
 
 def _open_for_runtime(name: str) -> _hooks.BackendHooks:

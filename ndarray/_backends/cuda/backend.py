@@ -20,7 +20,6 @@ from ndarray._backends.cuda.hooks import CudaHooks
 from ndarray._backends.cuda.interpreter import Interpreter
 from ndarray._backends.cuda.launches import KernelExecutable, Launch, Launcher, Retry
 from ndarray._backends.cuda.matmul.products import prepare_product
-from ndarray._backends.cuda.opaque import FITS, OpaqueExecutable
 from ndarray._backends.cuda.ordering import Ordering, Turn
 from ndarray._backends.cuda.replay import Replays
 from ndarray._backends.cuda.templates import forget_templates
@@ -136,6 +135,8 @@ class CudaBackend(Backend):
     def prepare(self, kernel: KernelSpec, parts: list[Part]) -> Executable:
         _, shaped, offsets, _ = parts[0]
         if type(shaped) is OpaqueSignature:
+            from ndarray._backends.cuda.opaque import OpaqueExecutable  # slow, and often not needed
+
             return OpaqueExecutable(self._launcher, kernel, shaped, offsets)
         try:
             launch = self._launch(parts)
@@ -179,6 +180,8 @@ class CudaBackend(Backend):
                     pool.submit(contextvars.copy_context().run, kernel.load)
 
     def fit(self, operation: Opaque, arrays: Sequence[Any], **options: Any) -> Any:
+        from ndarray._backends.cuda.opaque import FITS
+
         with self.tape.lock:
             return FITS[operation](self._launcher, self._hooks, *arrays, **options)
 
