@@ -18,7 +18,12 @@ PACKAGE = Path(__file__).parent
 BUILDS = PACKAGE / "_builds"
 MODULES = {
     ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path.with_suffix(".py")
-    for pattern in ("_*/*.pxd", "_backends/cuda/*.pxd", "cuda/memory/*.pxd")
+    for pattern in (
+        "_*/*.pxd",
+        "_core/recording/*.pxd",
+        "_backends/cuda/*.pxd",
+        "cuda/memory/*.pxd",
+    )
     for path in sorted(PACKAGE.glob(pattern))
 }
 

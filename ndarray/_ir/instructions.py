@@ -72,7 +72,7 @@ class Storage:
         self.suspects: list[Any] | None = None
         self._pinned: object = None
         self.writes = 0
-        self.watchers: list[Any] | None = None  # see _core/snapshots.py
+        self.watchers: list[Any] | None = None  # see _core/recording/snapshots.py
         self.memo: Any = None  # what the host has learned of its values; see `recall`
         # A flush gives it a slot in the plan, whose offsets count from `shift` bytes into it.
         self.slot = self.shift = 0

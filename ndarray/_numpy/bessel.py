@@ -9,7 +9,7 @@ import numpy as np
 from ndarray._base import dtypes
 from ndarray._core.array import NDArray
 from ndarray._core.dispatch import routine
-from ndarray._core.elementwise import apply
+from ndarray._core.recording.elementwise import apply
 from ndarray._core.transfers import as_operand
 from ndarray._ir.operations import Operation
 from ndarray._ir.typing_rules import Typed

@@ -12,8 +12,8 @@ from ndarray._base.layout import Layout, axis_order, dense, layout_of
 from ndarray._core.array import SCALAR, NDArray, view_of
 from ndarray._core.devices import Device, backend_for
 from ndarray._core.dispatch import functions, method, methods, routine
-from ndarray._core.elementwise import converted, filled
-from ndarray._core.tracing import traced
+from ndarray._core.recording.elementwise import converted, filled
+from ndarray._core.recording.tracing import traced
 from ndarray._core.transfers import as_mask, as_operand, common_backend, download, upload
 from ndarray.errors import ArgumentError, DTypeError, ShapeError
 

@@ -12,8 +12,8 @@ from ndarray._base import dtypes
 from ndarray._base.layout import as_axis, dense, layout_of
 from ndarray._core.array import READ_ONLY, SCALAR, NDArray, view_of
 from ndarray._core.dispatch import functions, routine
-from ndarray._core.elementwise import apply, filled
-from ndarray._core.tracing import traced
+from ndarray._core.recording.elementwise import apply, filled
+from ndarray._core.recording.tracing import traced
 from ndarray._core.transfers import as_operand, as_operands, common_backend
 from ndarray._ir.operations import WHERE
 from ndarray._numpy import ufuncs

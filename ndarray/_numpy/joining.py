@@ -19,8 +19,8 @@ from ndarray._base.layout import (
 )
 from ndarray._core.array import NDArray, new_array
 from ndarray._core.dispatch import methods, routine
-from ndarray._core.indirect import rolled
-from ndarray._core.tracing import traced
+from ndarray._core.recording.indirect import rolled
+from ndarray._core.recording.tracing import traced
 from ndarray._core.transfers import as_operand, as_operands
 from ndarray._numpy.shapes import (
     atleast_1d,

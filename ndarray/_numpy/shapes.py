@@ -13,8 +13,8 @@ from ndarray._base import layout as layouts
 from ndarray._base.layout import Ints, as_axes, as_axis, as_ints, as_shape, axis_order, layout_of
 from ndarray._core.array import READ_ONLY, NDArray, view_of
 from ndarray._core.dispatch import functions, method, routine
-from ndarray._core.elementwise import converted
-from ndarray._core.tracing import traced
+from ndarray._core.recording.elementwise import converted
+from ndarray._core.recording.tracing import traced
 from ndarray._core.transfers import as_operand, as_operands, common_backend
 from ndarray.errors import ArgumentError, DTypeError, ShapeError
 

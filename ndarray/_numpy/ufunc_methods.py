@@ -12,7 +12,7 @@ from ndarray._base.dtypes import DType
 from ndarray._base.layout import as_axes
 from ndarray._core.array import SCALAR, NDArray
 from ndarray._core.dispatch import functions, method
-from ndarray._core.indirect import gather, search, slices_of
+from ndarray._core.recording.indirect import gather, search, slices_of
 from ndarray._core.transfers import as_mask, as_operand, common_backend
 from ndarray._ir.operations import ASSOCIATIVE
 from ndarray._numpy import ufuncs

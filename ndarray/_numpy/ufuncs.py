@@ -12,9 +12,9 @@ from ndarray._base import dtypes
 from ndarray._base.layout import broadcast_strides
 from ndarray._core.array import NDArray
 from ndarray._core.dispatch import functions, method, methods
-from ndarray._core.elementwise import apply, binary, fault_for, unary
-from ndarray._core.inference import DEFAULTS, Options, kind_of, loop_for
-from ndarray._core.tracing import traced
+from ndarray._core.recording.elementwise import apply, binary, fault_for, unary
+from ndarray._core.recording.inference import DEFAULTS, Options, kind_of, loop_for
+from ndarray._core.recording.tracing import traced
 from ndarray._core.transfers import as_mask, as_operand, as_operands, common_backend
 from ndarray._ir.operations import CHECKED_POWER, EXPONENT, UFUNCS, WHERE, Operation
 from ndarray.errors import ArgumentError, DTypeError, ShapeError

@@ -9,8 +9,8 @@ from ndarray._base import dtypes
 from ndarray._base.layout import Ints
 from ndarray._core.array import NDArray
 from ndarray._core.devices import Device, backend_for
-from ndarray._core.elementwise import fault_for
-from ndarray._core.opaque import empty_output, record
+from ndarray._core.recording.elementwise import fault_for
+from ndarray._core.recording.opaque import empty_output, record
 from ndarray._core.transfers import as_operand
 from ndarray._ir.opaque import COLLECTIVE
 from ndarray._numpy.elementwise import where

@@ -16,8 +16,8 @@ from ndarray._base import dtypes
 from ndarray._base.dtypes import DType
 from ndarray._base.layout import Ints, Layout, axis_order, dense
 from ndarray._core.array import NDArray, new_array
-from ndarray._core.elementwise import filled
-from ndarray._core.opaque import record
+from ndarray._core.recording.elementwise import filled
+from ndarray._core.recording.opaque import record
 from ndarray._ir.opaque import FFT, FFT_TO_REAL
 from ndarray._numpy.ufuncs import multiply
 

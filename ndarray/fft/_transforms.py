@@ -13,7 +13,7 @@ from ndarray._base import dtypes
 from ndarray._base.counters import warn
 from ndarray._base.layout import as_axis, as_ints
 from ndarray._core.array import NDArray
-from ndarray._core.tracing import traced
+from ndarray._core.recording.tracing import traced
 from ndarray._core.transfers import as_operand, common_backend
 from ndarray._numpy.shapes import broadcast_to
 from ndarray._numpy.ufuncs import as_output, deliver

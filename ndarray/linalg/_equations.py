@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from ndarray._base.layout import as_ints, broadcast_shapes
 from ndarray._core.array import SCALAR, NDArray
-from ndarray._core.opaque import empty_output, record
+from ndarray._core.recording.opaque import empty_output, record
 from ndarray._core.transfers import as_operand, as_operands
 from ndarray._ir.opaque import DETERMINANT, INVERT, SOLVE
 from ndarray._numpy.shapes import broadcast_to, moveaxis

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ndarray._base.counters import warn
 from ndarray._core.array import NDArray
-from ndarray._core.opaque import empty_output, record
+from ndarray._core.recording.opaque import empty_output, record
 from ndarray._ir.opaque import CHOLESKY, QR
 from ndarray._numpy.creation.arrays import eye, tril, triu
 from ndarray.errors import ArgumentError

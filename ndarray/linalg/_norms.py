@@ -8,7 +8,7 @@ from typing import Any
 from ndarray._base import dtypes
 from ndarray._base.layout import Ints, as_axes
 from ndarray._core.array import NDArray
-from ndarray._core.tracing import traced
+from ndarray._core.recording.tracing import traced
 from ndarray._core.transfers import as_operand
 from ndarray._numpy import ufuncs
 from ndarray._numpy.elementwise import where

@@ -10,9 +10,9 @@ from ndarray._base import dtypes
 from ndarray._base.dtypes import DType
 from ndarray._base.layout import Ints, dense
 from ndarray._core.array import NDArray
-from ndarray._core.deferred_checks import require_later
-from ndarray._core.elementwise import converted, filled
-from ndarray._core.opaque import empty_output
+from ndarray._core.recording.deferred_checks import require_later
+from ndarray._core.recording.elementwise import converted, filled
+from ndarray._core.recording.opaque import empty_output
 from ndarray._core.transfers import as_operand
 from ndarray._numpy.creation.arrays import eye
 from ndarray.errors import DTypeError, LinAlgError

@@ -12,7 +12,7 @@ import numpy as np
 
 from ndarray._base import dtypes
 from ndarray._core.array import NDArray
-from ndarray._core.opaque import empty_output
+from ndarray._core.recording.opaque import empty_output
 from ndarray._core.transfers import as_operand, as_operands
 from ndarray._numpy.elementwise import where
 from ndarray._numpy.math.reductions import count_nonzero

@@ -11,7 +11,7 @@ import numpy as np
 
 from ndarray._base import dtypes
 from ndarray._core.array import NDArray
-from ndarray._core.opaque import empty_output, record
+from ndarray._core.recording.opaque import empty_output, record
 from ndarray._ir.opaque import EIG, EIGH, SVD
 from ndarray._numpy import ufuncs
 from ndarray._numpy.creation.arrays import arange, eye, tri

@@ -6,7 +6,7 @@ from typing import Any
 
 from ndarray._base import dtypes
 from ndarray._core.array import NDArray
-from ndarray._core.elementwise import apply, unary
+from ndarray._core.recording.elementwise import apply, unary
 from ndarray._ir import activations as rows
 from ndarray._ir.activations import Activation
 from ndarray.errors import ArgumentError, ShapeError

@@ -11,8 +11,8 @@ from ndarray._base import dtypes
 from ndarray._base.cache import Cache
 from ndarray._base.layout import Ints, Layout, broadcast_strides, dense
 from ndarray._core.array import NDArray, new_array
-from ndarray._core.elementwise import converted
-from ndarray._core.opaque import empty_output, record_strided
+from ndarray._core.recording.elementwise import converted
+from ndarray._core.recording.opaque import empty_output, record_strided
 from ndarray._core.transfers import as_operand, common_backend
 from ndarray._ir.instructions import Backend
 from ndarray._ir.opaque import ATTENTION, ATTENTION_BACKWARD, Opaque

@@ -11,9 +11,9 @@ from ndarray._base import dtypes
 from ndarray._base.layout import as_shape
 from ndarray._core.array import NDArray
 from ndarray._core.devices import Device, current_device
-from ndarray._core.elementwise import apply
-from ndarray._core.indirect import gather, slices_of
-from ndarray._core.opaque import empty_output
+from ndarray._core.recording.elementwise import apply
+from ndarray._core.recording.indirect import gather, slices_of
+from ndarray._core.recording.opaque import empty_output
 from ndarray._core.transfers import as_operand
 from ndarray._ir import activations as rows
 from ndarray._ir.activations import Activation

@@ -10,8 +10,8 @@ from typing import Any
 from ndarray._base import dtypes
 from ndarray._base.dtypes import FLOAT64, INT32, INT64
 from ndarray._core.array import NDArray
-from ndarray._core.indirect import gather, slices_of
-from ndarray._core.reductions import reduce
+from ndarray._core.recording.indirect import gather, slices_of
+from ndarray._core.recording.reductions import reduce
 from ndarray._core.transfers import as_operand
 from ndarray._ir.activations import LOG_SUM_EXP
 from ndarray._numpy import ufuncs

@@ -9,8 +9,8 @@ from ndarray._base import dtypes
 from ndarray._base.dtypes import DType
 from ndarray._base.layout import as_axes
 from ndarray._core.array import NDArray
-from ndarray._core.elementwise import apply
-from ndarray._core.opaque import empty_output, record
+from ndarray._core.recording.elementwise import apply
+from ndarray._core.recording.opaque import empty_output, record
 from ndarray._ir.activations import QUICK_EXP
 from ndarray._ir.opaque import NORM_BACKWARD
 from ndarray._numpy import ufuncs

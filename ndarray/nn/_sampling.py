@@ -8,7 +8,7 @@ from typing import Any
 
 from ndarray._base.dtypes import FLOAT64
 from ndarray._core.array import NDArray
-from ndarray._core.indirect import gather, slices_of
+from ndarray._core.recording.indirect import gather, slices_of
 from ndarray._numpy import ufuncs
 from ndarray._numpy.creation.arrays import arange
 from ndarray._numpy.elementwise import where

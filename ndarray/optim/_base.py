@@ -13,8 +13,8 @@ from ndarray._base import dtypes
 from ndarray._base.dtypes import FLOAT64, INT64, DType
 from ndarray._base.layout import Layout, axis_order, dense
 from ndarray._core.array import NDArray, view_of
-from ndarray._core.elementwise import filled
-from ndarray._core.opaque import record_strided
+from ndarray._core.recording.elementwise import filled
+from ndarray._core.recording.opaque import record_strided
 from ndarray._core.transfers import as_operand, common_backend, upload
 from ndarray._ir.opaque import UPDATE
 from ndarray._numpy.conversion import asarray

@@ -6,7 +6,7 @@ from typing import Any
 
 from ndarray._base import dtypes
 from ndarray._core.array import NDArray
-from ndarray._core.opaque import empty_output, record_strided
+from ndarray._core.recording.opaque import empty_output, record_strided
 from ndarray._core.transfers import common_backend
 from ndarray._ir.opaque import SCALE_ALL, SQUARED_TOGETHER, SUM_SQUARES
 from ndarray._numpy import ufuncs

@@ -15,8 +15,8 @@ from ndarray._base.dtypes import FLOAT64, INT64, UINT8, DType
 from ndarray._base.layout import Ints, as_shape, broadcast_shapes, dense
 from ndarray._base.settings import settings
 from ndarray._core.array import NDArray
-from ndarray._core.deferred_checks import require_later
-from ndarray._core.elementwise import apply, positions
+from ndarray._core.recording.deferred_checks import require_later
+from ndarray._core.recording.elementwise import apply, positions
 from ndarray._core.transfers import common_backend, upload
 from ndarray._ir.operations import Operation
 from ndarray.errors import (

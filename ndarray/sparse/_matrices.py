@@ -9,7 +9,7 @@ from ndarray._base import dtypes
 from ndarray._base.dtypes import DType
 from ndarray._core.array import NDArray
 from ndarray._core.devices import Device
-from ndarray._core.opaque import empty_output, record
+from ndarray._core.recording.opaque import empty_output, record
 from ndarray._core.transfers import as_operand, common_backend
 from ndarray._ir.opaque import SPARSE_PRODUCT
 from ndarray._numpy import ufuncs

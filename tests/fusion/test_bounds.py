@@ -12,7 +12,7 @@ from benchmarks import fields
 from ndarray._backends.cuda import interpreter, launches
 from ndarray._backends.cuda.codegen import rules
 from ndarray._base import layout
-from ndarray._core import inference as forms
+from ndarray._core.recording import inference as forms
 from ndarray._fusion import groups, plan, tape
 from ndarray._numpy.sorting.sort import kth_smallest
 from tests.checks import LENGTHS, assert_same, counted, pattern

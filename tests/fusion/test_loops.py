@@ -12,7 +12,7 @@ import pytest
 
 import ndarray as nd
 from ndarray._backends.cuda import replay
-from ndarray._core import tracing
+from ndarray._core.recording import tracing
 from ndarray._fusion import tape
 from tests.checks import assert_same, pattern
 

@@ -11,7 +11,7 @@ import pytest
 import ndarray as nd
 from ndarray._core.array import view_of
 from ndarray._core.devices import backend_for
-from ndarray._core.elementwise import apply, positions
+from ndarray._core.recording.elementwise import apply, positions
 from ndarray.cuda import _bindings, _jit
 from ndarray.random import _samplers as samplers
 from ndarray.random import default_rng

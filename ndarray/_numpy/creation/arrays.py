@@ -13,8 +13,8 @@ from ndarray._base.layout import Ints, Layout, as_shape, axis_order, dense
 from ndarray._core.array import NDArray, new_array
 from ndarray._core.devices import backend_for
 from ndarray._core.dispatch import routine
-from ndarray._core.elementwise import filled, positions
-from ndarray._core.tracing import traced
+from ndarray._core.recording.elementwise import filled, positions
+from ndarray._core.recording.tracing import traced
 from ndarray._core.transfers import as_operand, as_operands, common_backend
 from ndarray._ir.instructions import Backend
 from ndarray._numpy import ufuncs

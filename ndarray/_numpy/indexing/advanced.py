@@ -9,10 +9,10 @@ import numpy as np
 from ndarray._base.layout import broadcast_strides, reshaped
 from ndarray._core.array import SCALAR, NDArray
 from ndarray._core.dispatch import functions, method
-from ndarray._core.elementwise import apply
 from ndarray._core.indexing import as_index, is_advanced
-from ndarray._core.indirect import gather, slices_of
-from ndarray._core.tracing import traced
+from ndarray._core.recording.elementwise import apply
+from ndarray._core.recording.indirect import gather, slices_of
+from ndarray._core.recording.tracing import traced
 from ndarray._core.transfers import as_operand, common_backend
 from ndarray._ir.operations import WHERE
 from ndarray._numpy.indexing import uncounted

@@ -13,8 +13,8 @@ import numpy as np
 from ndarray._base import dtypes
 from ndarray._base.dtypes import INT32, INT64, DType
 from ndarray._core.array import NDArray
-from ndarray._core.elementwise import apply
-from ndarray._core.indirect import Slices, gather, numbered, scatter
+from ndarray._core.recording.elementwise import apply
+from ndarray._core.recording.indirect import Slices, gather, numbered, scatter
 from ndarray._ir.operations import ATOMICS, EXPONENT, OUTSIDE
 from ndarray._numpy import ufuncs
 from ndarray._numpy.creation.arrays import arange, zeros

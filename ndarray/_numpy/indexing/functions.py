@@ -10,8 +10,8 @@ from ndarray._base import dtypes
 from ndarray._base.layout import as_axis, layout_of
 from ndarray._core.array import SCALAR, NDArray, view_of
 from ndarray._core.dispatch import method, routine
-from ndarray._core.indirect import gather, search, slices_of
-from ndarray._core.tracing import traced
+from ndarray._core.recording.indirect import gather, search, slices_of
+from ndarray._core.recording.tracing import traced
 from ndarray._core.transfers import as_operand, as_operands, common_backend
 from ndarray._numpy.creation.arrays import arange
 from ndarray._numpy.elementwise import where

@@ -11,9 +11,9 @@ from ndarray._base.counters import side_effects
 from ndarray._base.layout import dense
 from ndarray._core.array import NDArray
 from ndarray._core.dispatch import functions
-from ndarray._core.elementwise import apply, converted
-from ndarray._core.indirect import Slices, gather, scatter
-from ndarray._core.opaque import empty_output, record
+from ndarray._core.recording.elementwise import apply, converted
+from ndarray._core.recording.indirect import Slices, gather, scatter
+from ndarray._core.recording.opaque import empty_output, record
 from ndarray._ir.opaque import COMPACT
 from ndarray._ir.operations import WHERE
 

@@ -8,10 +8,10 @@ from ndarray._base import dtypes
 from ndarray._base.layout import broadcast_strides, dense, layout_of
 from ndarray._core.array import READ_ONLY, NDArray, view_of
 from ndarray._core.dispatch import method
-from ndarray._core.elementwise import apply, filled, positions
-from ndarray._core.indirect import Slices, gather, numbered, scatter, slices_of
-from ndarray._core.inference import loop_for
-from ndarray._core.opaque import empty_output, record
+from ndarray._core.recording.elementwise import apply, filled, positions
+from ndarray._core.recording.indirect import Slices, gather, numbered, scatter, slices_of
+from ndarray._core.recording.inference import loop_for
+from ndarray._core.recording.opaque import empty_output, record
 from ndarray._core.transfers import as_operand, common_backend
 from ndarray._ir.opaque import ADD_ROWS, SORT
 from ndarray._ir.operations import ASSOCIATIVE, ATOMICS, OUTSIDE, UFUNCS, WHERE

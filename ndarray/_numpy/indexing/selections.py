@@ -12,7 +12,7 @@ from ndarray._base import dtypes
 from ndarray._base.layout import Ints, broadcast_shapes
 from ndarray._core.array import NDArray
 from ndarray._core.indexing import as_index, is_advanced
-from ndarray._core.indirect import Slices, slices_of
+from ndarray._core.recording.indirect import Slices, slices_of
 from ndarray._core.transfers import as_operand, common_backend, upload_constant
 from ndarray._numpy.indexing.masks import true_places
 from ndarray.errors import IndexingError, ShapeError

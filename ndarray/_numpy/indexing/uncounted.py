@@ -19,9 +19,9 @@ from ndarray._base.layout import dense, overlaps_itself
 from ndarray._base.settings import settings
 from ndarray._core.array import NDArray, new_array
 from ndarray._core.dispatch import method
-from ndarray._core.elementwise import apply, binary, converted
-from ndarray._core.inference import DEFAULTS, Options
-from ndarray._core.snapshots import Snapshot
+from ndarray._core.recording.elementwise import apply, binary, converted
+from ndarray._core.recording.inference import DEFAULTS, Options
+from ndarray._core.recording.snapshots import Snapshot
 from ndarray._core.transfers import common_backend
 from ndarray._ir.instructions import Backend
 from ndarray._ir.operations import WHERE, Operation

@@ -11,7 +11,7 @@ import numpy as np
 from ndarray._base.layout import as_axis
 from ndarray._core.array import NDArray
 from ndarray._core.dispatch import functions, routine
-from ndarray._core.tracing import traced
+from ndarray._core.recording.tracing import traced
 from ndarray._core.transfers import as_operand
 from ndarray._numpy import ufuncs
 from ndarray._numpy.creation.arrays import linspace

@@ -11,7 +11,7 @@ from ndarray._base import dtypes
 from ndarray._base.layout import as_axes, as_axis
 from ndarray._core.array import NDArray
 from ndarray._core.dispatch import routine
-from ndarray._core.tracing import traced
+from ndarray._core.recording.tracing import traced
 from ndarray._core.transfers import as_operand, common_backend
 from ndarray._numpy.creation.arrays import empty_like
 from ndarray._numpy.data_types import result_type

@@ -9,8 +9,8 @@ from ndarray._base.dtypes import DType
 from ndarray._base.layout import as_axis, broadcast_strides, common_order
 from ndarray._core.array import NDArray
 from ndarray._core.dispatch import routine
-from ndarray._core.opaque import empty_output, record
-from ndarray._core.tracing import traced
+from ndarray._core.recording.opaque import empty_output, record
+from ndarray._core.recording.tracing import traced
 from ndarray._core.transfers import as_operand
 from ndarray._ir.opaque import SCAN
 from ndarray._ir.operations import Operation

@@ -14,8 +14,8 @@ import numpy as np
 from ndarray._base import dtypes
 from ndarray._base.dtypes import DType, Kind
 from ndarray._core.array import NDArray
-from ndarray._core.elementwise import apply
-from ndarray._core.inference import Options, kind_of, loop_for
+from ndarray._core.recording.elementwise import apply
+from ndarray._core.recording.inference import Options, kind_of, loop_for
 from ndarray._core.transfers import as_operand, common_backend
 from ndarray._ir.operations import Operation
 from ndarray._ir.typing_rules import Typed

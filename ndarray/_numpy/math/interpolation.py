@@ -8,7 +8,7 @@ from typing import Any
 from ndarray._base import dtypes
 from ndarray._core.array import NDArray
 from ndarray._core.dispatch import routine
-from ndarray._core.indirect import gather, numbered
+from ndarray._core.recording.indirect import gather, numbered
 from ndarray._core.transfers import as_operand, common_backend
 from ndarray._numpy import ufuncs
 from ndarray._numpy.creation.arrays import empty_like

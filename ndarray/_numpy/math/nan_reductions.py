@@ -13,7 +13,7 @@ from ndarray._base.dtypes import DType
 from ndarray._base.layout import Ints
 from ndarray._core.array import NDArray
 from ndarray._core.dispatch import routine
-from ndarray._core.reductions import reduce
+from ndarray._core.recording.reductions import reduce
 from ndarray._core.transfers import as_operand
 from ndarray._ir.operations import Operation
 from ndarray._numpy import elementwise as mathematical

@@ -13,9 +13,9 @@ from ndarray._base.dtypes import DType
 from ndarray._base.layout import Ints, as_axes, as_axis
 from ndarray._core.array import SCALAR, NDArray
 from ndarray._core.dispatch import functions, methods, routine
-from ndarray._core.elementwise import filled
-from ndarray._core.reductions import reduce, reduced_layout
-from ndarray._core.tracing import traced
+from ndarray._core.recording.elementwise import filled
+from ndarray._core.recording.reductions import reduce, reduced_layout
+from ndarray._core.recording.tracing import traced
 from ndarray._core.transfers import as_mask, as_operand
 from ndarray._ir import operations
 from ndarray._ir.operations import Operation

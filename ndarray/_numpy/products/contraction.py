@@ -7,7 +7,7 @@ import math
 from ndarray._base import dtypes
 from ndarray._base.layout import Ints
 from ndarray._core.array import SCALAR, NDArray
-from ndarray._core.reductions import product
+from ndarray._core.recording.reductions import product
 from ndarray._numpy import ufuncs
 from ndarray._numpy.math.reductions import sum
 

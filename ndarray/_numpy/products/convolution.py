@@ -10,7 +10,7 @@ from ndarray._base import dtypes
 from ndarray._base.layout import layout_of
 from ndarray._core.array import NDArray, view_of
 from ndarray._core.dispatch import routine
-from ndarray._core.opaque import empty_output, record
+from ndarray._core.recording.opaque import empty_output, record
 from ndarray._core.transfers import as_operands
 from ndarray._ir.opaque import SLIDING_SUMS
 from ndarray._numpy.products.contraction import matrix_products

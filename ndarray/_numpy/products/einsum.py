@@ -10,7 +10,7 @@ from ndarray._base import dtypes
 from ndarray._base.layout import Ints, as_ints, axis_order, layout_of
 from ndarray._core.array import SCALAR, NDArray, view_of
 from ndarray._core.dispatch import routine
-from ndarray._core.tracing import traced
+from ndarray._core.recording.tracing import traced
 from ndarray._core.transfers import as_operands
 from ndarray._numpy import shapes
 from ndarray._numpy.math import reductions as statistics

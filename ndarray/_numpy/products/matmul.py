@@ -11,9 +11,9 @@ from ndarray._base.counters import warn
 from ndarray._base.layout import Ints, as_axes, as_axis, as_ints, broadcast_shapes
 from ndarray._core.array import NDArray
 from ndarray._core.dispatch import method, routine
-from ndarray._core.opaque import empty_output
-from ndarray._core.reductions import product_by_matrix
-from ndarray._core.tracing import traced
+from ndarray._core.recording.opaque import empty_output
+from ndarray._core.recording.reductions import product_by_matrix
+from ndarray._core.recording.tracing import traced
 from ndarray._core.transfers import as_operand, as_operands
 from ndarray._numpy import ufuncs
 from ndarray._numpy.math.reductions import sum

@@ -9,7 +9,7 @@ from ndarray._base import dtypes
 from ndarray._base.layout import as_axis
 from ndarray._core.array import NDArray
 from ndarray._core.dispatch import routine
-from ndarray._core.indirect import gather, numbered
+from ndarray._core.recording.indirect import gather, numbered
 from ndarray._core.transfers import as_operand, as_operands
 from ndarray._numpy import ufuncs
 from ndarray._numpy.conversion import asarray

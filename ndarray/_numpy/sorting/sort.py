@@ -12,10 +12,10 @@ from ndarray._base import dtypes
 from ndarray._base.layout import as_axis, as_ints, axis_order, dense
 from ndarray._core.array import NDArray
 from ndarray._core.dispatch import method, routine
-from ndarray._core.elementwise import filled
-from ndarray._core.indirect import gather, search, slices_of
-from ndarray._core.opaque import empty_output, record
-from ndarray._core.tracing import traced
+from ndarray._core.recording.elementwise import filled
+from ndarray._core.recording.indirect import gather, search, slices_of
+from ndarray._core.recording.opaque import empty_output, record
+from ndarray._core.recording.tracing import traced
 from ndarray._core.transfers import as_operand, as_operands, common_backend
 from ndarray._ir.opaque import SELECT, SORT
 from ndarray._numpy import ufuncs

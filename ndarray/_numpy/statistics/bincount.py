@@ -8,9 +8,9 @@ from typing import Any
 from ndarray._base import dtypes
 from ndarray._core.array import NDArray
 from ndarray._core.dispatch import routine
-from ndarray._core.indirect import numbered
-from ndarray._core.opaque import empty_output, record
-from ndarray._core.tracing import traced
+from ndarray._core.recording.indirect import numbered
+from ndarray._core.recording.opaque import empty_output, record
+from ndarray._core.recording.tracing import traced
 from ndarray._core.transfers import as_operand, common_backend
 from ndarray._ir.opaque import MAX_TALLIED_BINS, MAX_WEIGHED_BINS, TALLY, WEIGH
 from ndarray._ir.operations import OUTSIDE

@@ -11,7 +11,7 @@ from ndarray._base import dtypes
 from ndarray._base.layout import broadcast_strides, dense
 from ndarray._core.array import NDArray, new_array
 from ndarray._core.dispatch import routine
-from ndarray._core.elementwise import submit
+from ndarray._core.recording.elementwise import submit
 from ndarray._core.transfers import as_operand, as_operands, common_backend
 from ndarray._ir.operations import Operation
 from ndarray._ir.signature import packer, shaped_signature

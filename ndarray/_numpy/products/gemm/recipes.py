@@ -8,7 +8,7 @@ from ndarray._base.cache import Cache
 from ndarray._base.layout import Layout
 from ndarray._base.settings import settings
 from ndarray._core.array import NDArray, new_array
-from ndarray._core.opaque import record_strided
+from ndarray._core.recording.opaque import record_strided
 from ndarray._ir.opaque import GEMM
 
 

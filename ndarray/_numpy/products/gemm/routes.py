@@ -9,7 +9,7 @@ from ndarray._base import dtypes
 from ndarray._base.layout import broadcast_strides, dense
 from ndarray._base.settings import configure
 from ndarray._core.array import NDArray, new_array
-from ndarray._core.elementwise import apply
+from ndarray._core.recording.elementwise import apply
 from ndarray._ir.activations import GELU_TANH, RELU
 from ndarray._ir.epilogues import keeps_operand, suits_library
 from ndarray._ir.opaque import GEMM

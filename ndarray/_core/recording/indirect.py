@@ -20,9 +20,9 @@ from ndarray._base.layout import (
     layout_of,
 )
 from ndarray._core.array import READ_ONLY, SCALAR, NDArray, new_array
-from ndarray._core.elementwise import apply, converted, fault_for
-from ndarray._core.inference import known
-from ndarray._core.tracing import WIDE_BYTES
+from ndarray._core.recording.elementwise import apply, converted, fault_for
+from ndarray._core.recording.inference import known
+from ndarray._core.recording.tracing import WIDE_BYTES
 from ndarray._ir import operations
 from ndarray._ir.operations import Operation
 from ndarray._ir.signature import ShapedSignature, shaped_signature

@@ -25,7 +25,7 @@ from ndarray._base.layout import (
 from ndarray._base.table import Table
 from ndarray._core.array import READ_ONLY, SCALAR, NDArray, new_array, view_of
 from ndarray._core.dispatch import methods
-from ndarray._core.inference import (
+from ndarray._core.recording.inference import (
     DEFAULTS,
     WEAK,
     Options,

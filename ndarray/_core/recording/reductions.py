@@ -10,7 +10,7 @@ from ndarray._base.dtypes import DType
 from ndarray._base.layout import Ints, Layout, broadcast_strides, common_order, dense, layout_of
 from ndarray._base.settings import settings
 from ndarray._core.array import SCALAR, NDArray, new_array
-from ndarray._core.elementwise import submit
+from ndarray._core.recording.elementwise import submit
 from ndarray._ir.epilogues import matmul_with
 from ndarray._ir.operations import ARGMAX, ARGMIN, Operation
 from ndarray._ir.signature import ShapedSignature, shaped_signature

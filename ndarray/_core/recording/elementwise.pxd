@@ -3,7 +3,7 @@ cimport cython
 from ndarray._base.layout cimport Layout
 from ndarray._base.table cimport Table
 from ndarray._core.array cimport Fields, new_array
-from ndarray._core.inference cimport copy_signature, elementwise_signature
+from ndarray._core.recording.inference cimport copy_signature, elementwise_signature
 from ndarray._core.transfers cimport common_backend
 from ndarray._ir.instructions cimport Storage
 from ndarray._ir.signature cimport ShapedSignature

@@ -6,7 +6,7 @@ import numpy as np
 
 from ndarray._base.dtypes import BOOL, UINT64
 from ndarray._core.array import NDArray
-from ndarray._core.elementwise import apply, fault_for
+from ndarray._core.recording.elementwise import apply, fault_for
 from ndarray._ir.operations import Operation
 from ndarray._ir.typing_rules import Typed
 from ndarray.errors import Error

@@ -18,7 +18,7 @@ from ndarray._base.counters import side_effects
 from ndarray._base.settings import ever_set, settings
 from ndarray._core.array import NDArray, new_array, view_of
 from ndarray._core.dispatch import Function
-from ndarray._core.elementwise import fault_for
+from ndarray._core.recording.elementwise import fault_for
 from ndarray._core.transfers import constant_in
 from ndarray._ir.instructions import Instruction
 from ndarray._ir.opaque import OpaqueCall

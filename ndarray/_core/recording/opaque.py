@@ -9,7 +9,7 @@ from ndarray._base.cache import Cache
 from ndarray._base.dtypes import DType
 from ndarray._base.layout import Ints, dense
 from ndarray._core.array import NDArray, new_array
-from ndarray._core.elementwise import converted
+from ndarray._core.recording.elementwise import converted
 from ndarray._core.transfers import common_backend
 from ndarray._ir.opaque import Opaque, OpaqueCall
 from ndarray._ir.signature import OpaqueSignature

@@ -7,7 +7,7 @@ import weakref
 from ndarray._base.layout import Layout, axis_order, dense
 from ndarray._base.lifetimes import new_sentinel
 from ndarray._core.array import NDArray, new_array, view_of
-from ndarray._core.inference import copy_signature
+from ndarray._core.recording.inference import copy_signature
 from ndarray._ir.instructions import Storage
 
 
