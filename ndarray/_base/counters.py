@@ -33,7 +33,7 @@ class Stats:
 
 counters = Stats()
 # Counts what a routine may do that its instructions do not show: transfers, warnings, and choices
-# that depend on an array's values. _core/recording/tracing.py repeats only routines that do none of it.
+# that depend on an array's values. A routine that does any of it is never traced.
 side_effects = [0]
 
 

@@ -497,6 +497,7 @@ def view_of(array: NDArray, layout: Layout, offset: int = 0, flags: int = 0) -> 
     _count(array)
     view = _blank(NDArray)
     view._known_storage, view._masked = array._known_storage, None
+    view._token = array._known_storage.token  # its own, since `resize` gives the base another
     view._offset = array._offset + offset
     view._known_layout = layout
     base = array._base

@@ -106,7 +106,9 @@ class PlannedStage:
         self.kernel, self.last_used = kernel, last_used
         self.donations, self.executable = donations, executable
         self.givers = [giver for giver, _ in donations]
-        self.written = [each.slot for each in kernel.operands if not each.position]
+        # Others may go on after a failure with the addresses that they had, so get no used buffer.
+        operands = kernel.operands if kernel.kind == "fused" else ()
+        self.written = [each.slot for each in operands if not each.position]
 
 
 class Plan:

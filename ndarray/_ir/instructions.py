@@ -35,7 +35,7 @@ class Token:
 class Storage:
     """The bytes behind an array and its views. It gets a buffer when something first needs one.
 
-    The array that made it holds a reference to `token`, and every view keeps that array alive.
+    Every array that can see it holds a reference to `token`.
     `leases` has an entry for each other library that can see the memory. `writes` grows with each
     write of ours. `suspects` leads to the faults that may have spoiled it. Whatever is about
     to write, or to lend the memory, calls `warn_watchers`.

@@ -208,3 +208,13 @@ def test_a_fixed_mask_that_was_counted_needs_no_further_read():
         for _ in range(3):
             x[m] = x[m][::-1] + 1
     assert x[::10].tolist() == list(range(93, 0, -10))
+
+
+def test_views_and_selections_outlast_a_resize():
+    x = nd.arange(8.0)
+    nd.eval(x)
+    view, selection = x[2:], x[x > 4]
+    x.resize(20, refcheck=False)
+    others = [nd.full(8, 9.0) for _ in range(3)]
+    nd.eval(x, others)
+    assert (view.tolist(), selection.tolist()) == ([2, 3, 4, 5, 6, 7], [5, 6, 7])

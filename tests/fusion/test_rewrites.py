@@ -1,11 +1,13 @@
 """Joins, boundary writes, swapped buffers and reshapes: NumPy's values in few launches."""
 
 import contextlib
+from unittest import mock
 
 import numpy as np
 import pytest
 
 import ndarray as nd
+from ndarray.cuda._nvidia import cufft
 from tests.checks import assert_same, counted, pattern
 
 PRELUDE = """
@@ -199,3 +201,13 @@ def test_explain_follows_a_swapped_array():
     t = nd.asarray(pattern(10))
     t[1:] -= t[:-1]
     assert [each.operations for each in nd.explain(t).kernels] == [("copy", "subtract", "copy")]
+
+
+def test_an_opaque_operation_goes_on_after_a_failure_with_its_own_buffer():
+    host = pattern(64, "complex128")
+    x = nd.asarray(host)
+    spectrum = nd.fft.fft(nd.roll(nd.roll(x * 2, 1) * 2, 1))
+    full = nd.errors.OutOfMemoryError("full")
+    with mock.patch.object(cufft.FftPlan, "execute", side_effect=full), pytest.raises(MemoryError):
+        nd.eval(spectrum)
+    np.testing.assert_allclose(spectrum.to_numpy(), np.fft.fft(np.roll(4 * host, 2)), atol=1e-10)
