@@ -87,7 +87,7 @@ class Writer:
         try:
             with quiet_numpy():
                 exec(line, self.names)
-        except (TypeError, ValueError, IndexError, OverflowError):
+        except (TypeError, ValueError, IndexError, OverflowError, ZeroDivisionError):
             self.names = namespace(np, lambda: None)  # the line may have written something first
             with quiet_numpy():
                 exec("\n".join(self.lines), self.names)
@@ -296,7 +296,9 @@ class Writer:
             [f"tame({source}).astype('int64')", f"xp.arange({self.random.choice(LENGTHS)}) * 5"]
         )
         chosen = shape[first : first + self.random.randint(1, 2)]
-        return ":, " * first + ", ".join(f"xp.asarray({numbers} % {2 * n} - {n})" for n in chosen)
+        return ":, " * first + ", ".join(
+            f"xp.asarray({numbers} % {2 * n} - {n}, order='C')" for n in chosen
+        )
 
     def gather(self):
         name = self.pick()
@@ -318,7 +320,8 @@ class Writer:
             forms = [
                 "{}[{}] = {}",
                 "{}[{}] += {}",
-                "xp.maximum.at({0}, xp.s_[{1}], {2}); {0} += {0}.dtype.type(0)",
+                # NumPy's `at` reads beyond values that it must broadcast, so they are spread first.
+                "xp.maximum.at({0}, xp.s_[{1}], xp.full({0}[{1}].shape, {2}, {0}.dtype)); {0} += {0}.dtype.type(0)",
             ]
             self.run(self.random.choice(forms).format(name, key, source))
 

@@ -37,7 +37,7 @@ DIGEST_MASK = (1 << 50) - 1
 MIN_LENGTH, SAMPLED, CHANGING_SHARE, USUAL_SHAPES, USUAL_PLACES = 64, 256, 32, 8, 16
 # In microseconds: what a step takes before its elements, what it may take on average, and what
 # planning for a new shape would. A block does `WORK_RATE` device instructions in one.
-STEP_TIME, ALLOWED_TIME, PLANNING_TIME, MAX_TIME, WORK_RATE = 0.3, 2.0, 40.0, 100.0, 16_000
+STEP_TIME, ALLOWED_TIME, PLANNING_TIME, MAX_TIME, WORK_RATE = 0.3, 2.0, 20.0, 100.0, 16_000
 
 _ELEMENTS = sharing.elementwise(THREADS, 2)
 _ONE_ROW = sharing.Share(1, 1), sharing.Share(4, THREADS)

@@ -44,9 +44,11 @@ def element_count(a: NDArray, axes: Ints) -> int:
     return a._layout.size if len(axes) == len(shape) else math.prod([shape[axis] for axis in axes])
 
 
-def _constant(a: NDArray, axes: Ints, keepdims: bool, dtype: DType, value: Any) -> NDArray:
+def _constant(
+    a: NDArray, axes: Ints, keepdims: bool, dtype: DType, value: Any, in_c_order: bool = False
+) -> NDArray:
     """A result that takes no reducing: a scalar, or `a` itself where the axes have length 1."""
-    layout = reduced_layout(a._layout, axes, keepdims, dtype)
+    layout = reduced_layout(a._layout, axes, keepdims, dtype, in_c_order)
     if type(value) is NDArray:
         value = value.reshape(layout.shape)
     result = filled(a._storage.backend, layout, value)
@@ -252,7 +254,7 @@ def _search(operation: Operation, a: Any, axis: Any, out: Any, keepdims: bool) -
             f"{operation.name.lower()} needs elements, and axes {axes} of {a.shape} hold none"
         )
     if count == 1:
-        return deliver(_constant(a, axes, keepdims, dtypes.INT64, 0), out)
+        return deliver(_constant(a, axes, keepdims, dtypes.INT64, 0, in_c_order=True), out)
     return deliver(reduce(operation, a, axes, keepdims, a.dtype), out)
 
 

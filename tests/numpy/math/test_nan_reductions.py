@@ -113,3 +113,8 @@ def test_bad_weights():
             agree(program, pattern((3, 7)), np.arange(7))
         with pytest.raises(RuntimeError, match="each of 7 observations"):
             nd.cov(nd.ones((3, 7)), fweights=[1, 2])
+
+
+@pytest.mark.parametrize("keepdims", [False, True])
+def test_a_search_along_an_axis_of_one_element_gives_c_order(device, keepdims):
+    agree(f"a.argmax(-1, keepdims={keepdims})", np.zeros((4, 8, 1), order="F"), layout=True)
