@@ -229,12 +229,19 @@ def _bind(
     stages: list[Stage], instructions: Sequence[NumberedInstruction], prepare: Prepare
 ) -> list[PlannedStage]:
     launches: list[tuple[Bundle, list[Stage]]] = []
+    refused = set()  # pairs of programs with their outputs, which a loop would offer on every step
     for stage in stages:
         part = _fitted(stage.kernel, instructions)
-        if launches and launches[-1][0].take(part):
-            launches[-1][1].append(stage)
-        else:
-            launches.append((Bundle(part, instructions), [stage]))
+        if launches and stage.kernel.is_update:
+            bundle, members = launches[-1]
+            last, new = members[-1].kernel, stage.kernel
+            pair = last.program, last.operands[-1].slot, new.program, new.operands[-1].slot
+            if pair not in refused and bundle.take(part):
+                members.append(stage)
+                continue
+            if len(members) == 1:
+                refused.add(pair)
+        launches.append((Bundle(part, instructions), [stage]))
     planned = []
     for bundle, (stage, *others) in launches:
         kernel, (_, _, offsets, strides) = bundle.kernel, bundle.parts[0]

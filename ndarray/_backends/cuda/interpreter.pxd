@@ -23,12 +23,21 @@ cdef class Step:
     cdef double time
     cdef Py_ssize_t nbytes
 
+    @cython.locals(kind=Kind)
+    cdef bint fit(self, ShapedSignature shaped) except -1
+
 
 @cython.locals(
     instruction=Instruction, storage=Storage, seen=set, position=Py_ssize_t, size=cython.longlong,
     digest=cython.longlong, offset=cython.longlong,
 )
 cdef bint _keeps_changing(list instructions) except -1
+
+@cython.locals(
+    instruction=Instruction, shaped=ShapedSignature, step=Step, time=double, most=double,
+    scratch=Py_ssize_t,
+)
+cdef bint _is_small(list instructions) except -1
 
 
 @cython.final
@@ -38,8 +47,7 @@ cdef class Interpreter:
     cdef long long[::1] _words
 
     @cython.locals(
-        instruction=Instruction, shaped=ShapedSignature, step=Step, time=double, number=Py_ssize_t,
-        filled=Py_ssize_t, scratch=Py_ssize_t, places=list,
+        instruction=Instruction, step=Step, number=Py_ssize_t, filled=Py_ssize_t, places=list
     )
     cpdef list split(self, Batch batch)
 

@@ -12,6 +12,7 @@ import math
 import re
 import struct
 from itertools import pairwise
+from typing import Any
 
 from ndarray._backends.cuda.codegen import rules, sharing
 from ndarray._backends.cuda.codegen.source import generate_interpreter, step_layout
@@ -65,33 +66,43 @@ _kind = functools.lru_cache(1 << 10)(Kind)
 
 
 class Step:
-    """An instruction's kind, if it has one, with its geometry, its time and its result's bytes."""
+    """An estimate of an instruction's time, infinite if it is no step, and its result's bytes.
+
+    Its kind and its geometry are worked out only for a tape that the estimates allow.
+    """
 
     def __init__(self, shaped: ShapedSignature) -> None:
         signature, shape = shaped.signature, shaped.shape
         operation, reduced = signature.operation, signature.reduced
-        self.kind, self.geometry, self.time, self.nbytes = None, b"", 0.0, 0
+        self.kind: Any = None
+        self.geometry, self.time, self.nbytes = b"", math.inf, 0
         if isinstance(operation, Opaque) or operation.source or len(shape) > MAX_RANK:
             return
         if isinstance(operation, Matmul) and operation.epilogue:
             return
         length = math.prod([shape[axis] for axis in reduced])
-        rows = math.prod([size for axis, size in enumerate(shape) if axis not in reduced])
+        rows = math.prod(shape) // (length or 1)
         work = 8 + operation.cost * max(signature.result.itemsize // 4, 1)
-        self.time = STEP_TIME + rows * (max(length, 32) if reduced else 1) * work / WORK_RATE
-        if self.time > MAX_TIME or not length:
-            return
-        program, positions = _program(signature)
+        time = STEP_TIME + rows * (max(length, 32) if reduced else 1) * work / WORK_RATE
+        if time <= MAX_TIME and length:
+            self.time, self.nbytes = time, rows * signature.dtypes[0].itemsize * signature.fresh
+
+    def fit(self, shaped: ShapedSignature) -> bool:
+        """Find the kind and the geometry, and say whether indices of 32 bits will do."""
+        shape, reduced = shaped.shape, shaped.signature.reduced
+        program, positions = _program(shaped.signature)
         shares = _ELEMENTS if not reduced else _ONE_ROW if len(reduced) == len(shape) else _ROWS
-        strides = [shaped.strides[position] for position in positions]
+        strides = [tuple(shaped.strides[position]) for position in positions]
         walked = tuple([size or 1 for size in shape])  # an empty one gets a geometry of zeros
         variant, _, geometry = rules.untuned(program, walked, strides, shares, reduced)
-        if not variant.wide:
-            if not reduced:  # that side is never read
-                geometry = geometry[: -4 * (5 + len(positions))]
-            self.kind = _kind(program, variant, positions, len(geometry))
-            self.geometry = (geometry if rows else bytes(len(geometry))) + self.kind.padding
-            self.nbytes = rows * signature.dtypes[0].itemsize * signature.fresh
+        if variant.wide:
+            return False
+        if not reduced:  # that side is never read
+            geometry = geometry[: -4 * (5 + len(positions))]
+        kind = _kind(program, variant, positions, len(geometry))
+        self.geometry = (bytes(len(geometry)) if 0 in shape else geometry) + kind.padding
+        self.kind = kind
+        return True
 
 
 @functools.lru_cache(1 << 10)
@@ -120,6 +131,25 @@ def _keeps_changing(instructions: list[Instruction]) -> bool:
     for seen in places.values():
         changes += max(len(seen) - USUAL_PLACES, 0)
     return changes * CHANGING_SHARE >= len(instructions)
+
+
+def _is_small(instructions: list[Instruction]) -> bool:
+    """Whether one block would be quick enough, and its temporaries few enough."""
+    signatures, shapes, time, scratch = set(), set(), 0.0, 0
+    most = (ALLOWED_TIME + PLANNING_TIME) * len(instructions)
+    for instruction in instructions:
+        shaped = instruction.shaped
+        if shaped.step is None:
+            shaped.step = Step(shaped)
+        step = shaped.step
+        time, scratch = time + step.time, scratch + step.nbytes
+        if time > most:
+            return False
+        signatures.add(shaped)
+    for shaped in signatures:
+        shapes.add(shaped.shape)
+    allowed = ALLOWED_TIME * len(instructions) + PLANNING_TIME * max(len(shapes) - USUAL_SHAPES, 0)
+    return time <= allowed and scratch <= MAX_SCRATCH_BYTES
 
 
 class Interpreter:
@@ -156,31 +186,20 @@ class Interpreter:
             instructions.append(batch.instructions[place])
         if len(instructions) < MIN_LENGTH or not _keeps_changing(instructions[-SAMPLED:]):
             return []
-        signatures, shapes = set(), set()
-        for instruction in instructions:
-            signatures.add(instruction.shaped)
-        kinds = set()
-        for shaped in signatures:
-            step = shaped.step = shaped.step or Step(shaped)
-            if step.kind is None:
-                return []
-            kinds.add(step.kind)
-            shapes.add(shaped.shape)
-        new_shapes = max(len(shapes) - USUAL_SHAPES, 0)
-        starts, filled, scratch = [0], 0, 0
-        time = ALLOWED_TIME * len(instructions) + PLANNING_TIME * new_shapes
+        if not _is_small(instructions):
+            return []
+        kinds, starts, filled = set(), [0], 0
         for number in range(len(instructions)):
             instruction = instructions[number]
             step = instruction.shaped.step
+            if step.kind is None and not step.fit(instruction.shaped):
+                return []
             if filled + step.kind.nbytes > ARGUMENT_BYTES or number - starts[-1] == OPCODES - 1:
                 starts.append(number)
                 filled = 0
-            filled, time, scratch = (
-                filled + step.kind.nbytes,
-                time - step.time,
-                scratch + step.nbytes,
-            )
-        if time < 0 or scratch > MAX_SCRATCH_BYTES or len(kinds) > MAX_KINDS:
+            kinds.add(step.kind)
+            filled += step.kind.nbytes
+        if len(kinds) > MAX_KINDS:
             return []
         self._learn(kinds)
         launches, start = [], 0

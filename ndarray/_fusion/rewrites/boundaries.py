@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+from collections import Counter
 from collections.abc import Iterator
 
 from ndarray._fusion.bundles import is_minor
@@ -43,7 +44,12 @@ def find_boundaries(structure: Structure) -> Boundaries | None:
 
 def separate_boundaries(draft: Draft, boundaries: Boundaries) -> bool:
     live, slots = boundaries
-    if not (slots := list(filter(draft.frame_of, slots))):
+    thin = Counter(
+        write.slots[0]
+        for write in draft.instructions
+        if (frame := draft.frame_of(write.slots[0])) and 2 * write.shaped.overwrites < frame.nbytes
+    )
+    if not (slots := [slot for slot in slots if thin[slot] > 1]):
         return False
     accesses = Accesses(draft.instructions, live)
     changes: dict[int, list[NumberedInstruction]] = {}

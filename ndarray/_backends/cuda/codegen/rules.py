@@ -72,24 +72,36 @@ def untuned(
     reduced: Ints = (),
 ) -> Geometry:
     """A walk for which only the ranks are compiled in, so that one kernel serves all sizes."""
+    variant, reach, sides = _untuned_walk(program, tuple(strides), shares, reduced)
+    fields: list[int] = []
+    for axes, steps in sides:
+        fields += side_fields([shape[axis] for axis in axes] or [1], 1)
+        fields += steps
+    if max(math.prod(shape), sum(map(mul, shape, reach))) >= INDEX_LIMIT:
+        variant = variant._replace(wide=True)
+    grid = -(-fields[0] // math.prod(shares[0])), 1
+    return Geometry(variant, grid, as_bytes(fields, variant.wide))
+
+
+@functools.lru_cache(1 << 10)
+def _untuned_walk(
+    program: Program, strides: tuple[Ints, ...], shares: sharing.Shares, reduced: Ints
+) -> tuple[Walk, list[int], list[tuple[list[int], list[int]]]]:
+    """The walk, the longest step on each axis, and each side's axes with the operands' steps."""
     steps = [
         [stride // dtype.itemsize for stride in each]
         for each, dtype in zip(strides, program.operands, strict=True)
     ]
-    reach = max(sum(map(mul, shape, map(abs, each))) for each in steps)
-    wide = max(math.prod(shape), reach) >= INDEX_LIMIT
     leader = steps[0 if reduced else -1]
-    order = sorted(range(len(shape)), key=lambda axis: abs(leader[axis]))
-    fields, sides = [], []
+    order = sorted(range(len(leader)), key=lambda axis: abs(leader[axis]))
+    sides, walks = [], []
     for is_reduced, share in zip((False, True), shares, strict=True):
         axes = [axis for axis in order if (axis in reduced) == is_reduced]
-        fields += side_fields([shape[axis] for axis in axes] or [1], 1)
-        for each in steps:
-            fields += [each[axis] for axis in axes] or [0]
-        sides.append(Side(len(axes) or 1, 1, *share, False))
+        sides.append((axes, [n for each in steps for n in [each[axis] for axis in axes] or [0]]))
+        walks.append(Side(len(axes) or 1, 1, *share, False))
     accesses = tuple([(number, ANY, ANY if reduced else STILL) for number in range(len(steps))])
-    variant = Walk(wide, accesses, sides[0], sides[1] if reduced else None, *[bool(reduced)] * 2)
-    return Geometry(variant, (-(-fields[0] // math.prod(shares[0])), 1), as_bytes(fields, wide))
+    variant = Walk(False, accesses, walks[0], walks[1] if reduced else None, *[bool(reduced)] * 2)
+    return variant, [max(map(abs, column)) for column in zip(*steps, strict=True)], sides
 
 
 def bundled(parts: Sequence[Geometry]) -> Geometry:
