@@ -178,7 +178,7 @@ def _lower_group(group: Group, structure: Structure, liveness: Liveness) -> Kern
             if use not in values:
                 held = signature.dtypes[operand.position]
                 held = dtypes.INT64 if held == dtypes.POSITION else held
-                is_address = signature.operation.is_indirect and operand.position == 1
+                is_address = signature.is_address(operand.position)
                 node = Node("address" if is_address else "load", held, source=len(operands))
                 values[use] = graph.add(node._replace(per_row=per_row(use)))
                 operands.append(operand)

@@ -31,7 +31,7 @@ class Link(NamedTuple):
 
 def schedule(structure: Structure, overlap: Callable[[int, int], bool]) -> list[Group]:
     """The groups in the order of running. `overlap` says whether two views share memory."""
-    live = live_statements(structure)
+    live = structure.live
     while live:
         groups = _Scheduler(structure, live, overlap).run()
         count, live = len(live), live_statements(structure, [group.members for group in groups])

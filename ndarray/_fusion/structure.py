@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 from collections.abc import Iterable, Sequence
 from itertools import repeat
 from typing import Any, NamedTuple
@@ -57,12 +59,18 @@ class Statement(NamedTuple):
         return self.views if self.is_opaque else self.views[1:]
 
 
-class Structure(NamedTuple):
+@dataclasses.dataclass(frozen=True)
+class Structure:
     """The statements, the slot of each view, and for each slot whether no array refers to it."""
 
     statements: tuple[Statement, ...]
     slots: Ints
     dead: tuple[bool, ...]
+
+    @functools.cached_property
+    def live(self) -> list[int]:
+        """The numbers of the statements whose effects can be seen. Every pass shares this list."""
+        return live_statements(self)
 
 
 def structure_key(

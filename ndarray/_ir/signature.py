@@ -45,6 +45,10 @@ class Signature:
     is_whole: bool = False  # every array moves along every axis
     outputs: int = 1
 
+    def is_address(self, position: int) -> bool:
+        """Whether that array is a whole storage, in which the operation chooses its elements."""
+        return self.operation.is_indirect and position == 1
+
     def over(self, shape: Ints, strides: Sequence[Ints], output: Layout | None) -> ShapedSignature:
         """The same elementwise operation over other views, which may move along other axes."""
         loop = *self.inputs, self.result
@@ -100,8 +104,8 @@ class ShapedSignature:
 
     def footprint(self, position: int) -> Footprint:
         """The elements that one array visits, without the axes along which it is still."""
-        operation, dtype = self.signature.operation, self.signature.dtypes[position]
-        if operation.is_indirect and (position == 1 or (position == 0 and operation.scatters)):
+        signature, dtype = self.signature, self.signature.dtypes[position]
+        if signature.is_address(position) or (position == 0 and signature.operation.scatters):
             return EVERYTHING, (dtype.itemsize,), dtype
         shape, strides = self.shape, self.strides[position]
         if 0 in strides:

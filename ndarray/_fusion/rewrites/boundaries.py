@@ -23,7 +23,7 @@ from ndarray._fusion.rewrites.forwarding import (
     grid_for,
     temporary_contents,
 )
-from ndarray._fusion.structure import NumberedInstruction, Structure, live_statements
+from ndarray._fusion.structure import NumberedInstruction, Structure
 from ndarray._ir.operations import COPY
 
 MAX_DEPTH = 4  # of a boundary, in elements
@@ -33,7 +33,7 @@ Boundaries = tuple[list[int], list[int]]  # the live statements, and the slots t
 
 
 def find_boundaries(structure: Structure) -> Boundaries | None:
-    live = live_statements(structure)
+    live = structure.live
     written: dict[int, set[int]] = {}
     for number in live:
         view = structure.statements[number].views[0]
@@ -135,15 +135,22 @@ class _Straddles(Exception):
 class _Edge(Forwarder):
     """Computes one box of `run`. Its reads must each have one source, so none is conditional."""
 
-    slot: int
-    run: Contents
-    feeders: set[int]
-    target: Window
-    was_forwarded = False
+    def __init__(
+        self,
+        draft: Draft,
+        accesses: Accesses,
+        run: Contents,
+        target: Window,
+        box: Box,
+        feeders: set[int],
+    ) -> None:
+        super().__init__(draft, accesses, run.writes[-1].place, shape_of(box), None)
+        self.run, self.target, self.feeders = run, target, feeders
+        self.was_forwarded = False
 
     def contents(self, slot: int) -> Contents | None:
         if slot not in self.feeders:
-            return self.run if slot == self.slot else None
+            return self.run if slot == self.target.slot else None
         if (found := temporary_contents(self.draft, self.accesses, slot)) is None:
             raise Refused
         return found
@@ -175,9 +182,7 @@ def _separated(
     waiting, edges = [box for box, _ in run.pieces(end + 1)], []
     while waiting:
         box = waiting.pop()
-        edge = _Edge(draft, accesses, end, shape_of(box), None)
-        edge.slot, edge.run, edge.feeders = slot, run, feeders
-        edge.target = run.grid.window(slot, box)
+        edge = _Edge(draft, accesses, run, run.grid.window(slot, box), box, feeders)
         try:
             value = edge.read(edge.target, whole(edge.shape), end + 1)
         except _Straddles as straddle:

@@ -7,7 +7,6 @@ from ndarray._fusion.rewrites.draft import (
     Draft,
     Window,
     instruction_for,
-    is_address,
     is_elementwise,
     is_fusible,
     redirected,
@@ -28,7 +27,7 @@ def find_components(structure: Structure) -> Components | None:
         signature = statement.signature
         slots = [structure.slots[view] for view in statement.views]
         for position, slot in enumerate(slots) if written and is_fusible(signature) else ():
-            if slot in written and slot != slots[0] and not is_address(signature, position):
+            if slot in written and slot != slots[0] and not signature.is_address(position):
                 whole, part = written[slot][0], signature.dtypes[position]
                 if part.kind == "f" and 2 * part.itemsize == whole.itemsize:
                     found.setdefault(place, {})[position] = written[slot]
@@ -49,11 +48,8 @@ def take_components(draft: Draft, components: Components) -> bool:
             shape, strides, _ = reader.shaped.footprint(position)
             if within % part.itemsize or any(stride % whole.itemsize for stride in strides):
                 continue
-            order = sorted(range(len(shape)), key=lambda axis: -abs(strides[axis]))
-            source, value = (
-                Window(slot, offset - within, strides, whole),
-                draft.temporary(shape, part, order),
-            )
+            source = Window(slot, offset - within, strides, whole)
+            value = draft.temporary(shape, part, strides)
             operation = COMPONENTS[within // part.itemsize]
             steps.append(
                 instruction_for(

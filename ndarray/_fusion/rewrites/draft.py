@@ -81,10 +81,6 @@ def is_elementwise(signature: Signature) -> bool:
     return is_fusible(signature) and not (signature.reduced or signature.operation.scatters)
 
 
-def is_address(signature: Signature, position: int) -> bool:
-    return signature.operation.is_indirect and position == 1
-
-
 class Draft:
     """`dead` has an entry for every slot, and `spares` for the last ones.
 
@@ -128,7 +124,9 @@ class Draft:
         spare = self.spares.get(slot)
         return self.frames.get(slot if spare is None or spare.like is None else spare.like)
 
-    def temporary(self, shape: Ints, dtype: DType, order: Sequence[int] | None = None) -> Window:
+    def temporary(self, shape: Ints, dtype: DType, like: Ints | None = None) -> Window:
+        """A new one, with its axes in C order or else in that of the strides `like`."""
+        order = like and sorted(range(len(shape)), key=lambda axis: -abs(like[axis]))
         layout = dense(shape, dtype, order)
         return Window(self.add(Spare(nbytes=layout.nbytes)), 0, layout.strides, dtype)
 

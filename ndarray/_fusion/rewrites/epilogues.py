@@ -13,7 +13,7 @@ from typing import NamedTuple
 
 from ndarray._base.layout import Ints
 from ndarray._fusion.rewrites.draft import Draft
-from ndarray._fusion.structure import NumberedInstruction, Structure, live_statements
+from ndarray._fusion.structure import NumberedInstruction, Structure
 from ndarray._ir.activations import GELU_TANH, RELU
 from ndarray._ir.epilogues import ACTIVATIONS, EpilogueOperation, Matmul, matmul_with, pays
 from ndarray._ir.operations import UFUNCS
@@ -66,7 +66,7 @@ class _Finder:
             structure.statements,
             structure.slots,
         )
-        self.live, self.taken = live_statements(structure), set[int]()
+        self.live, self.taken = structure.live, set[int]()
         self.users: dict[int, list[int]] = defaultdict(list)  # the statements, by slot
         self.writers: dict[int, list[int]] = defaultdict(list)
         for number in self.live:

@@ -84,8 +84,7 @@ def grid_for(draft: Draft, slot: int, places: Sequence[int]) -> Grid | None:
         instruction.shaped.footprint(position)
         for instruction in map(draft.instructions.__getitem__, places)
         for position, own in enumerate(instruction.slots)
-        if own == slot
-        and not (position == 1 and instruction.shaped.signature.operation.is_indirect)
+        if own == slot and not instruction.shaped.signature.is_address(position)
     ]
     frame = draft.frame_of(slot)
     if frame is None or not footprints:
@@ -110,18 +109,19 @@ def temporary_contents(draft: Draft, accesses: Accesses, slot: int) -> Contents 
 class Forwarder:
     """Writes `steps`, which iterate over `shape` and will stand at `place` on the tape.
 
-    A subclass says which storages are looked into. `cost` and `loads` count for each element, and
-    `repeated` has the cost of each instruction of the tape that the steps repeat.
+    Their results lie in the order of the strides `like`. A subclass says which storages are looked
+    into. `cost` and `loads` count for each element, and `repeated` has the cost of each instruction
+    of the tape that the steps repeat.
     """
 
     def __init__(
-        self, draft: Draft, accesses: Accesses, place: int, shape: Ints, order: Sequence[int] | None
+        self, draft: Draft, accesses: Accesses, place: int, shape: Ints, like: Ints | None
     ) -> None:
         self.draft, self.accesses, self.place, self.shape = draft, accesses, place, shape
         self.steps: list[NumberedInstruction] = []
         self.cost = self.loads = 0
         self.repeated: dict[int, int] = {}
-        self._order, self._sources = order, draft.instructions[place].sources
+        self._like, self._sources = like, draft.instructions[place].sources
         self._values: dict[tuple[Window, Box, int], Window] = {}
         self._flags: dict[tuple[int, range], Window] = {}
 
@@ -237,7 +237,7 @@ class Forwarder:
         sources: Ints = (),
     ) -> Window:
         """Add a step, whose result is a new temporary."""
-        target = self.draft.temporary(self.shape, loop[-1] if held is None else held, self._order)
+        target = self.draft.temporary(self.shape, loop[-1] if held is None else held, self._like)
         sources = sources or self._sources
         self.steps.append(
             instruction_for(operation, loop, self.shape, target, operands, sources, fresh=True)

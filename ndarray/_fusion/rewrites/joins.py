@@ -13,7 +13,6 @@ from ndarray._fusion.rewrites.draft import (
     Accesses,
     Draft,
     Window,
-    is_address,
     is_elementwise,
     is_fusible,
     redirected,
@@ -28,7 +27,7 @@ from ndarray._fusion.rewrites.forwarding import (
     temporary_contents,
 )
 from ndarray._fusion.rewrites.recompute import MAX_LOADS
-from ndarray._fusion.structure import NumberedInstruction, Structure, live_statements
+from ndarray._fusion.structure import NumberedInstruction, Structure
 from ndarray._ir.operations import COPY
 
 # Device instructions that may be added for each byte that is then neither stored nor loaded again.
@@ -39,7 +38,7 @@ Joins = tuple[list[int], list[int]]  # the live statements, and the slots to try
 
 
 def find_joins(structure: Structure) -> Joins | None:
-    live = live_statements(structure)
+    live = structure.live
     written: dict[int, list[int]] = {}
     stored = set()
     for number in live:
@@ -92,8 +91,17 @@ def forward_joins(draft: Draft, joins: Joins) -> bool:
 class _Parts(Forwarder):
     """Looks into the joined storage alone."""
 
-    subject: int
-    find: Callable[[int], Contents | None]
+    def __init__(
+        self,
+        draft: Draft,
+        accesses: Accesses,
+        place: int,
+        view: Footprint,
+        subject: int,
+        find: Callable[[int], Contents | None],
+    ) -> None:
+        super().__init__(draft, accesses, place, *view[:2])
+        self.subject, self.find = subject, find
 
     def contents(self, slot: int) -> Contents | None:
         return self.find(slot) if slot == self.subject else None
@@ -128,14 +136,12 @@ def _forward(
     for place in accesses.reads[slot]:
         shaped, slots, offsets, *_ = draft.instructions[place]
         for position in range(1, len(slots)) if slots[0] != slot else ():
-            if slots[position] != slot or is_address(shaped.signature, position):
+            if slots[position] != slot:
                 continue
             shape, strides, dtype = footprint = shaped.footprint(position)
             key = offsets[position], footprint, len(accesses.writes_between(slot, 0, place))
             if key not in values:
-                order = sorted(range(len(shape)), key=lambda axis: -abs(strides[axis]))
-                forwarder = kind(draft, accesses, place, shape, order)
-                forwarder.subject, forwarder.find = slot, contents
+                forwarder = kind(draft, accesses, place, footprint, slot, contents)
                 value = forwarder.read(Window(slot, key[0], strides, dtype), whole(shape), place)
                 # The value may be a view of what the reader writes, hence the copy.
                 values[key] = forwarder.emit(COPY, (dtype, dtype), (value,))

@@ -12,7 +12,7 @@ from collections import Counter
 from ndarray._base import dtypes
 from ndarray._fusion.groups import MAX_REDUCTIONS
 from ndarray._fusion.rewrites.draft import Draft, Window, instruction_for, is_elementwise, window_of
-from ndarray._fusion.structure import NumberedInstruction, Structure, live_statements
+from ndarray._fusion.structure import NumberedInstruction, Structure
 from ndarray._ir.epilogues import Matmul
 from ndarray._ir.operations import COPY, SUM, UFUNCS
 
@@ -23,7 +23,7 @@ def find_products(structure: Structure) -> Products | None:
     statements, slots = structure.statements, structure.slots
     if not any(each.is_product for each in statements):
         return None
-    live, found = live_statements(structure), []
+    live, found = structure.live, []
     reads = Counter(slots[view] for number in live for view in statements[number].read)
     narrowest: dict[int, int] = {}  # by temporary, the least item size of its large inputs
     for number in live:

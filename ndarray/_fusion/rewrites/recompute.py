@@ -19,7 +19,7 @@ from typing import NamedTuple
 from ndarray._base.dtypes import POSITION, is_narrow
 from ndarray._base.layout import Footprint, Ints, extent, layout_of, merge_axes
 from ndarray._fusion.rewrites.draft import Draft, Spare
-from ndarray._fusion.structure import NumberedInstruction, Statement, Structure, live_statements
+from ndarray._fusion.structure import NumberedInstruction, Statement, Structure
 from ndarray._ir.operations import FOLDS
 from ndarray._ir.signature import ShapedSignature, Signature, shaped_signature
 
@@ -54,7 +54,7 @@ class Candidates(NamedTuple):
 
 def find_candidates(structure: Structure) -> Candidates | None:
     """What `recompute` needs of the structure, or None if it would change nothing."""
-    live, slots = live_statements(structure), structure.slots
+    live, slots = structure.live, structure.slots
     writes: dict[int, list[int]] = defaultdict(list)
     reads: dict[int, list[tuple[int, int]]] = defaultdict(list)
     for number in live:
@@ -125,7 +125,7 @@ def _recipe_of_input(
 ) -> Recomputation:
     if signature.dtypes[position] == POSITION:
         return Recomputation(1, 0, True)
-    if signature.operation.is_indirect and position == 1:
+    if signature.is_address(position):
         return Recomputation(0, 1, False)
     if len(signature.axes[position]) < signature.rank:
         return Recomputation(0, 1, True)

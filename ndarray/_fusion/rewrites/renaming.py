@@ -18,11 +18,10 @@ from ndarray._fusion.rewrites.draft import (
     Spare,
     Window,
     instruction_for,
-    is_address,
     is_elementwise,
     window_of,
 )
-from ndarray._fusion.structure import NumberedInstruction, Statement, Structure, live_statements
+from ndarray._fusion.structure import NumberedInstruction, Statement, Structure
 from ndarray._ir.operations import COPY
 
 
@@ -43,7 +42,7 @@ class Overwrites(NamedTuple):
 
 
 def find_overwrites(structure: Structure) -> Overwrites | None:
-    live, slots, found = live_statements(structure), structure.slots, []
+    live, slots, found = structure.live, structure.slots, []
     last_write: dict[int, int] = {}  # by slot
     copies: dict[int, int] = {}  # by the slot that was copied
     feeding: dict[int, dict[int, tuple[int, int]]] = {}  # by temporary, a read of each view
@@ -168,7 +167,7 @@ def _copies_all(copy: NumberedInstruction, start: int, nbytes: int) -> bool:
 
 def _clashes(write: NumberedInstruction, reader: NumberedInstruction, position: int) -> bool:
     """Whether a kernel that did both would read what its other threads write."""
-    if is_address(reader.shaped.signature, position):
+    if reader.shaped.signature.is_address(position):
         return True
     distance = reader.offsets[position] - write.offsets[0]
     written, read = write.shaped.footprint(0), reader.shaped.footprint(position)

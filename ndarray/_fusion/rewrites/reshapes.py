@@ -11,8 +11,8 @@ from itertools import pairwise
 from typing import Any
 
 from ndarray._base.layout import Ints, merge_axes
-from ndarray._fusion.rewrites.draft import Draft, is_address, is_fusible
-from ndarray._fusion.structure import NumberedInstruction, Structure, live_statements
+from ndarray._fusion.rewrites.draft import Draft, is_fusible
+from ndarray._fusion.structure import NumberedInstruction, Structure
 from ndarray._ir.signature import shaped_signature
 
 Access = tuple[int, int]  # a place on the tape, and a position among that instruction's arrays
@@ -26,7 +26,7 @@ Reshapes = tuple[list[int], list[tuple[Access, Access]]]
 def find_reshapes(structure: Structure) -> Reshapes | None:
     """The fusible statements, and the writes and reads that may differ only in their shapes."""
     statements, slots = structure.statements, structure.slots
-    fusible = [n for n in live_statements(structure) if is_fusible(statements[n].signature)]
+    fusible = [n for n in structure.live if is_fusible(statements[n].signature)]
     pairs, last_write = [], dict[int, int]()
     for number in fusible:
         signature, _, views, _ = statements[number]
@@ -72,7 +72,7 @@ def split_axes(draft: Draft, reshapes: Reshapes) -> bool:
 
 def _elements(instruction: NumberedInstruction, position: int) -> Elements | None:
     signature = instruction.shaped.signature
-    if is_address(signature, position) or (signature.operation.scatters and not position):
+    if signature.is_address(position) or (signature.operation.scatters and not position):
         return None
     shape, strides, dtype = instruction.shaped.footprint(position)
     order = sorted(range(len(shape)), key=lambda axis: abs(strides[axis]))
