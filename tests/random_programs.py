@@ -214,18 +214,16 @@ class Writer:
             )
 
     def pairs(self):
-        a, b = self.pick(), self.pick()
-        if len(self.shape(a)) == len(self.shape(b)) == 2:
-            width = self.random.randint(1, 4)
-            apart = f"tame({a})[:, None, :{width}] * tame({b})[None, :, -{width}:]"
-            inner = self.random.choice(REDUCTIONS[2:7]).format(
-                f"({apart})", self.random.choice([-1, -1, 0])
-            )
-            self.bind(
-                self.random.choice(REDUCTIONS).format(
-                    f"({inner})", self.random.choice([None, 0, 1])
-                )
-            )
+        """A reduction that feeds another. A short one is unrolled, and a long one is a loop."""
+        choose, width = self.random.choice, self.random.choice([1, 2, 3, 4, 9, 12, 16, 30])
+        tables = [name for name in self.alive if len(self.shape(name)) == 2]
+        tables = [name for name in tables if self.shape(name)[1] >= width] or [
+            f"xp.asarray(pattern(({rows}, {width + 4}), {choose(DTYPES)!r}))" for rows in (5, 33)
+        ]
+        a, b = f"tame({choose(tables)})[:, None, :{width}]", f"tame({choose(tables)})[:, -{width}:]"
+        apart = choose(["{} * {}", "{} < {}", "abs({} + 2 * {})", "xp.maximum({}, {}[::-1])"])
+        inner = choose(REDUCTIONS[2:]).format(f"({apart.format(a, b)})", choose([-1, -1, 0]))
+        self.bind(choose(REDUCTIONS).format(f"({inner})", choose([None, 0, 1])))
 
     def view(self):
         name = self.pick()

@@ -167,6 +167,16 @@ struct Walk {
     return first + v * (Reduced::width > 1 ? rows : 1);
   }
 
+  // An operand's offset for element `i`. If the thread has none such, it is still safe to load.
+  template <int CLASS, StrideKind KEPT, StrideKind REDUCED>
+  ND_INLINE Index offset(int i) const {
+    static_assert(width == 1);
+    const int row = i % rows, column = i / rows;
+    const Index across = kept.template offset<KEPT>(geometry.kept.strides[CLASS], row);
+    const Index along = reduced.template offset<REDUCED>(geometry.reduced.strides[CLASS], column);
+    return (kept.has(row) ? across : 0) + (reduced.has(column) ? along : 0);
+  }
+
   // Each of these moves all of a thread's packs, or only the one given.
   template <int CLASS, StrideKind KEPT, StrideKind REDUCED = kStill, class Value, class T>
   ND_INLINE void load(Value (&values)[size], const T* base, int pack = -1) const {

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
@@ -16,6 +17,7 @@ from ndarray._ir.operations import COPY, Operation
 
 OTHER_VIEWS = "later work uses its arrays through other views"
 NO_READER = "no pending work reads its results"
+MIN_LOOP_COST = 64  # so that no loop is thought cheap enough to repeat
 
 
 class Node(NamedTuple):
@@ -65,6 +67,40 @@ def program_of(
     """The shared Program with these parts."""
     key = tuple(nodes), tuple(stores), tuple(operands)
     return _programs.get(key) or _programs.keep(key, Program(*key))
+
+
+@dataclasses.dataclass(frozen=True, eq=False, slots=True, repr=False)
+class Loop(Operation):
+    """Computes the last value of `body`, whose one reduction it feeds `width` elements a turn.
+
+    Its inputs are the address of each array that the body loads; where each starts for this
+    element; the step of each; the loop's length; and the body's scalars. An array that is `packed`
+    has a turn's elements side by side, and aligned.
+    """
+
+    body: tuple[Node, ...] = ()
+    width: int = 1
+    packed: tuple[bool, ...] = ()
+
+    @property
+    def addresses(self) -> int:
+        return len(self.packed)
+
+
+@functools.lru_cache(1 << 10)
+def loop_of(body: tuple[Node, ...], width: int, packed: tuple[bool, ...]) -> Loop:
+    cost = width * sum(node.operation.cost if node.operation else 1 for node in body)
+    return Loop(
+        "loop",
+        NotImplemented,  # only the planner makes loops, and the `cpu` device has none
+        max(cost, MIN_LOOP_COST),
+        takes_narrow=True,
+        is_indirect=True,
+        header="fusion/reduce",
+        body=body,
+        width=width,
+        packed=packed,
+    )
 
 
 class ProgramBuilder:

@@ -38,6 +38,11 @@ class Operation:
     number: int = dataclasses.field(default_factory=itertools.count().__next__, init=False)
 
     @property
+    def addresses(self) -> int:
+        """How many of its first inputs are whole storages."""
+        return int(self.is_indirect)
+
+    @property
     def has_effect(self) -> bool:
         """Whether it must run even if nothing uses its value."""
         return self.scatters or self.can_fail

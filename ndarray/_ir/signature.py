@@ -47,7 +47,7 @@ class Signature:
 
     def is_address(self, position: int) -> bool:
         """Whether that array is a whole storage, in which the operation chooses its elements."""
-        return self.operation.is_indirect and position == 1
+        return self.operation.is_indirect and 0 < position <= self.operation.addresses
 
     def over(self, shape: Ints, strides: Sequence[Ints], output: Layout | None) -> ShapedSignature:
         """The same elementwise operation over other views, which may move along other axes."""

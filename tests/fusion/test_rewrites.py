@@ -118,7 +118,30 @@ COMPONENTS = {
     "r = xp.rint(xp.fft.ifft2(xp.fft.fft2(x + y) * 2).real) + 0": 5,
 }
 
-CASES = JOINS | WRITES | RESHAPES | PRODUCTS | COMPONENTS
+LOOPS = {
+    "r = abs(x[:, None] - y).sum(-1).min(1)": 1,
+    "r = abs(x[:, None, 1:] - y[:, :-1]).sum(-1).min(0)": 1,
+    "r = abs(x.T[:, None] - y.T[::-1]).max(2).sum()": 1,
+    "r = xp.linalg.norm(x[:, None] - y[:7], axis=2).argmin(1)": 1,
+    "r = (((x[:, None] * y[0] - y) / 4) ** 2).sum(-1).mean(1) + y[:, 0]": 1,
+    "r = (x[:, None] >= y - 40).all(-1).sum(1)": 1,
+    "r = (x[:, None] * w).argmax(-1).max(1)": 1,
+    "r = (x[:, None] - w).var(-1).max(1)": 1,
+    "r = (x[:, None].astype('float16') > w).astype('float16').sum(-1).max(1)": 1,
+    "r = (x[:, None] + 1j * y).sum(-1).sum(0)": 1,
+    "r = (w[:, None] * w).sum(-1, 'int8').min(1)": 1,
+    "r = abs(x.reshape(-1, 1, 2, h) - y.reshape(-1, 2, h)).sum((2, 3)).min(1)": 1,
+    "_d = abs(x[:, None] - y).sum(-1); r = _d.min(1) + _d.argmin(1)": 1,
+    "r = (abs(x[:, None] - y).sum(-1) * (x[:, None] * y).max(-1)).sum(1)": 1,
+    "r = (abs(x[:, None] - y).sum(-1)[:, :, None] * x[0]).max(-1).min(1)": 2,
+    # The loop reads its arrays late, so they must not have changed, and must not change meanwhile.
+    "_d = abs(x[:, None] - y); x += 1; r = _d.sum(-1).min(1)": 3,
+    "x[:, 0] = abs(x[:, None] - x[::-1]).sum(-1).min(1)": 2,
+    # A kernel might compute these distances once for each round of reductions.
+    "_d = abs(x[:, None] - y).sum(-1); r = (_d - _d.min(1, keepdims=True)).sum(1)": 2,
+}
+
+CASES = JOINS | WRITES | RESHAPES | PRODUCTS | COMPONENTS | LOOPS
 
 
 @pytest.mark.parametrize("source", CASES)
@@ -129,8 +152,16 @@ def test_launches(source):
 
 @pytest.mark.exhaustive
 @pytest.mark.parametrize("shape", [(264, 260), (4, 4)])
-@pytest.mark.parametrize("source", [each for each in CASES if "range(" not in each])
+@pytest.mark.parametrize("source", [s for s in CASES if "range(" not in s and s not in LOOPS])
 def test_other_sizes(source, shape):
+    assert_same(run(source, nd, shape), run(source, np, shape), 1e-13)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("shape", [(263, 12), (131, 18), (3, 260), (4, 4)])
+@pytest.mark.parametrize("source", LOOPS)
+def test_loops_at_other_sizes(source, shape):
+    """The first two give the simulator's threads squares of four and of two, with ragged edges."""
     assert_same(run(source, nd, shape), run(source, np, shape), 1e-13)
 
 

@@ -22,7 +22,7 @@ from ndarray._backends.cuda.matmul.epilogues import Parts
 from ndarray._backends.cuda.matmul.products import sum_of_products
 from ndarray._fusion.batches import Batch
 from ndarray._fusion.plan import kernel_alone
-from ndarray._fusion.program import Program
+from ndarray._fusion.program import Loop, Program
 from ndarray._ir.epilogues import Matmul
 from ndarray._ir.instructions import Instruction
 from ndarray._ir.opaque import Opaque
@@ -76,7 +76,7 @@ class Step:
         operation, reduced = signature.operation, signature.reduced
         self.kind: Any = None
         self.geometry, self.time, self.nbytes = b"", math.inf, 0
-        if isinstance(operation, Opaque) or operation.source or len(shape) > MAX_RANK:
+        if isinstance(operation, Opaque | Loop) or operation.source or len(shape) > MAX_RANK:
             return
         if isinstance(operation, Matmul) and operation.epilogue:
             return

@@ -47,8 +47,7 @@ def find_joins(structure: Structure) -> Joins | None:
         written.setdefault(slots[0], []).append(views[0])
         if not is_fusible(signature):
             stored.update(slots)
-        elif signature.operation.is_indirect:
-            stored.add(slots[1])
+        stored.update(slots[1 : 1 + signature.operation.addresses])
     found = [
         slot
         for slot, views in written.items()

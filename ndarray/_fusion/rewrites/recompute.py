@@ -5,20 +5,20 @@ instruction is therefore repeated for each such view, with the same view taken o
 one that only expands small inputs, for each of its readers. The copies stand where the original
 stood, and the scheduler then fuses them like any other instruction.
 
-A kernel cannot nest reductions. So a short one that feeds another, as in the distances between all
-pairs of points in space, is first unrolled over slices of its input.
+A short reduction that feeds another, as in the distances between all pairs of points in space, is
+first unrolled over slices of its input. Unlike a loop, it can then keep a row's point in registers.
 """
 
 from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from ndarray._base.dtypes import POSITION, is_narrow
 from ndarray._base.layout import Footprint, Ints, extent, layout_of, merge_axes
 from ndarray._fusion.rewrites.draft import Draft, Spare
+from ndarray._fusion.rewrites.loops import inner_reductions
 from ndarray._fusion.structure import NumberedInstruction, Statement, Structure
 from ndarray._ir.operations import FOLDS
 from ndarray._ir.signature import ShapedSignature, Signature, shaped_signature
@@ -91,29 +91,21 @@ def find_candidates(structure: Structure) -> Candidates | None:
         worthwhile |= recipe.expands and readers > 1 and recipe.affords(readers)
     inner = {
         number: source
-        for number in _inner_reductions(structure, live)
+        for number, _ in inner_reductions(structure)
+        if _unrolls(structure.statements[number].signature)
         if (source := by_view.get(structure.statements[number].views[1])) and source.expands
     }
     return Candidates(live, recipes, inner) if worthwhile or inner else None
 
 
 def _needs_memory(reader: Statement, view: int) -> bool:
-    is_addressed = reader.signature.operation.is_indirect and view == reader.views[1]
+    is_addressed = view in reader.views[1 : 1 + reader.signature.operation.addresses]
     return reader.is_product or reader.is_opaque or is_addressed
 
 
-def _inner_reductions(structure: Structure, live: list[int]) -> Iterator[int]:
-    """The reductions of one axis into a temporary that, element for element, is reduced again."""
-    reduced_later: set[int] = set()
-    for number in reversed(live):
-        signature, _, views, _ = statement = structure.statements[number]
-        feeds = views[0] in reduced_later and structure.dead[structure.slots[views[0]]]
-        is_plain = signature.operation in FOLDS and not is_narrow(signature.result)
-        if feeds and is_plain and len(signature.reduced) == 1:
-            yield number
-        if (feeds or signature.reduced) and not (statement.is_product or statement.is_opaque):
-            reads = zip(views[1:], signature.axes[1:], strict=True)
-            reduced_later.update(view for view, axes in reads if len(axes) == signature.rank)
+def _unrolls(signature: Signature) -> bool:
+    is_plain = signature.operation in FOLDS and not is_narrow(signature.result)
+    return is_plain and len(signature.reduced) == 1
 
 
 def _repeats(signature: Signature) -> bool:

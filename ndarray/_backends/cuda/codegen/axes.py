@@ -85,7 +85,8 @@ class Arrangement:
         while width > 4 and not is_flat and length % width:
             width //= 2
         nodes = self.program.nodes
-        if any(x.operation and x.operation.is_indirect and not x.per_row for x in nodes):
+        is_indirect = any(x.operation and x.operation.is_indirect and not x.per_row for x in nodes)
+        if is_indirect or phases.has_loops:
             width = 1  # neighbouring threads then read neighbouring elements through the address
         states = 0 if along_rows else phases.reductions  # for each element of a pack
         while width > 1 and (width * phases.cost > UNROLLED_COST or width * states > MAX_STATES):

@@ -8,7 +8,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from ndarray._base.dtypes import POSITION, DType
-from ndarray._fusion.program import Node, Program, ProgramBuilder, Store, program_of
+from ndarray._fusion.program import Loop, Node, Program, ProgramBuilder, Store, program_of
 
 
 @dataclasses.dataclass(frozen=True, eq=False, slots=True)
@@ -27,6 +27,7 @@ class Phases:
     held_bytes: int  # per element, in registers at once
     cost: int
     reductions: int
+    has_loops: bool
     itemsizes: list[int]
     loads: list[int]  # the operands, other than positions, that are read for every element
     stores: list[int]  # and those written for every element
@@ -65,6 +66,7 @@ def phases_of(program: Program) -> Phases:
         held_bytes=max(4, *(sum(max(4, nodes[n].dtype.itemsize) for n in each) for each in held)),
         cost=sum(_cost(nodes[number]) for number in full) or 1,
         reductions=len(reduce_depths),
+        has_loops=any(isinstance(node.operation, Loop) for node in nodes),
         itemsizes=[dtype.itemsize for dtype in program.operands],
         loads=[nodes[number].source for number in loads],
         stores=[store.operand for store in program.stores if not store.per_row],

@@ -177,7 +177,7 @@ def _tiles(
         if least < first and first * phases.itemsizes[operand] >= 32:
             inner[operand] = 1 + others.index(least)
     second = next(iter(inner.values()), 0)
-    if not second or min(sizes[0], sizes[second]) < MIN_TILED:
+    if not second or phases.has_loops or min(sizes[0], sizes[second]) < MIN_TILED:
         return None
     order = [0, second, *(axis for axis in range(1, len(sizes)) if axis != second)]
     sizes = [sizes[axis] for axis in order]
@@ -221,7 +221,9 @@ def _reduction(
     widths = (1, width) if along_rows else (width, 1)
     across, along = side_fields(kept, widths[0]), side_fields(rows, widths[1])
     shares: sharing.Shares | None
-    if is_plain and packing.is_crossed and min(kept[0], rows[0]) >= 32:
+    if is_plain and phases.has_loops:
+        shares = sharing.looped(phases, across[0], along[0], multiprocessors)
+    elif is_plain and packing.is_crossed and min(kept[0], rows[0]) >= 32:
         shares = sharing.CROSSED
     elif along_rows:
         shares = sharing.along_rows(phases, width, across[0], along[0])

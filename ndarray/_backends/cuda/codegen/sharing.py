@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 from typing import NamedTuple
 
 from ndarray._backends.cuda.codegen.axes import MAX_STATES, UNROLLED_COST
@@ -13,6 +14,7 @@ COLUMN_THREADS = 512
 REDUCE_BYTES = 64  # that each thread of a reduction has in flight
 HELD_BYTES, MAX_HELD_BYTES = 64, 128  # of a row, in one thread's registers
 FEW_ROWS = 16  # these get a block each whatever their length, so that fewer variants are compiled
+LOOPED_ELEMENTS = 16  # an estimate from the registers that their loops need
 CACHED_ROW = 1 << 16  # elements; the L2 cache holds such a row for each multiprocessor
 
 
@@ -117,3 +119,17 @@ def across_rows(phases: Phases, width: int, packs: int, length: int) -> Shares |
         lanes = min(ceil_power(-(-length // most)), COLUMN_THREADS // across)
     items = min(ceil_power(-(-length // lanes)), most)
     return Share(several, max(across, THREADS // lanes)), Share(items, lanes)
+
+
+def looped(phases: Phases, rows: int, length: int, multiprocessors: int) -> Shares:
+    """For elements that each run a loop. Given enough of them, a thread takes a square.
+
+    An array that moves along one side only is then loaded once for a whole line of the square.
+    """
+    each = rows * length // (4 * THREADS * multiprocessors)
+    affordable = min(each, 2 * UNROLLED_COST // phases.cost, LOOPED_ELEMENTS)
+    edge = floor_power(math.isqrt(affordable))
+    several = min(edge, floor_power(rows), max(MAX_STATES // phases.reductions, 1))
+    fewest = THREADS // ceil_power(-(-rows // several))
+    lanes = min(ceil_power(-(-length // edge)), THREADS if edge == 1 else max(fewest, 16))
+    return Share(several, THREADS // lanes), Share(min(edge, -(-length // lanes)), lanes)

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ndarray._backends.cuda.codegen.phases import phases_of
 from ndarray._backends.cuda.codegen.variants import STILL, Side, Tile, Variant
 from ndarray._base import dtypes
-from ndarray._fusion.program import Node, Program
+from ndarray._fusion.program import Loop, Node, Program
 from ndarray._ir.operations import Operation
 
 NAMED_OPERATIONS = 4  # in a kernel's name
@@ -77,15 +77,21 @@ def step_layout(program: Program, variant: Variant) -> str:
     return _arguments([_Writer(program, variant, is_step=True)])[1]
 
 
+def _nodes(parts: Variants) -> Iterator[Node]:
+    for program, _ in parts:
+        for node in program.nodes:
+            yield from node.operation.body if isinstance(node.operation, Loop) else ()
+            yield node
+
+
 def _operations(parts: Variants) -> list[Operation]:
-    nodes = (node for program, _ in parts for node in program.nodes)
-    return list(dict.fromkeys(node.operation for node in nodes if node.operation))
+    return list(dict.fromkeys(node.operation for node in _nodes(parts) if node.operation))
 
 
 def _preamble(parts: Variants, headers: list[str]) -> list[str]:
     operations = _operations(parts)
     families = sorted({operation.header for operation in operations} - {"elementwise/real"})
-    is_complex = any(node.dtype.kind == "c" for program, _ in parts for node in program.nodes)
+    is_complex = any(node.dtype.kind == "c" for node in _nodes(parts))
     wanted = dict.fromkeys(["elementwise/complex"] * is_complex + families + headers)
     return [
         *(f'#include "{header}.cuh"' for header in wanted),
@@ -187,10 +193,7 @@ class _Writer:
         for phase in range(self.phases.count):
             states = [n for n in self.numbers[phase] if self.nodes[n].kind == "reduce"]
             for number in states:
-                node = self.nodes[number]
-                taken = dtypes.name(self.nodes[node.inputs[0]].dtype)
-                taken += ", Walker::Index" * (len(node.inputs) - 1)  # of positions
-                lines.append(f"{node.operation}<{taken}> r{number}[Walker::rows];")
+                lines.append(f"{_state(self.nodes, number)} r{number}[Walker::rows];")
             work = self.elements(phase)
             if self.variant.streams:
                 work = ["at.rewind();"] * bool(phase) + [
@@ -228,7 +231,9 @@ class _Writer:
                 )
             else:
                 before.append(self.declare(name, node, "size"))
-                if node.kind != "load":
+                if isinstance(node.operation, Loop):
+                    before += self.inner_loop(number, node.operation, "size")
+                elif node.kind != "load":
                     loop.append(f"{name}[i] = {self.expression(node, 'i')};")
                 elif number in shared:
                     loads.append(self.transfer("load", node.source, name, pack))
@@ -253,6 +258,8 @@ class _Writer:
                 before.append(self.declare(f"v{number}", node, "rows"))
                 if node.kind == "load":
                     before.append(self.transfer("load_rows", node.source, f"v{number}"))
+                elif isinstance(node.operation, Loop):
+                    before += self.inner_loop(number, node.operation, "rows")
                 elif node.kind == "reduce":
                     loop.append(f"v{number}[j] = r{number}[j].result();")
                 else:
@@ -262,6 +269,40 @@ class _Writer:
                 name = self.stored(operand, number, "j", before, loop)
                 stores.append(self.transfer("store_rows", operand, name))
         return before + _block("ND_EACH_ROW (j)", loop) + stores
+
+    def inner_loop(self, number: int, loop: Loop, size: str) -> list[str]:
+        """The loops of a thread's elements take their turns together, and so can share loads."""
+        inputs, count = self.nodes[number].inputs, loop.addresses
+        length, *scalars = (self.value(each, "i") for each in inputs[3 * count :])
+        results: list[str] = []
+        loads, values, states = [], [], f"q{number}"
+        for own, node in enumerate(loop.body):
+            taken = ", ".join(f"u{each}" for each in node.inputs)
+            if node.kind == "load":
+                address, start, step = inputs[node.source : 3 * count : count]
+                access = ", ".join(map(str, self.variant.accesses[self.nodes[start].source]))
+                first = f"{self.value(address, 'i')} + at.offset<{access}>(i)"
+                value = f"read({first} + (k + w) * {self.value(step, 'i')})"
+                if loop.packed[node.source]:
+                    pack = f"Pack<{dtypes.name(node.dtype)}, {loop.width}>"
+                    loads.append(f"const auto p{own} = *(const {pack}*)({first} + k);")
+                    value = f"read(p{own}.elements + w)"
+            elif node.kind == "scalar":
+                value = scalars[node.source]
+            elif node.kind == "reduce":
+                values.append(f"{states}[i].take({taken});")
+                state, value = _state(loop.body, own), f"{states}[i].result()"
+            else:
+                value = f"{_function(node)}({taken})"
+            line = f"const {dtypes.name(node.dtype)} u{own} = {value};"
+            (results if node.depth else values).append(line)
+        each = f"ND_UNROLL (i, Walker::{size})"
+        turn = _block(each, loads + _block(f"ND_UNROLL (w, {loop.width})", values))
+        return [
+            f"{state} {states}[Walker::{size}];",
+            *_block(f"for (int k = 0; k < {length}; k += {loop.width})", turn),
+            *_block(each, [*results, f"v{number}[i] = u{len(loop.body) - 1};"]),
+        ]
 
     def stored(
         self, operand: int, number: int, index: str, before: list[str], loop: list[str]
@@ -276,7 +317,8 @@ class _Writer:
 
     def is_array(self, number: int) -> bool:
         node = self.nodes[number]
-        return node.per_row or node.kind == "load" or number in self.phases.escapes
+        comes_first = node.kind == "load" or isinstance(node.operation, Loop)
+        return node.per_row or comes_first or number in self.phases.escapes
 
     def is_shared_load(self, number: int) -> bool:
         node = self.nodes[number]
@@ -310,5 +352,15 @@ class _Writer:
         return ", ".join(self.value(number, index) for number in node.inputs)
 
     def expression(self, node: Node, index: str) -> str:
-        function = node.operation or f"cast<{dtypes.name(node.dtype)}>"
-        return f"{function}({self.inputs(node, index)})"
+        return f"{_function(node)}({self.inputs(node, index)})"
+
+
+def _function(node: Node) -> str:
+    return str(node.operation or f"cast<{dtypes.name(node.dtype)}>")
+
+
+def _state(nodes: Sequence[Node], number: int) -> str:
+    """The type of a reduction's state. A second input has positions."""
+    value, *positions = nodes[number].inputs
+    taken = dtypes.name(nodes[value].dtype) + ", Walker::Index" * len(positions)
+    return f"{nodes[number].operation}<{taken}>"
