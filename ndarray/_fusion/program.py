@@ -75,12 +75,14 @@ class Loop(Operation):
 
     Its inputs are the address of each array that the body loads; where each starts for this
     element; the step of each; the loop's length; and the body's scalars. An array that is `packed`
-    has a turn's elements side by side, and aligned.
+    has a turn's elements side by side, and aligned. If `run` is not zero, that many elements are
+    reduced apart and then merged, since one long running sum would lose digits.
     """
 
     body: tuple[Node, ...] = ()
     width: int = 1
     packed: tuple[bool, ...] = ()
+    run: int = 0
 
     @property
     def addresses(self) -> int:
@@ -88,7 +90,7 @@ class Loop(Operation):
 
 
 @functools.lru_cache(1 << 10)
-def loop_of(body: tuple[Node, ...], width: int, packed: tuple[bool, ...]) -> Loop:
+def loop_of(body: tuple[Node, ...], width: int, packed: tuple[bool, ...], run: int) -> Loop:
     cost = width * sum(node.operation.cost if node.operation else 1 for node in body)
     return Loop(
         "loop",
@@ -100,6 +102,7 @@ def loop_of(body: tuple[Node, ...], width: int, packed: tuple[bool, ...]) -> Loo
         body=body,
         width=width,
         packed=packed,
+        run=run,
     )
 
 

@@ -231,6 +231,15 @@ def every_rewrite():
     return results
 
 
+def every_loop():
+    results = []
+    for shape, dtype in ((9, 30), "bool"), ((2000, 16), "bfloat16"), ((2000, 99), "complex128"):
+        x = nd.empty(shape, dtype)
+        results += (x[:, None] * x).sum(-1).sum(1), abs(x[:, None] * x[1:]).argmax(-1).max(0)
+    assert all("loop" in kernel.name for kernel in nd.explain().kernels)
+    return results
+
+
 def every_step():
     results = [nd.empty((40, 6, 5), dtype) for dtype in ("int8", "bfloat16", "complex128")]
     for i in range(1, 28):
@@ -261,6 +270,7 @@ FAMILIES = {
     "walks": every_walk,
     "indirection": every_indirection,
     "rewrites": every_rewrite,
+    "loops": every_loop,
     "interpreter": every_step,
 }
 

@@ -165,6 +165,22 @@ def test_loops_at_other_sizes(source, shape):
     assert_same(run(source, nd, shape), run(source, np, shape), 1e-13)
 
 
+@pytest.mark.parametrize(
+    ("rows", "length", "dtype"),
+    [
+        *[(4, 1001, dtype) for dtype in ("float16", "bfloat16", "float32")],
+        pytest.param(256, 4096, "float32", marks=pytest.mark.exhaustive),
+    ],
+)
+def test_a_long_loop_stays_accurate(rows, length, dtype):
+    a, b = nd.full((rows, length), 0.1, dtype), nd.zeros((rows, length), dtype)
+    exact = float(a[0, 0]) * length
+    nd.eval(b)
+    with counted(launches=1):
+        nearest = abs(a[:, None] - b).sum(-1).min(1)
+    assert float(nearest[0]) == pytest.approx(float(nd.asarray(exact, dtype)), rel=1e-6)
+
+
 def test_nine_points_fuse_only_while_launches_matter_most():
     source = "r = square(xp.pad(x.astype('float32', copy=False), 1, 'wrap'))"
     for shape, launches in ((24, 20), 1), ((264, 260), 3):

@@ -29,6 +29,7 @@ MAX_ARRAYS, MAX_BODY_COST, MAX_WIDTH, PACK_BYTES = 6, 96, 4, 16
 # One thread runs a whole loop. That is quick if the loop has few device instructions, or else if
 # there are enough loops to fill the card. Beyond MAX_LENGTH, storing a result costs nothing.
 QUICK_COST, MANY_LOOPS, MAX_LENGTH = 4096, 1 << 16, 4096
+RUN = math.isqrt(MAX_LENGTH)  # no running sum of floats then has more terms than this
 
 
 class InnerReduction(NamedTuple):
@@ -155,8 +156,9 @@ class _Body:
         loaded = [node.dtype for node in nodes if node.kind == "load"]
         given = [node.dtype for node in nodes if node.kind == "scalar"]
         target = window_of(self.reduction, 0)
+        rounds = shaped.signature.result.kind in "fc"
         return instruction_for(
-            loop_of(tuple(nodes), width, packed),
+            loop_of(tuple(nodes), width, packed, RUN if rounds and length > RUN else 0),
             (*loaded, *[INT64] * (2 * len(arrays) + 1), *given, target.dtype),
             shape,
             target,

@@ -276,6 +276,7 @@ class _Writer:
         length, *scalars = (self.value(each, "i") for each in inputs[3 * count :])
         results: list[str] = []
         loads, values, states = [], [], f"q{number}"
+        taking = "partial" if loop.run else states
         for own, node in enumerate(loop.body):
             taken = ", ".join(f"u{each}" for each in node.inputs)
             if node.kind == "load":
@@ -290,7 +291,7 @@ class _Writer:
             elif node.kind == "scalar":
                 value = scalars[node.source]
             elif node.kind == "reduce":
-                values.append(f"{states}[i].take({taken});")
+                values.append(f"{taking}[i].take({taken});")
                 state, value = _state(loop.body, own), f"{states}[i].result()"
             else:
                 value = f"{_function(node)}({taken})"
@@ -298,9 +299,16 @@ class _Writer:
             (results if node.depth else values).append(line)
         each = f"ND_UNROLL (i, Walker::{size})"
         turn = _block(each, loads + _block(f"ND_UNROLL (w, {loop.width})", values))
+        if loop.run:
+            bounds = f"int k = run; k < run + {loop.run} && k < {length}; k += {loop.width}"
+            run = [f"{state} partial[Walker::{size}];", *_block(f"for ({bounds})", turn)]
+            run.append(f"{each} {states}[i].merge(partial[i]);")
+            turns = _block(f"for (int run = 0; run < {length}; run += {loop.run})", run)
+        else:
+            turns = _block(f"for (int k = 0; k < {length}; k += {loop.width})", turn)
         return [
             f"{state} {states}[Walker::{size}];",
-            *_block(f"for (int k = 0; k < {length}; k += {loop.width})", turn),
+            *turns,
             *_block(each, [*results, f"v{number}[i] = u{len(loop.body) - 1};"]),
         ]
 
