@@ -31,7 +31,7 @@ PROGRAMS = [
     (workloads.mse, [LINE] * 2, 1),
     (workloads.column_sum, [TABLE], 1),
     (workloads.stencil, [TABLE], 1),
-    (workloads.nearest, [(100, 16), (7, 16)], 2),
+    (workloads.nearest, [(100, 16), (7, 16)], 1),
     (workloads.adam, [LINE] * 4, 1),
     (fields.adam_in_place, [LINE] * 4, 1),
     (fields.heat_2d, [TABLE] * 2, 2),
