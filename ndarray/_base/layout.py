@@ -17,6 +17,7 @@ from ndarray.errors import ArgumentError, AxisError, DTypeError, ShapeError
 
 Ints = tuple[int, ...]
 MAX_RANK = 64
+PACK_BYTES = 16  # the widest load or store of one thread, which must be aligned to its size
 _numbers = itertools.count(1)
 
 

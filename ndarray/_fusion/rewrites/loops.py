@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ndarray._base.dtypes import INT64, POSITION
-from ndarray._base.layout import merge_axes
+from ndarray._base.layout import PACK_BYTES, merge_axes
 from ndarray._fusion.program import Node, ProgramBuilder, loop_of
 from ndarray._fusion.rewrites.draft import (
     Accesses,
@@ -25,7 +25,7 @@ from ndarray._fusion.rewrites.draft import (
 )
 from ndarray._fusion.structure import NumberedInstruction, Structure
 
-MAX_ARRAYS, MAX_BODY_COST, MAX_WIDTH, PACK_BYTES = 6, 96, 4, 16
+MAX_ARRAYS, MAX_BODY_COST, MAX_WIDTH = 6, 96, 4
 # One thread runs a whole loop. That is quick if the loop has few device instructions, or else if
 # there are enough loops to fill the card. Beyond MAX_LENGTH, storing a result costs nothing.
 QUICK_COST, MANY_LOOPS, MAX_LENGTH = 4096, 1 << 16, 4096

@@ -5,11 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from ndarray._backends.cuda.attention.plans import Array, AttentionLaunches
-from ndarray._backends.cuda.codegen.axes import PACK_BYTES
 from ndarray._backends.cuda.launches import Launcher
 from ndarray._backends.cuda.templates import Dense
 from ndarray._base.cache import Cache
-from ndarray._base.layout import Ints
+from ndarray._base.layout import PACK_BYTES, Ints
 
 MAY_REDO = True  # whether tensor cores hand a block with NaNs to the general kernel
 _plans: Cache[tuple[Any, ...], AttentionLaunches] = Cache(1024)

@@ -11,11 +11,10 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from ndarray._backends.cuda.attention.tiles import Pass, Tiling, general_tiling, tensor_tiling
-from ndarray._backends.cuda.codegen.axes import PACK_BYTES
 from ndarray._backends.cuda.templates import Template
 from ndarray._base import dtypes
 from ndarray._base.dtypes import DType
-from ndarray._base.layout import Ints, dense
+from ndarray._base.layout import PACK_BYTES, Ints, dense
 from ndarray.cuda._target import Target
 
 MERGE, ADD = (

@@ -10,10 +10,9 @@ from collections.abc import Sequence
 from ndarray._backends.cuda.codegen.phases import phases_of
 from ndarray._backends.cuda.codegen.variants import ANY, REPEAT, STILL, UNIT, Accesses
 from ndarray._base.dtypes import POSITION
-from ndarray._base.layout import Ints, common_order
+from ndarray._base.layout import PACK_BYTES, Ints, common_order
 from ndarray._fusion.program import Program
 
-PACK_BYTES = 16
 # Bounds on what one thread does, and so on the time to compile: the cost of its elements, and the
 # states of its reductions.
 UNROLLED_COST, MAX_STATES = 1600, 16

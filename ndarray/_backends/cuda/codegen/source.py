@@ -272,11 +272,26 @@ class _Writer:
 
     def inner_loop(self, number: int, loop: Loop, size: str) -> list[str]:
         """The loops of a thread's elements take their turns together, and so can share loads."""
+        length = self.value(self.nodes[number].inputs[3 * loop.addresses], "i")
+        state = next(_state(loop.body, n) for n, x in enumerate(loop.body) if x.kind == "reduce")
+        each, states = f"ND_UNROLL (i, Walker::{size})", f"q{number}"
+        body, results = self.loop_body(number, loop, states)
+        turn = _block(each, body)
+        if loop.run:
+            bounds = f"int k = run; k < run + {loop.run} && k < {length}; k += {loop.width}"
+            run = [f"{state} partial[Walker::{size}];", *_block(f"for ({bounds})", turn)]
+            run.append(f"{each} {states}[i].merge(partial[i]);")
+            turns = _block(f"for (int run = 0; run < {length}; run += {loop.run})", run)
+        else:
+            turns = _block(f"for (int k = 0; k < {length}; k += {loop.width})", turn)
+        return [f"{state} {states}[Walker::{size}];", *turns, *_block(each, results)]
+
+    def loop_body(self, number: int, loop: Loop, states: str) -> tuple[list[str], list[str]]:
+        """For element `i`: the lines of the turn at `k`, and those that follow the last turn."""
         inputs, count = self.nodes[number].inputs, loop.addresses
-        length, *scalars = (self.value(each, "i") for each in inputs[3 * count :])
+        scalars = inputs[3 * count + 1 :]
         results: list[str] = []
-        loads, values, states = [], [], f"q{number}"
-        taking = "partial" if loop.run else states
+        loads, values = [], []
         for own, node in enumerate(loop.body):
             taken = ", ".join(f"u{each}" for each in node.inputs)
             if node.kind == "load":
@@ -289,28 +304,16 @@ class _Writer:
                     loads.append(f"const auto p{own} = *(const {pack}*)({first} + k);")
                     value = f"read(p{own}.elements + w)"
             elif node.kind == "scalar":
-                value = scalars[node.source]
+                value = self.value(scalars[node.source], "i")
             elif node.kind == "reduce":
-                values.append(f"{taking}[i].take({taken});")
-                state, value = _state(loop.body, own), f"{states}[i].result()"
+                values.append(f"{'partial' if loop.run else states}[i].take({taken});")
+                value = f"{states}[i].result()"
             else:
                 value = f"{_function(node)}({taken})"
             line = f"const {dtypes.name(node.dtype)} u{own} = {value};"
             (results if node.depth else values).append(line)
-        each = f"ND_UNROLL (i, Walker::{size})"
-        turn = _block(each, loads + _block(f"ND_UNROLL (w, {loop.width})", values))
-        if loop.run:
-            bounds = f"int k = run; k < run + {loop.run} && k < {length}; k += {loop.width}"
-            run = [f"{state} partial[Walker::{size}];", *_block(f"for ({bounds})", turn)]
-            run.append(f"{each} {states}[i].merge(partial[i]);")
-            turns = _block(f"for (int run = 0; run < {length}; run += {loop.run})", run)
-        else:
-            turns = _block(f"for (int k = 0; k < {length}; k += {loop.width})", turn)
-        return [
-            f"{state} {states}[Walker::{size}];",
-            *turns,
-            *_block(each, [*results, f"v{number}[i] = u{len(loop.body) - 1};"]),
-        ]
+        results.append(f"v{number}[i] = u{len(loop.body) - 1};")
+        return loads + _block(f"ND_UNROLL (w, {loop.width})", values), results
 
     def stored(
         self, operand: int, number: int, index: str, before: list[str], loop: list[str]

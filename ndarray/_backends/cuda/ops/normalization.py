@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from ndarray._backends.cuda.codegen.axes import PACK_BYTES
 from ndarray._backends.cuda.launches import Launcher
 from ndarray._backends.cuda.templates import Dense, Template
+from ndarray._base.layout import PACK_BYTES
 
 THREADS, MAX_THREADS = 256, 512
 HELD_BYTES = 64  # of a row, as it is computed, in one thread's registers
