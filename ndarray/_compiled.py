@@ -16,21 +16,24 @@ from pathlib import Path
 
 PACKAGE = Path(__file__).parent
 BUILDS = PACKAGE / "_builds"
+INTRINSICS = PACKAGE / "_base" / "intrinsics.pxd"  # it replaces its module, and needs no build
 MODULES = {
     ".".join(path.relative_to(PACKAGE.parent).with_suffix("").parts): path.with_suffix(".py")
     for pattern in (
         "_*/*.pxd",
         "_core/recording/*.pxd",
         "_backends/cuda/*.pxd",
+        "_numpy/indexing/*.pxd",
         "cuda/memory/*.pxd",
     )
     for path in sorted(PACKAGE.glob(pattern))
+    if path != INTRINSICS
 }
 
 
 def folder() -> Path:
     """Where a build of today's sources for this Python belongs."""
-    digest = hashlib.sha256()
+    digest = hashlib.sha256(INTRINSICS.read_bytes())
     for source in MODULES.values():
         digest.update(source.read_bytes() + source.with_suffix(".pxd").read_bytes())
     return BUILDS / EXTENSION_SUFFIXES[0].split(".")[1] / digest.hexdigest()[:16]

@@ -20,7 +20,7 @@ import numpy as np
 
 LIBRARIES = "numpy", "cupy"
 REPEATED_SECONDS, MAX_REPEATS = 0.3, 5
-RTOL, ATOL, NORM_ERROR = 1e-5, 1e-8, 1e-5
+TOLERANCES = {"rtol": 1e-5, "atol": 1e-8, "norm_error": 1e-5}  # unless a benchmark has its own
 
 
 class Benchmark:
@@ -61,12 +61,18 @@ class Benchmark:
         function, times = self.function(xp), []
         while not times or (sum(times[1:]) < REPEATED_SECONDS and len(times) <= MAX_REPEATS):
             seconds, found = self.run(xp, function)
-            if not times and not all(map(_agrees, found, expected)):
+            if not times and not all(map(self.agrees, found, expected)):
                 raise AssertionError("the results differ from NumPy's")
             times.append(seconds)
             if times[0] > limit:
                 break
         return min(times[1:] or times)
+
+    def agrees(self, found: np.ndarray, expected: np.ndarray) -> bool:
+        rtol, atol, norm_error = (self.info.get(*each) for each in TOLERANCES.items())
+        if np.allclose(found, expected, rtol, atol, equal_nan=True):
+            return True
+        return bool(np.linalg.norm(found - expected) < norm_error * np.linalg.norm(expected))
 
 
 def _wait(xp: Any) -> None:
@@ -74,12 +80,6 @@ def _wait(xp: Any) -> None:
         xp.cuda.Device().synchronize()
     elif xp is not np:
         xp.synchronize()
-
-
-def _agrees(found: np.ndarray, expected: np.ndarray) -> bool:
-    if np.allclose(found, expected, RTOL, ATOL, equal_nan=True):
-        return True
-    return bool(np.linalg.norm(found - expected) < NORM_ERROR * np.linalg.norm(expected))
 
 
 def main() -> int:

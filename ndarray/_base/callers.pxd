@@ -1,3 +1,6 @@
-cdef object _OWN_FRAMES, _getframe, _last_outside
+from ndarray._base cimport intrinsics
 
+cdef object _last_outside
+
+cpdef callers_frame()
 cpdef tuple callers_origin()

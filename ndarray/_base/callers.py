@@ -10,10 +10,10 @@ from itertools import groupby
 from types import CodeType, FrameType
 
 from ndarray import _compiled
+from ndarray._base import intrinsics
 
 PACKAGE = f"{_compiled.PACKAGE}{os.sep}"
 _OWN_FRAMES = 0 if _compiled.IS_COMPILED else 1  # a compiled function has no frame
-_getframe = sys._getframe
 
 # A frame's code and the offset of its current bytecode: unlike a line, they cost nothing to read.
 Origin = tuple[CodeType, int]
@@ -23,28 +23,30 @@ _last_outside: object = None
 
 def caller() -> tuple[FrameType, int]:
     """The nearest frame outside this package, and its `stacklevel` for the asking function."""
-    frame, level = _getframe(_OWN_FRAMES), 1
+    frame, level = sys._getframe(_OWN_FRAMES), 1
     while frame.f_back and frame.f_code.co_filename.startswith(PACKAGE):
         frame, level = frame.f_back, level + 1
     return frame, level
 
 
-def callers_origin() -> Origin:
-    """Where the user's code is."""
+def callers_frame() -> FrameType | None:
+    """That of the user's code. There is none if C code called us, as `atexit` does."""
     global _last_outside
-    try:
-        frame = _getframe(_OWN_FRAMES)
-    except ValueError:  # C code called us, as `atexit` does
-        return NOWHERE
-    code = frame.f_code
-    while code is not _last_outside:
-        if code.co_filename.startswith(PACKAGE) and frame.f_back:
-            frame = frame.f_back
-            code = frame.f_code
-        else:
+    frame = intrinsics.frame()
+    while frame is not None and (code := intrinsics.code_of(frame)) is not _last_outside:
+        if not (code.co_filename.startswith(PACKAGE) and frame.f_back):
             _last_outside = code
             break
-    return code, frame.f_lasti
+        frame = frame.f_back
+    return frame
+
+
+def callers_origin() -> Origin:
+    """Where the user's code is."""
+    frame = callers_frame()
+    if frame is None:
+        return NOWHERE
+    return intrinsics.code_of(frame), intrinsics.bytecode_offset(frame)
 
 
 @functools.lru_cache(1 << 12)

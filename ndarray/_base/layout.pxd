@@ -9,6 +9,7 @@ cdef class Layout:
     cdef readonly object dtype, size, nbytes
     cdef readonly long long number
     cdef readonly bint is_regular
+    cdef object _c_contiguous
 
 
 cpdef Layout layout_of(tuple shape, tuple strides, dtype)

@@ -29,11 +29,21 @@ class Layout:
     several elements along every axis, and strides that shrink from each axis to the next.
     """
 
-    __slots__ = ("dtype", "is_regular", "nbytes", "number", "shape", "size", "strides")
+    __slots__ = (
+        "_c_contiguous",
+        "dtype",
+        "is_regular",
+        "nbytes",
+        "number",
+        "shape",
+        "size",
+        "strides",
+    )
 
     def __init__(self, shape: Ints, strides: Ints, dtype: DType) -> None:
         self.shape, self.strides, self.dtype = shape, strides, dtype
         self.number = next(_numbers)  # its own for good, to stand for it in a `Table`
+        self._c_contiguous: bool | None = None
         self.size = math.prod(shape)
         self.nbytes = self.size * dtype.itemsize
         self.is_regular = (
@@ -54,9 +64,9 @@ class Layout:
 
     @property
     def c_contiguous(self) -> bool:
-        if len(self.shape) == 1 and self.strides[0] == self.dtype.itemsize:
-            return True
-        return self.is_dense(range(len(self.shape)))
+        if self._c_contiguous is None:
+            self._c_contiguous = self.is_dense(range(len(self.shape)))
+        return self._c_contiguous
 
     @property
     def f_contiguous(self) -> bool:

@@ -1,10 +1,11 @@
 cimport cython
 
+from ndarray._base cimport intrinsics
 from ndarray._base.layout cimport Layout
 from ndarray._core.indexing cimport Selected, select
 from ndarray._ir.instructions cimport Storage, new_storage
 
-cdef object _blank
+cdef object _ARRAY_TYPE
 cdef frozenset _OPERANDS
 cdef dict functions, methods
 
@@ -25,6 +26,8 @@ cpdef Fields new_array(backend, Layout layout, int flags=*)
 
 @cython.locals(view=Fields)
 cpdef Fields view_of(Fields array, Layout layout, long long offset=*, int flags=*)
+
+cdef _scalar(Fields array, what)
 
 @cython.locals(found=Selected)
 cdef _get_item(Fields array, key)

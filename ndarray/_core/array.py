@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from ndarray._base import intrinsics
 from ndarray._base.dtypes import DType, as_dtype, kind
 from ndarray._base.layout import (
     Ints,
@@ -294,7 +295,7 @@ class NDArray(Fields):
         if not index:
             if self._layout.size != 1:
                 raise ShapeError(f"only an array of size 1 converts to a scalar, not {self.shape}")
-            return methods["download"](self).item()
+            return methods["item"](self)
         key = index[0] if isinstance(index[0], tuple) else index
         return (self.reshape(-1) if len(key) == 1 else self)[*key, ...].item()
 
@@ -307,38 +308,33 @@ class NDArray(Fields):
         if write is not None:
             self.flags.writeable = bool(write)
 
-    def _scalar(self, what: str) -> Any:
-        if self._layout.shape:
-            raise DTypeError(f"only a 0-d array converts to {what}, and the shape is {self.shape}")
-        return methods["download"](self).item()
-
     def __bool__(self) -> bool:
         if self._layout.size != 1:
             raise ShapeError(
                 f"the truth value of an array with {self.size} elements is ambiguous; "
                 "use a.any() or a.all()"
             )
-        return bool(self.item())
+        return bool(methods["item"](self))
 
     def __int__(self) -> int:
-        return int(self._scalar("int"))
+        return int(_scalar(self, "int"))
 
     def __float__(self) -> float:
-        return float(self._scalar("float"))
+        return float(_scalar(self, "float"))
 
     def __complex__(self) -> complex:
-        return complex(self._scalar("complex"))
+        return complex(_scalar(self, "complex"))
 
     def __index__(self) -> int:
         if kind(self.dtype) not in "iu":
             raise DTypeError(f"only an integer array converts to an index, not one of {self.dtype}")
-        return operator.index(self._scalar("an index"))
+        return operator.index(_scalar(self, "an index"))
 
     def __round__(self, ndigits: int | None = None) -> Any:
-        return round(self._scalar("int")) if ndigits is None else self.round(ndigits)
+        return round(_scalar(self, "int")) if ndigits is None else self.round(ndigits)
 
     def __trunc__(self) -> int:
-        return math.trunc(self._scalar("int"))
+        return math.trunc(_scalar(self, "int"))
 
     def __hash__(self) -> int:
         if not self._flags & SCALAR:
@@ -474,13 +470,13 @@ class NDArray(Fields):
         return self._storage.backend.dlpack_device
 
 
+_ARRAY_TYPE = NDArray  # compiled, this name costs no look-up
 _OPERANDS = frozenset((NDArray, int, float, bool, complex))
-_blank = Fields.__new__
 
 
 def new_array(backend: Backend, layout: Layout, flags: int = 0) -> NDArray:
     """An array with a storage of its own, which has no memory yet."""
-    array = _blank(NDArray)
+    array = intrinsics.instance(Fields, _ARRAY_TYPE)
     array._known_storage = new_storage(backend, layout)
     array._token = array._known_storage.token
     array._offset = 0
@@ -495,7 +491,7 @@ def view_of(array: NDArray, layout: Layout, offset: int = 0, flags: int = 0) -> 
     if array._flags & SCALAR:
         array = functions["copy"](array)  # nothing may alias a scalar
     _count(array)
-    view = _blank(NDArray)
+    view = intrinsics.instance(Fields, _ARRAY_TYPE)
     view._known_storage, view._masked = array._known_storage, None
     view._token = array._known_storage.token  # its own, since `resize` gives the base another
     view._offset = array._offset + offset
@@ -504,6 +500,13 @@ def view_of(array: NDArray, layout: Layout, offset: int = 0, flags: int = 0) -> 
     view._base = array if base is None else base
     view._flags = array._flags | flags
     return view
+
+
+def _scalar(array: NDArray, what: str) -> Any:
+    _count(array)
+    if shape := array._known_layout.shape:
+        raise DTypeError(f"only a 0-d array converts to {what}, and the shape is {shape}")
+    return methods["item"](array)
 
 
 def _get_item(array: NDArray, key: Any) -> NDArray:

@@ -4,12 +4,19 @@ from ndarray._base.layout cimport Layout
 from ndarray._core.array cimport Fields
 from ndarray._ir.instructions cimport Storage
 
-cdef object NDArray
+cdef object NDArray, counters, emit
+cdef list side_effects
+cdef dict _UNPACKERS
+cdef Py_ssize_t BLOCK_BYTES
 
 
 cdef _copied(Storage storage, offset, tuple shape, dtype)
 
-@cython.locals(storage=Storage)
-cdef _element(Fields array)
+cdef _note_download(backend, nbytes)
+
+cpdef item(Fields array)
+
+@cython.locals(storage=Storage, offset=Py_ssize_t, start=Py_ssize_t, nbytes=Py_ssize_t)
+cdef bytes _element(Fields array)
 
 cpdef common_backend(operands)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import struct
 from collections.abc import Iterable
 from typing import Any
 
@@ -20,6 +21,7 @@ from ndarray.errors import DeviceError, DTypeError
 
 BLOCK_BYTES = 1 << 16  # read at once for a loop over elements
 MAX_CONSTANT_BYTES = 512
+_UNPACKERS = {np.dtype(code): struct.Struct(code).unpack for code in "?bBhHiIqQfd"}
 _constants: Cache[tuple[Any, ...], NDArray] = Cache(64)
 
 
@@ -56,9 +58,9 @@ def constant_in(storage: Storage) -> NDArray | None:
 def download(array: NDArray) -> np.ndarray:
     """A copy on the host, in the same memory order."""
     layout, storage = array._layout, array._storage
-    if layout.size == 1 and storage.backend.is_accelerator and not storage.leases:
-        return _element(array)
-    if layout.size <= 1:
+    if layout.size == 1:
+        return np.ndarray(layout.shape, layout.dtype, _element(array)).copy()
+    if not layout.size:
         return _copied(storage, array._offset, layout.shape, layout.dtype)
     if not layout.is_dense(axes := axis_order("K", len(layout.shape), layout)):
         return download(functions["copy"](array))
@@ -72,33 +74,47 @@ def _copied(storage: Storage, offset: int, shape: Ints, dtype: dtypes.DType) -> 
     values = (
         np.empty(shape, dtype) if 0 in shape else backend.download(storage, offset, shape, dtype)
     )
-    counters.downloads += 1
-    side_effects[0] += 1
-    emit("transfer", direction="download", nbytes=values.nbytes, device=backend.name)
+    _note_download(backend, values.nbytes)
     return values
 
 
-def _element(array: NDArray) -> np.ndarray:
+def _note_download(backend: Backend, nbytes: int) -> None:
+    counters.downloads += 1
+    side_effects[0] += 1
+    emit("transfer", direction="download", nbytes=nbytes, device=backend.name)
+
+
+def item(array: NDArray) -> Any:
+    """The only element, as a Python scalar."""
+    dtype, found = array._known_layout.dtype, _element(array)
+    unpack = _UNPACKERS.get(dtype)
+    return np.frombuffer(found, dtype).item() if unpack is None else unpack(found)[0]
+
+
+def _element(array: NDArray) -> bytes:
     """One element. The second to be read from an unchanged storage brings its neighbours along."""
-    layout, storage, offset = array._known_layout, array._known_storage, array._offset
+    storage, offset, nbytes = array._known_storage, array._offset, array._known_layout.nbytes
+    backend = storage.backend
     # `x[i]` is a copy that has yet to be made, so it is read where it comes from.
-    source = storage.backend.source_of(storage) if array._base is None else None
+    source = backend.source_of(storage) if storage.buffer is None else None
     if source is not None:
-        storage, offset, _ = source
+        storage, offset = source[0], source[1] + offset
     writes, start = storage.writes, offset - offset % BLOCK_BYTES
-    block = storage.recall(start) if storage.backend.is_settled() else None
-    if block is None:
-        values = _copied(storage, offset, layout.shape, layout.dtype)
-        storage.remember(start, b"", writes)
-        return values
-    if not len(block):
-        block = _copied(storage, start, (min(BLOCK_BYTES, storage.nbytes - start),), dtypes.UINT8)
+    block = storage.recall(start)
+    if block is None or not backend.is_settled():
+        found = backend.read(storage, offset, nbytes)
+        _note_download(backend, nbytes)
+        storage.remember(start, found if nbytes == storage.nbytes else b"", writes)
+        return found
+    if not block:
+        length = min(BLOCK_BYTES, storage.nbytes - start)
+        block = _copied(storage, start, (length,), dtypes.UINT8).tobytes()
         storage.remember(start, block, writes)
     side_effects[0] += 1
-    return np.ndarray(layout.shape, layout.dtype, block, offset - start).copy()
+    return block[offset - start : offset - start + nbytes]
 
 
-methods["download"] = download
+methods.update(download=download, item=item)
 
 
 def common_backend(operands: Iterable[Any]) -> Backend:

@@ -1,27 +1,39 @@
 cimport cython
 
+from ndarray._base cimport intrinsics
 from ndarray._fusion.plan cimport Plan, PlannedStage
 from ndarray._ir.instructions cimport Instruction, Storage, new_instruction
+from ndarray._ir.signature cimport ShapedSignature
 
 cdef long long MAX_QUEUED_BYTES, SEARCHED
+cdef object _numbers
+
+
+cdef Py_ssize_t _put(bytearray key, Py_ssize_t end, long long word) except -1
 
 
 @cython.final
 cdef class Batch:
-    cdef readonly list instructions, storages, scalars, dead, done, takers
-    cdef readonly tuple key
+    cdef readonly list instructions, storages, scalars, done, takers
+    cdef readonly bytearray key
+    cdef readonly long long number, digest
     cdef dict frames
     cdef bint is_started
 
-    @cython.locals(instruction=Instruction, storage=Storage, position=Py_ssize_t, offset=cython.longlong)
-    cdef _number(self, list pending, Py_ssize_t length, bint may_move)
+    @cython.locals(instruction=Instruction, storage=Storage, position=Py_ssize_t, key=bytearray)
+    cdef _mark_temporaries(self, list pending, Py_ssize_t length, Py_ssize_t end)
 
-    cdef inline bint _has(self, Storage storage) except -1
+    @cython.locals(
+        instruction=Instruction, shaped=ShapedSignature, storage=Storage, position=Py_ssize_t,
+        offset=cython.longlong, is_mostly=bint, is_movable=bint, key=bytearray, storages=list,
+        number=cython.longlong, end=Py_ssize_t,
+    )
+    cdef Py_ssize_t _number(self, bint may_move) except -1
 
     @cython.locals(instruction=Instruction, storage=Storage, place=Py_ssize_t, position=Py_ssize_t)
     cpdef draft(self)
 
-    @cython.locals(instruction=Instruction, storage=Storage, place=Py_ssize_t, may_fail=bint, is_unread=list)
+    @cython.locals(instruction=Instruction, storage=Storage, position=Py_ssize_t, may_fail=bint)
     cpdef list live(self)
 
     cdef start(self, Plan plan)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
+from itertools import count
 from typing import Any
 
+from ndarray._base import intrinsics
 from ndarray._fusion.plan import Plan, PlannedStage
 from ndarray._fusion.rewrites.draft import POSITIONS, Draft, Frame, Spare
 from ndarray._fusion.structure import NumberedInstruction
@@ -13,8 +15,14 @@ from ndarray._ir.instructions import Instruction, Storage, new_instruction
 
 MAX_QUEUED_BYTES = 16 << 20  # of temporaries that stay until the kernels in a queue are launched
 SEARCHED = 16  # of those, for one of the right size
+_numbers = count(1)
 
 Launch = Callable[[list[Any], list[Any]], None]  # `Executor.launch`
+
+
+def _put(key: bytearray, end: int, word: int) -> int:
+    intrinsics.put_word(key, end, word)
+    return end + 8
 
 
 class Batch:
@@ -22,15 +30,18 @@ class Batch:
 
     An offset in a plan counts from the storage's `shift`, which is where the batch first touches
     it, rounded down so that alignment stays. One plan thus serves every row of a matrix.
+    A storage `is_temporary` if nothing outside the batch can see it. `key` holds all that the plan
+    depends on, as 64-bit words.
     """
 
     __slots__ = (
-        "dead",
+        "digest",
         "done",
         "frames",
         "instructions",
         "is_started",
         "key",
+        "number",
         "scalars",
         "storages",
         "takers",
@@ -39,63 +50,76 @@ class Batch:
     def __init__(self, pending: list[Instruction], length: int, may_move: bool) -> None:
         self.instructions, self.is_started = pending[:length], False
         self.storages: list[Storage] = []  # by slot
-        self.dead: list[bool] = []
         self.scalars: list[Any] = []
         self.done: list[Any] = []  # an entry for each stage that has been launched
         self.takers: list[tuple[int, Storage]] = []  # by stage, those that got another's buffer
         self.frames: dict[int, tuple[int, int, bool]] = {}  # by slot, the fields of a `Frame`
-        self._number(pending, length, may_move)
+        self.number, self.key = next(_numbers), bytearray()
+        self._mark_temporaries(pending, length, self._number(may_move))
+        self.digest = intrinsics.digest_of(self.key)
 
-    def _number(self, pending: list[Instruction], length: int, may_move: bool) -> None:
-        key: list[Any] = []
+    def _number(self, may_move: bool) -> int:
+        """Start the key, and return its length so far.
+
+        A word for a signature is negative, and one for a slot is odd if an offset follows.
+        """
+        key, storages, number, end = self.key, self.storages, self.number, 0
         for instruction in self.instructions:
-            key.append(instruction.shaped)
-            for position in range(len(instruction.storages)):
-                storage, offset = instruction.storages[position], instruction.offsets[position]
-                if not self._has(storage):
-                    storage.slot, storage.shift = len(self.storages), offset & ~15
-                    self.storages.append(storage)
+            shaped = instruction.shaped
+            if end + 16 * instruction.count + 32 > len(key):
+                key += bytes(16 * instruction.count + 48 * len(self.instructions))
+            end = _put(key, end, -shaped.number)
+            for position in range(instruction.count):
+                storage, offset = instruction.storage(position), instruction.offset(position)
+                if storage.batch != number:
+                    storage.batch, storage.slot, storage.shift = number, len(storages), offset & ~15
+                    storages.append(storage)
                 if offset == storage.shift:
-                    key.append(storage.slot)
+                    end = _put(key, end, 2 * storage.slot)
                 else:
-                    key.append(offset - storage.shift)
-                    key.append(None)
-                    key.append(storage.slot)
-            if instruction.shaped.overwrites:
-                storage = instruction.storages[0]
-                is_mostly = 2 * instruction.shaped.overwrites >= storage.nbytes
+                    end = _put(key, _put(key, end, 2 * storage.slot + 1), offset - storage.shift)
+            if shaped.overwrites:
+                storage = instruction.storage(0)
+                is_mostly = 2 * shaped.overwrites >= storage.nbytes
                 if (is_mostly or storage.buffer is None) and storage.slot not in self.frames:
-                    frame = storage.shift, storage.nbytes, may_move and storage.is_movable()
-                    self.frames[storage.slot] = frame
-                    key.append(frame)
-            if instruction.scalars:
-                self.scalars.extend(instruction.scalars)
+                    is_movable = may_move and storage.is_movable()
+                    self.frames[storage.slot] = storage.shift, storage.nbytes, is_movable
+                    end = _put(key, end, 2 * storage.nbytes + is_movable + 1)
+                    end = _put(key, end, storage.shift)
+                else:
+                    end = _put(key, end, 0)
+            for scalar in instruction.scalars:
+                self.scalars.append(scalar)
+        return end
+
+    def _mark_temporaries(self, pending: list[Instruction], length: int, end: int) -> None:
+        """The key ends with a word of zero, and a byte for each slot."""
         for storage in self.storages:
-            self.dead.append(storage.is_dead())
+            storage.is_temporary = storage.is_dead()
         # Later instructions are looked at second, as another thread may record and then drop.
         for instruction in pending[length:]:
-            for storage in instruction.storages:
-                if self._has(storage):
-                    self.dead[storage.slot] = False
-        key.extend(self.dead)
-        self.key = tuple(key)
+            for position in range(instruction.count):
+                storage = instruction.storage(position)
+                storage.is_temporary = False
+        key = self.key
+        key[end:] = bytes(16 + (len(self.storages) & ~7))
+        for storage in self.storages:
+            key[end + 8 + storage.slot] = storage.is_temporary
 
-    def _has(self, storage: Storage) -> bool:
-        return storage.slot < len(self.storages) and self.storages[storage.slot] is storage
-
-    def live(self) -> list[int]:
-        """The places of the instructions whose effects may be seen, by a cautious rule."""
-        is_unread, places = self.dead[:], []
-        for place in range(len(self.instructions) - 1, -1, -1):
-            instruction = self.instructions[place]
-            storage = instruction.storages[0]
+    def live(self) -> list[Instruction]:
+        """The instructions whose effects may be seen, by a cautious rule."""
+        for storage in self.storages:
+            storage.is_needed = not storage.is_temporary
+        found = []
+        for instruction in reversed(self.instructions):
             may_fail = len(instruction.scalars) > 0 and type(instruction.scalars[-1]) is not bytes
-            if may_fail or instruction.shaped.outputs > 1 or not is_unread[storage.slot]:
-                places.append(place)
-                for storage in instruction.storages:
-                    is_unread[storage.slot] = False
-        places.reverse()
-        return places
+            if may_fail or instruction.shaped.outputs > 1 or instruction.storage(0).is_needed:
+                found.append(instruction)
+                for position in range(instruction.count):
+                    storage = instruction.storage(position)
+                    storage.is_needed = True
+        found.reverse()
+        return found
 
     def draft(self) -> Draft:
         """Of the instructions that have any elements to compute."""
@@ -106,16 +130,17 @@ class Batch:
             first += len(scalars)
             if 0 not in instruction.shaped.shape:
                 slots, offsets = [], []
-                for position in range(len(instruction.storages)):
-                    storage = instruction.storages[position]
+                for position in range(instruction.count):
+                    storage = instruction.storage(position)
                     slots.append(storage.slot)
-                    offsets.append(instruction.offsets[position] - storage.shift)
+                    offsets.append(instruction.offset(position) - storage.shift)
                 fields = instruction.shaped, tuple(slots), tuple(offsets), scalars, (place,)
                 numbered.append(tuple.__new__(NumberedInstruction, fields))
         frames = {}
         for slot, frame in self.frames.items():
             frames[slot] = Frame(*frame)
-        return Draft(numbered, self.dead, frames, len(self.scalars))
+        dead = [storage.is_temporary for storage in self.storages]
+        return Draft(numbered, dead, frames, len(self.scalars))
 
     def start(self, plan: Plan) -> None:
         """Make the storages that the planner added, and free those that it has no use for."""
@@ -172,7 +197,7 @@ class Batch:
             self._free(stage.last_used)
 
     def run_queued(self, plan: Plan, launch: Launch) -> None:
-        """Launch each stretch of single kernels together, so that one which repeats is replayed.
+        """Launch the stages that can wait together, so that a stretch which repeats is replayed.
 
         Memory is freed only after its last kernel's launch, or a failure would lose it. Meanwhile
         a later kernel in the queue may take it, so a loop's kernels keep their arguments.
@@ -258,10 +283,14 @@ class Batch:
                 self.storages[slot] = self._made(plan.spares[slot])
         left = []
         for shaped, slots, offsets, numbers, sources in numbered:
-            storages = tuple([self.storages[slot] for slot in slots])
-            offsets = tuple([at + s.shift for at, s in zip(offsets, storages, strict=True)])
-            scalars = tuple([self.scalars[n] for n in numbers])
-            source = self.instructions[sources[0]]
-            left.append(new_instruction(shaped, storages, offsets, scalars, source.origin))
-            left[-1].stream = source.stream
+            storages = [self.storages[slot] for slot in slots]
+            scalars, source = (
+                tuple([self.scalars[n] for n in numbers]),
+                self.instructions[sources[0]],
+            )
+            again = new_instruction(shaped, scalars, storages[0], offsets[0] + storages[0].shift)
+            for storage, offset in zip(storages[1:], offsets[1:], strict=True):
+                again.add(storage, offset + storage.shift)
+            again.origin, again.stream = source.origin, source.stream
+            left.append(again)
         return left

@@ -4,30 +4,25 @@ from __future__ import annotations
 
 from itertools import accumulate
 
-from ndarray._base.cache import Cache
 from ndarray._ir.instructions import Instruction, Storage
-from ndarray._ir.signature import Signature
 
 LOOKAHEAD = 16  # instructions compared to tell one point of a loop from another
 
-_cuts: Cache[tuple[Signature, ...], int] = Cache(64)
 
-
-def choose_cut(pending: list[Instruction], signatures: tuple[Signature, ...]) -> int:
+def choose_cut(pending: list[Instruction]) -> int:
     """How many instructions to run now.
 
     The last eighth always stays: its temporaries may still be on Python's stack, and would look
     alive. The best cut has the fewest temporaries crossing it. Among those, it leaves a tape that
     starts as this one did, and failing that it follows a write or a reduction.
     """
-    if known := _cuts.get(signatures):
-        return known
+    signatures = [instruction.shaped.signature for instruction in pending]
     births: dict[Storage, int] = {}
     last_uses: dict[Storage, int] = {}
     for number, instruction in enumerate(pending):
         last_uses.update(dict.fromkeys(instruction.storages, number))
-        if signatures[number].fresh and instruction.storages[0].is_dead():
-            births[instruction.storages[0]] = number
+        if signatures[number].fresh and instruction.storage(0).is_dead():
+            births[instruction.storage(0)] = number
     changes = [0] * (len(pending) + 1)
     for storage, birth in births.items():
         changes[birth + 1] += 1
@@ -39,6 +34,4 @@ def choose_cut(pending: list[Instruction], signatures: tuple[Signature, ...]) ->
         last = signatures[cut - 1]
         return -crossing[cut], repeats, bool(last.reduced) or not last.fresh, cut
 
-    return _cuts.keep(
-        signatures, max(range(len(pending) // 2, len(pending) * 7 // 8 + 1), key=merit)
-    )
+    return max(range(len(pending) // 2, len(pending) * 7 // 8 + 1), key=merit)

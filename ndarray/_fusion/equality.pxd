@@ -4,4 +4,4 @@ from ndarray._ir.instructions cimport Instruction, Storage
 
 
 @cython.locals(instruction=Instruction, place=Py_ssize_t, position=Py_ssize_t)
-cdef Py_ssize_t _last_write(list recent, Storage storage, Py_ssize_t before) except -2
+cpdef Py_ssize_t last_write(list recent, Storage storage, Py_ssize_t before) except -2

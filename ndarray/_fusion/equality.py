@@ -13,7 +13,7 @@ def hold_same_values(pending: list[Instruction], first: Storage, second: Storage
     waiting, seen = [(first, len(recent), second, len(recent))], set()
     while waiting:
         a, a_read, b, b_read = waiting.pop()
-        written = _last_write(recent, a, a_read), _last_write(recent, b, b_read)
+        written = last_write(recent, a, a_read), last_write(recent, b, b_read)
         if a is b:
             if written[0] != written[1] or a.leases:
                 return False
@@ -32,10 +32,11 @@ def hold_same_values(pending: list[Instruction], first: Storage, second: Storage
     return True
 
 
-def _last_write(recent: list[Instruction], storage: Storage, before: int) -> int:
+def last_write(recent: list[Instruction], storage: Storage, before: int) -> int:
+    """Its place, or -1."""
     for place in range(before - 1, -1, -1):
         instruction = recent[place]
         for position in range(instruction.shaped.outputs):
-            if instruction.storages[position] is storage:
+            if instruction.storage(position) is storage:
                 return place
     return -1

@@ -11,5 +11,6 @@ cdef class PlannedStage:
 @cython.final
 cdef class Plan:
     cdef readonly list stages, instructions, constants, handoffs, stored
+    cdef public bytearray key
     cdef readonly dict spares
     cdef readonly tuple unused

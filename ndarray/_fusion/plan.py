@@ -47,11 +47,11 @@ MAX_SCHEDULES = 8  # for one structure, differing in which views overlap
 class Executable(Protocol):
     """A kernel with its sizes and strides, ready to run on any storages."""
 
-    def run(self, storages: Sequence[Storage], scalars: Sequence[Any], done: list[Any]) -> None:
+    def run(self, storages: list[Storage], scalars: list[Any], done: list[Any]) -> None:
         """Launch. Append one entry to `done` at the very moment when old data may have changed."""
 
-    def bind(self, storages: Sequence[Storage], scalars: Sequence[Any]) -> object:
-        """If it is one kernel: that with its arguments, for `Executor.launch`. Otherwise None."""
+    def bind(self, storages: list[Storage], scalars: list[Any]) -> object:
+        """Its launch with these arguments, for `Executor.launch`; None if it cannot wait."""
 
     @property
     def name(self) -> str:
@@ -108,21 +108,31 @@ class PlannedStage:
         self.kernel, self.last_used = kernel, last_used
         self.donations, self.executable = donations, executable
         self.givers = [giver for giver, _ in donations]
-        # Others may go on after a failure with the addresses that they had, so get no used buffer.
-        operands = kernel.operands if kernel.kind == "fused" else ()
+        # An opaque one may go on after a failure with its old addresses, so gets no used buffer.
+        operands = kernel.operands if kernel.kind != "opaque" else ()
         self.written = [each.slot for each in operands if not each.position]
 
 
 class Plan:
     """Stages, and what the draft added. Only the spares in `stored` are ever in memory."""
 
-    __slots__ = ("constants", "handoffs", "instructions", "spares", "stages", "stored", "unused")
+    __slots__ = (
+        "constants",
+        "handoffs",
+        "instructions",
+        "key",
+        "spares",
+        "stages",
+        "stored",
+        "unused",
+    )
 
     def __init__(self, draft: Draft, stages: list[PlannedStage], unused: Ints) -> None:
         self.stages, self.instructions = stages, draft.instructions
         self.constants, self.handoffs, self.spares = draft.constants, draft.handoffs, draft.spares
         self.stored: list[tuple[int, Spare]] = []
         self.unused = unused
+        self.key: bytearray | None = None  # that of the batches which it runs
         if draft.spares:
             used = {each.slot for stage in stages for each in stage.kernel.operands}
             spares = draft.spares.items()

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, ExitStack, suppress
-from functools import partial
+from functools import lru_cache, partial
 from itertools import groupby
 from operator import attrgetter
 from threading import RLock, get_ident
 from typing import Any, Protocol
 
-from ndarray._base import clock
+from ndarray._base import clock, intrinsics
 from ndarray._base.cache import Cache
-from ndarray._base.callers import Origin, callers_line, callers_origin
-from ndarray._base.layout import Ints
+from ndarray._base.callers import Origin, callers_line
 from ndarray._base.settings import ever_set, settings
 from ndarray._fusion.batches import Batch
 from ndarray._fusion.bundles import Part
@@ -23,9 +22,10 @@ from ndarray._fusion.program import KernelSpec
 from ndarray._fusion.rewrites.draft import Draft
 from ndarray._fusion.structure import NumberedInstruction
 from ndarray._fusion.summaries import Summary, Watcher, log_launch, summarise
+from ndarray._ir.epilogues import Matmul
 from ndarray._ir.instructions import Instruction, Storage, new_instruction
 from ndarray._ir.operations import COPY
-from ndarray._ir.signature import ShapedSignature
+from ndarray._ir.signature import ShapedSignature, Signature, shaped_signature
 from ndarray.errors import Error, UnsupportedError
 
 MAX_PENDING, RECENT = 512, 8
@@ -71,50 +71,47 @@ class Tape:
         self.locate: Callable[[], Origin] | None = None
         self.observers: dict[int, list[Instruction]] = {}
         self.has_streams = False
+        self.capacity = MAX_PENDING
         self._executor = executor
-        self._plans: Cache[tuple[Any, ...], Plan] = Cache(1 << 17)
+        self._plans: Cache[int, Plan] = Cache(1 << 17)  # by the digests of their keys
         self._lone_executables: Cache[tuple[Any, ...], Executable] = Cache(1 << 12)
+        self._cuts: Cache[int, int] = Cache(256)
         self._is_running = False
         # After a failure: how many instructions the run left at the front of the tape, and how
         # many of those, first, belong to the stage that failed.
         self._left = self._failed = 0
         self._uploaded_bytes = 0
 
-    def record(
-        self,
-        shaped: ShapedSignature,
-        storages: tuple[Storage, ...],
-        offsets: Ints,
-        scalars: tuple[Any, ...],
-    ) -> None:
+    def record(self, instruction: Instruction) -> None:
         """Append an instruction. If this raises, the instruction has no effect.
 
         Appending is atomic and needs no lock: a flush works only on the front of the tape.
         """
-        for position in range(shaped.outputs):
-            storage = storages[position]
-            storage.warn_watchers()
-        if len(self.pending) >= MAX_PENDING:
+        for position in range(instruction.shaped.outputs):
+            instruction.storage(position).warn_watchers()
+        if len(self.pending) >= self.capacity:
             self._make_room()
-        origin = callers_origin() if self.locate is None else self.locate()
-        instruction = new_instruction(shaped, storages, offsets, scalars, origin)
+        if self.locate is None:
+            instruction.note_caller()
+        else:
+            instruction.origin = self.locate()
         if self.observers and get_ident() in self.observers:
             self.observers[get_ident()].append(instruction)
         try:
             self._take(instruction)
         finally:
             # Only now, or another thread could read the old values and take them for the new.
-            for position in range(shaped.outputs):
-                storage = storages[position]
+            for position in range(instruction.shaped.outputs):
+                storage = instruction.storage(position)
                 storage.writes += 1
 
     def _take(self, instruction: Instruction) -> None:
         if (ever_set and not self._annotate(instruction)) or instruction.shaped.is_urgent:
             return self._run_now(instruction)
-        for storage in instruction.storages:
-            if storage.leases and settings().fuses_shared:
-                return self._defer_shared(instruction)
-            if storage.leases:
+        for position in range(instruction.count):
+            if instruction.storage(position).leases:
+                if settings().fuses_shared:
+                    return self._defer_shared(instruction)
                 return self._run_now(instruction)
         return self.pending.append(instruction)
 
@@ -132,17 +129,17 @@ class Tape:
     def source_of(self, wanted: Storage) -> tuple[Storage, int, object] | None:
         """As `Backend.source_of`. Only the latest instructions are searched."""
         with self.lock:
-            recent = self.pending[-RECENT:]
-            for number in range(len(recent) - 1, -1, -1):
-                instruction = recent[number]
-                if instruction.storages[0] is wanted:
+            last = len(self.pending) - 1
+            for number in range(last, max(last - RECENT, -1), -1):
+                instruction = self.pending[number]
+                if instruction.storage(0) is wanted:
                     break
             else:
                 return None
             signature = instruction.shaped.signature
             if signature.operation is not COPY or signature.rank or not signature.fresh:
                 return None
-            source = instruction.storages[-1]
+            source = instruction.storage(instruction.count - 1)
             if (
                 source is wanted
                 or source.is_dead()
@@ -150,9 +147,9 @@ class Tape:
                 or len({*signature.dtypes}) > 1
             ):
                 return None
-            if not {source, wanted}.isdisjoint(_outputs(recent[number + 1 :])):
+            if not {source, wanted}.isdisjoint(_outputs(self.pending[number + 1 :])):
                 return None
-            return source, instruction.offsets[1], source.token
+            return source, instruction.offset(1), source.token
 
     def discard(self, stream: int) -> None:
         """Drop what is pending for a stream."""
@@ -191,6 +188,34 @@ class Tape:
                     elif wanted is None or wanted in affected(self.pending):
                         raise
 
+    def deliver(self, wanted: Storage, mailbox: Storage) -> bool:
+        """Flush, if the kernel that makes a one-element storage can also store it in `mailbox`.
+
+        Call it under the lock.
+        """
+        if not self.pending or self.watchers or self._is_running:
+            return False
+        if ever_set and settings().streams:
+            return False
+        instruction = self.pending[-1]
+        if instruction.storage(0) is not wanted:
+            return False
+        copy = _copy_of_result(instruction.shaped.signature)
+        if copy is None:
+            return False
+        origin = instruction.origin
+        instruction = new_instruction(copy, (), mailbox, 0)
+        instruction.add(wanted, 0)
+        instruction.origin = origin
+        try:
+            self.pending.append(instruction)
+            self.flush(mailbox)
+        except BaseException:
+            end = len(self.pending)
+            self.pending[:end] = [x for x in self.pending[:end] if x.storage(0) is not mailbox]
+            raise
+        return True
+
     def make_way(self, arriving: Storage) -> None:
         """Note that a new storage is about to get memory, and flush if that frees much memory."""
         self._uploaded_bytes += arriving.nbytes
@@ -216,14 +241,14 @@ class Tape:
 
     def _run_now(self, instruction: Instruction) -> None:
         """Run it with all before it, and take it off the tape again if that fails."""
-        output = instruction.storages[0]
+        output = instruction.storage(0)
         with self.lock:
             try:
                 self.pending.append(instruction)
                 self.flush(output)
             except BaseException:
                 for number, left in reversed(list(enumerate(self.pending))):
-                    if left.shaped is instruction.shaped and left.storages[0] is output:
+                    if left.shaped is instruction.shaped and left.storage(0) is output:
                         del self.pending[number]
                         break
                 raise
@@ -241,19 +266,22 @@ class Tape:
 
     def _make_room(self) -> None:
         with self.lock:
-            if len(self.pending) >= MAX_PENDING and not self._is_running:
+            if len(self.pending) >= self.capacity and not self._is_running:
                 try:
                     self._run(self._cut())
                 except Exception:
                     self._run_unaffected()
-                    if len(self.pending) >= MAX_PENDING:
+                    if len(self.pending) >= self.capacity:
                         raise
 
     def _cut(self) -> int:
-        pending, signatures = self.pending[:], []
+        """It is kept by a digest of the signatures, since any cut would be right."""
+        pending = self.pending[:]
+        digest = len(pending)
         for instruction in pending:
-            signatures.append(instruction.shaped.signature)
-        return choose_cut(pending, tuple(signatures))
+            digest = intrinsics.mixed(digest, instruction.shaped.family)
+        cut = self._cuts.get(digest) or self._cuts.keep(digest, choose_cut(pending))
+        return min(cut, len(pending))
 
     def _run_alone(self) -> bool:
         """Run a lone instruction on live arrays, and say whether it was such a one.
@@ -263,12 +291,14 @@ class Tape:
         instruction = self.pending[0]
         if self._is_running or self.watchers or (ever_set and settings().debug):
             return False
-        storages, shaped = list(instruction.storages), instruction.shaped
-        key = shaped, instruction.offsets
-        for storage in storages:
+        storages, shaped = [], instruction.shaped
+        for position in range(instruction.count):
+            storage = instruction.storage(position)
             if storage.is_dead():
                 return False
             storage.shift = 0
+            storages.append(storage)
+        key = shaped, instruction.offsets
         self._left = self._failed = 1
         executable = self._lone_executables.get(key)
         if executable is None:
@@ -284,7 +314,7 @@ class Tape:
         done: list[Any] = []
         try:
             self._is_running = True
-            executable.run(storages, instruction.scalars, done)
+            executable.run(storages, list(instruction.scalars), done)
         finally:
             self._is_running = False
             if done:
@@ -322,8 +352,9 @@ class Tape:
             batch = Batch(self.pending, length, may_donate)
             if self._executor.faults.exist:
                 self._executor.faults.trace(batch.instructions)
-            plan = self._plans.get(batch.key)
-            if plan is None:
+            plan = self._plans.get(batch.digest)
+            if plan is None or plan.key != batch.key:
+                plan = None
                 if parts := self._executor.interpreter.split(batch):
                     self._interpret(batch, parts)
                     if not (length := self._left):
@@ -332,7 +363,8 @@ class Tape:
                     batch = Batch(self.pending, length, may_donate)
                 plan = self._new_plan(batch)
                 if not parts:
-                    self._plans.keep(batch.key, plan, length)
+                    plan.key = batch.key
+                    self._plans.keep(batch.digest, plan, length)
             batch.start(plan)
             if self.watchers or now.debug:
                 batch.run(plan, may_donate, partial(self._watching, plan, batch))
@@ -404,6 +436,16 @@ class Tape:
                 break
             except Exception:  # this stays on the tape too, and raises when it is needed
                 end = self._left
+
+
+@lru_cache(1 << 10)
+def _copy_of_result(signature: Signature) -> ShapedSignature | None:
+    """For an instruction that makes a new array of one element, and fuses with its readers."""
+    is_product = isinstance(signature.operation, Matmul) and signature.rank > 1
+    if not signature.fresh or signature.axes[0] or is_product:
+        return None
+    pair = (signature.dtypes[0],) * 2
+    return shaped_signature(COPY, pair, (False,), (), pair, [(), ()], None)
 
 
 def _storages(instructions: Iterable[Instruction]) -> set[Storage]:

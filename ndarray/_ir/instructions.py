@@ -3,26 +3,22 @@
 from __future__ import annotations
 
 import abc
+import math
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from sys import getrefcount
-from typing import Any, Protocol, cast
+from types import CodeType
+from typing import Any, cast
 
 import numpy as np
 
-from ndarray._base.callers import Origin, described
-from ndarray._base.dtypes import DType
+from ndarray._base import intrinsics
+from ndarray._base.buffer import Buffer
+from ndarray._base.callers import NOWHERE, Origin, callers_frame, described
+from ndarray._base.dtypes import UINT8, DType
 from ndarray._base.layout import Ints, Layout
 from ndarray._ir.opaque import Opaque
 from ndarray._ir.signature import ShapedSignature
 from ndarray.errors import Error
-
-
-class Buffer(Protocol):
-    """Memory that lasts as long as this object. Its address is a multiple of 16."""
-
-    @property
-    def pointer(self) -> int: ...
 
 
 class Token:
@@ -44,8 +40,11 @@ class Storage:
     __slots__ = (
         "_pinned",
         "backend",
+        "batch",
         "buffer",
         "empty_in",
+        "is_needed",
+        "is_temporary",
         "leases",
         "memo",
         "nbytes",
@@ -74,8 +73,9 @@ class Storage:
         self.writes = 0
         self.watchers: list[Any] | None = None  # see _core/recording/snapshots.py
         self.memo: Any = None  # what the host has learned of its values; see `recall`
-        # A flush gives it a slot in the plan, whose offsets count from `shift` bytes into it.
-        self.slot = self.shift = 0
+        # What the `Batch` with this number has noted of it.
+        self.batch = self.slot = self.shift = 0
+        self.is_temporary = self.is_needed = False
         self.empty_in: object = False  # set by `empty`: the `key` of the capture then, or None
         self.origin: str | None = None  # the line that made it, under the setting `debug`
         self.uses: dict[tuple[int, bool], Any] | None = None  # by stream, and whether it wrote
@@ -88,7 +88,7 @@ class Storage:
         return self._references() == _UNSHARED
 
     def _references(self) -> int:
-        return getrefcount(self.token)
+        return intrinsics.references(self.token)
 
     def recall(self, question: object) -> Any:
         """What `remember` was last told, if that was this question's answer and still holds."""
@@ -166,34 +166,96 @@ class Fault(bytes):
 
 
 class Instruction:
-    """One recorded operation: the storage and byte offset of each array, the outputs first.
+    """One recorded operation, with the storage and byte offset of `count` arrays, outputs first.
 
-    `scalars` are bytes, or else an `OpaqueCall`. A `stream` of None is the default one.
+    `scalars` are bytes, or else an `OpaqueCall`. A `stream` of None is the default one. Most have
+    at most three arrays, which are fields: tuples would add half to the cost of recording.
     """
 
-    __slots__ = ("offsets", "origin", "scalars", "shaped", "storages", "stream")
+    __slots__ = (
+        "_bytecode_offset",
+        "_code",
+        "_first",
+        "_first_offset",
+        "_others",
+        "_second",
+        "_second_offset",
+        "_third",
+        "_third_offset",
+        "count",
+        "scalars",
+        "shaped",
+        "stream",
+    )
     shaped: ShapedSignature
-    storages: tuple[Storage, ...]
-    offsets: Ints
     scalars: tuple[Any, ...]
-    origin: Origin
     stream: int | None
+    count: int
+    _code: CodeType
+
+    def add(self, storage: Storage, offset: int) -> None:
+        """Give it its next array."""
+        if self.count == 0:
+            self._first, self._first_offset = storage, offset
+        elif self.count == 1:
+            self._second, self._second_offset = storage, offset
+        elif self.count == 2:
+            self._third, self._third_offset = storage, offset
+        elif self.count == 3:
+            self._others = [(storage, offset)]
+        else:
+            self._others.append((storage, offset))
+        self.count += 1
+
+    def storage(self, position: int) -> Storage:
+        if position < 2:
+            return self._second if position else self._first
+        return self._third if position == 2 else self._others[position - 3][0]
+
+    def offset(self, position: int) -> int:
+        if position < 2:
+            return self._second_offset if position else self._first_offset
+        return self._third_offset if position == 2 else self._others[position - 3][1]
+
+    @property
+    def storages(self) -> tuple[Storage, ...]:
+        return tuple([self.storage(position) for position in range(self.count)])
+
+    @property
+    def offsets(self) -> Ints:
+        return tuple([self.offset(position) for position in range(self.count)])
 
     @property
     def outputs(self) -> tuple[Storage, ...]:
-        return self.storages[: self.shaped.outputs]
+        return tuple([self.storage(position) for position in range(self.shaped.outputs)])
+
+    @property
+    def origin(self) -> Origin:
+        """Where it was recorded."""
+        return self._code, self._bytecode_offset
+
+    @origin.setter
+    def origin(self, origin: Origin) -> None:
+        self._code, self._bytecode_offset = origin
+
+    def note_caller(self) -> None:
+        """Set `origin` to the user's line, without making a tuple."""
+        frame = callers_frame()
+        if frame is None:
+            self.origin = NOWHERE
+        else:
+            self._code = intrinsics.code_of(frame)
+            self._bytecode_offset = intrinsics.bytecode_offset(frame)
 
 
 def new_instruction(
-    shaped: ShapedSignature,
-    storages: tuple[Storage, ...],
-    offsets: Ints,
-    scalars: tuple[Any, ...],
-    origin: Origin,
+    shaped: ShapedSignature, scalars: tuple[Any, ...], output: Storage, offset: int
 ) -> Instruction:
+    """One with only its first array so far."""
     instruction = Instruction.__new__(Instruction)
-    instruction.shaped, instruction.storages, instruction.offsets = shaped, storages, offsets
-    instruction.scalars, instruction.origin, instruction.stream = scalars, origin, None
+    instruction.shaped, instruction.scalars, instruction.stream = shaped, scalars, None
+    instruction.count = 0
+    instruction.add(output, offset)
     return instruction
 
 
@@ -212,8 +274,8 @@ class Backend(abc.ABC):
     uncounted: Sequence[Callable[[], Any]] = ()
     """On an accelerator: weak references to selections by mask whose lengths are not yet known."""
 
-    submit: Callable[[ShapedSignature, tuple[Storage, ...], Ints, tuple[Any, ...]], None]
-    """Take an instruction's fields. No input may overlap the output, unless it is the same view."""
+    submit: Callable[[Instruction], None]
+    """Take an instruction. No input may overlap the output, unless it is the same view."""
 
     flush: Callable[..., None]
     """Launch what is pending. Given a storage, raise only for a failure that affects it."""
@@ -237,6 +299,10 @@ class Backend(abc.ABC):
         """Whether pending work is known to fill both in the same way."""
         return False
 
+    def range_of(self, storage: Storage, dtype: DType) -> tuple[float, float]:
+        """Limits on a storage's integers that are known without reading them."""
+        return -math.inf, math.inf
+
     def count_masked(self) -> None:
         """Give each of `uncounted` its length, which waits for the device."""
         for reference in self.uncounted[:]:
@@ -253,6 +319,10 @@ class Backend(abc.ABC):
     @abc.abstractmethod
     def download(self, storage: Storage, offset: int, shape: Ints, dtype: DType) -> np.ndarray:
         """A host copy of some elements that lie without gaps, once the work on them is done."""
+
+    def read(self, storage: Storage, offset: int, nbytes: int) -> bytes:
+        """As `download`, for one element's bytes."""
+        return self.download(storage, offset, (nbytes,), UINT8).tobytes()
 
     @abc.abstractmethod
     def synchronize(self) -> None:

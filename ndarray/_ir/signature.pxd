@@ -9,7 +9,7 @@ cdef class ShapedSignature:
     cdef readonly object signature, strides
     cdef readonly tuple shape
     cdef readonly Layout output
-    cdef readonly long long outputs, overwrites
+    cdef readonly long long outputs, overwrites, number, family
     cdef public bint is_urgent
     cdef public object step
     cdef list _packed

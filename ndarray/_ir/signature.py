@@ -7,7 +7,7 @@ import functools
 import math
 import struct
 from collections.abc import Callable, Sequence
-from itertools import compress
+from itertools import compress, count
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from ndarray._ir.operations import Operation
 
 KEPT_SCALARS = 8
 EVERYTHING = (1 << 56,)  # the shape of a whole storage, whatever its size
+_numbers = count(1)
 
 
 @dataclasses.dataclass(frozen=True, eq=False, slots=True)
@@ -44,6 +45,7 @@ class Signature:
     packers: tuple[Callable[[Any], bytes], ...] = ()  # for the scalars
     is_whole: bool = False  # every array moves along every axis
     outputs: int = 1
+    number: int = dataclasses.field(default_factory=_numbers.__next__)
 
     def is_address(self, position: int) -> bool:
         """Whether that array is a whole storage, in which the operation chooses its elements."""
@@ -62,12 +64,15 @@ class ShapedSignature:
 
     `shape` is the space that it iterates over, with axes of size 1 left out, and `strides` place
     each array in that space. `output` is the layout of the result if that is a new array.
-    Otherwise `overwrites` has the bytes that it writes.
+    Otherwise `overwrites` has the bytes that it writes. In keys, `number` stands for it, and
+    `family` for its signature.
     """
 
     __slots__ = (
         "_packed",
+        "family",
         "is_urgent",
+        "number",
         "output",
         "outputs",
         "overwrites",
@@ -81,7 +86,8 @@ class ShapedSignature:
         self, signature: Signature, shape: Ints, strides: Sequence[Ints], output: Layout | None
     ) -> None:
         self.signature, self.shape, self.strides, self.output = signature, shape, strides, output
-        self.outputs = signature.outputs
+        self.outputs, self.family = signature.outputs, signature.number
+        self.number = next(_numbers)
         self._packed: list[tuple[Any, tuple[bytes]]] | None = None
         self.step: Any = None  # what the interpreter has made of it
         self.overwrites = 0

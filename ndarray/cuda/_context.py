@@ -65,7 +65,7 @@ Change = HealthChange  # as pickles of release 0.1.0 name it
 class Recorder(Protocol):
     """A graph's capture."""
 
-    modules: list[object]  # those that it keeps loaded
+    modules: set[object]  # those that it keeps loaded
 
     def start(self) -> None: ...
 
@@ -175,6 +175,24 @@ class Context:
         else:
             checked("cuLaunchKernel", status)
 
+    def instantiate(self, owner: object, graph: Any) -> Any:
+        """The executable form of a graph, which lasts as long as `owner`."""
+        executable = self.call("cuGraphInstantiate", graph, 0)
+        when_freed(owner, self.driver.cuGraphExecDestroy, executable)
+        return executable
+
+    def launch_graph(self, executable: Any, done: list[Any], entries: int) -> None:
+        """As `launch`, with this context current, for a graph that adds `entries` to `done`."""
+        launched = [None] * entries
+        try:
+            (status,) = self.driver.cuGraphLaunch(executable, self.stream_handle)
+        except BaseException:
+            done += launched
+            raise
+        if status:
+            checked("cuGraphLaunch", status)
+        done += launched
+
     def mapped_memory(self, nbytes: int) -> int:
         """Pinned host memory, which the GPU reaches at the same address."""
         return int(self.call("cuMemHostAlloc", nbytes, PORTABLE_AND_MAPPED))
@@ -190,6 +208,13 @@ class Context:
     def synchronize(self) -> None:
         """Wait for the work on every stream. While a graph is being captured, CUDA forbids it."""
         self.call("cuCtxSynchronize")
+
+    def wait(self) -> None:
+        """Wait for the stream in use."""
+        with self.current():
+            (status,) = self.driver.cuStreamSynchronize(self.stream_handle)
+            if status:
+                checked("cuStreamSynchronize", status)
 
     def drain(self) -> None:
         """Wait for our own work on every stream, which does no harm to a capture."""
@@ -213,7 +238,7 @@ class Context:
         when_freed(owner, self.driver.cuModuleUnload, handle)
         self.modules[id(owner)] = owner
         for capture in list(self.capturing.values()):
-            capture.modules.append(owner)
+            capture.modules.add(owner)
         return handle
 
     def become(self, state: str, reason: str) -> None:

@@ -6,21 +6,22 @@ import contextlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from ndarray._base.buffer import Buffer
 from ndarray._base.counters import counters
-from ndarray._base.lifetimes import new_sentinel, when_freed
+from ndarray._base.lifetimes import new_sentinel
 from ndarray._base.settings import enter_block, exit_block, settings
 from ndarray.cuda._context import LEGACY_STREAM
 from ndarray.cuda._driver import checked
 from ndarray.cuda._hooks import BackendHooks, hooks_for
 from ndarray.cuda._streams import Stream, current_stream, refuse_in_capture
-from ndarray.cuda.memory._allocator import Block, Receipt, size_class
+from ndarray.cuda.memory._allocator import Receipt, size_class
 from ndarray.errors import CaptureError, Error
 
 SPOILT = 901  # a status
 RELAXED = 2  # a mode of capture, which lets us allocate and load kernels meanwhile
 
 
-class _Private(Stream):
+class PrivateStream(Stream):
     """Its handle is never that of a user's stream."""
 
 
@@ -37,7 +38,7 @@ class Capture:
         self.touched: dict[Any, bool] = {}  # the layer above's storages, true if written
         self.before_launch: dict[Any, Callable[[], object]] = {}
         self.shared: dict[object, Any] = {}  # what launches on one stream share
-        self.modules: list[object] = []
+        self.modules: set[object] = set()
         self.faults: list[Any] = []  # through which its instructions report errors
         self.parts: list[Any] = []  # executable graphs, one for each `start`
         self.error: Error | None = None
@@ -61,26 +62,31 @@ class Capture:
                     "the capture was spoilt: other code waited for its stream or the whole GPU"
                 )
             checked("cuStreamEndCapture", status)
-            self.parts.append(context.call("cuGraphInstantiate", graph, 0))
-            when_freed(self, context.driver.cuGraphExecDestroy, self.parts[-1])
+            self.take(graph)
         except Error as error:
             self.error = self.error or error.with_traceback(None)
-        finally:
-            if not status:
-                context.driver.cuGraphDestroy(graph)
 
-    def constant(self, nbytes: int) -> Block:
+    def take(self, graph: Any) -> None:
+        """Make a part of a graph that is now this capture's to destroy."""
+        context = self._hooks.context
+        try:
+            self.parts.append(context.instantiate(self, graph))
+        finally:
+            context.driver.cuGraphDestroy(graph)
+
+    def constant(self, nbytes: int) -> Buffer:
         """Memory that none of the graph's earlier work has used."""
         block = self._hooks.pool.allocate_for_graph(nbytes)
         self.held[block.pointer] = block
         return block
 
-    def allocate(self, nbytes: int) -> Block:
-        home, block = self._free.setdefault(size_class(nbytes), []), Block()
-        block.parent = self.held[home.pop().pointer] if home else self.constant(nbytes)
+    def allocate(self, nbytes: int) -> Buffer:
+        home = self._free.setdefault(size_class(nbytes), [])
+        own = self.held[home.pop().pointer] if home else self.constant(nbytes)
+        block = Buffer(own.pointer, own)
         block.sentinel = new_sentinel()
-        receipt = self._receipts[block.parent.pointer] = Receipt(block.sentinel, home.append)
-        block.pointer = receipt.pointer = block.parent.pointer
+        receipt = self._receipts[own.pointer] = Receipt(block.sentinel, home.append)
+        receipt.pointer = own.pointer
         return block
 
     @contextlib.contextmanager
@@ -110,7 +116,7 @@ class Graph:
         refuse_in_capture(hooks, "another capture")
         if self._capture:
             raise CaptureError("a Graph captures once; make a new one")
-        self._stream = _Private(device=hooks.name)
+        self._stream = PrivateStream(device=hooks.name)
         self._capture = Capture(hooks, self._stream.handle)
         hooks.begin(self._capture)
         streams = settings().streams | {hooks.name: self._stream.handle}

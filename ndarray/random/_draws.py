@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import reprlib
 from collections.abc import Callable, Sequence
@@ -18,6 +19,7 @@ from ndarray._core.array import NDArray
 from ndarray._core.recording.deferred_checks import require_later
 from ndarray._core.recording.elementwise import apply, positions
 from ndarray._core.transfers import common_backend, upload
+from ndarray._ir.instructions import Backend
 from ndarray._ir.operations import Operation
 from ndarray.errors import (
     ArgumentError,
@@ -88,6 +90,12 @@ def counts(value: Any, name: str) -> Any:
     return value
 
 
+@functools.lru_cache(64)
+def _places(backend: Backend, shape: Ints) -> NDArray:
+    """Each element's flat index."""
+    return positions(backend, shape, dense(shape, UINT8).strides)
+
+
 class Draw:
     """Its shape is `size`, or that to which the parameters broadcast.
 
@@ -98,8 +106,7 @@ class Draw:
     def __init__(
         self, bits: Philox4x32, size: Any, *parameters: Any, others: Sequence[Any] = ()
     ) -> None:
-        shapes = [shape_of(x) for x in parameters]
-        self.shape = common = broadcast_shapes(shapes)
+        self.shape = common = broadcast_shapes([*map(shape_of, parameters)]) if parameters else ()
         if size is not None:
             self.shape = as_shape(size)
             if common and broadcast_shapes([common, self.shape]) != self.shape:
@@ -157,7 +164,7 @@ class Draw:
         if self.on_host:
             with np.errstate(all="ignore"):
                 return operation.reference(_ORIGIN, key, call, *map(np.asarray, parameters))[()]
-        places = positions(self.backend, self.shape, dense(self.shape, UINT8).strides)
+        places = _places(self.backend, self.shape)
         return apply(operation, (places, key, call, *parameters), None, _IN_C_ORDER)
 
     def open_unit(self) -> Any:

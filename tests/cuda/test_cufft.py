@@ -35,10 +35,12 @@ class Watched:
 
 @pytest.fixture
 def library(monkeypatch, backend):
+    nd.cuda.memory.trim()  # replays keep the plans that they use
     watched = Watched(_bindings.load("cufft"))
     monkeypatch.setitem(_bindings.loaded, "cufft", watched)
     monkeypatch.setattr(_cufft, "_plans", {})
     yield watched
+    nd.cuda.memory.trim()
     _cufft._keep_newest(backend.context, 0)
     assert not watched.live
 

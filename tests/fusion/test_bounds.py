@@ -245,7 +245,7 @@ def test_kernels_with_too_many_operands_split(count, dtype, rank):
 
 
 def test_planning_time_grows_linearly(backend, monkeypatch):
-    monkeypatch.setattr(tape, "MAX_PENDING", 1 << 30)
+    monkeypatch.setattr(backend.tape, "capacity", 1 << 30)
     monkeypatch.setattr(interpreter, "MIN_LENGTH", 1 << 30)
     calls, excess = [], groups.excess
     monkeypatch.setattr(

@@ -6,12 +6,13 @@ Whatever changes late in a loop, the result is that of the same loop with one la
 import contextlib
 import gc
 import itertools
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
 
 import ndarray as nd
-from ndarray._backends.cuda import replay
+from ndarray._backends.cuda import recordings, replay
 from ndarray._core.recording import tracing
 from ndarray._fusion import tape
 from tests.checks import assert_same, pattern
@@ -152,6 +153,110 @@ def test_a_failure_in_a_replayed_step_loses_nothing(point, error, backend, monke
     backend._replays.forget()
     assert_same(found, expected)
     assert fired == [LATE] or isinstance(error, MemoryError)  # a flush tries that again
+
+
+def with_library_calls(xp, change, steps=STEPS):
+    rows, w = xp.asarray(pattern((4, 6, 8))), xp.asarray(pattern((8, 8), seed=2))
+    x, kept = xp.zeros((6, 8)), []
+    for step in range(steps):
+        now = change if step >= LATE else None
+        rate = step if now == "scalar" else 2
+        x[...] = (rate * ((x + rows[step % 4 if now == "offset" else 0]) @ w) + x) % 16
+        w += xp.sort(xp.cumsum(x, axis=int(now == "option")), axis=1)[0] % 2
+        w %= 4
+        x += xp.rint(xp.fft.ifft(xp.fft.fft(x)).real)
+        if now == "free":
+            w = w.copy()
+            kept.append(w + 0)
+        if now == "trim" and xp is nd:
+            nd.cuda.memory.trim()
+        settle(xp)
+    return x, w, *kept
+
+
+@pytest.fixture
+def undisturbed(monkeypatch):
+    """The test runner has threads, and other tests have imported other libraries."""
+    monkeypatch.setattr(recordings, "OTHER_LIBRARIES", frozenset())
+
+
+@pytest.mark.parametrize("change", ["scalar", "offset", "option", "free", "trim"])
+def test_library_calls_in_a_loop_that_changes_late(change, undisturbed):
+    with counting() as on:
+        found = with_library_calls(nd, change)
+    with nd.configure(replay=False), counting() as off:
+        with_library_calls(nd, change)
+    assert on[0].launches == off[0].launches
+    assert_same(found, with_library_calls(np, change))
+
+
+def test_a_step_with_library_calls_is_one_replay(backend, undisturbed, monkeypatch):
+    x, w = nd.asarray(pattern((6, 8))), nd.asarray(pattern((8, 8)))
+    for step in range(STEPS):
+        if step == LATE:
+            monkeypatch.setattr(backend.context, "launch", None)
+        with counting() as counts:
+            x[...] = nd.cumsum(nd.fft.fft(x @ w % 4).real, axis=1) % 8
+    assert counts[0].replays == 1 and counts[0].launches >= 5
+
+
+def test_nothing_is_captured_while_another_thread_may_wait_for_the_gpu(backend, monkeypatch):
+    backend._recordings.forget()
+    monkeypatch.setattr(recordings, "OTHER_LIBRARIES", frozenset(["numpy"]))
+    with ThreadPoolExecutor(1) as pool:
+        found = pool.submit(with_library_calls, nd, None).result()
+    assert not backend._recordings._bound
+    assert_same(found, with_library_calls(np, None))
+
+
+def test_recordings_stay_bounded(backend, undisturbed, monkeypatch):
+    backend._recordings.forget()
+    monkeypatch.setattr(recordings, "MAX_RECORDINGS", 3)
+    assert_same(with_library_calls(nd, "offset"), with_library_calls(np, "offset"))
+    assert 0 < len(backend._recordings._bound) <= 3
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "float16", "float64", "complex128"])
+def test_a_scalar_is_read_without_a_copy(dtype, backend, monkeypatch):
+    x = nd.asarray(host := pattern(30).astype(dtype))
+    nd.eval()
+    monkeypatch.setattr(backend, "_copy_out", None)
+    with counting() as counts:
+        total = (x * x).sum()
+        assert total.item() == (host * host).sum()
+        assert (x @ x).item() == host @ host
+    assert counts[0].launches == 2
+    monkeypatch.undo()
+    assert (total * 2).imag.item() == 0 and total + 0 == (host * host).sum()
+
+
+@pytest.mark.parametrize(
+    ("bins", "reads"),
+    [
+        ("i % 8", 0),
+        ("(i % 8)[::2]", 0),
+        ("xp.clip(i, 0, 7)", 0),
+        ("i & 7", 0),
+        ("i % 9", 1),
+        ("xp.maximum(i, 0)", 1),
+        ("(i % 8).__imul__(3)", 1),
+        ("(i % 8).view('uint8')", 1),
+        ("xp.minimum(abs(i), i * i)", 1),
+    ],
+)
+def test_bincount_reads_only_if_the_bins_may_pass_minlength(bins, reads):
+    host = np.arange(-20, 21)
+    names = {"xp": nd, "i": nd.asarray(host)}
+    with counting() as counts:
+        found = nd.bincount(eval(bins, names), minlength=8)
+    assert counts[0].downloads == reads
+    assert_same(found, np.bincount(eval(bins, {"xp": np, "i": host}), minlength=8))
+
+
+@pytest.mark.parametrize("bins", ["i % -8", "nd.minimum(i, 7)", "i & -2", "nd.clip(i, -1, 7)"])
+def test_bincount_refuses_negative_bins_however_they_are_bounded(bins):
+    with pytest.raises(ValueError, match="negative"):
+        nd.bincount(eval(bins, {"nd": nd, "i": nd.arange(-20, 21)}), minlength=64)
 
 
 def test_graphs_stay_bounded(backend, monkeypatch):

@@ -322,7 +322,7 @@ def test_condition_numbers(device, p):
     a[1], expected[1] = 0, np.inf
     assert_close(called("cond", a, p=p), expected)
     a[2, 0, 0], expected[2] = np.nan, np.nan
-    if p in (None, 2, -2, "nuc"):  # as in NumPy, singular values refuse a NaN
+    if p in (None, 2, -2, "nuc") and np.lib.NumpyVersion(np.__version__) < "2.5.4":
         with pytest.raises(np.linalg.LinAlgError):
             called("cond", a, p=p)
     else:

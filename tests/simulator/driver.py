@@ -10,7 +10,7 @@ import tempfile
 from cuda.bindings import driver as real
 
 from tests.simulator.compiler import threads_library
-from tests.simulator.queues import OK, Handle, Queues, Status
+from tests.simulator.queues import OK, Handle, Queues, Status, run_in_order
 
 MEMORY_BYTES = 8 << 30
 ATTRIBUTES = {
@@ -34,6 +34,12 @@ libc.mmap.restype = ctypes.c_void_p
 libc.mmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t, *[ctypes.c_int] * 3, ctypes.c_long]
 libc.mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
 libc.munmap.argtypes = [ctypes.c_void_p, ctypes.c_size_t]
+
+
+def _extend_chain(graph, after):
+    assert [node.number for node in after] == [*range(len(graph.work))][-1:], "a chain"
+    graph.work.append(None)
+    return len(graph.work) - 1
 
 
 class Driver(Queues):
@@ -206,9 +212,7 @@ class Driver(Queues):
         return OK, Handle(work=[])
 
     def cuGraphAddKernelNode(self, graph, after, count, parameters):
-        assert [node.number for node in after[:count]] == [*range(len(graph.work))][-1:], "a chain"
-        graph.work.append(None)
-        node = Handle(number=len(graph.work) - 1, function=parameters.func)
+        node = Handle(number=_extend_chain(graph, after[:count]), function=parameters.func)
         return *self.cuGraphExecKernelNodeSetParams(graph, node, parameters), node
 
     def cuGraphExecKernelNodeSetParams(self, graph, node, parameters):
@@ -218,6 +222,16 @@ class Driver(Queues):
             node.function, sizes, parameters.sharedMemBytes, parameters.kernelParams
         )
         return (status,)
+
+    def cuGraphAddChildGraphNode(self, graph, after, count, child):
+        node = Handle(number=_extend_chain(graph, after[:count]), length=len(child.work))
+        return *self.cuGraphExecChildGraphNodeSetParams(graph, node, child), node
+
+    def cuGraphExecChildGraphNodeSetParams(self, graph, node, child):
+        if len(child.work) != node.length:
+            return (Status.CUDA_ERROR_INVALID_VALUE,)
+        graph.work[node.number] = functools.partial(run_in_order, child.work[:])
+        return (OK,)
 
     def _bound(self, function, sizes, shared, arguments):
         """A status, and what runs the kernel on a copy of its arguments."""

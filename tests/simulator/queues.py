@@ -23,6 +23,11 @@ class Handle(SimpleNamespace):
         return id(self)
 
 
+def run_in_order(work):
+    """The status of the first that fails."""
+    return next(filter(None, (each() for each in work)), None)
+
+
 class Queue:
     def __init__(self, context):
         self.context, self.work, self.finished, self.polls = context, collections.deque(), 0, 0
@@ -159,8 +164,7 @@ class Queues:
         return OK, Handle(work=graph.work[:])
 
     def cuGraphLaunch(self, graph, stream):
-        work = graph.work[:]
-        return self.enqueue(stream, lambda: next(filter(None, (each() for each in work)), None))
+        return self.enqueue(stream, functools.partial(run_in_order, graph.work[:]))
 
     def cuGraphDestroy(self, graph):
         del graph.work

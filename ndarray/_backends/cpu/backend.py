@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -19,9 +19,10 @@ from ndarray._backends.cpu.ops import (
     sparse,
 )
 from ndarray._base import dtypes
+from ndarray._base.buffer import Buffer
 from ndarray._base.layout import Ints, Layout, array_at, dense
 from ndarray._ir import opaque
-from ndarray._ir.instructions import Backend, Fault, Storage
+from ndarray._ir.instructions import Backend, Fault, Instruction, Storage
 from ndarray._ir.operations import Operation
 from ndarray._ir.signature import OpaqueSignature, ShapedSignature, matrix_axes
 from ndarray.errors import ArgumentError, OutOfMemoryError
@@ -53,24 +54,15 @@ OPERATIONS: dict[Operation, Callable[..., None]] = {
 }
 
 
-class HostBuffer(NamedTuple):
-    pointer: int
-    owner: object
-
-
 class CpuBackend(Backend):
     name, dlpack_device, capacity = "cpu", (1, 0), 1 << 47  # the address space
 
     def __init__(self) -> None:
         self.positions = Storage(self, 0).pin()
 
-    def submit(
-        self,
-        shaped: ShapedSignature,
-        storages: tuple[Storage, ...],
-        offsets: Ints,
-        scalars: tuple[Any, ...],
-    ) -> None:
+    def submit(self, instruction: Instruction) -> None:
+        shaped, scalars = instruction.shaped, instruction.scalars
+        storages, offsets = instruction.storages, instruction.offsets
         if type(shaped) is OpaqueSignature:
             return _run_opaque(shaped, storages, offsets, scalars[0].options)
         signature, operation = shaped.signature, shaped.signature.operation
@@ -105,12 +97,12 @@ class CpuBackend(Backend):
     def flush(self, wanted: Storage | None = None, may_write: bool = False) -> None:
         """Nothing is ever pending."""
 
-    def allocate(self, nbytes: int) -> HostBuffer:
+    def allocate(self, nbytes: int) -> Buffer:
         try:
             memory = np.empty(nbytes + 64, np.uint8)
         except MemoryError:
             raise OutOfMemoryError(f"cpu could not allocate {nbytes:,} bytes") from None
-        return HostBuffer(-(-memory.ctypes.data // 64) * 64, memory)
+        return Buffer(-(-memory.ctypes.data // 64) * 64, memory)
 
     def upload(self, storage: Storage, source: np.ndarray) -> None:
         _view(storage, 0, source.shape, source.strides, source.dtype)[...] = source
@@ -126,8 +118,8 @@ class CpuBackend(Backend):
     def new_fault(self) -> Fault:
         return Fault(8)
 
-    def borrow(self, pointer: int, owner: object) -> HostBuffer:
-        return HostBuffer(pointer, owner)
+    def borrow(self, pointer: int, owner: object) -> Buffer:
+        return Buffer(pointer, owner)
 
     def lend(self, storage: Storage, stream: int | None) -> None:
         if stream not in (None, -1):

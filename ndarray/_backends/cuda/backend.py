@@ -21,9 +21,11 @@ from ndarray._backends.cuda.interpreter import Interpreter
 from ndarray._backends.cuda.launches import KernelExecutable, Launch, Launcher, Retry
 from ndarray._backends.cuda.matmul.products import prepare_product
 from ndarray._backends.cuda.ordering import Ordering, Turn
+from ndarray._backends.cuda.recordings import Recordings
 from ndarray._backends.cuda.replay import Replays
 from ndarray._backends.cuda.templates import forget_templates
 from ndarray._base import clock
+from ndarray._base.buffer import Buffer
 from ndarray._base.cache import Cache
 from ndarray._base.callers import callers_line
 from ndarray._base.dtypes import DType
@@ -35,8 +37,9 @@ from ndarray._fusion.bundles import Part
 from ndarray._fusion.equality import hold_same_values
 from ndarray._fusion.plan import Executable
 from ndarray._fusion.program import KernelSpec
+from ndarray._fusion.ranges import range_of
 from ndarray._fusion.tape import Tape
-from ndarray._ir.instructions import Backend, Buffer, Fault, Storage
+from ndarray._ir.instructions import Backend, Fault, Storage
 from ndarray._ir.opaque import Opaque
 from ndarray._ir.signature import OpaqueSignature
 from ndarray.cuda import _background, _bindings
@@ -51,13 +54,11 @@ from ndarray.cuda.memory._allocator import Allocator
 from ndarray.errors import ArgumentError, Error
 
 STAGING_BYTES = 4096
+READING = "reading an array on the host"
 
 
-class Borrowed:
-    """Another library's memory."""
-
-    def __init__(self, pointer: int) -> None:
-        self.pointer = pointer
+class Borrowed(Buffer):
+    """Another library's memory. Unlike a plain buffer it can be given to `when_freed`."""
 
 
 class Lease:
@@ -75,7 +76,7 @@ class CudaBackend(Backend):
         self.name, self.dlpack_device = f"cuda:{ordinal}", (2, ordinal)
         self.capacity = self.context.target.total_memory
         self.positions = Storage(self, 0).pin()
-        self.positions.buffer = Borrowed(0)
+        self.positions.buffer = Buffer(0)
         self.faults = Faults(self.context)
         self.tape = Tape(self)
         self.lock = self.tape.lock
@@ -90,12 +91,24 @@ class CudaBackend(Backend):
         self.ordering = Ordering(self._launcher, lambda: setattr(self.tape, "has_streams", True))
         self._launches: Cache[tuple[Any, ...], Launch] = Cache(1 << 15)
         self._staging_address = self.context.mapped_memory(STAGING_BYTES)
-        self._staging = array_at(self._staging_address, (STAGING_BYTES,), (1,), "|u1")
+        self._staging = array_at(self._staging_address, (STAGING_BYTES,), (1,), "|u1").data
+        self._mailbox = Storage(self, STAGING_BYTES).pin()
+        self._mailbox.buffer = Buffer(self._staging_address)
         self.context.on_failure.append(self._refuse_all)
         self._hooks = registered[self.name] = CudaHooks(self)
+        self._recordings = Recordings(self._launcher, self._hooks, self._replays.forget)
 
     def _refuse_all(self) -> None:
-        for name in ("submit", "flush", "allocate", "fit", "upload", "download", "source_of"):
+        for name in (
+            "submit",
+            "flush",
+            "allocate",
+            "fit",
+            "upload",
+            "download",
+            "read",
+            "source_of",
+        ):
             setattr(self, name, self.context.refuse)
 
     def forget_kernels(self) -> None:
@@ -104,6 +117,7 @@ class CudaBackend(Backend):
             self.context.drain()
             self.tape.forget_plans()
             self._launches.clear()
+            self._recordings.forget()
             self._replays.forget()
             self.interpreter.forget()
             self._launcher.forget_kernels()
@@ -129,6 +143,10 @@ class CudaBackend(Backend):
         with self.lock:
             return hold_same_values(self.tape.pending, first, second)
 
+    def range_of(self, storage: Storage, dtype: DType) -> tuple[float, float]:
+        with self.lock:
+            return range_of(self.tape.pending, storage, dtype)
+
     def capture(self) -> Capture | None:
         return self.ordering.captures.get(settings().streams.get(self.name, LEGACY_STREAM))
 
@@ -137,14 +155,14 @@ class CudaBackend(Backend):
         if type(shaped) is OpaqueSignature:
             from ndarray._backends.cuda.opaque import OpaqueExecutable  # slow, and often not needed
 
-            return OpaqueExecutable(self._launcher, kernel, shaped, offsets)
+            return OpaqueExecutable(self._launcher, kernel, shaped, offsets, self._recordings)
         try:
             launch = self._launch(parts)
         except Exception:
             launch = Retry(functools.partial(self._launch, parts))
         for part in parts[1:]:
             offsets = offsets + part.offsets
-        return KernelExecutable(launch, kernel, offsets)
+        return KernelExecutable(launch, kernel, offsets, self._recordings)
 
     def _launch(self, parts: list[Part]) -> Launch:
         kernel, shaped, offsets, strides = parts[0]
@@ -205,27 +223,46 @@ class CudaBackend(Backend):
                 context.call("cuStreamSynchronize", context.stream)  # the source may be pinned
 
     def download(self, storage: Storage, offset: int, shape: Ints, dtype: DType) -> np.ndarray:
-        context, nbytes = self.context, math.prod(shape) * dtype.itemsize
-        if context.capturing:
-            refuse_in_capture(self._hooks, "reading an array on the host")
-        # The driver copies sooner into pinned memory.
-        values = np.empty(shape, dtype) if nbytes > STAGING_BYTES else None
-        target = self._staging_address if values is None else values.ctypes.data
-        with self.tape.lock:
-            self.flush(storage)
-            with self._here((storage,), ()), context.current(), clock.phase("waiting"):
-                pointer = (storage.buffer or storage.allocate()).pointer + offset
-                if values is not None and nbytes >= _staging.LARGE_BYTES:
-                    _staging.copy(context, values, pointer, storage.buffer, uploads=False)
-                elif (stream := context.stream) != LEGACY_STREAM:
-                    context.call("cuMemcpyDtoHAsync", target, pointer, nbytes, stream)
-                    context.call("cuStreamSynchronize", stream)
-                elif status := context.driver.cuMemcpyDtoH(target, pointer, nbytes)[0]:
-                    checked("cuMemcpyDtoH", status)
-            if values is None:
-                values = np.ndarray(shape, dtype, self._staging).copy()
+        nbytes = math.prod(shape) * dtype.itemsize
+        if nbytes <= STAGING_BYTES:
+            return np.ndarray(shape, dtype, self.read(storage, offset, nbytes)).copy()
+        refuse_in_capture(self._hooks, READING)
+        values = np.empty(shape, dtype)
+        with self.lock:
+            self._copy_out(storage, offset, nbytes, values)
             self.settle(storage, not self.ordering.is_tracking)
         return values
+
+    def read(self, storage: Storage, offset: int, nbytes: int) -> bytes:
+        """Through pinned memory, where a kernel can itself store the scalar that it makes."""
+        context, tape = self.context, self.tape
+        if context.capturing:
+            refuse_in_capture(self._hooks, READING)
+        with tape.lock:
+            if tape.deliver(storage, self._mailbox):
+                with clock.phase("waiting"):
+                    context.wait()
+                found = self._staging[offset : offset + nbytes].tobytes()
+            else:
+                self._copy_out(storage, offset, nbytes, None)
+                found = self._staging[:nbytes].tobytes()
+            if self.returning or self.faults.exist:
+                self.settle(storage, not self.ordering.is_tracking)
+        return found
+
+    def _copy_out(self, storage: Storage, offset: int, nbytes: int, to: np.ndarray | None) -> None:
+        """Copy to an array, or else to the staging memory, and wait."""
+        self.flush(storage)
+        context, target = self.context, self._staging_address if to is None else to.ctypes.data
+        with self._here((storage,), ()), context.current(), clock.phase("waiting"):
+            pointer = storage.allocate().pointer + offset
+            if to is not None and nbytes >= _staging.LARGE_BYTES:
+                _staging.copy(context, to, pointer, storage.buffer, uploads=False)
+            elif (stream := context.stream) != LEGACY_STREAM:
+                context.call("cuMemcpyDtoHAsync", target, pointer, nbytes, stream)
+                context.call("cuStreamSynchronize", stream)
+            elif status := context.driver.cuMemcpyDtoH(target, pointer, nbytes)[0]:
+                checked("cuMemcpyDtoH", status)
 
     def synchronize(self) -> None:
         refuse_in_capture(self._hooks, "waiting for the device")
@@ -270,7 +307,8 @@ class CudaBackend(Backend):
 
     def _end_lease(self, buffer: Buffer) -> None:
         """The consumer's stream may no longer exist, so this waits for the whole context."""
-        if captures := list(self.ordering.captures.values()):  # CUDA forbids the wait
+        captures: list[Any] = list(self.context.capturing.values())
+        if captures:  # CUDA forbids the wait
             captures[0].held[buffer.pointer] = buffer
         else:
             with contextlib.suppress(Error):

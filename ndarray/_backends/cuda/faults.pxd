@@ -9,5 +9,5 @@ cdef class Faults:
     cdef public list _pages, _spare, _unused, _launched, _failed, _lists
     cdef public dict _receipts
 
-    @cython.locals(instruction=Instruction, storage=Storage)
+    @cython.locals(instruction=Instruction, storage=Storage, position=Py_ssize_t)
     cpdef trace(self, list instructions)

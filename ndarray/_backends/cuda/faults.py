@@ -79,7 +79,8 @@ class Faults:
         self._make_room()
         for instruction in instructions:
             suspects: Suspects = []
-            for storage in instruction.storages:
+            for position in range(instruction.count):
+                storage = instruction.storage(position)
                 if storage.suspects:
                     suspects.append(storage.suspects)
             if instruction.shaped.signature.operation.can_fail:

@@ -67,7 +67,7 @@ class CudaHooks:
             self._ordering.captures[capture.stream] = capture
             self.context.capturing[capture.stream] = capture
             self._tape.has_streams = True
-            capture.modules += [each() for each in self.context.modules.valuerefs()]
+            capture.modules.update([each() for each in self.context.modules.valuerefs()])
             try:
                 capture.start()
             except BaseException:

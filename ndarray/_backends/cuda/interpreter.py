@@ -9,29 +9,28 @@ from __future__ import annotations
 
 import functools
 import math
-import re
-import struct
 from itertools import pairwise
 from typing import Any
 
 from ndarray._backends.cuda.codegen import rules, sharing
 from ndarray._backends.cuda.codegen.source import generate_interpreter, step_layout
 from ndarray._backends.cuda.codegen.variants import Variant
-from ndarray._backends.cuda.launches import Compiled, Launcher
+from ndarray._backends.cuda.launches import Compiled, Launcher, starts_in
 from ndarray._backends.cuda.matmul.epilogues import Parts
 from ndarray._backends.cuda.matmul.products import sum_of_products
+from ndarray._base import intrinsics
+from ndarray._base.buffer import Buffer
 from ndarray._fusion.batches import Batch
 from ndarray._fusion.plan import kernel_alone
 from ndarray._fusion.program import Loop, Program
 from ndarray._ir.epilogues import Matmul
-from ndarray._ir.instructions import Instruction
+from ndarray._ir.instructions import Instruction, Storage
 from ndarray._ir.opaque import Opaque
 from ndarray._ir.signature import ShapedSignature, Signature
 
 THREADS, MAX_RANK, MAX_KINDS, MAX_KERNELS = 512, 4, 48, 8
 OPCODES, ARGUMENT_BYTES = 512, 32128  # those of `Script`, less room for an unread geometry
 MAX_SCRATCH_BYTES = 16 << 20
-DIGEST_MASK = (1 << 50) - 1
 
 # A tape is worth it if it is long, and if a share of its latest instructions are at new places or
 # have new shapes. Any program has a few shapes, and a stencil has a few places for each signature.
@@ -48,17 +47,14 @@ _ROWS = sharing.Share(1, THREADS // 32), sharing.Share(2, 32)
 class Kind:
     """The code for a step. `positions` has the place of each operand in an instruction.
 
-    Its arguments are the pointers, the scalars and the geometry. `blanks` has the zeros before each
-    scalar and before the geometry, which at the start leave room for the pointers.
+    Its arguments are the pointers, the scalars, which begin at `starts`, and the geometry.
     """
 
     def __init__(
         self, program: Program, variant: Variant, positions: tuple[int, ...], geometry_bytes: int
     ) -> None:
-        layout = step_layout(program, variant)
-        self.blanks = [bytes(struct.calcsize("=" + gap)) for gap in re.split(r"\d+s", layout[1:])]
-        self.padding = bytes(-(struct.calcsize(layout) + geometry_bytes) % 16)
-        self.nbytes = struct.calcsize(layout) + geometry_bytes + len(self.padding)
+        *self.starts, self.geometry_start = starts_in(step_layout(program, variant))
+        self.nbytes = (self.geometry_start + geometry_bytes + 15) & ~15
         self.code, self.positions = (program, variant, self.nbytes), positions
 
 
@@ -100,7 +96,7 @@ class Step:
         if not reduced:  # that side is never read
             geometry = geometry[: -4 * (5 + len(positions))]
         kind = _kind(program, variant, positions, len(geometry))
-        self.geometry = (bytes(len(geometry)) if 0 in shape else geometry) + kind.padding
+        self.geometry = bytes(len(geometry)) if 0 in shape else geometry
         self.kind = kind
         return True
 
@@ -116,27 +112,29 @@ def _program(signature: Signature) -> tuple[Program, tuple[int, ...]]:
 
 def _keeps_changing(instructions: list[Instruction]) -> bool:
     places: dict[Signature, set[int]] = {}
+    changes = 0
     for instruction in instructions:
         digest = 0
         for size in instruction.shaped.shape:
-            digest = (digest * 1021 + size) & DIGEST_MASK
-        for position in range(len(instruction.storages)):
-            storage, offset = instruction.storages[position], instruction.offsets[position]
-            digest = (digest * 1021 + (offset - storage.shift)) & DIGEST_MASK
+            digest = intrinsics.mixed(digest, size)
+        for position in range(instruction.count):
+            offset = instruction.offset(position) - instruction.storage(position).shift
+            digest = intrinsics.mixed(digest, offset)
         seen = places.get(instruction.shaped.signature)
         if seen is None:
             seen = places[instruction.shaped.signature] = set()
+        before = len(seen)
         seen.add(digest)
-    changes = 0
-    for seen in places.values():
-        changes += max(len(seen) - USUAL_PLACES, 0)
-    return changes * CHANGING_SHARE >= len(instructions)
+        changes += len(seen) > max(before, USUAL_PLACES)
+        if changes * CHANGING_SHARE >= len(instructions):
+            return True
+    return False
 
 
 def _is_small(instructions: list[Instruction]) -> bool:
     """Whether one block would be quick enough, and its temporaries few enough."""
-    signatures, shapes, time, scratch = set(), set(), 0.0, 0
-    most = (ALLOWED_TIME + PLANNING_TIME) * len(instructions)
+    time, scratch, allowed = 0.0, 0, ALLOWED_TIME * len(instructions)
+    most = allowed + PLANNING_TIME * len(instructions)
     for instruction in instructions:
         shaped = instruction.shaped
         if shaped.step is None:
@@ -145,10 +143,9 @@ def _is_small(instructions: list[Instruction]) -> bool:
         time, scratch = time + step.time, scratch + step.nbytes
         if time > most:
             return False
-        signatures.add(shaped)
-    for shaped in signatures:
-        shapes.add(shaped.shape)
-    allowed = ALLOWED_TIME * len(instructions) + PLANNING_TIME * max(len(shapes) - USUAL_SHAPES, 0)
+    if time > allowed:
+        shapes = {instruction.shaped.shape for instruction in instructions}
+        allowed += PLANNING_TIME * max(len(shapes) - USUAL_SHAPES, 0)
     return time <= allowed and scratch <= MAX_SCRATCH_BYTES
 
 
@@ -159,7 +156,6 @@ class Interpreter:
 
     def __init__(self, launcher: Launcher) -> None:
         self._launcher = launcher
-        self._words = launcher.argument_bytes[: OPCODES + ARGUMENT_BYTES].cast("q")
         self.forget()
 
     def forget(self) -> None:
@@ -181,9 +177,7 @@ class Interpreter:
         """
         if len(batch.instructions) < MIN_LENGTH:
             return []
-        places, instructions = batch.live(), []
-        for place in places:
-            instructions.append(batch.instructions[place])
+        instructions = batch.live()
         if len(instructions) < MIN_LENGTH or not _keeps_changing(instructions[-SAMPLED:]):
             return []
         if not _is_small(instructions):
@@ -203,8 +197,10 @@ class Interpreter:
             return []
         self._learn(kinds)
         launches, start = [], 0
-        for first, last in pairwise([*starts, len(places)]):
-            stop = places[last] if last < len(places) else len(batch.instructions)
+        for first, last in pairwise([*starts, len(instructions)]):
+            stop = len(batch.instructions)
+            if last < len(instructions):
+                stop = batch.instructions.index(instructions[last], start)
             launches.append((stop - start, instructions[first:last]))
             start = stop
         return launches
@@ -227,49 +223,40 @@ class Interpreter:
         """Launch one part of the tape that was last `split`."""
         launcher, (numbers, compiled) = self._launcher, self._known[0]
         function = compiled.function or compiled.load()
-        scratch = self._place(batch, instructions)
-        opcodes, pieces = bytearray(OPCODES), [b""]
+        scratch = launcher.pool.allocate(_share_scratch(batch))
+        script, start = bytearray(OPCODES + ARGUMENT_BYTES), OPCODES
         for number in range(len(instructions)):
             instruction = instructions[number]
             step = instruction.shaped.step
-            opcodes[number] = numbers[step.kind]
-            for position in range(len(instruction.scalars)):
-                pieces.append(step.kind.blanks[position])
-                pieces.append(instruction.scalars[position])
-            pieces.append(step.kind.blanks[-1])
-            pieces.append(step.geometry)
-        pieces[0] = bytes(opcodes)
-        script, word = b"".join(pieces), OPCODES // 8
-        launcher.argument_bytes[: len(script)] = script
-        for instruction in instructions:
-            step = instruction.shaped.step
-            for number in range(len(step.kind.positions)):
-                position = step.kind.positions[number]
-                storage, offset = instruction.storages[position], instruction.offsets[position]
-                self._words[word + number] = storage.shift + offset
-            word += step.kind.nbytes // 8
+            kind = step.kind
+            script[number] = numbers[kind]
+            for place in range(len(kind.positions)):
+                position = kind.positions[place]
+                address = _address(instruction.storage(position), scratch)
+                intrinsics.put_word(
+                    script, start + 8 * place, address + instruction.offset(position)
+                )
+            for place in range(len(kind.starts)):
+                within = kind.starts[place]
+                intrinsics.put_bytes(script, start + within, instruction.scalars[place])
+            intrinsics.put_bytes(script, start + kind.geometry_start, step.geometry)
+            start += kind.nbytes
+        launcher.arguments[: len(script)] = script
         geometry = 1, 1, 1, THREADS, 1, 1, 0
         launcher.context.launch(function, geometry, launcher.parameters, batch.done)
-        del scratch
 
-    def _place(self, batch: Batch, instructions: list[Instruction]) -> object:
-        """Put each storage's address in its `shift`. Temporaries share the block returned."""
-        temporaries, end, limit = [], 0, MAX_SCRATCH_BYTES
-        is_used = [False] * len(batch.storages)
-        for instruction in instructions:
-            for storage in instruction.storages:
-                is_used[storage.slot] = True
-        for slot in range(len(batch.storages)):
-            storage = batch.storages[slot]
-            if not is_used[slot]:
-                continue
-            if storage.buffer is None and batch.dead[slot] and storage.nbytes <= limit - end:
-                temporaries.append(storage)
-                storage.shift, end = end, end + ((storage.nbytes + 15) & ~15)
-            else:
-                storage.shift = storage.allocate().pointer
-        scratch = self._launcher.pool.allocate(end)
-        start = scratch.pointer
-        for storage in temporaries:
-            storage.shift += start
-        return scratch
+
+def _share_scratch(batch: Batch) -> int:
+    """Set the `shift` of each temporary to its place in one block, or to -1; and give the bytes."""
+    end = 0
+    for storage in batch.storages:
+        fits = storage.nbytes <= MAX_SCRATCH_BYTES - end
+        if storage.buffer is None and storage.is_temporary and fits:
+            storage.shift, end = end, end + ((storage.nbytes + 15) & ~15)
+        else:
+            storage.shift = -1
+    return end
+
+
+def _address(storage: Storage, scratch: Buffer) -> int:
+    return storage.allocate().pointer if storage.shift < 0 else scratch.pointer + storage.shift

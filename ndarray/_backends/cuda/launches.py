@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import ctypes
+import functools
+import re
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, Protocol
 
 from ndarray._backends.cuda.codegen import rules, sharing
 from ndarray._backends.cuda.codegen.axes import Arrangement
 from ndarray._backends.cuda.codegen.phases import passes_of
 from ndarray._backends.cuda.codegen.source import Source, Variants, generate
+from ndarray._base import intrinsics
+from ndarray._base.buffer import Buffer
 from ndarray._base.cache import Cache
 from ndarray._base.layout import Ints, broadcast_strides, common_order, dense
 from ndarray._fusion.bundles import MINOR_SIZE, Part
@@ -19,7 +23,7 @@ from ndarray._ir.instructions import Storage
 from ndarray.cuda._context import LEGACY_STREAM, Context
 from ndarray.cuda._graphs import Capture
 from ndarray.cuda._loading import module_for
-from ndarray.cuda.memory._allocator import Allocator, Block
+from ndarray.cuda.memory._allocator import Allocator
 
 MAX_ARGUMENT_BYTES = 32764
 MAX_QUEUED_SCRATCH = 64 << 10
@@ -37,12 +41,21 @@ class Launch(Protocol):
         """The generated kernels that it launches."""
 
 
-class Compiled:
-    """A kernel that compiles when `load` is first called. `pack` makes its argument."""
+def starts_in(layout: str) -> list[int]:
+    """The first byte of each scalar in a `Source.layout`, and the byte after its end."""
+    ends = [found.start() for found in re.finditer(r"\d+s|$", layout)]
+    return [struct.calcsize(layout[:end]) for end in ends]
 
-    def __init__(self, context: Context, source: Source, geometry_bytes: int = 0) -> None:
+
+class Compiled:
+    """A kernel that compiles when `load` is first called.
+
+    Its argument has pointers, then scalars, which start at `starts`, and last the geometry.
+    """
+
+    def __init__(self, context: Context, source: Source) -> None:
         self.context, self.source = context, source
-        self.pack = struct.Struct(f"{source.layout}{geometry_bytes}s").pack
+        *self.starts, self.geometry_start = starts_in(source.layout)
         self.function: Any = None
 
     def load(self) -> Any:
@@ -57,11 +70,11 @@ class Launcher:
 
     def __init__(self, context: Context, pool: Allocator) -> None:
         self.context, self.pool = context, pool
-        self.arguments = ctypes.create_string_buffer(MAX_ARGUMENT_BYTES)
-        self.argument_bytes = memoryview(self.arguments).cast("B")
-        self._table = ctypes.c_void_p(ctypes.addressof(self.arguments))
+        self.arguments = bytearray(MAX_ARGUMENT_BYTES)
+        self._fixed = ctypes.c_char.from_buffer(self.arguments)  # so that they cannot move
+        self._table = ctypes.c_void_p(ctypes.addressof(self._fixed))
         self.parameters = ctypes.addressof(self._table)  # every kernel of ours takes one struct
-        self._tickets: dict[object, Block] = {}  # by stream
+        self._tickets: dict[object, Buffer] = {}  # by stream
         self.switch(LEGACY_STREAM, None)
         self._arrangements: Cache[tuple[Any, ...], Arrangement] = Cache(2048)
         self._compiled: Cache[Variants, Compiled] = Cache(2048)
@@ -117,7 +130,7 @@ class Launcher:
 
     def _single(self, parts: Variants, geometry: rules.Geometry, reductions: int) -> Single:
         compiled = self._compiled.get(parts) or self._compiled.keep(
-            parts, Compiled(self.context, generate(parts), len(geometry.argument))
+            parts, Compiled(self.context, generate(parts))
         )
         return Single(self, compiled, geometry, reductions)
 
@@ -134,23 +147,42 @@ class Launcher:
         return kept[self.context.stream].pointer
 
 
-# A kernel, the bytes of its argument, and any scratch memory, which must last until its launch.
-Bound = tuple["Single", bytes, object]
+class Node(Protocol):
+    """What can be a node of a replayed graph. Another of the same `kind` can take its place."""
+
+    kind: Hashable
+    launches: int  # of kernels, as `stats` counts them
+
+    def launch(self, argument: bytes, done: list[Any]) -> None:
+        """Launch it alone, and append to `done` as `Executable.run` must."""
+
+
+# A node, the bytes of its argument, and any scratch memory, which must last until its launch.
+Bound = tuple[Node, bytes, object]
 
 
 class Single:
     """One kernel. Blocks that share a reduction's rows need room for their partial states."""
 
-    __slots__ = ("_argument", "_launcher", "_pack", "_partial_bytes", "compiled", "geometry")
+    __slots__ = (
+        "_argument",
+        "_launcher",
+        "_partial_bytes",
+        "compiled",
+        "geometry",
+        "kind",
+        "launches",
+    )
 
     def __init__(
         self, launcher: Launcher, compiled: Compiled, geometry: rules.Geometry, reductions: int
     ) -> None:
         self._launcher, self.compiled, self._argument = launcher, compiled, geometry.argument
-        self._pack: Any = None  # until the kernel is loaded
+        self.kind: Hashable = compiled
+        self.launches = 1
         blocks, splits = geometry.grid
         self.geometry = blocks, splits, 1, geometry.variant.threads, 1, 1, 0
-        self._partial_bytes = None  # it has no parameters for them
+        self._partial_bytes = 0
         if reductions:
             rows = blocks * geometry.variant.rows_per_block
             self._partial_bytes = reductions * splits * rows * STATE_BYTES if splits > 1 else 0
@@ -162,33 +194,37 @@ class Single:
     @property
     def is_light(self) -> bool:
         """Whether it may wait in a queue, which keeps its scratch memory."""
-        return (self._partial_bytes or 0) <= MAX_QUEUED_SCRATCH
+        return self._partial_bytes <= MAX_QUEUED_SCRATCH
 
-    def bind(self, values: list[Any], scalars: Sequence[bytes], numbers: Ints) -> Bound:
-        """`values` starts as the pointers. The kernel takes those of `scalars` at `numbers`."""
-        if self._pack is None:
-            if self.compiled.function is None:
-                self.compiled.load()
-            self._pack = self.compiled.pack
-        partials = None
-        if self._partial_bytes:
-            partials = self._launcher.pool.allocate(self._partial_bytes)
-            values += partials.pointer, self._launcher.tickets()
-        elif self._partial_bytes is not None:
-            values += 0, 0
-        for number in numbers:
-            values.append(scalars[number])
-        values.append(self._argument)
-        return self, self._pack(*values), partials
+    def blank(self) -> bytearray:
+        """An argument with only its geometry."""
+        if self.compiled.function is None:
+            self.compiled.load()
+        return bytearray(self.compiled.geometry_start) + self._argument
+
+    def add_partials(self, argument: bytearray, start: int) -> Buffer | None:
+        """Give it room for partial states, if it needs any, after the operands' pointers."""
+        if not self._partial_bytes:
+            return None
+        partials = self._launcher.pool.allocate(self._partial_bytes)
+        intrinsics.put_word(argument, start, partials.pointer)
+        intrinsics.put_word(argument, start + 8, self._launcher.tickets())
+        return partials
 
     def launch(self, argument: bytes, done: list[Any]) -> None:
         launcher = self._launcher
-        launcher.argument_bytes[: len(argument)] = argument
+        intrinsics.put_bytes(launcher.arguments, 0, argument)
         launcher.context.launch(self.compiled.function, self.geometry, launcher.parameters, done)
 
     def run(self, pointers: list[int], scalars: Sequence[bytes], done: list[Any]) -> None:
-        bound = self.bind(pointers[:], scalars, tuple(range(len(scalars))))
-        self.launch(bound[1], done)
+        argument = self.blank()
+        for number, pointer in enumerate(pointers):
+            intrinsics.put_word(argument, 8 * number, pointer)
+        for start, scalar in zip(self.compiled.starts, scalars, strict=True):
+            intrinsics.put_bytes(argument, start, scalar)
+        partials = self.add_partials(argument, 8 * len(pointers))
+        self.launch(bytes(argument), done)
+        del partials
 
 
 class Passes:
@@ -243,60 +279,72 @@ class KernelExecutable:
     """A fused kernel or a product: its launch, and the slots and offsets of its pointers."""
 
     __slots__ = (
+        "_argument",
         "_bound",
-        "_distinct",
-        "_given",
         "_kernel",
         "_offsets",
+        "_recordings",
         "_scalars",
         "_single",
         "_slots",
+        "_starts",
         "launch",
     )
 
-    def __init__(self, launch: Launch, kernel: KernelSpec, offsets: list[int]) -> None:
-        self.launch, self._kernel = launch, kernel
+    def __init__(
+        self, launch: Launch, kernel: KernelSpec, offsets: list[int], recordings: Any
+    ) -> None:
+        self.launch, self._kernel, self._recordings = launch, kernel, recordings
         self._single = launch if type(launch) is Single and launch.is_light else None
         self._slots, self._offsets = [each.slot for each in kernel.operands], offsets
-        self._scalars, self._distinct = tuple(kernel.scalars), list(dict.fromkeys(self._slots))
-        self._bound: Bound | None = None  # the last, and the addresses and scalars behind it
-        self._given: list[Any] = []
+        self._scalars = tuple(kernel.scalars)
+        self._starts: list[int] = []
+        self._argument = bytearray()  # the latest
+        self._bound: Bound | None = None  # unless that has changed since
 
-    def _pointers(self, storages: Sequence[Storage]) -> list[int]:
-        pointers = []
-        for number in range(len(self._slots)):
-            storage = storages[self._slots[number]]
-            buffer, offset = storage.allocate(), self._offsets[number]
-            offset += storage.shift
-            pointers.append(buffer.pointer + offset if offset else buffer.pointer)
-        return pointers
+    def _pointer(self, storages: list[Storage], number: int) -> int:
+        storage, offset = storages[self._slots[number]], self._offsets[number]
+        return storage.allocate().pointer + storage.shift + offset
 
-    def run(self, storages: Sequence[Storage], scalars: Sequence[bytes], done: list[Any]) -> None:
+    def run(self, storages: list[Storage], scalars: list[bytes], done: list[Any]) -> None:
         if self._single is None:
-            self.launch.run(self._pointers(storages), [scalars[n] for n in self._scalars], done)
+            pointers = [self._pointer(storages, n) for n in range(len(self._slots))]
+            self.launch.run(pointers, [scalars[n] for n in self._scalars], done)
         else:
             bound: Any = self.bind(storages, scalars)
             self._single.launch(bound[1], done)
 
-    def bind(self, storages: Sequence[Storage], scalars: Sequence[bytes]) -> Bound | None:
+    def bind(self, storages: list[Storage], scalars: list[bytes]) -> Bound | None:
         if self._single is None:
-            return None
-        given: list[Any] = []
-        for slot in self._distinct:
-            storage = storages[slot]
-            given.append(storage.allocate().pointer)
-            given.append(storage.shift)
-        may_keep = True
-        for number in self._scalars:
-            given.append(scalars[number])
-            may_keep = may_keep and type(scalars[number]) is bytes
-        if self._bound is not None and given == self._given:
-            return self._bound
-        bound = self._single.bind(self._pointers(storages), scalars, self._scalars)
-        if may_keep and bound[2] is None:  # a Fault and scratch memory must be let go
-            self._bound = None
-            self._given, self._bound = given, bound
+            return self._recorded(storages, scalars)
+        if not self._argument:
+            self._starts, self._argument = self._single.compiled.starts, self._single.blank()
+        argument, bound, self._bound = self._argument, self._bound, None
+        for number in range(len(self._slots)):
+            pointer = self._pointer(storages, number)
+            if pointer != intrinsics.word(argument, 8 * number):
+                intrinsics.put_word(argument, 8 * number, pointer)
+                bound = None
+        for number in range(len(self._scalars)):
+            if intrinsics.put_bytes(argument, self._starts[number], scalars[self._scalars[number]]):
+                bound = None
+        if bound is None:
+            partials = self._single.add_partials(argument, 8 * len(self._slots))
+            bound = self._single, bytes(argument), partials
+        if bound[2] is None:  # scratch memory must be let go
+            self._bound = bound
         return bound
+
+    def _recorded(self, storages: list[Storage], scalars: list[bytes]) -> Bound | None:
+        given = bytearray(8 * len(self._slots))
+        for number in range(len(self._slots)):
+            intrinsics.put_word(given, 8 * number, self._pointer(storages, number))
+        for number in self._scalars:
+            given += scalars[number]
+        argument = bytes(given)
+        return self._recordings.find(self.launch, argument) or self._recordings.offer(
+            self.launch, argument, functools.partial(self.run, storages, scalars, [])
+        )
 
     @property
     def kernels(self) -> list[Compiled]:

@@ -8,11 +8,12 @@ that updates arrays prepares its launches, and returns them.
 from __future__ import annotations
 
 import collections
+from array import array
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from ndarray._backends.cuda.attention import passes
-from ndarray._backends.cuda.launches import Launcher
+from ndarray._backends.cuda.launches import Bound, Launcher
 from ndarray._backends.cuda.matmul import gemm
 from ndarray._backends.cuda.ops import (
     collectives,
@@ -27,6 +28,7 @@ from ndarray._backends.cuda.ops import (
     sorting,
     sparse,
 )
+from ndarray._backends.cuda.recordings import Recordings
 from ndarray._backends.cuda.templates import Dense
 from ndarray._fusion.program import KernelSpec
 from ndarray._ir import opaque
@@ -64,6 +66,18 @@ OPERATIONS: dict[Operation, Callable[..., Iterable[Prepared] | None]] = {
     opaque.SCALE_ALL: optimizers.scale,
     opaque.COLLECTIVE: collectives.run,
 }
+# Those that replays may include: they never wait, and depend only on their arrays and options.
+REPLAYED = {
+    opaque.SCAN,
+    opaque.SORT,
+    opaque.SELECT,
+    opaque.COMPACT,
+    opaque.TALLY,
+    opaque.WEIGH,
+    opaque.SLIDING_SUMS,
+    opaque.FFT,
+    opaque.FFT_TO_REAL,
+}
 # What answers `Backend.fit`. Each takes the launcher, the back end's hooks, and the arrays.
 FITS: dict[Operation, Callable[..., Any]] = {
     opaque.GEMM: gemm.fit,
@@ -76,11 +90,17 @@ class OpaqueExecutable:
     kernels = ()  # its function compiles what it needs
 
     def __init__(
-        self, launcher: Launcher, kernel: KernelSpec, shaped: OpaqueSignature, offsets: list[int]
+        self,
+        launcher: Launcher,
+        kernel: KernelSpec,
+        shaped: OpaqueSignature,
+        offsets: list[int],
+        recordings: Recordings,
     ) -> None:
         operation = shaped.signature.operation
         self.name, self._function = operation.name, OPERATIONS[operation]
         self._launcher, self._call, self._count = launcher, kernel.scalars[0], shaped.count
+        self._shaped, self._recordings = shaped, recordings if operation in REPLAYED else None
         self._places = [
             (argument, operand.slot, offset, layout.shape, layout.dtype)
             for argument, operand, offset, layout in zip(
@@ -88,11 +108,24 @@ class OpaqueExecutable:
             )
         ]
 
-    def bind(self, storages: Sequence[Storage], scalars: Sequence[Any]) -> None:
-        return None
+    def bind(self, storages: Sequence[Storage], scalars: Sequence[Any]) -> Bound | None:
+        call = scalars[self._call]
+        if self._recordings is None or call.remaining is not None:
+            return None
+        pointers = [
+            storages[slot].allocate().pointer + storages[slot].shift + offset
+            for _, slot, offset, _, _ in self._places
+        ]
+        kind, argument = (self._shaped, *call.options.values()), array("q", pointers).tobytes()
+        return self._recordings.find(kind, argument) or self._recordings.offer(
+            kind, argument, lambda: self._launch(storages, opaque.OpaqueCall(call.options))
+        )
 
     def run(self, storages: Sequence[Storage], scalars: Sequence[Any], done: list[Any]) -> None:
-        call = scalars[self._call]
+        self._launch(storages, scalars[self._call])
+        done.append(None)
+
+    def _launch(self, storages: Sequence[Storage], call: opaque.OpaqueCall) -> None:
         with self._launcher.context.current():
             if call.remaining is None:
                 arrays: list[Dense | None] = [None] * self._count
@@ -109,4 +142,3 @@ class OpaqueExecutable:
                 finally:
                     if launched:
                         call.remaining.popleft()
-        done.append(None)

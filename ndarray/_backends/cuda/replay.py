@@ -1,15 +1,17 @@
 """Launches a queue of kernels: as one CUDA graph, if the same kernels have come often enough.
 
 Nothing is frozen. Every launch brings its own arguments and grids, and a node is patched where
-they differ from the last ones.
+they differ from the last ones. A library call is a child graph; see recordings.py.
 """
 
 from __future__ import annotations
 
 import contextlib
+from collections.abc import Hashable
 from typing import Any
 
-from ndarray._backends.cuda.launches import Bound, Compiled, Launcher, Single
+from ndarray._backends.cuda.launches import Bound, Launcher, Node, Single
+from ndarray._base import intrinsics
 from ndarray._base.cache import Cache
 from ndarray._base.counters import counters
 from ndarray._base.lifetimes import when_freed
@@ -25,7 +27,7 @@ class Replays:
 
     def __init__(self, launcher: Launcher) -> None:
         self._launcher = launcher
-        self._graphs: Cache[tuple[Compiled, ...], KernelGraph] = Cache(MAX_NODES)
+        self._graphs: Cache[tuple[Hashable, ...], KernelGraph] = Cache(MAX_NODES)
         self._sightings: Cache[int, int] = Cache(1 << 12)  # by the hash of a key
 
     def forget(self) -> None:
@@ -35,16 +37,16 @@ class Replays:
         graph = self._graph_for(queue) if len(queue) > 1 else None
         if graph is not None:
             with self._launcher.context.current():
-                return graph.launch(queue, done)
-        for single, argument, _ in queue:
-            single.launch(argument, done)
-        return None
+                if graph.launch(queue, done):
+                    return
+        for node, argument, _ in queue:
+            node.launch(argument, done)
 
     def _graph_for(self, queue: list[Bound]) -> KernelGraph | None:
-        kernels = []
-        for single, _, _ in queue:
-            kernels.append(single.compiled)
-        key = tuple(kernels)
+        kinds = []
+        for node, _, _ in queue:
+            kinds.append(node.kind)
+        key = tuple(kinds)
         graph = self._graphs.get(key)
         if graph is None:
             sightings = self._sightings.pop(hash(key), 0) + 1
@@ -61,56 +63,65 @@ class _Handles:
 
 
 class KernelGraph:
-    """A chain of kernel nodes, with the argument and the geometry that each was last given."""
+    """A chain of the driver's nodes, with the node and the argument that each was last given."""
 
     def __init__(self, launcher: Launcher, queue: list[Bound]) -> None:
         context, driver = launcher.context, launcher.context.driver
         self._launcher, self._handles = launcher, _Handles()
-        self._patch, self._launch = driver.cuGraphExecKernelNodeSetParams, driver.cuGraphLaunch
+        self._patch = driver.cuGraphExecKernelNodeSetParams
         graph = context.call("cuGraphCreate", 0)
         when_freed(self._handles, driver.cuGraphDestroy, graph)
-        self._nodes: list[Any] = []
+        self._places: list[Any] = []
         self._parameters: list[Any] = []
         self._arguments: list[bytes] = [argument for _, argument, _ in queue]
-        self._singles: list[Single] = [single for single, _, _ in queue]
-        for single, argument, _ in queue:
-            own = driver.CUDA_KERNEL_NODE_PARAMS()
-            own.func, own.kernelParams = single.compiled.function, launcher.parameters
-            own.gridDimX, own.gridDimY, own.gridDimZ = single.geometry[:3]
-            own.blockDimX, own.blockDimY, own.blockDimZ, own.sharedMemBytes = single.geometry[3:]
-            launcher.argument_bytes[: len(argument)] = argument
-            after = self._nodes[-1:]
-            self._nodes.append(context.call("cuGraphAddKernelNode", graph, after, len(after), own))
+        self._nodes: list[Node] = [node for node, _, _ in queue]
+        node: Any
+        for node, argument, _ in queue:
+            if type(node) is Single:
+                adding, own = "cuGraphAddKernelNode", _parameters_of(node, launcher)
+                intrinsics.put_bytes(launcher.arguments, 0, argument)
+            else:
+                adding, own = "cuGraphAddChildGraphNode", node.graph
+            after = self._places[-1:]
+            self._places.append(context.call(adding, graph, after, len(after), own))
             self._parameters.append(own)
-        self._executable = context.call("cuGraphInstantiate", graph, 0)
-        when_freed(self._handles, driver.cuGraphExecDestroy, self._executable)
+        self._executable = context.instantiate(self._handles, graph)
 
-    def launch(self, queue: list[Bound], done: list[Any]) -> None:
-        """The queue has the kernels that this was built from."""
+    def launch(self, queue: list[Bound], done: list[Any]) -> bool:
+        """The queue has the kinds that this was built from. Say whether it could be launched."""
+        launches = 0
         for number in range(len(queue)):
-            single, argument, _ = queue[number]
-            if argument != self._arguments[number] or single is not self._singles[number]:
-                self._update(number, single, argument)
-        launched = [None] * len(queue)
-        try:
-            (status,) = self._launch(self._executable, self._launcher.context.stream_handle)
-        except BaseException:
-            done += launched  # an interrupt can be delivered only once the driver has returned
-            raise
-        if status:
-            checked("cuGraphLaunch", status)
-        done += launched
-        counters.launches += len(queue)
+            node, argument, _ = queue[number]
+            if node is not self._nodes[number] or argument != self._arguments[number]:
+                self._arguments[number] = b""  # unknown, should this be interrupted
+                if type(node) is Single:
+                    self._update(number, node, argument)
+                elif not self._replace(number, node):
+                    return False
+                self._nodes[number], self._arguments[number] = node, argument
+            launches += node.launches
+        self._launcher.context.launch_graph(self._executable, done, len(queue))
+        counters.launches += launches
         counters.replays += 1
+        return True
 
     def _update(self, number: int, single: Single, argument: bytes) -> None:
         own = self._parameters[number]
-        self._arguments[number] = b""  # unknown, should this be interrupted
-        if single is not self._singles[number]:
-            own.gridDimX, own.gridDimY = single.geometry[:2]
-            self._singles[number] = single
-        self._launcher.argument_bytes[: len(argument)] = argument
-        (status,) = self._patch(self._executable, self._nodes[number], own)
+        own.gridDimX, own.gridDimY = single.geometry[:2]
+        intrinsics.put_bytes(self._launcher.arguments, 0, argument)
+        (status,) = self._patch(self._executable, self._places[number], own)
         if status:
             checked("cuGraphExecKernelNodeSetParams", status)
-        self._arguments[number] = argument
+
+    def _replace(self, number: int, recording: Any) -> bool:
+        """The driver refuses a child graph of another form, which a library is free to give."""
+        replace = self._launcher.context.driver.cuGraphExecChildGraphNodeSetParams
+        return not replace(self._executable, self._places[number], recording.graph)[0]
+
+
+def _parameters_of(single: Single, launcher: Launcher) -> Any:
+    own = launcher.context.driver.CUDA_KERNEL_NODE_PARAMS()
+    own.func, own.kernelParams = single.compiled.function, launcher.parameters
+    own.gridDimX, own.gridDimY, own.gridDimZ = single.geometry[:3]
+    own.blockDimX, own.blockDimY, own.blockDimZ, own.sharedMemBytes = single.geometry[3:]
+    return own

@@ -124,6 +124,8 @@ class Template(NamedTuple):
             if shared_bytes:
                 context.allow_shared_memory(found._function, shared_bytes)
             _loaded.keep(key, found)
+        if launcher.capture:
+            launcher.capture.modules.add(found)
         blocks = (grid, 1) if isinstance(grid, int) else grid
         geometry = *blocks, 1, self.threads, 1, 1, shared_bytes
 

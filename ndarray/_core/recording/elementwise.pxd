@@ -5,7 +5,7 @@ from ndarray._base.table cimport Table
 from ndarray._core.array cimport Fields, new_array
 from ndarray._core.recording.inference cimport copy_signature, elementwise_signature
 from ndarray._core.transfers cimport common_backend
-from ndarray._ir.instructions cimport Storage
+from ndarray._ir.instructions cimport Instruction, Storage, new_instruction
 from ndarray._ir.signature cimport ShapedSignature
 
 cdef object NDArray, Fault, WHERE, _find_clash
@@ -18,7 +18,7 @@ cdef Table _results, _updates, _assignments
 cpdef unary(operation, x, out=*)
 
 @cython.locals(
-    array=Fields, second=Fields, result=Fields, shaped=ShapedSignature, table=Table, is_apart=bint,
+    array=Fields, second=Fields, shaped=ShapedSignature, table=Table, is_apart=bint,
     left=cython.longlong, right=cython.longlong, number=cython.longlong,
 )
 cpdef binary(operation, x, y, out=*)
@@ -26,13 +26,10 @@ cpdef binary(operation, x, y, out=*)
 @cython.locals(array=Fields)
 cdef long long _number(operand) except? -99
 
-@cython.locals(layout=Layout)
-cdef Fields _result(ShapedSignature shaped, Fields like)
+@cython.locals(layout=Layout, result=Fields, instruction=Instruction)
+cpdef computed(ShapedSignature shaped, Fields first, Fields second, tuple scalars)
 
-@cython.locals(result=Fields, storage=Storage)
-cdef _computed(ShapedSignature shaped, Fields array, tuple scalars)
-
-@cython.locals(array=Fields, target=Storage, storages=tuple, offsets=tuple)
+@cython.locals(array=Fields, instruction=Instruction)
 cpdef submit(ShapedSignature shaped, Fields out, long long offset, arrays, tuple scalars=*)
 
 @cython.locals(array=Fields, target=Storage, position=Py_ssize_t)
@@ -41,7 +38,7 @@ cdef _write(ShapedSignature shaped, Fields out, long long offset, list arrays, t
 @cython.locals(shaped=ShapedSignature, number=cython.longlong)
 cdef ShapedSignature _copy_signature(Layout source, Layout target, bint fresh)
 
-@cython.locals(result=Fields, storage=Storage)
+@cython.locals(result=Fields, storage=Storage, instruction=Instruction)
 cpdef snapshot(Fields array, Layout layout, long long offset)
 
 @cython.locals(source=Fields, shaped=ShapedSignature)

@@ -33,7 +33,7 @@ from ndarray._core.recording.inference import (
     elementwise_signature,
 )
 from ndarray._core.transfers import as_operand, common_backend
-from ndarray._ir.instructions import Backend, Fault, Storage
+from ndarray._ir.instructions import Backend, Fault, new_instruction
 from ndarray._ir.operations import UFUNCS, WHERE, Operation
 from ndarray._ir.signature import ShapedSignature
 from ndarray.errors import ArgumentError, Error, RangeError, ShapeError
@@ -61,7 +61,7 @@ def unary(operation: Operation, x: Any, out: NDArray | None = None) -> NDArray:
     if shaped is None:
         shaped = elementwise_signature(operation, (layout,), None)
         _results.keep(number, layout.number, 0, shaped)
-    return _computed(shaped, array, ())
+    return computed(shaped, array, None, ())
 
 
 def binary(operation: Operation, x: Any, y: Any, out: NDArray | None = None) -> NDArray:
@@ -89,12 +89,7 @@ def binary(operation: Operation, x: Any, y: Any, out: NDArray | None = None) -> 
     if out is not None:
         _write(shaped, array, 0, [array] if second is None else [x, y], scalars)
         return out
-    if second is None:
-        return _computed(shaped, array, scalars)
-    result = _result(shaped, array)
-    storages = result._known_storage, array._known_storage, second._known_storage
-    array._known_storage.backend.submit(shaped, storages, (0, array._offset, second._offset), ())
-    return result
+    return computed(shaped, array, second, scalars)
 
 
 def _number(operand: Any) -> int:
@@ -105,14 +100,18 @@ def _number(operand: Any) -> int:
     return array._known_layout.number if array._masked is None else 0
 
 
-def _result(shaped: ShapedSignature, like: NDArray) -> NDArray:
+def computed(
+    shaped: ShapedSignature, first: NDArray, second: NDArray | None, scalars: tuple[bytes, ...]
+) -> NDArray:
+    """The new array that an instruction makes from one array or two."""
     layout: Any = shaped.output
-    return new_array(like._known_storage.backend, layout, 0 if layout.shape else SCALAR)
-
-
-def _computed(shaped: ShapedSignature, array: NDArray, scalars: tuple[bytes, ...]) -> NDArray:
-    result, storage = _result(shaped, array), array._known_storage
-    storage.backend.submit(shaped, (result._known_storage, storage), (0, array._offset), scalars)
+    backend = first._known_storage.backend
+    result = new_array(backend, layout, 0 if layout.shape else SCALAR)
+    instruction = new_instruction(shaped, scalars, result._known_storage, 0)
+    instruction.add(first._known_storage, first._offset)
+    if second is not None:
+        instruction.add(second._known_storage, second._offset)
+    backend.submit(instruction)
     return result
 
 
@@ -168,21 +167,13 @@ def submit(
     out: NDArray,
     offset: int,
     arrays: Sequence[NDArray],
-    scalars: tuple[bytes, ...] = (),
+    scalars: tuple[Any, ...] = (),
 ) -> None:
     """Hand an instruction to the back end. It writes from `offset` bytes into `out`."""
-    storages: tuple[Storage, ...]
-    offsets: Ints
-    target, start = out._known_storage, out._offset + offset
-    if len(arrays) == 1:
-        array = arrays[0]
-        storages, offsets = (target, array._known_storage), (start, array._offset)
-    else:
-        storages, offsets = (target,), (start,)
-        for array in arrays:
-            storages += (array._known_storage,)
-            offsets += (array._offset,)
-    target.backend.submit(shaped, storages, offsets, scalars)
+    instruction = new_instruction(shaped, scalars, out._known_storage, out._offset + offset)
+    for array in arrays:
+        instruction.add(array._known_storage, array._offset)
+    out._known_storage.backend.submit(instruction)
 
 
 def _write(
@@ -268,8 +259,10 @@ def snapshot(array: NDArray, layout: Layout, offset: int) -> NDArray:
     """The element `offset` bytes into `array`, as a stand-in for a NumPy scalar."""
     storage = array._known_storage
     result = new_array(storage.backend, layout, SCALAR)
-    storages, offsets = (result._known_storage, storage), (0, array._offset + offset)
-    storage.backend.submit(_copy_signature(layout, layout, True), storages, offsets, ())
+    shaped = _copy_signature(layout, layout, True)
+    instruction = new_instruction(shaped, (), result._known_storage, 0)
+    instruction.add(storage, array._offset + offset)
+    storage.backend.submit(instruction)
     return result
 
 

@@ -24,6 +24,7 @@ from ndarray._core.recording.elementwise import apply, converted, fault_for
 from ndarray._core.recording.inference import known
 from ndarray._core.recording.tracing import WIDE_BYTES
 from ndarray._ir import operations
+from ndarray._ir.instructions import new_instruction
 from ndarray._ir.operations import Operation
 from ndarray._ir.signature import ShapedSignature, shaped_signature
 from ndarray.errors import ArgumentError, IndexingError
@@ -215,9 +216,12 @@ def _submit(
 ) -> None:
     """None stands for positions."""
     backend = memory._storage.backend
-    storages, offsets = [out._storage, memory._storage], [0, 0]
-    for array in arrays:
-        storages.append(backend.positions if array is None else array._storage)
-        offsets.append(0 if array is None else array._offset)
     scalars = tuple(map(operator.call, shaped.signature.packers, values))
-    backend.submit(shaped, tuple(storages), tuple(offsets), scalars)
+    instruction = new_instruction(shaped, scalars, out._storage, 0)
+    instruction.add(memory._storage, 0)
+    for array in arrays:
+        if array is None:
+            instruction.add(backend.positions, 0)
+        else:
+            instruction.add(array._storage, array._offset)
+    backend.submit(instruction)

@@ -9,7 +9,7 @@ from ndarray._base.cache import Cache
 from ndarray._base.dtypes import DType
 from ndarray._base.layout import Ints, dense
 from ndarray._core.array import NDArray, new_array
-from ndarray._core.recording.elementwise import converted
+from ndarray._core.recording.elementwise import converted, submit
 from ndarray._core.transfers import common_backend
 from ndarray._ir.opaque import Opaque, OpaqueCall
 from ndarray._ir.signature import OpaqueSignature
@@ -33,15 +33,15 @@ def record(operation: Opaque, /, *arrays: NDArray | None, **options: Any) -> Non
 
 def record_strided(operation: Opaque, arrays: Sequence[NDArray | None], /, **options: Any) -> None:
     """As `record`, but on the arrays where they lie. Its `fault`, if any, is among the options."""
-    backend, layouts = common_backend(arrays), [None if x is None else x._layout for x in arrays]
+    common_backend(arrays)
+    layouts = [None if x is None else x._layout for x in arrays]
     key = operation, *layouts
     shaped = _signatures.get(key) or _signatures.keep(
         key, OpaqueSignature(operation, layouts), len(key)
     )
     present: list[Any] = [arrays[argument] for argument in shaped.arguments]
-    storages = tuple([x._storage for x in present])
-    for storage in storages[: shaped.signature.outputs]:
-        storage.writes += 1
+    for array in present[: shaped.outputs]:
+        array._storage.writes += 1
     call = OpaqueCall(options)
     scalars = (call, options["fault"]) if operation.can_fail else (call,)
-    backend.submit(shaped, storages, tuple([x._offset for x in present]), scalars)
+    submit(shaped, present[0], 0, present[1:], scalars)

@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
-from typing import Any
+import functools
+from typing import Any, cast
 
 from ndarray._base import dtypes
 from ndarray._base.cache import Cache
 from ndarray._base.dtypes import DType
 from ndarray._base.layout import Ints, Layout, broadcast_strides, common_order, dense, layout_of
 from ndarray._base.settings import settings
-from ndarray._core.array import SCALAR, NDArray, new_array
-from ndarray._core.recording.elementwise import submit
+from ndarray._base.table import Table
+from ndarray._core.array import NDArray
+from ndarray._core.dispatch import Function
+from ndarray._core.recording.elementwise import computed, positions
 from ndarray._ir.epilogues import matmul_with
 from ndarray._ir.operations import ARGMAX, ARGMIN, Operation
 from ndarray._ir.signature import ShapedSignature, shaped_signature
 
 _SEARCHES = ARGMAX, ARGMIN
-_signatures: Cache[tuple[Any, ...], ShapedSignature] = Cache(1 << 13)
+_signatures: Cache[tuple[Any, ...], ShapedSignature] = Cache(1 << 15)
+_products = Table()  # the latest of those
 
 
 def reduced_layout(
@@ -45,15 +49,8 @@ def reduce(operation: Operation, x: NDArray, axes: Ints, keepdims: bool, dtype: 
     """Reduce `x`, cast to `dtype`, over axes that hold at least two elements between them."""
     key = operation, x._layout, axes, keepdims, dtype
     shaped = _signatures.get(key) or _signatures.keep(key, _reduction_signature(*key))
-    layout, storage = shaped.output, x._storage
-    assert layout
-    backend = storage.backend
-    result = new_array(backend, layout, 0 if layout.shape else SCALAR)
-    if len(shaped.strides) == 2:
-        backend.submit(shaped, (result._storage, storage), (0, x._offset), ())
-    else:
-        backend.submit(shaped, (result._storage, storage, backend.positions), (0, x._offset, 0), ())
-    return result
+    is_search = len(shaped.strides) > 2
+    return computed(shaped, x, positions(x._storage.backend, (), ()) if is_search else None, ())
 
 
 def _reduction_signature(
@@ -100,6 +97,16 @@ def _general_signature(
     )
 
 
+def shortened(function: Function) -> Function:
+    """For a routine that is `a @ b` wherever `_simple_product` takes its two arguments."""
+
+    def call(*args: Any, **options: Any) -> Any:
+        quick = _simple_product(args[0], args[1]) if len(args) == 2 and not options else None
+        return function(*args, **options) if quick is None else quick
+
+    return cast(Function, functools.wraps(function)(call))
+
+
 def product(a: NDArray, b: NDArray, batch: Ints, shape: Ints) -> NDArray:
     """The products of two stacks of matrices of one dtype, whose inner length is at least two.
 
@@ -109,32 +116,52 @@ def product(a: NDArray, b: NDArray, batch: Ints, shape: Ints) -> NDArray:
     operation = matmul_with(now.tf32 and a.dtype == dtypes.FLOAT32, now.autotune)
     key = operation, a._layout, b._layout, batch, shape
     shaped = _signatures.get(key) or _signatures.keep(key, _product_signature(*key))
-    assert shaped.output
-    result = new_array(a._storage.backend, shaped.output, 0 if shape else SCALAR)
-    submit(shaped, result, 0, (a, b))
-    return result
+    return computed(shaped, a, b, ())
 
 
-def product_by_matrix(a: NDArray, b: NDArray) -> NDArray | None:
-    """A short cut for `a @ b`, where `b` is one matrix of the same dtype; otherwise None."""
-    now, left, right = settings(), a._layout, b._layout
-    key = left, right, now.tf32, now.autotune
-    shaped = _signatures.get(key)
+def _simple_product(a: Any, b: Any) -> NDArray | None:
+    """A short cut for `a @ b`, where `b` is one matrix or vector of the same dtype; otherwise None.
+
+    It serves loops over rows and growing slices, whose operands are too various for traces.
+    """
+    if type(a) is not NDArray or type(b) is not NDArray:
+        return None
+    first, second = a, b
+    if first._masked is not None or second._masked is not None:
+        return None
+    if first._known_storage.backend is not second._known_storage.backend:
+        return None
+    left, right, now = first._known_layout, second._known_layout, settings()
+    mode = 2 * now.tf32 + now.autotune
+    shaped = _products.get(left.number, right.number, mode)
     if shaped is None:
-        fits = len(left.shape) >= len(right.shape) == 2 and left.shape[-1] == right.shape[0] > 1
-        if not fits or left.dtype != right.dtype or left.dtype.itemsize == 1:
-            return None
-        operation = matmul_with(now.tf32 and left.dtype == dtypes.FLOAT32, now.autotune)
-        shape = (*left.shape[:-1], right.shape[1])
-        shaped = _signatures.keep(
-            key, _product_signature(operation, left, right, shape[:-2], shape)
-        )
-    assert shaped.output
-    backend = a._storage.backend
-    result = new_array(backend, shaped.output)
-    storages = result._storage, a._storage, b._storage
-    backend.submit(shaped, storages, (0, a._offset, b._offset), ())
-    return result
+        key = left, right, mode
+        if (shaped := _signatures.get(key)) is None:
+            if (shaped := _simple_signature(left, right)) is None:
+                return None
+            _signatures.keep(key, shaped)
+        _products.keep(left.number, right.number, mode, shaped)
+    return computed(shaped, first, second, ())
+
+
+def _simple_signature(left: Layout, right: Layout) -> ShapedSignature | None:
+    dtype, now = left.dtype, settings()
+    if not left.shape or not 0 < len(right.shape) < 3 or not left.shape[-1] == right.shape[0] > 1:
+        return None
+    if dtype != right.dtype or dtype.itemsize == 1:
+        return None
+    operation = matmul_with(now.tf32 and dtype == dtypes.FLOAT32, now.autotune)
+    shape, is_dot = left.shape[:-1] + right.shape[1:], left.is_regular and right.is_regular
+    is_dot = is_dot and not shape
+    if is_dot and (last := _signatures.get((operation, dtype))):  # only the sizes differ
+        strides = last.strides[0], left.strides, right.strides
+        return ShapedSignature(last.signature, left.shape, strides, last.output)
+    if len(left.shape) == 1:
+        left = layout_of((1, *left.shape), (0, *left.strides), dtype)
+    if len(right.shape) == 1:
+        right = layout_of((*right.shape, 1), (*right.strides, 0), dtype)
+    shaped = _product_signature(operation, left, right, left.shape[:-2], shape)
+    return _signatures.keep((operation, dtype), shaped) if is_dot else shaped
 
 
 def _product_signature(

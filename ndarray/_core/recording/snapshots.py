@@ -8,27 +8,26 @@ from ndarray._base.layout import Layout, axis_order, dense
 from ndarray._base.lifetimes import new_sentinel
 from ndarray._core.array import NDArray, new_array, view_of
 from ndarray._core.recording.inference import copy_signature
-from ndarray._ir.instructions import Storage
-
-
-def _copy(storage: Storage, layout: Layout, offset: int) -> NDArray:
-    order = axis_order("K", len(layout.shape), layout)
-    result = new_array(storage.backend, dense(layout.shape, layout.dtype, order))
-    shaped = copy_signature(layout, result._layout, True)
-    storage.backend.submit(shaped, (result._storage, storage), (0, offset), ())
-    return result
+from ndarray._ir.instructions import Storage, new_instruction
 
 
 class _Watcher:
     """The storage holds this, so it must not hold the storage."""
 
-    def __init__(self, array: NDArray, sentinel: object) -> None:
-        self._place, self.owner = (array._layout, array._offset), weakref.ref(sentinel)
+    def __init__(self, layout: Layout, offset: int, sentinel: object) -> None:
+        self._layout, self._offset, self.owner = layout, offset, weakref.ref(sentinel)
         self.copy: NDArray | None = None
 
     def __call__(self, storage: Storage) -> None:
         if self.owner() is not None:
-            self.copy = _copy(storage, *self._place)
+            layout = self._layout
+            order = axis_order("K", len(layout.shape), layout)
+            copy = new_array(storage.backend, dense(layout.shape, layout.dtype, order))
+            shaped = copy_signature(layout, copy._layout, True)
+            instruction = new_instruction(shaped, (), copy._storage, 0)
+            instruction.add(storage, self._offset)
+            storage.backend.submit(instruction)
+            self.copy = copy
 
 
 class Snapshot:
@@ -38,9 +37,10 @@ class Snapshot:
     """
 
     def __init__(self, array: NDArray) -> None:
-        storage, self._view = array._storage, view_of(array, array._layout)
-        self._sentinel, self.rank = new_sentinel(), len(array._layout.shape)
-        self._watcher = _Watcher(array, self._sentinel)
+        self._view = view_of(array, array._layout)
+        layout, storage = self._view._known_layout, self._view._known_storage
+        self._sentinel, self.rank = new_sentinel(), len(layout.shape)
+        self._watcher = _Watcher(layout, self._view._offset, self._sentinel)
         with storage.backend.lock:
             others = [each for each in storage.watchers or () if each.owner() is not None]
             storage.watchers = [*others, self._watcher]

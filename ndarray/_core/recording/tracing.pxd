@@ -1,6 +1,7 @@
 cimport cython
 
 from ndarray._core.array cimport Fields, new_array, view_of
+from ndarray._ir.instructions cimport Instruction, new_instruction
 
 cdef object NDArray, _find_trace
 cdef frozenset _PLAIN
@@ -13,7 +14,10 @@ cdef class Trace:
     cdef list _made, _steps
     cdef tuple _result
 
-    @cython.locals(array=Fields, numbers=tuple, starts=tuple, position=Py_ssize_t, flags=int)
+    @cython.locals(
+        array=Fields, instruction=Instruction, numbers=tuple, starts=tuple, position=Py_ssize_t,
+        start=cython.longlong, flags=int,
+    )
     cdef repeat(self, list arrays)
 
 

@@ -20,7 +20,7 @@ from ndarray._core.array import NDArray, new_array, view_of
 from ndarray._core.dispatch import Function
 from ndarray._core.recording.elementwise import fault_for
 from ndarray._core.transfers import constant_in
-from ndarray._ir.instructions import Instruction
+from ndarray._ir.instructions import Instruction, new_instruction
 from ndarray._ir.opaque import OpaqueCall
 
 MAX_LENGTH = 64  # of a trace, and of a sequence among the arguments
@@ -195,16 +195,19 @@ class Trace:
         for layout, flags in self._made:
             arrays.append(layout if flags == CONSTANT else new_array(backend, layout, flags))
         for shaped, numbers, starts, scalars, fault, options in self._steps:
-            storages, offsets = [], []
-            for position in range(len(numbers)):
-                array = arrays[numbers[position]]
-                storages.append(backend.positions if array is None else array._known_storage)
-                offsets.append(starts[position] + (0 if array is None else array._offset))
             if fault is not None:
                 scalars = *scalars, fault_for(backend, *fault)
             elif options is not None:
                 scalars = (OpaqueCall(options),)
-            backend.submit(shaped, tuple(storages), tuple(offsets), scalars)
+            array = arrays[numbers[0]]
+            instruction = new_instruction(shaped, scalars, array._known_storage, starts[0])
+            for position in range(1, len(numbers)):
+                array, start = arrays[numbers[position]], starts[position]
+                if array is None:
+                    instruction.add(backend.positions, start)
+                else:
+                    instruction.add(array._known_storage, start + array._offset)
+            backend.submit(instruction)
         number, layout, offset, flags = self._result
         if layout is None:
             return arrays[number]

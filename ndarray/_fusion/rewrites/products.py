@@ -1,6 +1,7 @@
-"""Writes a product of a few rows as sums, if its matrix is a temporary made from narrower data.
+"""Writes thin products as sums, which fuse with what makes their operands and uses their results.
 
-Quantised weights are then read once as they are, and never stored in the product's dtype.
+That is done for two vectors, and for a few rows whose matrix is a temporary made from narrower
+data. Quantised weights are then read once as they are, and never stored in the product's dtype.
 """
 
 from __future__ import annotations
@@ -16,7 +17,7 @@ from ndarray._fusion.structure import NumberedInstruction, Structure
 from ndarray._ir.epilogues import Matmul
 from ndarray._ir.operations import COPY, SUM, UFUNCS
 
-Products = list[tuple[int, int]]  # a product's place, and the position of that matrix
+Products = list[tuple[int, int]]  # a product's place, and the position of that matrix or vector
 
 
 def find_products(structure: Structure) -> Products | None:
@@ -34,7 +35,9 @@ def find_products(structure: Structure) -> Products | None:
             if position and dtype not in (dtypes.POSITION, dtypes.BOOL)
         }
         is_plain = isinstance(signature.operation, Matmul) and not signature.operation.epilogue
-        if is_plain and dtypes.kind(signature.result) == "f":
+        if is_plain and signature.rank == 1 and len(live) > 1:
+            found.append((number, 1))
+        elif is_plain and dtypes.kind(signature.result) == "f":
             narrow = [at for at, size in sizes.items() if size < signature.result.itemsize]
             found += [(number, at) for at in narrow if reads[slots[views[at]]] == 1]
         for view in statement.written:
@@ -52,9 +55,10 @@ def sum_products(draft: Draft, products: Products) -> bool:
         product = draft.instructions[place]
         shaped = product.shaped
         rows = [axis for axis, stride in enumerate(shaped.strides[position]) if not stride]
+        rows = rows if len(shaped.shape) > 1 else []
         count = math.prod([shaped.shape[axis] for axis in rows])
         is_matrix = len(shaped.shape) - len(rows) > 1 and shaped.strides[position][-1]
-        if is_matrix and count <= MAX_REDUCTIONS:
+        if len(shaped.shape) == 1 or (is_matrix and count <= MAX_REDUCTIONS):
             changes[place] = _as_sums(draft, product, rows)
     return draft.replace(changes)
 

@@ -30,6 +30,7 @@ from ndarray.errors import ShapeError
 
 # On each device: how many selections may be uncounted, and the share of its memory that they hold.
 MAX_UNCOUNTED, MEMORY_SHARE = 16, 1 / 32
+_SCALARS = type(None), int, float, complex, np.generic
 
 
 class Masked:
@@ -67,7 +68,7 @@ def _allowance(backend: Backend) -> float:
 
 def _as_array(masked: Masked, backend: Backend) -> NDArray:
     """The selection. Older ones are counted to make room for it, and it too if it is too large."""
-    array = new_array(backend, dense((0, *masked.row_shape), masked.values.dtype))
+    array = new_array(backend, dense((0, *masked.row_shape), masked.values._layout.dtype))
     array._masked = masked
     side_effects[0] += 1
     waiting, excess = [], masked.nbytes - _allowance(backend)
@@ -129,17 +130,19 @@ def _apply(
     if operation.can_fail or operation.source or options[2] != "K":
         return None
     with backend.lock:
-        given = [x._masked if type(x) is NDArray else None for x in (*operands, out)]
-        first = next(filter(None, given), None)
-        if first is None or (out is not None and (out._flags or not given[-1])):
+        if out is not None and (out._flags or not out._masked):
             return None
-        whole: list[Any] = []
-        for operand, masked in zip((*operands, out), given, strict=True):
-            if not (
-                first.is_like(masked) if masked else _is_within_a_row(operand, len(first.row_shape))
-            ):
+        first, whole = _first_masked(operands), []
+        if first is None:
+            return None
+        for operand in (*operands, out):
+            masked = operand._masked if type(operand) is NDArray else None
+            if masked is not None and first.is_like(masked):
+                whole.append(masked.values)
+            elif masked is None and _is_within_a_row(operand, len(first.row_shape)):
+                whole.append(operand)
+            else:
                 return None
-            whole.append(masked.values if masked else operand)
         target = None if out is None else converted(whole[-1], out.dtype)
         try:
             if len(operands) == 2 and options is DEFAULTS:
@@ -155,10 +158,17 @@ def _apply(
         return out
 
 
+def _first_masked(operands: Sequence[Any]) -> Masked | None:
+    for operand in operands:
+        if type(operand) is NDArray and operand._masked is not None:
+            return operand._masked
+    return None
+
+
 def _is_within_a_row(operand: Any, rank: int) -> bool:
     if type(operand) is NDArray:
         return operand.ndim <= rank
-    return operand is None or isinstance(operand, int | float | complex | np.generic)
+    return isinstance(operand, _SCALARS)
 
 
 def look_up(table: NDArray, indices: NDArray) -> NDArray | None:
@@ -184,7 +194,8 @@ def assign(array: NDArray, mask: NDArray, values: Any) -> bool:
         masked = values._masked
         if not masked or not masked.mask.holds(mask) or masked.values.shape != array.shape:
             return False
-        cast = masked.values.astype(array.dtype, copy=False)
+        cast = masked.values
+        cast = cast if cast.dtype is array.dtype else cast.astype(array.dtype, copy=False)
         apply(WHERE, (masked.spread_mask, cast, array), array)
     return True
 

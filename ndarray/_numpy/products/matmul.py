@@ -12,7 +12,7 @@ from ndarray._base.layout import Ints, as_axes, as_axis, as_ints, broadcast_shap
 from ndarray._core.array import NDArray
 from ndarray._core.dispatch import method, routine
 from ndarray._core.recording.opaque import empty_output
-from ndarray._core.recording.reductions import product_by_matrix
+from ndarray._core.recording.reductions import shortened
 from ndarray._core.recording.tracing import traced
 from ndarray._core.transfers import as_operand, as_operands
 from ndarray._numpy import ufuncs
@@ -25,14 +25,10 @@ from ndarray.errors import ArgumentError, DTypeError, ShapeError
 
 
 @method("matmul")
+@shortened
 @traced
 def _matmul(x1: Any, x2: Any, out: NDArray | None = None) -> NDArray:
-    if type(x1) is type(x2) is NDArray and x1._storage.backend is x2._storage.backend:
-        if out is None and (quick := product_by_matrix(x1, x2)) is not None:
-            return quick
-        a, b = x1, x2
-    else:
-        a, b = as_operands((x1, x2))
+    a, b = as_operands((x1, x2))
     left, right = a._layout.shape, b._layout.shape
     if not left or not right or left[-1] != right[-2:][0]:
         raise ShapeError(
@@ -128,6 +124,7 @@ def _summed_over(name: str, a: NDArray, b: NDArray, left: Ints, right: Ints) -> 
 
 
 @routine
+@shortened
 @traced
 def dot(a: Any, b: Any, out: Any = None) -> NDArray:
     """Sums products over the last axis of `a` and the last but one of `b`."""

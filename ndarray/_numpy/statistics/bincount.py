@@ -73,7 +73,9 @@ def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> NDArray:
         weights = weights.astype(dtypes.FLOAT64, copy=False)
     if not x.size:
         return zeros(length, dtypes.INT64, device=x.device)
-    least, most = stack([x.min(), x.max()]).tolist()
+    least, most = backend.range_of(x._storage, x.dtype) if x.dtype.kind in "iu" else (0, 1)
+    if least < 0 or most >= length:
+        least, most = stack([x.min(), x.max()]).tolist()
     if least < 0:
         raise ArgumentError(f"bincount takes no negative values, and the input has {least}")
-    return tally(x, max(length, most + 1), weights)
+    return tally(x, max(length, int(most) + 1), weights)

@@ -98,8 +98,8 @@ def _new_plan(context: Context, pool: Allocator, problem: Problem) -> FftPlan:
         except failure as error:
             if error.status not in (ALLOCATION_FAILED, INTERNAL_ERROR):  # either may mean no memory
                 raise
-        _keep_newest(context, 0)
         pool.trim()
+        _keep_newest(context, 0)
         return FftPlan(pool, problem)
     except failure as error:
         kind = OutOfMemoryError if error.status == ALLOCATION_FAILED else CudaError

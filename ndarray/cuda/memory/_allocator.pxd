@@ -1,6 +1,3 @@
-cimport cython
+from ndarray._base.buffer cimport Buffer
 
-
-@cython.final
-cdef class Block:
-    cdef public object pointer, sentinel, parent
+cdef object new_sentinel

@@ -13,6 +13,7 @@ import weakref
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
+from ndarray._base.buffer import Buffer
 from ndarray._base.cache import Cache
 from ndarray._base.events import call_safely, emit
 from ndarray._base.lifetimes import new_sentinel
@@ -29,15 +30,6 @@ UNBOUNDED = 1 << 62
 ROUNDS = 2  # of all the ways to find memory
 
 pressure_callbacks: list[Callable[[int], object]] = []
-
-
-class Block:
-    """Device memory, which returns to its allocator when this object goes."""
-
-    __slots__ = ("parent", "pointer", "sentinel")
-    pointer: int
-    sentinel: object
-    parent: Block  # what a graph lends holds on to the graph's own
 
 
 class Receipt(weakref.ref[Any]):
@@ -68,7 +60,7 @@ class Returns(Free):
 
 
 class Lender(Protocol):
-    def allocate(self, nbytes: int) -> Block: ...
+    def allocate(self, nbytes: int) -> Buffer: ...
 
 
 class Taken(NamedTuple):
@@ -103,6 +95,7 @@ class Allocator:
         self.receipts: dict[int, Receipt] = {}
         self.taken: dict[int, Taken] = {}
         self._taken_bytes = self.peak = self.allocations = self._headroom = 0
+        self.on_trim: list[Callable[[], object]] = []  # each lets go of blocks that it has cached
         self._is_seeking = threading.local()
 
     @property
@@ -145,7 +138,7 @@ class Allocator:
             while self._held and self._held[0][0].is_done():
                 self._held.popleft()
 
-    def allocate(self, nbytes: int) -> Block:
+    def allocate(self, nbytes: int) -> Buffer:
         home = self._homes.get(nbytes)
         if home is None:
             if self._lender:
@@ -155,7 +148,7 @@ class Allocator:
             pointer = home.pop().pointer
         except IndexError:
             pointer = 0
-        block = Block()
+        block = Buffer.__new__(Buffer)
         block.pointer = pointer = pointer or self._take(size_class(nbytes))
         block.sentinel = sentinel = new_sentinel()
         receipt = self.receipts[pointer] = Receipt(sentinel, home.append)
@@ -166,7 +159,7 @@ class Allocator:
             self._note(self.in_use)
         return block
 
-    def allocate_for_graph(self, nbytes: int) -> Block:
+    def allocate_for_graph(self, nbytes: int) -> Buffer:
         """A block of the default stream's."""
         before = self._stream, self._lender
         try:
@@ -205,6 +198,8 @@ class Allocator:
     def trim(self) -> None:
         """Give all that is cached back to the driver."""
         with self._lock:
+            for forget in self.on_trim:
+                forget()
             self._context.drain()
             self.let_go()
             self._give_back([*self._returns, *self._free.values()])

@@ -11,13 +11,13 @@ import numpy as np
 
 from ndarray._backends.cuda.launches import Compiled, Launch, Launcher
 from ndarray._base import dtypes
+from ndarray._base.buffer import Buffer
 from ndarray._base.counters import counters
 from ndarray._base.dtypes import DType
 from ndarray._base.layout import Ints, broadcast_strides, common_order, dense, extent, merge_axes
 from ndarray._fusion.program import Node, Store, program_of
 from ndarray._ir.signature import matrix_axes
 from ndarray.cuda._nvidia.cublaslt import TYPES, Gemm, Matrix, Problem, RefusedError, gemm_for
-from ndarray.cuda.memory._allocator import Block
 
 MAX_SMALL_CALLS = 16  # batch axes beyond the first cost a call for each of their elements
 SMALL_PRODUCT = 1 << 20  # multiplications, which take less time than a call
@@ -191,7 +191,7 @@ class LibraryProduct:
                     counters.launches += len(self._calls)
                     return
 
-    def _copy_operands(self, pointers: list[int]) -> list[Block]:
+    def _copy_operands(self, pointers: list[int]) -> list[Buffer]:
         scratch = []
         for operand, (launch, nbytes) in self._copies.items():
             scratch.append(self._launcher.pool.allocate(nbytes))

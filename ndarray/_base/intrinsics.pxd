@@ -1,0 +1,61 @@
+# The compiled forms of the functions in intrinsics.py, which is itself never compiled.
+from libc.string cimport memcmp, memcpy
+
+cdef extern from "Python.h":
+    """
+    #define ND_NEW(base, kind, args) ((PyTypeObject*)base)->tp_new((PyTypeObject*)kind, args, NULL)
+    #define ND_FRAME() Py_NewRef(PyEval_GetFrame() ? (PyObject*)PyEval_GetFrame() : Py_None)
+    #define ND_CODE_OF(frame) ((PyObject*)PyFrame_GetCode((PyFrameObject*)frame))
+    #define ND_BYTECODE_OFFSET(frame) PyFrame_GetLasti((PyFrameObject*)frame)
+    """
+    Py_ssize_t references "Py_REFCNT"(object)
+    object _new "ND_NEW"(object base, object kind, tuple args)
+    object frame "ND_FRAME"()
+    object code_of "ND_CODE_OF"(object frame)
+    int bytecode_offset "ND_BYTECODE_OFFSET"(object frame)
+    char* PyByteArray_AS_STRING(object)
+    Py_ssize_t PyByteArray_GET_SIZE(object)
+
+
+cdef inline object instance(base, kind):
+    return _new(base, kind, ())
+
+
+cdef inline long long mixed(long long digest, long long value) noexcept:
+    return (<unsigned long long>digest * 1021 + value) & ((1ULL << 50) - 1)
+
+
+cdef inline long long digest_of(bytearray memory) noexcept:
+    cdef const long long* words = <const long long*>PyByteArray_AS_STRING(memory)
+    cdef long long digest = 0
+    cdef Py_ssize_t number
+    for number in range(PyByteArray_GET_SIZE(memory) // 8):
+        digest = mixed(digest, words[number])
+    return digest
+
+
+cdef inline char* _part(bytearray memory, Py_ssize_t start, Py_ssize_t length) except NULL:
+    if start < 0 or start + length > PyByteArray_GET_SIZE(memory):
+        raise IndexError(start + length)
+    return PyByteArray_AS_STRING(memory) + start
+
+
+cdef inline long long word(bytearray memory, Py_ssize_t start) except? -1:
+    cdef long long value
+    memcpy(&value, _part(memory, start, 8), 8)
+    return value
+
+
+cdef inline int put_word(bytearray memory, Py_ssize_t start, long long value) except -1:
+    memcpy(_part(memory, start, 8), &value, 8)
+    return 0
+
+
+cdef inline bint put_bytes(bytearray memory, Py_ssize_t start, value) except -1:
+    cdef const char* source = value
+    cdef Py_ssize_t length = len(<bytes>value)
+    cdef char* target = _part(memory, start, length)
+    if not memcmp(target, source, length):
+        return False
+    memcpy(target, source, length)
+    return True

@@ -1,0 +1,60 @@
+"""What the compiled hot path does in a few machine instructions; intrinsics.pxd has those forms.
+
+Call them through the module, as in `intrinsics.word(...)`, or Cython cannot substitute them.
+"""
+
+from __future__ import annotations
+
+import struct
+import sys
+import zlib
+from types import CodeType, FrameType
+from typing import Any
+
+_WORD = struct.Struct("=q")
+references = sys.getrefcount
+put_word = _WORD.pack_into  # the reverse of `word`
+
+
+def instance(base: Any, kind: Any) -> Any:
+    """An object of a class, made by the `__new__` of its base."""
+    return base.__new__(kind)
+
+
+def frame() -> FrameType | None:
+    """The innermost Python frame. A compiled function has none."""
+    return sys._getframe(1)
+
+
+def code_of(frame: FrameType) -> CodeType:
+    return frame.f_code
+
+
+def bytecode_offset(frame: FrameType) -> int:
+    return frame.f_lasti
+
+
+def mixed(digest: int, value: int) -> int:
+    """A digest of one more integer. It is the same compiled or not, and easy to make collide."""
+    return (digest * 1021 + value) & ((1 << 50) - 1)
+
+
+def digest_of(memory: bytearray) -> int:
+    """Of all of its words."""
+    return zlib.crc32(memory)
+
+
+def word(memory: bytearray, start: int) -> int:
+    """The 64-bit integer that begins at that byte."""
+    return _WORD.unpack_from(memory, start)[0]
+
+
+def put_bytes(memory: bytearray, start: int, value: bytes) -> bool:
+    """Overwrite a part of `memory`, and say whether that changed it."""
+    stop = start + len(value)
+    if stop > len(memory):
+        raise IndexError(stop)
+    if memory[start:stop] == value:
+        return False
+    memory[start:stop] = value
+    return True
