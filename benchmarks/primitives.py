@@ -65,7 +65,6 @@ def clamp(xp: Namespace, x: Array) -> Array:
 
 PRIMITIVES = [
     Case("sort", lambda xp, x: xp.sort(x), LONG),
-    Case("sort 2^20", lambda xp, x: xp.sort(x), [(1 << 20,)]),
     Case("sort float64", lambda xp, x: xp.sort(x), LONG, "float64"),
     Case("argsort", lambda xp, x: xp.argsort(x), LONG),
     Case("sort rows of 32", lambda xp, x: xp.sort(x), [(N // 32, 32)]),
@@ -76,10 +75,8 @@ PRIMITIVES = [
     Case("x[x > 0.5]", lambda xp, x: x[x > 0.5], LONG),
     Case("x[x > 1] = 1", clamp, LONG),
     Case("gather", lambda xp, x, i: x[i], LONG, inputs=_with_permutation),
-    Case("gather 2^20", lambda xp, x, i: x[i], [(1 << 20,)], inputs=_with_permutation),
     Case("gather rows", lambda xp, x, i: x[i], [(N // 256, 256)], inputs=_with_permutation),
     Case("scatter", scatter, LONG, inputs=_with_permutation),
-    Case("scatter 2^20", scatter, [(1 << 20,)], inputs=_with_permutation),
     Case("scatter rows", scatter, [(N // 256, 256)], inputs=_with_permutation),
     Case("scatter one value", scatter_one_value, LONG, inputs=_with_indices_below(N)),
     Case("add.at, integers", count_at, LONG, sweeps=0, inputs=_with_indices_below(1 << 20)),
@@ -94,4 +91,12 @@ PRIMITIVES = [
     ),
     Case("concatenate", lambda xp, a, b: xp.concatenate([a, b]), [(N // 2,)] * 2),
     Case("concatenate columns", lambda xp, a, b: xp.concatenate([a, b], 1), [(8192, 4096)] * 2),
+]
+
+_RESIZED = "sort", "argsort", "cumsum", "x[x > 0.5]", "gather", "scatter", "bincount"
+SMALL = [
+    case._replace(name=f"{case.name} 2^{power}", shapes=[(1 << power,)], sweeps=0)
+    for case in PRIMITIVES
+    if case.name in (*_RESIZED, "add.at, floats")
+    for power in (12, 16, 20)
 ]

@@ -20,7 +20,7 @@ WORK = Path("build", sys.implementation.cache_tag)
 DIRECTIVES = {"language_level": 3, "annotation_typing": False, "auto_pickle": False}
 # The hot path's objects make no cycles. Were they known to the garbage collector, every full tape
 # would set off collections. Only arrays must be, since memory reports find them that way.
-UNTRACKED, TRACKED = {"no_gc": True, "freelist": 256}, "ndarray._core.array"
+UNTRACKED, TRACKED = {"no_gc": True, "freelist": 1024}, "ndarray._core.array"
 
 
 def build() -> Path:
@@ -37,7 +37,7 @@ def build() -> Path:
     if target.is_dir():
         return target
     modules, cores = package["MODULES"], os.cpu_count()
-    flags = [] if sys.platform == "win32" else ["-O2", "-g0", "-w"]
+    flags = [] if sys.platform == "win32" else ["-O2", "-g0", "-w", "-fno-plt"]
     with contextlib.chdir(ROOT):
         extensions = []
         for name, source in modules.items():

@@ -93,13 +93,16 @@ struct KeyBlock {
   }
 };
 
-template <class Element, class MaskElement, int DIM, int VALUE_DIM>
+// A LITERAL one gives what the written formula does: hiding a key does not stop its NaNs, and a
+// row without any weight is NaN.
+template <class Element, class MaskElement, int DIM, int VALUE_DIM, bool LITERAL = false>
 struct Attention {
   using T = Element;
   using Mask = MaskElement;
   using Wide = Widened<T>;
   static constexpr int dim = DIM, value_dim = VALUE_DIM, widest = DIM > VALUE_DIM ? DIM : VALUE_DIM;
-  static constexpr bool is_masked = !is_same<Mask, NoMask>, is_biased = is_masked && !is_bool<Mask>;
+  static constexpr bool is_literal = LITERAL, is_masked = !is_same<Mask, NoMask>;
+  static constexpr bool is_biased = is_masked && (LITERAL || !is_bool<Mask>);
 
   Statistics<Wide>* statistics;  // (splits, batch, heads, queries), or null
   Heads<const Mask> mask;
@@ -108,7 +111,8 @@ struct Attention {
   int64 length_stride, length_bytes;
   Heads<const T> q, k, v;
   int64 batch, heads, group, queries, keys, causal;
-  double scale;
+  double scale, hidden;  // LITERAL scores are `hidden` where the mask is not `shown`
+  int64 shown;
   int64 may_redo;  // tests clear it, or redone work would hide a fault that leaves NaNs
   int64 section;   // the heads whose swept rows fit in the L2 cache together
 
@@ -177,8 +181,9 @@ struct Attention {
 
   // A finite double stays finite. Those beyond 2^100 absorb any score, so only their order counts,
   // and they are squeezed into the floats above that.
-  ND_INLINE static Wide as_bias(Mask x) {
-    if constexpr (sizeof(Mask) > sizeof(Wide)) {
+  template <class Bias>
+  ND_INLINE static Wide as_bias(Bias x) {
+    if constexpr (sizeof(Bias) > sizeof(Wide)) {
       if (fabs(x) > 0x1p100 && isfinite(x)) {
         const uint32 beyond = (bit_cast<uint64>(fabs(x)) - bit_cast<uint64>(0x1p100)) >> 35;
         return copysign(bit_cast<float>(bit_cast<uint32>(0x1p100f) + beyond), float(x));
@@ -189,9 +194,12 @@ struct Attention {
 
   // A product under the mask's element `at`. It comes out scaled only if the mask is added to it.
   ND_INLINE Wide masked(Wide product, const Mask* at) const {
-    if constexpr (is_biased) {
+    if constexpr (LITERAL && is_bool<Mask>) {
+      return read(at) == bool(shown) ? product * Wide(scale) : as_bias(hidden);
+    } else if constexpr (is_biased) {
       const Wide bias = as_bias(*at);
-      return bias == -infinity<Wide>() ? bias : multiply_add(product, Wide(scale), bias);
+      return !LITERAL && bias == -infinity<Wide>() ? bias
+                                                   : multiply_add(product, Wide(scale), bias);
     } else if constexpr (is_masked) {
       return read(at) ? product : -infinity<Wide>();
     } else {
@@ -213,6 +221,9 @@ struct Forward : Call {
   ND_INLINE Out* out_at(const QueryBlock& block, int row) const {
     return out.at(this->part_of(block.sequence), block.head(row), block.query(row));
   }
+
+  // Whether a row without weight gives zeros. That of a split does, as the merge decides.
+  ND_INLINE static bool forgives() { return !Call::is_literal || gridDim.y > 1; }
 
   ND_INLINE void keep(const QueryBlock& block, int row,
                       Statistics<typename Call::Wide> found) const {
@@ -238,7 +249,7 @@ struct Backward : Call {
 };
 
 // Merges the splits of a forward pass. A block has 32 columns of one row, and its warps take turns.
-template <class T, int WARPS>
+template <class T, int WARPS, bool LITERAL>
 struct MergeSplits {
   using Wide = Widened<T>;
   const Wide* parts;
@@ -266,7 +277,7 @@ struct MergeSplits {
       }
       ND_UNROLL (n, in_flight) {
         const Wide weight = found[n].total * exp(found[n].peak - origin_for(peak));
-        if (first + n * WARPS >= splits || weight == 0) continue;
+        if (first + n * WARPS >= splits || (!LITERAL && weight == 0)) continue;
         sum = multiply_add(weight, values[n], sum), total += weight;
       }
     }
@@ -277,7 +288,7 @@ struct MergeSplits {
     ND_UNROLL (warp, WARPS - 1) sum += sums[warp + 1][lane_id()], total += totals[warp + 1];
     const uint32 head = blockIdx.x / uint32(queries), query = blockIdx.x % uint32(queries);
     T* target = out.at(head / uint32(heads), head % uint32(heads), query);
-    target[column] = cast<T>(total == 0 ? 0 : sum / total);
+    target[column] = cast<T>(total == 0 && !LITERAL ? 0 : sum / total);
     if (statistics && column == 0) statistics[row] = {peak, total};
   }
 };

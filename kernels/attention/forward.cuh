@@ -177,7 +177,8 @@ ND_INLINE void finish_forward(const Call& call, QueryBlock block,
     const float total = sum_of_lanes<4>(softmax.totals[i]), peak = softmax.peaks[i];
     is_spoilt |= peak != -infinity<float>() && !(total > 0.5f && total < 0x1p30f);
     auto* target = block.has(row) ? call.out_at(block, row) : nullptr;
-    sums.store(target, i, total == 0 ? 0 : ptx::quick_reciprocal(total), call.value_dim);
+    sums.store(target, i, total == 0 && call.forgives() ? 0 : ptx::quick_reciprocal(total),
+               call.value_dim);
     if (target && lane_id() % 4 == 0) {
       call.keep(block, row, {BIASED ? peak : peak * float(call.scale), total});
     }

@@ -101,7 +101,7 @@ struct GeneralTiles {
   }
 
   // Adds the swept rows, each times its weight.
-  template <class Swept>
+  template <bool SKIPS_ZEROS = true, class Swept>
   ND_INLINE static void add_weighted(Sums& sums, const Scores& weights, const Swept& swept,
                                      int dim) {
     Shared& tiles = shared();
@@ -112,7 +112,7 @@ struct GeneralTiles {
         ND_UNROLL (j, 2) element(tiles.own[row(i)], column(j)) = weights[i][j];
       Wide more[HELD][across] = {};
       if (ptx::any_in_block(stage(tiles.swept, swept, c * chunk, dim))) {
-        weigh_chunk<true>(more);
+        weigh_chunk<SKIPS_ZEROS>(more);
       } else {
         weigh_chunk<false>(more);
       }
@@ -173,16 +173,18 @@ ND_INLINE void general_forward(const Call& call, const QueryBlock& block) {
       const Wide origin = origin_for(peak), fading = exp(peaks[i] - origin);
       ND_UNROLL (j, 2) scores[i][j] = exp(scores[i][j] - origin);
       peaks[i] = peak, totals[i] = multiply_add(totals[i], fading, scores[i][0] + scores[i][1]);
-      ND_UNROLL (j, Tiles::kept) sums[i][j] = fading == 0 ? 0 : sums[i][j] * fading;
+      ND_UNROLL (j, Tiles::kept)
+        sums[i][j] = fading == 0 && !Call::is_literal ? 0 : sums[i][j] * fading;
     }
     const auto values = rows_of(call.v, block.sequence, block.key_head, key, block.end);
-    Tiles::add_weighted(sums, scores, values, call.value_dim);
+    Tiles::template add_weighted<!Call::is_literal>(sums, scores, values, call.value_dim);
   }
   ND_UNROLL (i, HELD) {
     const Wide total = sum_of_lanes<32>(totals[i]);
     const int row = Tiles::row(i);
     if (!block.has(row)) continue;
-    Tiles::store(call.out_at(block, row), sums[i], total == 0 ? 0 : 1 / total, call.value_dim);
+    Tiles::store(call.out_at(block, row), sums[i], total == 0 && call.forgives() ? 0 : 1 / total,
+                 call.value_dim);
     if (lane_id() == 0) call.keep(block, row, {peaks[i], total});
   }
 }

@@ -19,4 +19,5 @@ cpdef item(Fields array)
 @cython.locals(storage=Storage, offset=Py_ssize_t, start=Py_ssize_t, nbytes=Py_ssize_t)
 cdef bytes _element(Fields array)
 
+@cython.locals(array=Fields)
 cpdef common_backend(operands)

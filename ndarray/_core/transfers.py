@@ -104,7 +104,8 @@ def _element(array: NDArray) -> bytes:
     if block is None or not backend.is_settled():
         found = backend.read(storage, offset, nbytes)
         _note_download(backend, nbytes)
-        storage.remember(start, found if nbytes == storage.nbytes else b"", writes)
+        if block is None:
+            storage.remember(start, found if nbytes == storage.nbytes else b"", writes)
         return found
     if not block:
         length = min(BLOCK_BYTES, storage.nbytes - start)
@@ -112,6 +113,13 @@ def _element(array: NDArray) -> bytes:
         storage.remember(start, block, writes)
     side_effects[0] += 1
     return block[offset - start : offset - start + nbytes]
+
+
+def pass_on_value(source: Storage, offset: int, copy: Storage) -> None:
+    """If the host knows the element that has just been copied, it knows the copy."""
+    within = offset % BLOCK_BYTES
+    if block := source.recall(offset - within):
+        copy.remember(0, block[within : within + copy.nbytes], copy.writes)
 
 
 methods.update(download=download, item=item)
@@ -122,14 +130,15 @@ def common_backend(operands: Iterable[Any]) -> Backend:
     found = None
     for operand in operands:
         if type(operand) is NDArray:
-            backend = operand._known_storage.backend
+            array = operand
+            backend = array._known_storage.backend
             if found is not None and backend is not found:
                 raise DeviceError(
                     f"the operands are on different devices, {found.name} and {backend.name}; "
                     "move one with to_device"
                 )
             found = backend
-    return found or backend_for(None)
+    return backend_for(None) if found is None else found
 
 
 def as_operand(

@@ -52,7 +52,8 @@ class Batch:
         self.storages: list[Storage] = []  # by slot
         self.scalars: list[Any] = []
         self.done: list[Any] = []  # an entry for each stage that has been launched
-        self.takers: list[tuple[int, Storage]] = []  # by stage, those that got another's buffer
+        # Those that got another's buffer, each with the last stage that may need the old contents.
+        self.takers: list[tuple[int, Storage]] = []
         self.frames: dict[int, tuple[int, int, bool]] = {}  # by slot, the fields of a `Frame`
         self.number, self.key = next(_numbers), bytearray()
         self._mark_temporaries(pending, length, self._number(may_move))
@@ -144,8 +145,9 @@ class Batch:
 
     def start(self, plan: Plan) -> None:
         """Make the storages that the planner added, and free those that it has no use for."""
-        if plan.spares:
+        if plan.constants:
             self.scalars.extend(plan.constants)
+        if plan.spares:
             self.storages.extend([None] * len(plan.spares))  # type: ignore[list-item]
             for slot, spare in plan.stored:
                 self.storages[slot] = self._made(spare)
@@ -251,7 +253,7 @@ class Batch:
                 place -= 1
                 old = idle[place]
                 if old.nbytes == fresh.nbytes:
-                    self.takers.append((number, fresh))
+                    self.takers.append((number - 1, fresh))
                     fresh.buffer, taken = old.buffer, taken + old.nbytes
                     del idle[place]
         return taken

@@ -13,6 +13,7 @@ from ndarray._base.layout import Ints, overlap
 from ndarray._fusion.bundles import Bundle, Part
 from ndarray._fusion.groups import Group
 from ndarray._fusion.program import KernelSpec, Operand, lower, program_of
+from ndarray._fusion.rewrites.attention import find_attention, recognise_attention
 from ndarray._fusion.rewrites.boundaries import find_boundaries, separate_boundaries
 from ndarray._fusion.rewrites.components import find_components, take_components
 from ndarray._fusion.rewrites.draft import Draft, Spare
@@ -31,6 +32,7 @@ from ndarray._ir.signature import EVERYTHING, Signature
 # The passes in their order. The first function of each looks at a structure, and its answer is
 # kept. Unless that is None, the second rewrites the tape, and says whether it changed anything.
 REWRITES: list[tuple[Callable[[Structure], Any], Callable[[Draft, Any], bool]]] = [
+    (find_attention, recognise_attention),
     (find_products, sum_products),
     (find_folds, fold),
     (find_components, take_components),
@@ -108,9 +110,7 @@ class PlannedStage:
         self.kernel, self.last_used = kernel, last_used
         self.donations, self.executable = donations, executable
         self.givers = [giver for giver, _ in donations]
-        # An opaque one may go on after a failure with its old addresses, so gets no used buffer.
-        operands = kernel.operands if kernel.kind != "opaque" else ()
-        self.written = [each.slot for each in operands if not each.position]
+        self.written = [each.slot for each in kernel.operands if not each.position]
 
 
 class Plan:

@@ -314,7 +314,12 @@ class Tape:
         done: list[Any] = []
         try:
             self._is_running = True
-            executable.run(storages, list(instruction.scalars), done)
+            scalars = list(instruction.scalars)
+            bound = executable.bind(storages, scalars) if _may_replay(settings()) else None
+            if bound is None:
+                executable.run(storages, scalars, done)
+            else:
+                self._executor.launch([bound], done)
         finally:
             self._is_running = False
             if done:
@@ -368,7 +373,7 @@ class Tape:
             batch.start(plan)
             if self.watchers or now.debug:
                 batch.run(plan, may_donate, partial(self._watching, plan, batch))
-            elif now.replay and may_donate and now.memory_limit is None:
+            elif may_donate and _may_replay(now):
                 batch.run_queued(plan, self._executor.launch)
             else:
                 batch.run(plan, may_donate, None)
@@ -436,6 +441,10 @@ class Tape:
                 break
             except Exception:  # this stays on the tape too, and raises when it is needed
                 end = self._left
+
+
+def _may_replay(now: Any) -> bool:
+    return now.replay and now.memory_limit is None
 
 
 @lru_cache(1 << 10)

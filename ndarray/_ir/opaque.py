@@ -77,6 +77,9 @@ EIG = Opaque("eig", arrays="a! values! vectors! info!")
 SVD = Opaque("svd", arrays="a! values! left! right! info!")
 
 ATTENTION = Opaque("attention", arrays="statistics! mask lengths q k v out!")
+# The planner's, for the formula. Its scalars are its options and then the formula's own.
+WRITTEN_ATTENTION = Opaque("written_attention", arrays="mask q k v out!")
+MAX_ATTENTION_DIM, MAX_ATTENTION_LENGTH = 256, 1 << 29
 ATTENTION_BACKWARD = Opaque(
     "attention_backward", arrays="statistics mask lengths q k v out grad for_q! for_k! for_v!"
 )

@@ -14,7 +14,7 @@ from ndarray._core.array import NDArray
 from ndarray._core.dispatch import functions, method, methods
 from ndarray._core.recording.elementwise import apply, binary, fault_for, unary
 from ndarray._core.recording.inference import DEFAULTS, Options, kind_of, loop_for
-from ndarray._core.recording.tracing import traced
+from ndarray._core.recording.tracing import PLAIN, traced
 from ndarray._core.transfers import as_mask, as_operand, as_operands, common_backend
 from ndarray._ir.operations import CHECKED_POWER, EXPONENT, UFUNCS, WHERE, Operation
 from ndarray.errors import ArgumentError, DTypeError, ShapeError
@@ -197,6 +197,7 @@ class Power(Ufunc):
 
 _TABLE = {name: Power() if name == "power" else Ufunc(row) for name, row in UFUNCS.items()}
 functions.update(_TABLE)
+PLAIN.add(Ufunc)
 methods.update({name: ufunc._plain for name, ufunc in _TABLE.items()})
 
 

@@ -15,13 +15,17 @@ from ndarray._core.recording.elementwise import converted
 from ndarray._core.recording.opaque import empty_output, record_strided
 from ndarray._core.transfers import as_operand, common_backend
 from ndarray._ir.instructions import Backend
-from ndarray._ir.opaque import ATTENTION, ATTENTION_BACKWARD, Opaque
+from ndarray._ir.opaque import (
+    ATTENTION,
+    ATTENTION_BACKWARD,
+    MAX_ATTENTION_DIM,
+    MAX_ATTENTION_LENGTH,
+    Opaque,
+)
 from ndarray._numpy.creation.arrays import zeros_like
 from ndarray._numpy.elementwise import clip
 from ndarray.errors import ArgumentError, DTypeError, ShapeError
 from ndarray.nn._gradients import Recorded, floats, rule_for
-
-MAX_DIM, MAX_LENGTH = 256, 1 << 29
 
 
 class Call(NamedTuple):
@@ -81,10 +85,11 @@ def _check_shapes(q: Ints, k: Ints, v: Ints) -> None:
         problem = "q and k must agree in batch and dim"
     elif q[1] % k[1] if k[1] else q[1]:
         problem = "the heads of q must be a multiple of those of k"
-    elif not (0 < q[3] <= MAX_DIM and 0 < v[3] <= MAX_DIM):
-        problem = f"a head's dim must be from 1 to {MAX_DIM}"
-    elif max(q[1] * q[2], k[2]) > MAX_LENGTH:
-        problem = f"a sequence may have {MAX_LENGTH:,} keys, and as many queries over all heads"
+    elif not (0 < q[3] <= MAX_ATTENTION_DIM and 0 < v[3] <= MAX_ATTENTION_DIM):
+        problem = f"a head's dim must be from 1 to {MAX_ATTENTION_DIM}"
+    elif max(q[1] * q[2], k[2]) > MAX_ATTENTION_LENGTH:
+        most = f"{MAX_ATTENTION_LENGTH:,}"
+        problem = f"a sequence may have {most} keys, and as many queries over all heads"
     else:
         return
     raise ShapeError(f"{problem}, but q is {q}, k is {k} and v is {v}")

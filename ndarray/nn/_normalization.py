@@ -34,7 +34,9 @@ def softmax(x: Any, axis: Any = -1) -> NDArray:
     """`exp(x)` over its sum along `axis`. A row of only `-inf` gives NaN, as that formula does."""
     x = floats(x, "the input of softmax")
     weights = exp_for(x.dtype, _shifted(x, axis))
-    return (weights * (1 / weights.sum(axis, keepdims=True))).astype(x.dtype, copy=False)
+    return (weights * ufuncs.reciprocal(weights.sum(axis, keepdims=True))).astype(
+        x.dtype, copy=False
+    )
 
 
 @rule_for(softmax)

@@ -13,14 +13,17 @@ import numpy as np
 from ndarray._base import dtypes
 from ndarray._base.counters import permit
 from ndarray._base.dtypes import FLOAT64, INT64, UINT8, DType
-from ndarray._base.layout import Ints, as_shape, broadcast_shapes, dense
+from ndarray._base.layout import Ints, Layout, as_shape, broadcast_shapes, dense
 from ndarray._base.settings import settings
 from ndarray._core.array import NDArray
+from ndarray._core.devices import backend_for
 from ndarray._core.recording.deferred_checks import require_later
-from ndarray._core.recording.elementwise import apply, positions
+from ndarray._core.recording.elementwise import apply, computed, positions
+from ndarray._core.recording.inference import elementwise_signature
 from ndarray._core.transfers import common_backend, upload
 from ndarray._ir.instructions import Backend
 from ndarray._ir.operations import Operation
+from ndarray._ir.signature import ShapedSignature
 from ndarray.errors import (
     ArgumentError,
     CaptureError,
@@ -94,6 +97,21 @@ def counts(value: Any, name: str) -> Any:
 def _places(backend: Backend, shape: Ints) -> NDArray:
     """Each element's flat index."""
     return positions(backend, shape, dense(shape, UINT8).strides)
+
+
+@functools.lru_cache(64)
+def _signature(operation: Operation, places: Layout) -> ShapedSignature:
+    return elementwise_signature(operation, (places, int, int), None, _IN_C_ORDER)
+
+
+def plain_draws(bits: Philox4x32, operation: Operation, size: Any) -> NDArray | None:
+    """A short cut for `Draw(bits, size)(operation)`, which takes a length outside any capture."""
+    if type(size) is not int or not 0 <= size <= NEXT_BLOCK or settings().streams:
+        return None
+    places = _places(backend_for(None), (size,))
+    shaped = _signature(operation, places._layout)
+    (pack_key, pack_call), (key, call) = shaped.signature.packers, bits.claim()
+    return computed(shaped, places, None, (pack_key(key), pack_call(call)))
 
 
 class Draw:

@@ -13,13 +13,14 @@ from ndarray._base.dtypes import FLOAT32, FLOAT64, UINT8
 from ndarray._base.layout import as_shape
 from ndarray._core.array import NDArray
 from ndarray._core.host import on_host
+from ndarray._ir.operations import Operation
 from ndarray._numpy.ufuncs import as_output, deliver
 from ndarray.errors import ArgumentError, DTypeError, ShapeError
 from ndarray.random import _selection as selection
 from ndarray.random import _vectors as vectors
 from ndarray.random._bit_generator import NAME, Philox4x32
 from ndarray.random._distributions import Distributions
-from ndarray.random._draws import NON_NEGATIVE, Draw
+from ndarray.random._draws import NON_NEGATIVE, Draw, plain_draws
 from ndarray.random._integers import integers
 from ndarray.random._samplers import GAMMA, NORMAL, NORMAL32, UNIFORM, UNIFORM32
 
@@ -52,15 +53,23 @@ class Source(Distributions):
             size = out.shape
         return Draw(self._bits, size, *parameters, others=(out,)), dtype == FLOAT32
 
+    def _primitive(
+        self, single: Operation, double: Operation, size: Any, dtype: Any, out: Any
+    ) -> Any:
+        if dtype is np.float64 and out is None:
+            found = plain_draws(self._bits, double, size)
+            if found is not None:
+                return found
+        draw, is_single = self._floats(size, dtype, out)
+        return deliver(draw.result(draw(single if is_single else double)), out)
+
     def random(self, size: Any = None, dtype: Any = np.float64, out: Any = None) -> Any:
         """Draws spread evenly from 0 up to, but not including, 1."""
-        draw, is_single = self._floats(size, dtype, out)
-        return deliver(draw.result(draw(UNIFORM32 if is_single else UNIFORM)), out)
+        return self._primitive(UNIFORM32, UNIFORM, size, dtype, out)
 
     def standard_normal(self, size: Any = None, dtype: Any = np.float64, out: Any = None) -> Any:
         """Gaussian draws with the mean 0 and the standard deviation 1."""
-        draw, is_single = self._floats(size, dtype, out)
-        return deliver(draw.result(draw(NORMAL32 if is_single else NORMAL)), out)
+        return self._primitive(NORMAL32, NORMAL, size, dtype, out)
 
     def standard_exponential(
         self, size: Any = None, dtype: Any = np.float64, method: str = "zig", out: Any = None

@@ -29,7 +29,7 @@ def source(tiling, arguments, result, is_packed=False):
     is_forward = "For" not in tiling.template.name
     call = f"{'Forward' if is_forward else 'Backward'}<Attention<{arguments}>, {result}>"
     parameters = call, *tiling[1:], *[is_packed] * is_forward
-    return tiling.template.source(parameters, 34 if is_forward else 54)[1]
+    return tiling.template.source(parameters, 36 if is_forward else 56)[1]
 
 
 def tensor(which, card, dtype, dim, mask="NoMask", few_rows=0):
@@ -51,7 +51,10 @@ FAMILIES = {
     "general forward": lambda card: general("", "float64", "bool"),
     "general for queries": lambda card: general("ForQueries", "float16", "float32"),
     "general for keys": lambda card: general("ForKeys", "float32", "NoMask"),
-    "merge": lambda card: MERGE.source(("bfloat16", 4), 11)[1],
+    "written": lambda card: source(
+        general_tiling("", 4, 33, 0), "float32, bool, 33, 20, true", "float32"
+    ),
+    "merge": lambda card: MERGE.source(("bfloat16", 4, False), 11)[1],
     "add": lambda card: ADD.source(("float16",), 10)[1],
 }
 

@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 
 import ndarray as nd
-from ndarray._backends.cuda import launches, replay, templates
+from ndarray._backends.cuda import launches, recordings, replay, templates
 from tests.checks import assert_same, pattern
 
 
@@ -19,6 +19,8 @@ from tests.checks import assert_same, pattern
 def _no_graphs(backend, monkeypatch):
     """Failures are injected into single launches here. test_loops.py has those of graphs."""
     monkeypatch.setattr(replay, "SIGHTINGS", 1 << 30)
+    monkeypatch.setattr(recordings, "SIGHTINGS", 1 << 30)
+    backend._recordings.forget()
     backend._replays.forget()
 
 

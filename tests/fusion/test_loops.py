@@ -104,6 +104,14 @@ def test_replay_changes_no_bit_and_no_count_of_launches():
     assert on[0].replays >= STEPS - 5 and off[0].replays == 0
 
 
+@pytest.mark.parametrize("method", ["random", "standard_normal"])
+@pytest.mark.parametrize("size", [0, 1, 37])
+def test_a_length_draws_what_a_shape_draws(method, size, device):
+    quick, general = (getattr(nd.random.default_rng(2**63 + 5), method) for _ in range(2))
+    for _ in range(2):
+        assert_same(quick(size), general((size,)).to_numpy())
+
+
 def test_a_bad_index_in_a_replayed_step_names_its_line():
     x, index = nd.arange(10.0), nd.arange(10)
     for step in range(STEPS + 1):
@@ -325,6 +333,43 @@ def test_a_traced_routine_follows_its_arguments(call):
             results.append((result, result is a, xp.shares_memory(result, a)))
         assert_same(results[1][0], results[0][0])
         assert results[1][1:] == results[0][1:]
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "x[i] = y[:6]",
+        "x[step % 2 :][i] = x[3:9]",
+        "x[step % 3 * 2 :][i] = 5",
+        "x[[1, 1, 4]] = y[i[:3]]",
+        "xp.add.at(x[step % 2 * 2 :], i, y[:6])",
+        "(xp.add, xp.maximum)[step > 9].at(x, i, 2)",
+        "xp.cumsum(x[:-2], out=(x, y)[step > 9][2:])",
+        "xp.sum(y.reshape(3, 4), 0, out=x[step % 4 * 2 :][:4])",
+        "kept = x[x > 0]; x[i] = 1; y[: len(kept)] += kept",
+    ],
+)
+def test_a_traced_write_follows_its_arguments(statement):
+    def program(xp):
+        names = {name: xp.asarray(pattern(12, seed=n)) for n, name in enumerate("xy")}
+        for step in range(14):
+            names |= {"xp": xp, "step": step, "i": xp.arange(6) * step % 5}
+            exec(statement + "; x %= 16; x -= 3", names)
+        return names["x"], names["y"]
+
+    assert_same(program(nd), program(np))
+
+
+def test_a_traced_write_is_still_checked():
+    x, index = nd.zeros(8), nd.arange(4)
+    for _ in range(4):
+        x[index] = 1.0
+    x[index + 5] = 1.0
+    with pytest.raises(IndexError, match="index 8"):
+        nd.synchronize()
+    x.flags.writeable = False
+    with pytest.raises(ValueError, match="read-only"):
+        x[index] = 1.0
 
 
 def test_a_repeat_skips_the_routine_unless_it_has_side_effects():

@@ -59,6 +59,7 @@ OPERATIONS: dict[Operation, Callable[..., Iterable[Prepared] | None]] = {
     opaque.EIG: linalg.eig,
     opaque.SVD: linalg.svd,
     opaque.ATTENTION: passes.attend,
+    opaque.WRITTEN_ATTENTION: passes.attend_as_written,
     opaque.ATTENTION_BACKWARD: passes.attend,
     opaque.NORM_BACKWARD: normalization.backward,
     opaque.UPDATE: optimizers.update,
@@ -99,7 +100,8 @@ class OpaqueExecutable:
     ) -> None:
         operation = shaped.signature.operation
         self.name, self._function = operation.name, OPERATIONS[operation]
-        self._launcher, self._call, self._count = launcher, kernel.scalars[0], shaped.count
+        self._launcher, self._count = launcher, shaped.count
+        self._call, *self._others = kernel.scalars
         self._shaped, self._recordings = shaped, recordings if operation in REPLAYED else None
         self._places = [
             (argument, operand.slot, offset, layout.shape, layout.dtype)
@@ -122,7 +124,10 @@ class OpaqueExecutable:
         )
 
     def run(self, storages: Sequence[Storage], scalars: Sequence[Any], done: list[Any]) -> None:
-        self._launch(storages, scalars[self._call])
+        call = scalars[self._call]
+        if type(call) is dict:  # a plan's own, which serves all its runs
+            call = opaque.OpaqueCall(call | {"scalars": [scalars[n] for n in self._others]})
+        self._launch(storages, call)
         done.append(None)
 
     def _launch(self, storages: Sequence[Storage], call: opaque.OpaqueCall) -> None:

@@ -29,6 +29,9 @@ cdef long long _number(operand) except? -99
 @cython.locals(layout=Layout, result=Fields, instruction=Instruction)
 cpdef computed(ShapedSignature shaped, Fields first, Fields second, tuple scalars)
 
+@cython.locals(shaped=ShapedSignature, layout=Layout, parts=list, arrays=list, values=list)
+cpdef apply(operation, operands, out=*, options=*)
+
 @cython.locals(array=Fields, instruction=Instruction)
 cpdef submit(ShapedSignature shaped, Fields out, long long offset, arrays, tuple scalars=*)
 

@@ -32,7 +32,7 @@ from ndarray._core.recording.inference import (
     copy_signature,
     elementwise_signature,
 )
-from ndarray._core.transfers import as_operand, common_backend
+from ndarray._core.transfers import as_operand, common_backend, pass_on_value
 from ndarray._ir.instructions import Backend, Fault, new_instruction
 from ndarray._ir.operations import UFUNCS, WHERE, Operation
 from ndarray._ir.signature import ShapedSignature
@@ -124,7 +124,7 @@ def apply(
     """Record an operation on arrays, host scalars or host data, as a ufunc call would."""
     backend = common_backend((*operands, out))
     for operand in operands:
-        if type(operand) is NDArray and operand._masked is not None:
+        if type(operand) is NDArray and not _number(operand):
             found = methods["apply_masked"](backend, operation, operands, out, options)
             if found is not None:
                 return found
@@ -132,21 +132,17 @@ def apply(
     parts: list[Any] = []
     arrays, values = [], []
     for operand in operands:
-        if isinstance(operand, Fault):
-            parts.append(np.uint64)
-            values.append(operand)
-            continue
         if type(operand) is not NDArray and type(operand) not in _SCALARS:
-            operand = _as_input(operand, backend)
+            operand = operand if isinstance(operand, Fault) else _as_input(operand, backend)
         if type(operand) is NDArray:
             parts.append(operand._layout)
             arrays.append(operand)
         else:
-            parts.append(type(operand))
+            parts.append(np.uint64 if isinstance(operand, Fault) else type(operand))
             values.append(operand)
     shaped = elementwise_signature(operation, parts, None if out is None else out._layout, options)
     try:
-        scalars = tuple(map(operator.call, shaped.signature.packers, values))
+        scalars = tuple(map(operator.call, shaped.signature.packers, values)) if values else ()
     except RangeError:
         if operation not in _COMPARISONS:
             raise
@@ -263,6 +259,8 @@ def snapshot(array: NDArray, layout: Layout, offset: int) -> NDArray:
     instruction = new_instruction(shaped, (), result._known_storage, 0)
     instruction.add(storage, array._offset + offset)
     storage.backend.submit(instruction)
+    if storage.memo is not None:
+        pass_on_value(storage, array._offset + offset, result._known_storage)
     return result
 
 

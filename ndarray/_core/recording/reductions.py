@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any, cast
 
 from ndarray._base import dtypes
@@ -20,7 +21,7 @@ from ndarray._ir.signature import ShapedSignature, shaped_signature
 
 _SEARCHES = ARGMAX, ARGMIN
 _signatures: Cache[tuple[Any, ...], ShapedSignature] = Cache(1 << 15)
-_products = Table()  # the latest of those
+_latest = Table()  # of those, by the numbers of layouts
 
 
 def reduced_layout(
@@ -97,14 +98,38 @@ def _general_signature(
     )
 
 
-def shortened(function: Function) -> Function:
-    """For a routine that is `a @ b` wherever `_simple_product` takes its two arguments."""
+def short_cut(quick: Callable[..., NDArray | None], count: int) -> Callable[[Function], Function]:
+    """Try `quick` first on calls with `count` arguments and no keywords; it may return None.
 
-    def call(*args: Any, **options: Any) -> Any:
-        quick = _simple_product(args[0], args[1]) if len(args) == 2 and not options else None
-        return function(*args, **options) if quick is None else quick
+    Unlike a trace, that serves arrays of any size, as in a loop over growing slices.
+    """
 
-    return cast(Function, functools.wraps(function)(call))
+    def decorate(function: Function) -> Function:
+        def call(*args: Any, **options: Any) -> Any:
+            found = quick(*args) if len(args) == count and not options else None
+            return function(*args, **options) if found is None else found
+
+        return cast(Function, functools.wraps(function)(call))
+
+    return decorate
+
+
+def whole_reduction(operation: Operation, x: Any) -> NDArray | None:
+    """Of all the elements of a regular array of float32 or float64."""
+    if type(x) is not NDArray:
+        return None
+    array = x
+    if array._masked is not None:
+        return None
+    layout = array._known_layout
+    shaped = _latest.get(layout.number, 0, operation.number)
+    if shaped is None:
+        if not layout.is_regular or layout.dtype not in (dtypes.FLOAT64, dtypes.FLOAT32):
+            return None
+        key = operation, layout, tuple(range(len(layout.shape))), False, layout.dtype
+        shaped = _signatures.get(key) or _signatures.keep(key, _reduction_signature(*key))
+        _latest.keep(layout.number, 0, operation.number, shaped)
+    return computed(shaped, array, None, ())
 
 
 def product(a: NDArray, b: NDArray, batch: Ints, shape: Ints) -> NDArray:
@@ -119,11 +144,8 @@ def product(a: NDArray, b: NDArray, batch: Ints, shape: Ints) -> NDArray:
     return computed(shaped, a, b, ())
 
 
-def _simple_product(a: Any, b: Any) -> NDArray | None:
-    """A short cut for `a @ b`, where `b` is one matrix or vector of the same dtype; otherwise None.
-
-    It serves loops over rows and growing slices, whose operands are too various for traces.
-    """
+def simple_product(a: Any, b: Any) -> NDArray | None:
+    """`a @ b`, where `b` is one matrix or vector of the same dtype."""
     if type(a) is not NDArray or type(b) is not NDArray:
         return None
     first, second = a, b
@@ -133,14 +155,14 @@ def _simple_product(a: Any, b: Any) -> NDArray | None:
         return None
     left, right, now = first._known_layout, second._known_layout, settings()
     mode = 2 * now.tf32 + now.autotune
-    shaped = _products.get(left.number, right.number, mode)
+    shaped = _latest.get(left.number, right.number, mode)
     if shaped is None:
         key = left, right, mode
         if (shaped := _signatures.get(key)) is None:
             if (shaped := _simple_signature(left, right)) is None:
                 return None
             _signatures.keep(key, shaped)
-        _products.keep(left.number, right.number, mode, shaped)
+        _latest.keep(left.number, right.number, mode, shaped)
     return computed(shaped, first, second, ())
 
 

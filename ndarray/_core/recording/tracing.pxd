@@ -4,7 +4,6 @@ from ndarray._core.array cimport Fields, new_array, view_of
 from ndarray._ir.instructions cimport Instruction, new_instruction
 
 cdef object NDArray, _find_trace
-cdef frozenset _PLAIN
 cdef set ever_set
 cdef Py_ssize_t MAX_LENGTH, CONSTANT
 

@@ -23,19 +23,26 @@ from ndarray._core.transfers import constant_in
 from ndarray._ir.instructions import Instruction, new_instruction
 from ndarray._ir.opaque import OpaqueCall
 
-MAX_LENGTH = 64  # of a trace, and of a sequence among the arguments
+MAX_LENGTH = 128  # of a trace, and of a sequence among the arguments
 WIDE_BYTES = 1 << 30  # a larger storage needs 64-bit indices
 UNTRACEABLE, BY_OFFSETS = "untraceable", "by offsets"
 CONSTANT = -1
 
-_PLAIN = frozenset((int, bool, str, type, type(None), type(...)))
+PLAIN = {
+    int,
+    bool,
+    str,
+    type,
+    type(None),
+    type(...),
+}  # types whose values go into a key as they are
 _traces: Cache[tuple[Any, ...], Trace | str] = Cache(1 << 15)
 _find_trace = _traces.get
 _seen: Cache[int, None] = Cache(1 << 15)  # the hashes of keys
 
 
 def traced(function: Function) -> Function:
-    """For a routine that returns one array, and that depends on nothing but its arguments."""
+    """For a routine that returns one array or None, and depends on nothing but its arguments."""
 
     def call(*args: Any, **options: Any) -> Any:
         return _call(function, args, options)
@@ -86,7 +93,7 @@ def _describe(value: Any, parts: list[Any], arrays: list[NDArray]) -> bool:
             if not _describe(each, parts, arrays):
                 return False
         return True
-    if kind in _PLAIN or (kind is float and abs(value) > 0) or isinstance(value, np.dtype):
+    if kind in PLAIN or (kind is float and abs(value) > 0) or isinstance(value, np.dtype):
         parts.append(value)
     elif kind is float or kind is complex or isinstance(value, np.number):
         parts.append(np.asarray(value).tobytes())  # since 0.0 equals -0.0, and NaN nothing
@@ -142,6 +149,7 @@ class Trace:
     def learn(self, observed: list[Instruction], arrays: list[NDArray], result: Any) -> bool:
         """Take in what a call did, and say whether it can be repeated."""
         backend = arrays[0]._storage.backend
+        result, gives_none = arrays[0] if result is None else result, result is None
         if type(result) is not NDArray or result._masked or len(observed) > MAX_LENGTH:
             return False
         numbers = {array._storage: n for n, array in reversed(list(enumerate(arrays)))}
@@ -159,7 +167,7 @@ class Trace:
                     starts.append(0)
                     flags = owner._flags if storage is owner._storage else 0
                     self._made.append((storage.token.layout, flags))
-                if numbers.get(storage, 0) <= given:
+                if numbers.get(storage, given) == given:
                     return False
             for storage in each.storages:
                 if storage not in numbers and (constant := constant_in(storage)) is not None:
@@ -184,7 +192,12 @@ class Trace:
         same = [n for n, array in enumerate(arrays) if array is result]
         is_view = not same and (result is not owner or number < given)
         layout, offset = result._layout if is_view else None, result._offset - starts[number]
-        self._result = same[0] if same else number, layout, offset, result._flags
+        self._result = (
+            given if gives_none else same[0] if same else number,
+            layout,
+            offset,
+            result._flags,
+        )
         return number < given or owner._layout is self._made[number - given - 1][0]
 
     def repeat(self, arrays: list[NDArray]) -> NDArray:
@@ -200,7 +213,9 @@ class Trace:
             elif options is not None:
                 scalars = (OpaqueCall(options),)
             array = arrays[numbers[0]]
-            instruction = new_instruction(shaped, scalars, array._known_storage, starts[0])
+            instruction = new_instruction(
+                shaped, scalars, array._known_storage, starts[0] + array._offset
+            )
             for position in range(1, len(numbers)):
                 array, start = arrays[numbers[position]], starts[position]
                 if array is None:

@@ -97,7 +97,7 @@ class Draft:
     ) -> None:
         self.instructions, self.dead, self.frames = instructions, list(dead), frames
         self.spares: dict[int, Spare] = {}
-        self.constants: list[bytes] = []
+        self.constants: list[object] = []
         self.handoffs: list[NumberedInstruction] = []
         self._scalar_count = scalar_count
         self._positions: int | None = None
@@ -111,7 +111,11 @@ class Draft:
         return len(self.dead) - 1
 
     def constant(self, value: int, dtype: DType) -> int:
-        self.constants.append(packer(dtype)(value))
+        return self.add_constant(packer(dtype)(value))
+
+    def add_constant(self, scalar: object) -> int:
+        """The number of a scalar that is the same whenever the plan runs."""
+        self.constants.append(scalar)
         return self._scalar_count + len(self.constants) - 1
 
     @property

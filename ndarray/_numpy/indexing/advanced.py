@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from ndarray._base.dtypes import host_array
 from ndarray._base.layout import broadcast_strides, reshaped
 from ndarray._core.array import SCALAR, NDArray
 from ndarray._core.dispatch import functions, method
@@ -16,7 +17,6 @@ from ndarray._core.recording.tracing import traced
 from ndarray._core.transfers import as_operand, common_backend
 from ndarray._ir.operations import WHERE
 from ndarray._numpy.indexing import uncounted
-from ndarray._numpy.indexing.masks import assign_chosen, leading_mask
 from ndarray._numpy.indexing.scattering import assign_slices
 from ndarray._numpy.indexing.selections import (
     Key,
@@ -33,7 +33,7 @@ def _is_integer_scalar(item: Any) -> bool:
     return type(item) is NDArray and bool(item._flags & SCALAR) and item.dtype.kind in "iu"
 
 
-@method("read_selection")
+@method("read_indexed")
 @traced
 def _read(array: NDArray, key: Any) -> NDArray:
     if type(key) is NDArray and key.dtype.kind in "iu":
@@ -42,8 +42,6 @@ def _read(array: NDArray, key: Any) -> NDArray:
             return found
         if key.size > 1 < array.size:
             return gather(slices_of(array, (0,), (key,), {0: 0}))  # the common call, made short
-    if (mask := leading_mask(array, key)) is not None:
-        return uncounted.select(array, mask)
     items = key if isinstance(key, tuple) else (key,)
     parsed = parse(array, key)
     view, indices, *_ = parsed
@@ -71,29 +69,29 @@ def _whole_mask(key: Key) -> NDArray | None:
     )
 
 
-@method("write_selection")
+@method("write_indexed")
+@traced
 def _write(array: NDArray, key: Any, values: Any) -> None:
     if array._flags & SCALAR:  # its views are copies, so the write goes through an ordinary array
         ordinary = array[...]
         ordinary[key] = values
         array[...] = ordinary
         return
-    mask = leading_mask(array, key)
-    if mask is not None and (
-        uncounted.assign(array, mask, values) or assign_chosen(array, mask, values)
-    ):
-        return
     parsed = parse(array, key)
     if (mask := _whole_mask(parsed)) is not None and uncounted.assign(parsed.view, mask, values):
         return
-    values = as_operand(values, common_backend((array, values)), array.dtype)
+    backend = common_backend((array, values))
+    if type(values) in (int, float):
+        values = host_array(values, array.dtype)[()]  # this travels with the instruction
+    else:
+        values = as_operand(values, backend, array.dtype)
     if not parsed.indices:
         parsed.view[...] = values
     elif not _write_under_mask(parsed, values):
-        assign_slices(resolve(parsed, "assignment"), values)
+        assign_slices(resolve(parsed, "assignment"), as_operand(values, backend))
 
 
-def _write_under_mask(key: Key, values: NDArray) -> bool:
+def _write_under_mask(key: Key, values: Any) -> bool:
     """Assign through a lone mask without counting it, if all its slices get the same values."""
     view, ((first, mask), *others), axis = key.view, key.indices.items(), key.axis
     end = first + mask.ndim
@@ -106,9 +104,10 @@ def _write_under_mask(key: Key, values: NDArray) -> bool:
     shape = (1,) * (view.ndim - mask.ndim + 1 - values.ndim) + values.shape
     if len(shape) > view.ndim - mask.ndim + 1 or shape[axis] != 1:
         return False
-    rest = shape[:axis] + shape[axis + 1 :]
-    values = values.reshape(*rest[:first], *(1,) * mask.ndim, *rest[first:])
-    broadcast_strides(values._layout, view.shape)
+    if values.ndim:
+        rest = shape[:axis] + shape[axis + 1 :]
+        values = values.reshape(*rest[:first], *(1,) * mask.ndim, *rest[first:])
+        broadcast_strides(values._layout, view.shape)
     mask = as_operand(mask, view._storage.backend)[(..., *[None] * (view.ndim - end))]
     apply(WHERE, (mask, values.astype(view.dtype, copy=False), view), view)
     return True

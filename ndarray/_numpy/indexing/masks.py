@@ -11,11 +11,10 @@ from ndarray._base.counters import side_effects
 from ndarray._base.layout import dense
 from ndarray._core.array import NDArray
 from ndarray._core.dispatch import functions
-from ndarray._core.recording.elementwise import apply, converted
+from ndarray._core.recording.elementwise import converted
 from ndarray._core.recording.indirect import Slices, gather, scatter
 from ndarray._core.recording.opaque import empty_output, record
 from ndarray._ir.opaque import COMPACT
-from ndarray._ir.operations import WHERE
 
 MAX_GATHERED_AT_ONCE, MAX_KEPT_PLACES = 1 << 18, 1 << 22  # true elements
 KEPT_MASKS = 2
@@ -81,26 +80,6 @@ def packed(mask: NDArray, values: NDArray | None = None) -> NDArray:
     return _compacted(mask, _counted(mask).count, values)
 
 
-def leading_mask(array: NDArray, key: Any) -> NDArray | None:
-    """The mask, if the key is only that, over the first axes of an array in C order."""
-    if type(key) is tuple and 0 < len(key) <= array.ndim:
-        rest = key[1:]
-        if not all([type(each) is slice and _is_everything(each) for each in rest]):  # noqa: C419
-            return None
-        key, spare = key[0], array.ndim - len(rest)
-    else:
-        spare = array.ndim
-    if type(key) is not NDArray or key._storage.backend is not array._storage.backend:
-        return None
-    shape = key.shape
-    fits = 0 < len(shape) <= spare and shape == array.shape[: len(shape)] and array.size > 1
-    return key if fits and key.dtype == dtypes.BOOL and array._layout.c_contiguous else None
-
-
-def _is_everything(item: slice) -> bool:
-    return item.start is item.stop is item.step is None
-
-
 def _rows(array: NDArray, rank: int, places: NDArray) -> Slices:
     """The slices at flat indices into the first `rank` axes."""
     row = dense(array.shape[rank:], array.dtype)
@@ -125,12 +104,8 @@ def chosen(array: NDArray, mask: NDArray) -> NDArray:
 
 
 def assign_chosen(array: NDArray, mask: NDArray, values: Any) -> bool:
-    """`array[mask] = values` for a `leading_mask`, if they are a number or fit exactly."""
+    """`array[mask] = values` for a mask over the first axes in C order, if they fit exactly."""
     backend, rank = array._storage.backend, mask.ndim
-    if type(values) in (int, float) and rank == array.ndim:
-        value = dtypes.host_array(values, array.dtype)[()]
-        apply(WHERE, (mask, value, array), array)
-        return True
     if type(values) is not NDArray or values._storage.backend is not backend:
         return False
     if values.dtype != array.dtype or values.shape[1:] != array.shape[rank:] or values.size < 2:

@@ -12,6 +12,7 @@ from ndarray._core.recording.elementwise import apply, filled, positions
 from ndarray._core.recording.indirect import Slices, gather, numbered, scatter, slices_of
 from ndarray._core.recording.inference import loop_for
 from ndarray._core.recording.opaque import empty_output, record
+from ndarray._core.recording.tracing import traced
 from ndarray._core.transfers import as_operand, common_backend
 from ndarray._ir.opaque import ADD_ROWS, SORT
 from ndarray._ir.operations import ASSOCIATIVE, ATOMICS, OUTSIDE, UFUNCS, WHERE
@@ -107,6 +108,7 @@ def _grouped(slices: Slices, values: NDArray) -> tuple[Slices, NDArray, NDArray]
 
 
 @method("at")
+@traced
 def _at(ufunc: Ufunc, a: NDArray, key: Any, b: Any) -> None:
     if type(a) is not NDArray:
         raise DTypeError(f"{ufunc.__name__}.at updates an NDArray, not {type(a).__name__}")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import builtins
 import math
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from ndarray._base.layout import Ints, as_axes, as_axis
 from ndarray._core.array import SCALAR, NDArray
 from ndarray._core.dispatch import functions, methods, routine
 from ndarray._core.recording.elementwise import filled
-from ndarray._core.recording.reductions import reduce, reduced_layout
+from ndarray._core.recording.reductions import reduce, reduced_layout, short_cut, whole_reduction
 from ndarray._core.recording.tracing import traced
 from ndarray._core.transfers import as_mask, as_operand
 from ndarray._ir import operations
@@ -123,6 +124,7 @@ def _accumulate(
 
 
 @routine
+@short_cut(partial(whole_reduction, operations.SUM), 1)
 @traced
 def sum(
     a: Any,
@@ -172,6 +174,7 @@ def _extreme(
 
 
 @routine
+@short_cut(partial(whole_reduction, operations.MAX), 1)
 @traced
 def max(
     a: Any,
@@ -186,6 +189,7 @@ def max(
 
 
 @routine
+@short_cut(partial(whole_reduction, operations.MIN), 1)
 @traced
 def min(
     a: Any,

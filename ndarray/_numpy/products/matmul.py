@@ -12,7 +12,7 @@ from ndarray._base.layout import Ints, as_axes, as_axis, as_ints, broadcast_shap
 from ndarray._core.array import NDArray
 from ndarray._core.dispatch import method, routine
 from ndarray._core.recording.opaque import empty_output
-from ndarray._core.recording.reductions import shortened
+from ndarray._core.recording.reductions import short_cut, simple_product
 from ndarray._core.recording.tracing import traced
 from ndarray._core.transfers import as_operand, as_operands
 from ndarray._numpy import ufuncs
@@ -25,7 +25,7 @@ from ndarray.errors import ArgumentError, DTypeError, ShapeError
 
 
 @method("matmul")
-@shortened
+@short_cut(simple_product, 2)
 @traced
 def _matmul(x1: Any, x2: Any, out: NDArray | None = None) -> NDArray:
     a, b = as_operands((x1, x2))
@@ -124,7 +124,7 @@ def _summed_over(name: str, a: NDArray, b: NDArray, left: Ints, right: Ints) -> 
 
 
 @routine
-@shortened
+@short_cut(simple_product, 2)
 @traced
 def dot(a: Any, b: Any, out: Any = None) -> NDArray:
     """Sums products over the last axis of `a` and the last but one of `b`."""

@@ -2,32 +2,85 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
-from ndarray._backends.cuda.attention.plans import Array, AttentionLaunches
+import numpy as np
+
+from ndarray._backends.cuda.attention.plans import Array, AttentionLaunches, Formula
 from ndarray._backends.cuda.launches import Launcher
 from ndarray._backends.cuda.templates import Dense
 from ndarray._base.cache import Cache
+from ndarray._base.dtypes import DType
 from ndarray._base.layout import PACK_BYTES, Ints
 
 MAY_REDO = True  # whether tensor cores hand a block with NaNs to the general kernel
 _plans: Cache[tuple[Any, ...], AttentionLaunches] = Cache(1024)
 
 
+def attend_as_written(
+    launcher: Launcher,
+    mask: Dense | None,
+    *arrays: Dense,
+    strides: tuple[Ints, ...],
+    roles: Sequence[tuple[str, DType]],
+    scalars: Sequence[bytes],
+) -> None:
+    """Each scalar multiplies or divides the scores, or replaces those that a mask hides.
+
+    The role of that one says what the mask marks: the "shown" scores or the "hidden" ones.
+    """
+    factors, shown = np.array([1.0, 0.0]), True  # the scale, and a hidden score
+    for (role, dtype), scalar in zip(roles, scalars, strict=True):
+        value = float(np.frombuffer(scalar, dtype)[0])
+        if role in ("shown", "hidden"):
+            factors[1], shown = value, role == "shown"
+        else:
+            with np.errstate(all="ignore"):
+                factors = getattr(np, role)(factors, value)
+    scale, hidden = factors.tolist()
+    formula = Formula(hidden, shown)
+    attend(
+        launcher,
+        None,
+        mask,
+        None,
+        *arrays,
+        strides=strides,
+        causal=False,
+        scale=scale,
+        formula=formula,
+    )
+
+
 def attend(
-    launcher: Launcher, *arrays: Dense | None, strides: tuple[Ints, ...], causal: bool, scale: float
+    launcher: Launcher,
+    *arrays: Dense | None,
+    strides: tuple[Ints, ...],
+    causal: bool,
+    scale: float,
+    formula: Formula | None = None,
 ) -> None:
     """Either pass, on the arrays that its operation names. All but the first have `strides`."""
     card, pointers = launcher.context.target, [x.pointer if x else 0 for x in arrays]
     is_aligned = not any(pointer % PACK_BYTES for pointer in pointers[3:])
-    key = card, strides, is_aligned, MAY_REDO, causal, scale, *[x and x[1:3] for x in arrays]
+    key = (
+        card,
+        strides,
+        is_aligned,
+        MAY_REDO,
+        causal,
+        scale,
+        formula,
+        *[x and x[1:3] for x in arrays],
+    )
     if (plan := _plans.get(key)) is None:
         described = [
             x and Array(slot, x.shape, x.dtype, own)
             for slot, (x, own) in enumerate(zip(arrays, ((), *strides), strict=True))
         ]
         plan = _plans.keep(
-            key, AttentionLaunches(card, described, is_aligned, MAY_REDO, causal, scale)
+            key, AttentionLaunches(card, described, is_aligned, MAY_REDO, causal, scale, formula)
         )
     blocks = [launcher.pool.allocate(nbytes) for nbytes in plan.scratch_bytes]
     pointers += [block.pointer for block in blocks]

@@ -45,6 +45,13 @@ class Array(NamedTuple):
         return [self, *self.steps[-4:-1]]
 
 
+class Formula(NamedTuple):
+    """Asks for the formula's NaNs. Where a boolean mask is not `shown`, a score is `hidden`."""
+
+    hidden: float
+    shown: bool
+
+
 class TemplateLaunch(NamedTuple):
     """`places` has the position of each pointer among the words, and its slot."""
 
@@ -71,6 +78,7 @@ class AttentionLaunches:
         may_redo: bool,
         causal: bool,
         scale: float,
+        formula: Formula | None,
     ) -> None:
         self.launches: list[TemplateLaunch] = []
         self.scratch_bytes: list[int] = []
@@ -81,13 +89,15 @@ class AttentionLaunches:
         _, self._key_heads, self._keys, value_dim = v.shape
         self._group, self._dim = self._heads // self._key_heads, max(dim, value_dim)
         types = dtypes.name(q.dtype), dtypes.name(mask.dtype) if mask else "NoMask"
-        self._type = f"Attention<{', '.join(types)}, {dim}, {value_dim}>"
+        self._type = f"Attention<{', '.join(types)}, {dim}, {value_dim}{', true' * bool(formula)}>"
+        self._is_literal, (hidden, shown) = bool(formula), formula or (0.0, True)
         self._words = [
             *((mask, *mask.steps) if mask else [0] * 5),
             *((lengths, *lengths.strides, lengths.dtype.itemsize) if lengths else [0] * 3),
             *(word for x in (q, k, v) for word in x.heads),
             *(self._batch, self._heads, self._group, self._queries, self._keys, causal),
-            *struct.unpack("q", struct.pack("d", scale)),
+            *struct.unpack("2q", struct.pack("2d", scale, hidden)),
+            shown,
             may_redo,
         ]
         spans = [2 * dim, 2 * value_dim, *(stride for x in arrays[3:] for stride in x.strides[:3])]
@@ -119,7 +129,7 @@ class AttentionLaunches:
         words = [found, *self._words, section, *parts.heads]
         self._sweep(tiling, "Forward", (blocks, splits), words, is_packed)
         if splits > 1:
-            parameters = dtypes.name(out.dtype), MERGE.threads // 32
+            parameters = dtypes.name(out.dtype), MERGE.threads // 32, self._is_literal
             words = [parts, found, statistics, *out.heads, splits, *shape[1:], dim]
             self._launch(MERGE, parameters, (math.prod(shape), -(-dim // 32)), words)
 
