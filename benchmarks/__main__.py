@@ -9,7 +9,6 @@ from benchmarks import (
     attention,
     draws,
     fields,
-    idioms,
     linalg,
     networks,
     overhead,
@@ -23,6 +22,7 @@ from benchmarks import (
 )
 from benchmarks.cases import Case
 from benchmarks.libraries import LOADERS, Library, installed
+from benchmarks.loops import idioms
 from benchmarks.measure import copy_bandwidth, measure
 
 SUITES = {

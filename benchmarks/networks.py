@@ -221,6 +221,8 @@ def measure(contest: Contest) -> dict[str, float]:
             if not error <= BOUNDS[x.element_size()]:
                 raise AssertionError(f"the results of {contest.name} differ by {error:.2g}")
     del ours, others
+    for function in functions.values():  # a second call can need other kernels than the first
+        _seconds(function, 1)
     calls = {name: math.ceil(BATCH_SECONDS / _seconds(f, 3)) for name, f in functions.items()}
     rounds = [
         {name: _seconds(f, calls[name]) for name, f in functions.items()} for _ in range(BATCHES)

@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from ndarray._fusion.equality import SEARCHED, last_write
 from ndarray._ir.instructions import Instruction, Storage
-from ndarray._ir.operations import COPY, UFUNCS
+from ndarray._ir.operations import COPY, UFUNCS, Operation
 
 Range = tuple[float, float]  # the least and the greatest that a value can be
 UNKNOWN = -math.inf, math.inf
 MAX_DEPTH = 4
 
 # From the ranges of an operation's inputs. None of these can overflow.
-RULES = {
+RULES: dict[Operation, Callable[..., Range]] = {
     COPY: lambda x: x,
     UFUNCS["remainder"]: lambda x, y: (0, y[1] - 1) if y[0] > 0 else UNKNOWN,
     UFUNCS["bitwise_and"]: lambda x, y: (0, y[1]) if y[0] >= 0 else UNKNOWN,

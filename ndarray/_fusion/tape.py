@@ -314,10 +314,10 @@ class Tape:
         done: list[Any] = []
         try:
             self._is_running = True
-            scalars = list(instruction.scalars)
-            bound = executable.bind(storages, scalars) if _may_replay(settings()) else None
+            values = list(instruction.scalars)
+            bound = executable.bind(storages, values) if _may_replay(settings()) else None
             if bound is None:
-                executable.run(storages, scalars, done)
+                executable.run(storages, values, done)
             else:
                 self._executor.launch([bound], done)
         finally:

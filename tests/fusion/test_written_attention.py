@@ -132,6 +132,14 @@ def test_the_scale_and_the_fill_may_change_between_runs():
         check(f"softmax(xp.where(mask, q @ k.mT * {scale}, {fill})) @ v", inputs("float64"))
 
 
+def test_many_float64_scores_are_left_to_the_library():
+    for length, is_recognised in (1 << 10, True), (1 << 12, False), (1 << 15, True):
+        q = nd.empty((length, 16))
+        result = nd.nn.softmax(q @ q.T) @ q
+        assert (nd.explain(result).kernels[-1].name == "written_attention") == is_recognised
+        del result
+
+
 @pytest.mark.gpu
 @pytest.mark.parametrize("scores", ["s", "s + bias", "xp.where(mask, s, -xp.inf)"])
 def test_many_queries_on_tensor_cores(scores):

@@ -120,9 +120,9 @@ class Recordings:
     def _record(self, kind: Hashable, run: Callable[[], object]) -> Recording | None:
         launcher, context = self._launcher, self._launcher.context
         if self._capture is None:
-            capture = _SharedCapture(self._hooks)
-            capture.shared[capture.stream] = Buffer(launcher.tickets())
-            self._capture = capture
+            new = _SharedCapture(self._hooks)
+            new.shared[new.stream] = Buffer(launcher.tickets())
+            self._capture = new
         capture, before = self._capture, counters.launches
         capture.parts, capture.error = [], None
         with contextlib.ExitStack() as stack:

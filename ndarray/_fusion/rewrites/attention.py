@@ -6,6 +6,7 @@ from the second product, whose axes name those of all the steps: its last is tha
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -23,6 +24,8 @@ from ndarray._ir.signature import OpaqueSignature, Signature
 ADD, SUBTRACT, MULTIPLY, DIVIDE = (UFUNCS[x] for x in ("add", "subtract", "multiply", "divide"))
 EXPONENTIALS = UFUNCS["exp"], QUICK_EXP
 MAX_STEPS = 4  # between the first product and the softmax
+# So many scores are better stored: the library has tensor cores for float64, and our kernel none.
+SLOWER_IN_FLOAT64 = range(1 << 21, 1 << 29)
 
 
 class Step(NamedTuple):
@@ -167,7 +170,7 @@ class _Match:
         if len(columns) != 1 or self._moves_along_keys(q) or not self._fits(q, out, columns[0]):
             return None
 
-        mask, factors, scalars, roles = None, [], [], []
+        mask, factors, roles, scalars = None, [], [], list[int]()
         for step, other in steps:
             signature = self._signature(step)
             role = signature.operation.name
@@ -195,7 +198,9 @@ class _Match:
     def _fits(self, q: Window, out: Window, columns: int) -> bool:
         widest = max(self._shape[columns], self._shape[self._dim])
         is_exact = q.dtype == out.dtype or q.dtype.itemsize < out.dtype.itemsize
-        return is_exact and widest <= MAX_ATTENTION_DIM
+        scores = math.prod(self._shape[: self._dim]) // self._shape[columns]
+        is_quick = out.dtype.itemsize < 8 or scores not in SLOWER_IN_FLOAT64
+        return is_exact and is_quick and widest <= MAX_ATTENTION_DIM
 
     def _is_private(self, chain: list[tuple[Step, int]]) -> bool:
         """Whether nothing else sees a step's result, and their other operands stay as they are."""
@@ -260,8 +265,8 @@ class _Match:
             lengths = tuple([length for length, _ in axes])
             strides = tuple([0 if n is None or not window else window.strides[n] for _, n in axes])
             layouts.append(window and layout_of(lengths, strides, window.dtype))
-        strides = [each.strides if each else (0,) * 4 for each in layouts]
-        options = {"strides": (strides[0], (0,), *strides[1:]), "roles": roles}
+        moving = [each.strides if each else (0,) * 4 for each in layouts]
+        options = {"strides": (moving[0], (0,), *moving[1:]), "roles": roles}
         shaped = OpaqueSignature(WRITTEN_ATTENTION, layouts)
         slots, offsets, *_ = zip(*[arrays[n][0] for n in shaped.arguments], strict=True)
         numbers = self._draft.add_constant(options), *scalars

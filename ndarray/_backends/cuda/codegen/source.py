@@ -128,9 +128,12 @@ def _arguments(writers: list[_Writer]) -> tuple[list[str], str]:
     fields += ["Partials partials;"] * writers[0].may_split
     layout, offset = f"={pointers}q", 8 * pointers  # signed, as positions can be negative
     for number, dtype in enumerate(dtype for writer in writers for dtype in writer.scalars()):
-        fields.append(f"{dtypes.name(dtype)} s{number};")
-        layout += f"{-offset % dtype.itemsize}x{dtype.itemsize}s"
-        offset += -offset % dtype.itemsize + dtype.itemsize
+        # NVRTC 13.0 to 13.5 merge the loads of neighbouring bytes, and may then fail to
+        # sign-extend what is computed from one. So each narrow scalar has a word to itself.
+        aligned, gap = "alignas(4) " * (dtype.itemsize < 4), -offset % max(dtype.itemsize, 4)
+        fields.append(f"{aligned}{dtypes.name(dtype)} s{number};")
+        layout += f"{gap}x{dtype.itemsize}s"
+        offset += gap + dtype.itemsize
     fields += [
         f"alignas(8) Walker{n or ''}::Geometry geometry{n or ''};" for n in range(len(writers))
     ]
