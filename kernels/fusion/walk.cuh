@@ -16,6 +16,7 @@
 #define ND_EACH_ROW(i)        \
   ND_UNROLL (i, Walker::rows) \
     if (at.kept.has(i))
+#define ND_OF(i, value) [&](int i) { return value; }
 
 namespace nd {
 
@@ -61,6 +62,18 @@ struct alignas(sizeof(T) * WIDTH < 16 ? sizeof(T) * WIDTH : 16) Pack {
 template <class Whole>
 using Raw = Choose<(sizeof(Whole::elements[0]) < 4 && sizeof(Whole) >= 4),
                    Pack<uint32, (sizeof(Whole) + 3) / 4>, Whole>;
+
+// Words are loaded without a branch, since the compiler would move their unpacking into it.
+template <class Whole>
+ND_INLINE void load_pack(Whole& whole, const void* address, bool is_wanted) {
+  if constexpr (!is_same<Raw<Whole>, Whole>) {
+    auto raw = bit_cast<Raw<Whole>>(whole);
+    ptx::load_words(raw.elements, address, is_wanted);
+    whole = bit_cast<Whole>(raw);
+  } else if (is_wanted) {
+    whole = *static_cast<const Whole*>(address);
+  }
+}
 
 // One thread's share of a side: ITEMS packs of WIDTH neighbouring elements. LANES threads take
 // neighbouring packs. RAGGED says that the innermost axis may end in a short pack.
@@ -188,6 +201,24 @@ struct Walk {
     transfer<true, CLASS, KEPT, REDUCED>(reduced, values, base, pack);
   }
 
+  // Loads the elements that are wanted, and makes the others zero.
+  template <bool PACKED, class T, class Offset, class Wanted>
+  ND_INLINE void load_if(T (&values)[size], const T* base, Offset offset, Wanted is_wanted) const {
+    base = ptx::settled(base);
+    ND_UNROLL (pack, packs) {
+      const auto wants = [&](int v) { return has(element(pack, v)) & is_wanted(element(pack, v)); };
+      const bool is_whole = PACKED && (wants(0) & wants(width - 1));  // a part has no holes
+      const T* const first = base + offset(element(pack, 0));
+      Pack<T, width> whole = {};
+      load_pack(whole, first, is_whole);
+      ND_UNROLL (v, width) {
+        const T* const address = PACKED ? first + v : base + offset(element(pack, v));
+        if (!is_whole & wants(v)) whole.elements[v] = *address;
+        values[element(pack, v)] = read(whole.elements + v);
+      }
+    }
+  }
+
   template <int CLASS, StrideKind KEPT, class Value, class T>
   ND_INLINE void load_rows(Value (&values)[rows], const T* base) const {
     transfer<false, CLASS, KEPT, kStill>(NoSide(), values, const_cast<T*>(base), -1);
@@ -227,7 +258,7 @@ struct Walk {
     };
     if constexpr (!STORE && (step == kStill || step == kRepeat) && width > 1) {
       Value one = {};
-      if (has(0)) one = read(address);
+      if (has(0) || is_same<T, Position>) one = read(address);
       ND_UNROLL (v, width) held[v * gap] = one;
       return;
     } else if constexpr (step == kUnit && width > 1 && !is_same<T, Position>) {
@@ -238,9 +269,7 @@ struct Walk {
         ND_UNROLL (v, width) whole.elements[v] = held[v * gap];
         if (has(width - 1)) *reinterpret_cast<Whole*>(address) = whole;
       } else {
-        Raw<Whole> raw;
-        if (has(width - 1)) raw = *reinterpret_cast<const Raw<Whole>*>(address);
-        whole = bit_cast<Whole>(raw);
+        load_pack(whole, address, has(width - 1));
         ND_UNROLL (v, width) held[v * gap] = read(whole.elements + v);
       }
       if (is_even || has(width - 1)) return;
@@ -250,6 +279,8 @@ struct Walk {
         if (has(v)) address[v * stride] = held[v * gap];
       } else if constexpr (step == kUnit && is_same<T, Position>) {
         held[v * gap] = (read(address) & -width) | v;  // so the compiler sees the high bits agree
+      } else if constexpr (is_same<T, Position>) {
+        held[v * gap] = read(address + v * stride);
       } else {
         if (has(v)) held[v * gap] = read(address + v * stride);
       }

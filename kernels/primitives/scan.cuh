@@ -1,24 +1,75 @@
 // Inclusive scans along the middle axis of an (outer, length, inner) array.
 //
 // A scan starts afresh at each "head": the first element of a row, and any that `heads` marks.
-// A long one takes three steps: the totals of its pieces, the scan of those, and then each piece
-// from the total before it. No block waits for another, so the order of combining is fixed.
+// It is cut into pieces, whose totals are combined in an order that only the sizes decide.
 #pragma once
 
 #include "base/warp.cuh"
 
 namespace nd {
 
-// Elements are rounded to Cast, and combined as T. With TOTALS, `output` and `marks` get each
-// piece's last value and whether it has a head; otherwise `carries` has the scan of those, if any.
-template <class In, class Cast, class T, class Out, T (*STEP)(T, T), bool TOTALS, int ITEMS>
+// Where blocks post the totals of their pieces. It starts as zeros.
+//
+// An entry of level n has the total of 32^n pieces. What comes before a piece is thus at most 31
+// entries of each level, and no block waits for a chain of others.
+template <class T>
+struct Board {
+  static constexpr int words = (sizeof(T) + 3) / 4, levels = 7;
+  uint64* memory;  // a ticket, then the entries; each word has its own mark, so none needs a fence
+
+  // Blocks number themselves as they start, so that they wait only for those that have started.
+  ND_INLINE uint32 take_piece() const {
+    __shared__ uint32 piece;
+    if (threadIdx.x == 0) piece = atomicAdd(memory, uint64(1));
+    __syncthreads();
+    return piece;
+  }
+
+  ND_INLINE volatile uint64* entry(int level, uint32 number) const {
+    uint64 first = 0;
+    for (int lower = 0; lower < level; ++lower) first += gridDim.x >> 5 * lower;
+    return memory + 1 + (first + number) * words;
+  }
+
+  ND_INLINE void post(int level, uint32 piece, T total, bool has_head) const {
+    uint32 parts[words] = {};
+    memcpy(parts, &total, sizeof(T));
+    volatile uint64* const target = entry(level, piece >> 5 * level);
+    ND_UNROLL (w, words) target[w] = uint64(1 + has_head) << 32 | parts[w];
+  }
+
+  // Waits for an entry, and returns whether it has a head.
+  ND_INLINE bool await(int level, uint32 number, T& total) const {
+    const volatile uint64* const source = entry(level, number);
+    uint32 parts[words];
+    uint64 word;
+    ND_UNROLL (w, words) {
+      do word = source[w];
+      while (!word);
+      parts[w] = word;
+    }
+    memcpy(&total, parts, sizeof(T));
+    return word >> 33;
+  }
+};
+
+// Elements are rounded to Out, and combined as T. Pieces of whole rows need no board.
+template <class In, class T, class Out, T (*STEP)(T, T), int ITEMS>
 struct ScanRows {
   const In* input;
   const bool* heads;
-  const T* carries;
   Out* output;
-  bool* marks;
+  Board<T> board;
   int64 size, length, piece;
+
+  struct Total {
+    T value;
+    bool has_head;
+
+    ND_INLINE Total then(Total next) const {
+      return next.has_head ? next : Total{STEP(value, next.value), has_head};
+    }
+  };
 
   static constexpr int threads = 256;
 
@@ -37,10 +88,51 @@ struct ScanRows {
     return bits;
   }
 
+  // The total of a warp's values up to this lane's.
+  ND_INLINE static Total across_lanes(T running, bool has_head) {
+    const uint32 so_far = __ballot_sync(kWholeWarp, has_head) & (2 * lower_lanes() + 1);
+    const int reach = lane_id() - 31 + __clz(so_far | 1);
+    ND_UNROLL (power, 5) {
+      const T other = from_below(running, 1 << power);
+      if (reach >= 1 << power) running = STEP(other, running);
+    }
+    return {running, so_far != 0};
+  }
+
+  // Posts this piece's total, and returns that of all before it. Each level has a warp.
+  ND_INLINE Total look_back(uint32 number, Total own) const {
+    __shared__ Total earlier[Board<T>::levels];
+    const auto digit = [&](int level) { return int(number >> 5 * level & 31); };
+    const int level = warp_id();
+    if (threadIdx.x == 0) board.post(0, number, own.value, own.has_head);
+    if (level < Board<T>::levels && digit(level)) {
+      T value = {};
+      const uint32 entry = (number >> 5 * level & ~31u) + lane_id();
+      const bool has_head = lane_id() >= digit(level) || board.await(level, entry, value);
+      const Total total = across_lanes(value, has_head);
+      if (lane_id() == digit(level) - 1) earlier[level] = total;
+      if (threadIdx.x == 30 && digit(0) == 31) {  // at once, or the groups would form a chain
+        own = total.then(own);
+        board.post(1, number, own.value, own.has_head);
+      }
+    }
+    __syncthreads();
+    for (int full = 1; threadIdx.x == 30 && digit(0) == 31 && digit(full) == 31; ++full) {
+      own = earlier[full].then(own);
+      board.post(full + 1, number, own.value, own.has_head);
+    }
+    Total before = {};
+    for (int high = (31 - __clz(number | 1)) / 5; high >= 0; --high) {
+      if (digit(high)) before = before.then(earlier[high]);
+    }
+    return before;
+  }
+
   ND_INLINE void run() const {
-    __shared__ T staged[threads * (ITEMS + 1)], warp_values[threads / 32];
-    __shared__ bool warp_heads[threads / 32];
-    const int64 first = blockIdx.x * piece;
+    __shared__ T staged[threads * (ITEMS + 1)];
+    __shared__ Total of_warps[threads / 32];
+    const uint32 number = board.memory ? board.take_piece() : blockIdx.x;
+    const int64 first = number * piece;
     const int count = minimum(piece, size - first), own = threadIdx.x * ITEMS;
 
     In loaded[ITEMS];
@@ -49,7 +141,7 @@ struct ScanRows {
       loaded[item] = i < count ? read(input + first + i) : In{};
     }
     ND_UNROLL (item, ITEMS) {
-      staged[slot(item * threads + threadIdx.x)] = cast<T>(cast<Cast>(loaded[item]));
+      staged[slot(item * threads + threadIdx.x)] = cast<T>(cast<Out>(loaded[item]));
     }
     const uint32 starts = own_heads(first + own, count - own);
     __syncthreads();
@@ -59,47 +151,38 @@ struct ScanRows {
       values[i] = staged[slot(own + i)];
       if (i && !(starts >> i & 1)) values[i] = STEP(values[i - 1], values[i]);
     }
-    const uint32 with_heads = __ballot_sync(kWholeWarp, starts);
-    const int reach = lane_id() - 31 + __clz((with_heads | 1) & (2 * lower_lanes() + 1));
-    T running = values[ITEMS - 1];
-    ND_UNROLL (power, 5) {
-      const T other = from_below(running, 1 << power);
-      if (reach >= 1 << power) running = STEP(other, running);
-    }
-    if (lane_id() == 31) warp_values[warp_id()] = running, warp_heads[warp_id()] = with_heads;
-    const T previous = from_below(running, 1);
+    const Total in_warp = across_lanes(values[ITEMS - 1], starts);
+    if (lane_id() == 31) of_warps[warp_id()] = in_warp;
+    const Total previous = from_below(in_warp, 1);
     __syncthreads();
 
-    if constexpr (TOTALS) {
-      if (threadIdx.x == 0) {
-        T total = warp_values[0];
-        bool has_head = warp_heads[0];
-        for (int warp = 1; warp < threads / 32; ++warp) {
-          total = warp_heads[warp] ? warp_values[warp] : STEP(total, warp_values[warp]);
-          has_head |= warp_heads[warp];
-        }
-        output[blockIdx.x] = total, marks[blockIdx.x] = has_head;
+    // The first piece starts with a head, as does each of whole rows, so this first value is
+    // unused.
+    Total before = {};
+    if (board.memory) {
+      Total whole = of_warps[0];
+      for (int warp = 1; warp < threads / 32 && warp_id() == 0; ++warp) {
+        whole = whole.then(of_warps[warp]);
       }
-    } else {
-      // Without a carry the piece starts with a head, so the first value of `before` is not used.
-      T before = carries && blockIdx.x ? carries[blockIdx.x - 1] : T{};
-      for (int warp = 0; warp < warp_id(); ++warp) {
-        before = warp_heads[warp] ? warp_values[warp] : STEP(before, warp_values[warp]);
-      }
-      if (lane_id()) before = with_heads & lower_lanes() ? previous : STEP(before, previous);
-      ND_UNROLL (i, ITEMS) {
-        staged[slot(own + i)] = starts & ((2u << i) - 1) ? values[i] : STEP(before, values[i]);
-      }
-      __syncthreads();
-      ND_UNROLL (item, ITEMS) {
-        const int i = item * threads + threadIdx.x;
-        if (i < count) output[first + i] = cast<Out>(staged[slot(i)]);
-      }
+      before = look_back(number, whole);
+    }
+    for (int warp = 0; warp < warp_id(); ++warp) before = before.then(of_warps[warp]);
+    if (lane_id()) before = before.then(previous);
+    ND_UNROLL (i, ITEMS) {
+      staged[slot(own + i)] = starts & ((2u << i) - 1) ? values[i] : STEP(before.value, values[i]);
+    }
+    __syncthreads();
+    ND_UNROLL (item, ITEMS) {
+      const int i = item * threads + threadIdx.x;
+      if (i < count) output[first + i] = cast<Out>(staged[slot(i)]);
     }
   }
 };
 
-// A thread goes down one piece of one column. With EXACT it rounds to Out at every step.
+// A thread goes down one piece of one column. Elements are rounded to Cast, and with EXACT so is
+// every step.
+// With TOTALS, `output` and `marks` get each piece's last value and whether it has a head;
+// otherwise `carries` has the scan of those, if there are several pieces.
 template <class In, class Cast, class T, class Out, T (*STEP)(T, T), bool TOTALS, bool EXACT>
 struct ScanColumns {
   const In* input;

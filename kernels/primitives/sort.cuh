@@ -120,6 +120,41 @@ struct MergeRows {
   }
 };
 
+// For rows that are too few to fill the GPU. An element's place is the count of those that come
+// before it, and a warp counts for ITEMS neighbours. The grid's second axis goes over the rows.
+template <class T, class From, class To, int ITEMS>
+struct RankRows {
+  using Key = typename Order<T>::Key;
+  const typename Order<T>::Bits* input;
+  const From* payload;
+  typename Order<T>::Bits* output;
+  To* carried_out;
+  int64 length, descending;
+
+  ND_INLINE void run() const {
+    const int n = length, row = blockIdx.y * n;
+    const int first = (blockIdx.x * blockDim.x + threadIdx.x) / 32 * ITEMS;
+    const auto key_at = [&](int i) { return Order<T>::key(input[row + i], descending); };
+    Key keys[ITEMS];
+    int ranks[ITEMS] = {};
+    ND_UNROLL (item, ITEMS) keys[item] = key_at(minimum(first + item, n - 1));
+#pragma unroll 8
+    for (int i = lane_id(); i < n; i += 32) {
+      const Key key = key_at(i);
+      ND_UNROLL (item, ITEMS)
+        ranks[item] += i < first + item ? key <= keys[item] : key < keys[item];
+    }
+    ND_UNROLL (item, ITEMS) {
+      ND_UNROLL (power, 5) ranks[item] += __shfl_xor_sync(kWholeWarp, ranks[item], 1 << power);
+      if (lane_id() != item || first + item >= n) continue;
+      if (output) output[row + ranks[item]] = input[row + first + item];
+      if constexpr (!is_same<To, Nothing>) {
+        carried_out[row + ranks[item]] = carried<From, To>(payload, row, first + item);
+      }
+    }
+  }
+};
+
 // Fills `counts`, of shape (rows, searches, digits, blocks). A selection makes several searches of
 // each row, and counts only the keys that start with each one's prefix.
 template <class T, class Index, bool SELECTS>

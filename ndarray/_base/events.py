@@ -6,7 +6,7 @@ import collections
 import contextlib
 import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, NamedTuple
 
@@ -37,7 +37,7 @@ _history: dict[str, collections.deque[tuple[str, float, dict[str, Any]]]] = {
     kind: collections.deque(maxlen=KEPT) for kind in LEVELS
 }
 _subscribers: dict[str, list[Subscriber]] = {kind: [] for kind in LEVELS}
-_held: ContextVar[list[Event] | None] = ContextVar("ndarray.events", default=None)
+_is_delivering = ContextVar("ndarray.events", default=False)
 
 
 def _known(kind: str) -> str:
@@ -66,15 +66,14 @@ def history(kind: str) -> list[Event]:
 
 def emit(kind: str, **details: Any) -> None:
     _history[kind].append(fields := (kind, time.time(), details))
-    if _subscribers[kind] or logger.isEnabledFor(LEVELS[kind]):
-        held = _held.get()
-        _deliver(Event(*fields)) if held is None else held.append(Event(*fields))
+    if (_subscribers[kind] or logger.isEnabledFor(LEVELS[kind])) and not _is_delivering.get():
+        _deliver(Event(*fields))
 
 
 def _deliver(event: Event) -> None:
     logger.log(LEVELS[event.kind], "%s: %s", event.kind, event.details)
     with contextlib.ExitStack() as stack:  # a subscriber is not told of what it causes itself
-        stack.callback(_held.reset, _held.set([]))
+        stack.callback(_is_delivering.reset, _is_delivering.set(True))
         for subscriber in _subscribers[event.kind][:]:
             call_safely(subscriber, event)
 
@@ -84,16 +83,3 @@ def call_safely(function: Callable[[Any], object], argument: object) -> None:
         function(argument)
     except Exception:
         logger.exception("the callback %r raised", function)
-
-
-@contextlib.contextmanager
-def delivered_afterwards() -> Iterator[None]:
-    """Events of the block, and of threads that copy its context, reach subscribers from here."""
-    outer, held = _held.get(), list[Event]()
-    token = _held.set(held)
-    try:
-        yield
-    finally:
-        _held.reset(token)
-        for event in held if outer is None else ():
-            _deliver(event)

@@ -127,8 +127,13 @@ class ProgramBuilder:
         return self._numbers[node]
 
     def cast(self, number: int, dtype: DType) -> int:
-        same = self.nodes[number].dtype == dtype
-        return number if same else self.add(Node("cast", dtype, (number,)))
+        node = self.nodes[number]
+        if node.dtype == dtype:
+            return number
+        is_half = dtypes.is_narrow(node.dtype) and node.dtype.itemsize == 2
+        if node.kind == "cast" and is_half and self.nodes[node.inputs[0]].dtype.char in "bB":
+            number = node.inputs[0] if dtype == dtypes.FLOAT32 else number  # which it holds exactly
+        return self.add(Node("cast", dtype, (number,)))
 
     def apply(self, operation: Operation, inputs: Ints, result: DType, reduces: bool) -> int:
         """The operation's value, rounded to `result`."""

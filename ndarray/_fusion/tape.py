@@ -43,7 +43,7 @@ class Executor(Protocol):
         """Fit a kernel to the sizes, offsets and strides of its parts. Most have only one."""
 
     def compile(self, executables: list[Any]) -> None:
-        """Make those of a new plan ready, all at once."""
+        """Begin to compile those of a new plan, all at once and in the background."""
 
     def launch(self, queue: list[Any], done: list[Any]) -> None:
         """Launch what `Executable.bind` gave, in order, and append to `done` for each."""

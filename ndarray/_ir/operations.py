@@ -137,6 +137,7 @@ CHECKED_LOCATE = Operation(
 ROLLED = _indirect("rolled", _roll, cost=6)
 INSIDE = Operation("inside", _inside, cost=2, header="elementwise/indirect")
 LOAD_IF = _indirect("load_if", _load_if, cost=2)
+ALIGNED_LOAD_IF = _indirect("load_if", _load_if, cost=2)  # its start suits packs
 GATHER = _indirect("gather", _gather, cost=6)
 SEARCH = _indirect("search", _search, cost=100)
 SCATTER = _indirect("scatter", _scatter(operator.setitem), cost=6, scatters=True)

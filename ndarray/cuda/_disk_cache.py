@@ -25,6 +25,11 @@ def _digest(key: str, contents: bytes) -> bytes:
     return hashlib.sha256(key.encode() + contents).digest()
 
 
+def has(directory: Path, key: str) -> bool:
+    """Whether there is a cubin, which may yet be damaged."""
+    return os.path.exists(os.path.expanduser(directory / f"{key}.cubin"))
+
+
 def read(directory: Path, key: str, suffix: str = "cubin") -> bytes | None:
     try:
         entry = (directory.expanduser() / f"{key}.{suffix}").read_bytes()

@@ -104,6 +104,8 @@ def _fetch(program: Any, part: str) -> bytes:
 _lock = threading.Lock()
 _builders: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
 _cubins: Cache[str, bytes] = Cache(64 << 20)
+_begun: Cache[str, Callable[[], tuple[bytes, float]]] = Cache(1 << 10)  # each waits for a compile
+_cores = threading.Semaphore(os.cpu_count() or 1)
 
 
 def cubin_for(
@@ -113,32 +115,56 @@ def cubin_for(
     headers: Mapping[str, str] | None = None,
 ) -> bytes:
     """The compiled source, from memory, the disk or NVRTC. Threads that ask at once share one."""
+    name = "".join(re.findall(r"(\w+)\(const __grid_constant__", source))
     headers = kernel_headers() if headers is None else headers
+    return cached(*_recipe(source, architecture, options, headers), name)
+
+
+def begin_compiling(source: str, architecture: str) -> None:
+    """In the background, unless a cache has it. `cubin_for` gets the result or the error."""
+    parts, build = _recipe(source, architecture, OPTIONS, kernel_headers())
+    key = _key(parts)
+    if not (key in _cubins or key in _begun or _disk_cache.has(settings().cache_dir, key)):
+        _begun.keep(key, _background.start(_timed, build))
+
+
+def _recipe(
+    source: str, architecture: str, options: Sequence[str], headers: Mapping[str, str]
+) -> tuple[Sequence[str], Callable[[], bytes]]:
     used = _included(source, headers)
     parts = source, architecture, str(len(options)), *options, *used, *used.values()
-    build = functools.partial(compile_cubin, source, architecture, options, headers)
-    return cached(parts, build, "".join(re.findall(r"(\w+)\(const __grid_constant__", source)))
+    return parts, functools.partial(compile_cubin, source, architecture, options, headers)
+
+
+def _key(parts: Sequence[str]) -> str:
+    return hashlib.sha256("\0".join([str(nvrtc_version()), *parts]).encode()).hexdigest()
+
+
+def _timed(build: Callable[[], bytes]) -> tuple[bytes, float]:
+    with _cores:
+        start = time.perf_counter()
+        return build(), time.perf_counter() - start
 
 
 def cached(parts: Sequence[str], build: Callable[[], bytes], name: str) -> bytes:
     """What `build` makes, which only `parts` and NVRTC's version can change."""
-    key = hashlib.sha256("\0".join([str(nvrtc_version()), *parts]).encode()).hexdigest()
+    key = _key(parts)
     with _lock:
         builder = _builders.setdefault(key, threading.RLock())
     with builder:
         if (found := _cubins.get(key)) is not None:
             return found
-        directory, start = settings().cache_dir, time.perf_counter()
-        saved = _disk_cache.read(directory, key)
-        found = saved or _background.start(build)()
-        if not saved:
+        directory, begun = settings().cache_dir, _begun.pop(key, None)
+        found = saved = None if begun else _disk_cache.read(directory, key)
+        if not found:
+            found, seconds = (begun or _background.start(_timed, build))()
             _disk_cache.write(directory, key, found)
         with _lock:
             counters.disk_hits += bool(saved)
             counters.compiles += not saved
             _cubins.keep(key, found, len(found))
     if not saved:
-        emit("compile", name=name, seconds=time.perf_counter() - start, nbytes=len(found))
+        emit("compile", name=name, seconds=seconds, nbytes=len(found))
     return found
 
 
@@ -170,13 +196,15 @@ def clear_jit_cache(*, disk: bool = False) -> None:
         hooks.forget_kernels()
     with _lock:
         _cubins.clear()
+        _begun.clear()
     if disk:
         _disk_cache.shrink(settings().cache_dir, 0)
 
 
 def _after_fork() -> None:
-    global _lock  # a thread that no longer exists may have held these
-    _lock = threading.Lock()
+    global _lock, _cores  # a thread that no longer exists may have held these
+    _lock, _cores = threading.Lock(), threading.Semaphore(os.cpu_count() or 1)
+    _begun.clear()
     _builders.clear()
 
 

@@ -6,6 +6,7 @@ scales it.
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -19,13 +20,14 @@ from ndarray._core.array import NDArray, new_array
 from ndarray._core.recording.elementwise import filled
 from ndarray._core.recording.opaque import record
 from ndarray._ir.opaque import FFT, FFT_TO_REAL
-from ndarray._numpy.ufuncs import multiply
+from ndarray._numpy.ufuncs import conjugate, multiply
 
 MAX_RUN = 3  # the axes of one of cuFFT's plans
 
 # A run with axes on both sides costs a call for each outer element. Below so many bytes a call,
 # transposing there and back is quicker.
 MIN_CALL_BYTES = 4 << 20
+MIN_MIRRORED = 1 << 16  # elements, from which half of a real signal's spectrum is the quicker way
 
 
 class Kind(NamedTuple):
@@ -46,9 +48,16 @@ def transformed(
     layout = dense(written, dtype, order)
     if not x.size or not layout.size:
         return filled(backend, layout, 0)
+    inner = next((axis for axis in reversed(order) if read[axis] > 1), None)
+    is_real = x.dtype.kind != "c" and halved is None
+    if is_real and inner in lengths and len(lengths) <= MAX_RUN and layout.size >= MIN_MIRRORED:
+        half = transformed(x, kind._replace(from_real=True), lengths, inner, scale, dtype)
+        return _mirrored(half, layout, lengths, inner)
     if any(map(int.__lt__, read, x.shape)):
         x = x[tuple(map(slice, read))]
     precision = np.result_type(dtypes.widened(dtype), dtypes.COMPLEX64)
+    if kind == Kind(inverse=True) and scale != 1:  # this fuses with the work on the spectrum
+        x, scale = x.astype(precision, copy=False) * scale, 1
 
     # Along an axis of length 1 a transform changes nothing, so it takes no pass.
     runs = _runs([axis for axis in order if read[axis] * written[axis] > 1], lengths, halved)
@@ -62,6 +71,20 @@ def transformed(
     x = x if scale == 1 else x * scale
     is_ready = x._storage is not original and x.dtype == dtype and x._layout.is_dense(order)
     return x if is_ready else filled(backend, layout, x)
+
+
+def _mirrored(half: NDArray, layout: Layout, lengths: dict[int, int], halved: int) -> NDArray:
+    """A real signal's whole spectrum, in which the term at -k is the conjugate of that at k."""
+    result, kept = new_array(half._storage.backend, layout), half.shape[halved]
+    result[tuple(map(slice, half.shape))] = half
+    pairs = [[(slice(None), slice(None))]] * half.ndim  # by axis, its parts with their images
+    for axis in lengths:
+        pairs[axis] = [(slice(1), slice(1)), (slice(1, None), slice(None, 0, -1))]
+    pairs[halved] = [(slice(kept, None), slice(lengths[halved] - kept, 0, -1))]
+    for box in itertools.product(*pairs):
+        target, source = zip(*box, strict=True)
+        conjugate(half[source], result[target])
+    return result
 
 
 def _shapes(

@@ -4,7 +4,6 @@ import ctypes
 import importlib
 import os
 import subprocess
-import threading
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 
@@ -41,13 +40,14 @@ def cache(tmp_path):
 
 
 def test_a_module_has_several_entry_points_and_is_loaded_once(backend, cache):
-    source, context, out = new_source(), backend.context, nd.asarray(np.zeros(1, "int32"))
+    source, context = new_source(), backend.context
     with counted(compiles=1):
         module = module_for(context, source)
         assert module_for(context, source) is module
-    pointer = ctypes.c_void_p(out._storage.buffer.pointer)
-    arguments = ctypes.c_void_p(ctypes.addressof(pointer))
     for name, value in (("one", 1), ("two", 2)):
+        out = nd.asarray(np.zeros(1, "int32"))
+        pointer = ctypes.c_void_p(out._storage.buffer.pointer)
+        arguments = ctypes.c_void_p(ctypes.addressof(pointer))
         context.call(
             "cuLaunchKernel",
             module[name]._function,
@@ -66,17 +66,6 @@ def test_threads_that_want_one_kernel_compile_it_once(backend):
     source = new_source()
     with counted(compiles=1), ThreadPoolExecutor(8) as pool:
         assert all(pool.map(lambda _: module_for(backend.context, source)["one"], range(8)))
-
-
-def test_the_kernels_of_one_flush_compile_in_parallel(backend, monkeypatch):
-    both = threading.Barrier(2, timeout=60)
-    monkeypatch.setattr("os.cpu_count", lambda: 2)
-    monkeypatch.setattr(
-        "ndarray._backends.cuda.launches.module_for",
-        lambda *args: (both.wait(), module_for(*args))[1],
-    )
-    a, b = nd.cbrt(nd.full(3, 8.0)) // 1.5 > 0, nd.arcsinh(nd.zeros(4)) % 3 < 1
-    assert a.tolist() + b.tolist() == [True] * 7
 
 
 def test_first_use_may_come_as_python_shuts_down():

@@ -138,7 +138,7 @@ LAUNCHES = {
     "fft(z)": 1, "fft(z, axis=0)": 1, "fft(z.T)": 1, "fftn(z)": 1, "fft2(z)": 1, "fft2(z, axes=(0, 1))": 1,
     "fftn(z, axes=(0, 2))": 2, "fft(z, axis=1)": 3, "ifft(z, axis=1)": 3, "ifftn(z)": 2, "fft(x * 2 + 1)": 2,
     "rfft(x)": 1, "rfft(x, axis=0)": 3, "rfftn(x)": 1, "irfft(z)": 3, "irfftn(z)": 3, "hfft(z)": 3,
-    "ifft(z).conj() * 2": 2, "fftfreq(9)": 1,
+    "fft(z).conj() * 2": 2, "ifft(z * x).real": 2, "fftfreq(9)": 1,
 }  # fmt: skip
 
 
@@ -148,6 +148,25 @@ def test_launches(call):
     with counted(launches=LAUNCHES[call]):
         result = eval(f"nd.fft.{call}", {"nd": nd, "x": x, "z": z})
     assert result.size
+
+
+@pytest.mark.parametrize("shape", [(2, 1, 2), (3, 4, 6), (4, 5, 7), (2, 3, 1)], ids=str)
+def test_a_real_signal_s_spectrum_is_mirrored_from_its_half(device, shape, monkeypatch):
+    monkeypatch.setattr(passes, "MIN_MIRRORED", 0)
+    host = pattern(shape, "float64")
+    for name in "fftn", "ifftn":
+        for axes in (2,), (0, 2), (2, 1), (0, 1, 2), (1,):
+            check(name, host, axes=axes)
+            check(name, host, lambda x: x.T, axes=axes)
+        check(name, host, s=(5, 3), axes=(1, 2), norm="ortho")
+
+
+def test_a_filter_takes_one_kernel_between_its_transforms():
+    host, weights = pattern((256, 256), "float64"), pattern((256, 256), "float64", 1)
+    a, k = nd.asarray(host), nd.asarray(weights)
+    with counted(launches=3):
+        found = nd.fft.ifft2(k * nd.fft.fft2(a)).real
+    assert_close(found, np.fft.ifft2(weights * np.fft.fft2(host)).real)
 
 
 @pytest.mark.parametrize("name", ["fft", "rfft", "irfft"])

@@ -60,6 +60,9 @@ JOINS = {
     "r = xp.diff(x, prepend=0) + y": 1,
     "r = xp.diff(x, axis=0, append=y[:1]) + y": 1,
     "_d = xp.zeros_like(x); _d[1:] += x[:-1]; _d[:-1] -= x[1:]; r = _d * y": 1,
+    # The first part starts on a pack's edge, and ends within one.
+    "r = xp.concatenate([x[:, :7], y[:, 7:]], 1).astype('float32') * 2": 1,
+    "r = xp.concatenate([w[:, :5], w[::-1, 5:]], 1) + w": 1,
     # What is joined must be read as it was then.
     "_p = xp.concatenate([x, y]); x += 1; r = _p * 2": 2,
     "_x = xp.asarray([1.0, 2.0]); _p = xp.pad(_x, 1); _x[0] = 5; r = _p * 2": 1,

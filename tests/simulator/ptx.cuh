@@ -14,6 +14,21 @@ inline unsigned short float_to_bfloat16(float value) {
   return value != value ? 0x7fff : (bits + 0x7fff + (bits >> 16 & 1)) >> 16;
 }
 
+template <class T>
+const T* settled(const T* address) {
+  return address;
+}
+
+template <int COUNT>
+void load_words(unsigned (&words)[COUNT], const void* address, int wanted) {
+  struct alignas(4 * COUNT) Aligned {
+    unsigned words[COUNT];
+  };
+  if (!wanted) return;
+  const Aligned loaded = *static_cast<const Aligned*>(address);
+  memcpy(words, &loaded, sizeof(loaded));
+}
+
 inline float maximum(float x, float y) { return x != x || x > y ? x : y; }
 
 inline float minimum(float x, float y) { return x != x || x < y ? x : y; }

@@ -4,12 +4,9 @@ from __future__ import annotations
 
 import collections
 import contextlib
-import contextvars
 import functools
 import math
-import os
 from collections.abc import Collection, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -29,7 +26,6 @@ from ndarray._base.buffer import Buffer
 from ndarray._base.cache import Cache
 from ndarray._base.callers import callers_line
 from ndarray._base.dtypes import DType
-from ndarray._base.events import delivered_afterwards
 from ndarray._base.layout import Ints, array_at
 from ndarray._base.lifetimes import when_freed
 from ndarray._base.settings import settings
@@ -47,6 +43,7 @@ from ndarray.cuda._context import LEGACY_STREAM, Context, CudaEvent
 from ndarray.cuda._driver import checked
 from ndarray.cuda._graphs import Capture
 from ndarray.cuda._hooks import registered
+from ndarray.cuda._jit import begin_compiling
 from ndarray.cuda._loading import forget_modules
 from ndarray.cuda._streams import refuse_in_capture
 from ndarray.cuda.memory import _staging
@@ -182,20 +179,11 @@ class CudaBackend(Backend):
         return self._launches.keep(key, launch)
 
     def compile(self, executables: list[Any]) -> None:
-        """Compile the new kernels of a plan in parallel. A failure shows when one is launched."""
-        new = {kernel for each in executables for kernel in each.kernels if not kernel.function}
-        if len(new) == 1:
-            with contextlib.suppress(Error):
-                new.pop().load()
-        elif new:
-            with (
-                clock.phase("compiling"),
-                delivered_afterwards(),
-                contextlib.suppress(RuntimeError),
-                ThreadPoolExecutor(min(len(new), os.cpu_count() or 1)) as pool,
-            ):
-                for kernel in new:
-                    pool.submit(contextvars.copy_context().run, kernel.load)
+        """A launch then waits for its own kernel alone, and that is where a failure shows."""
+        for executable in executables:
+            for kernel in executable.kernels:
+                if kernel.function is None:
+                    begin_compiling(kernel.source.text, self.context.target.architecture)
 
     def fit(self, operation: Opaque, arrays: Sequence[Any], **options: Any) -> Any:
         from ndarray._backends.cuda.opaque import FITS

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Sequence
@@ -208,13 +209,22 @@ def _with_copy(
     shaped: ShapedSignature, position: int, array: NDArray
 ) -> tuple[ShapedSignature, NDArray]:
     """A copy of one input, and the signature that reads it."""
-    signature, strides = shaped.signature, list(shaped.strides)
-    shape = tuple(
-        [n if stride else 1 for n, stride in zip(shaped.shape, strides[position], strict=True)]
-    )
-    copy = converted(view_of(array, layout_of(shape, strides[position], array.dtype)), array.dtype)
-    strides[position] = broadcast_strides(copy._layout, shaped.shape)
-    return signature.over(shaped.shape, strides, None), copy
+    layout, reader = _reading_a_copy(shaped, position, array.dtype)
+    return reader, converted(view_of(array, layout), array.dtype)
+
+
+@functools.lru_cache(1 << 10)
+def _reading_a_copy(
+    shaped: ShapedSignature, position: int, dtype: DType
+) -> tuple[Layout, ShapedSignature]:
+    """The layout of one input, and the signature for a copy of that in its place."""
+    strides = list(shaped.strides)
+    moving = zip(shaped.shape, strides[position], strict=True)
+    shape = tuple([length if stride else 1 for length, stride in moving])
+    layout = layout_of(shape, strides[position], dtype)
+    copy = dense(shape, dtype, axis_order("K", len(shape), layout))
+    strides[position] = broadcast_strides(copy, shaped.shape)
+    return layout, shaped.signature.over(shaped.shape, strides, None)
 
 
 def _as_input(value: Any, backend: Backend) -> Any:

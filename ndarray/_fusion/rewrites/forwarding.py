@@ -11,7 +11,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ndarray._base.dtypes import BOOL, INT32, INT64, POSITION, DType
-from ndarray._base.layout import Ints
+from ndarray._base.layout import PACK_BYTES, Ints
 from ndarray._fusion.rewrites.boxes import Box, Grid, Placement, size_of, through, whole, without
 from ndarray._fusion.rewrites.draft import (
     Accesses,
@@ -22,7 +22,7 @@ from ndarray._fusion.rewrites.draft import (
     window_of,
 )
 from ndarray._fusion.structure import NumberedInstruction
-from ndarray._ir.operations import COPY, INSIDE, LOAD_IF, UFUNCS, WHERE, Operation
+from ndarray._ir.operations import ALIGNED_LOAD_IF, COPY, INSIDE, LOAD_IF, UFUNCS, WHERE, Operation
 from ndarray._ir.signature import Signature
 
 MAX_WRITES = 16  # of one storage
@@ -207,7 +207,8 @@ class Forwarder:
             self.inside(safe, whole(self.shape)),
             self.draft.constant(start, index),
         )
-        return self.emit(LOAD_IF, (dtype, index, BOOL, index, dtype), operands)
+        operation = LOAD_IF if offset % PACK_BYTES else ALIGNED_LOAD_IF
+        return self.emit(operation, (dtype, index, BOOL, index, dtype), operands)
 
     def inside(self, box: Box, within: Box) -> Window:
         """Whether an element that is `within` one box is inside a smaller one."""

@@ -1,27 +1,63 @@
 """Adds floats into bins with integer atomics, so that their order cannot change the totals.
 
-A table has a column for each bin, and a row for each eight binary exponents. In its row's unit a
-float32 is a whole number below 2**31. What a float64 has beyond that goes four rows lower.
+Each bin counts in a unit that suits its largest value, which a first pass finds. Many values in
+few bins are read only once: a table then has a row for each eight binary exponents. In its row's
+unit a float32 is a whole number below 2**31, and what a float64 has beyond goes four rows lower.
 """
 
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
+from typing import Any
 
 import numpy as np
 
 from ndarray._base import dtypes
-from ndarray._base.dtypes import INT32, INT64, DType
-from ndarray._core.array import NDArray
+from ndarray._base.dtypes import FLOAT64, INT32, INT64, DType
+from ndarray._base.layout import layout_of
+from ndarray._core.array import NDArray, view_of
 from ndarray._core.recording.elementwise import apply
 from ndarray._core.recording.indirect import Slices, gather, numbered, scatter
-from ndarray._ir.operations import ATOMICS, EXPONENT, OUTSIDE
+from ndarray._ir.operations import ATOMICS, EXPONENT, Operation
+from ndarray._ir.typing_rules import Typed
 from ndarray._numpy import ufuncs
 from ndarray._numpy.creation.arrays import arange, zeros
 from ndarray._numpy.elementwise import where
 
-MIN_COUNT, MAX_COUNT = 1 << 14, 1 << 31  # fewer are as quick to sort; more could overflow
+MAX_COUNT = 1 << 31  # more could overflow
+FREE_BINS, BINS_PER_VALUE = 1 << 18, 8  # with more than both, sorting the values is quicker
+MIN_TABLED = 1 << 14  # values
 LOWER_ROWS, SPECIAL_ROWS = 4, 3  # the special ones count the infinities and the NaNs
+BIAS, NOT_FINITE = 1100, 1 << 20
+
+
+def _magnitude(x: Any) -> Any:
+    return np.where(np.isfinite(x), np.where(x == 0, 0, np.frexp(x)[1] + BIAS), NOT_FINITE)
+
+
+def _to_fixed(x: Any, peak: Any, bits: Any, word: Any) -> Any:
+    scaled = np.ldexp(x, bits + BIAS - peak)
+    amount = np.rint(np.ldexp(scaled - np.rint(scaled), bits) if word else scaled)
+    infinities = ~(x < np.inf) + ~(x > -np.inf) * 2.0**32
+    return np.where(peak == NOT_FINITE, infinities, amount).astype(INT64)
+
+
+def _from_fixed(high: Any, low: Any, peak: Any, bits: Any) -> Any:
+    infinite = np.where(high % 2**32, np.inf, 0) - np.where(high >> 32, np.inf, 0)
+    finite = np.ldexp(high + np.ldexp(low.astype(FLOAT64), -bits), peak - BIAS - bits)
+    return np.where(peak == NOT_FINITE, infinite, finite)
+
+
+def _operation(reference: Callable[..., Any], *loop: DType) -> Operation:
+    """kernels/elementwise/fixed_point.cuh says what these do."""
+    typed = Typed(reference, len(loop) - 1, lambda *_: loop)
+    return Operation(reference.__name__[1:], typed, cost=12, header="elementwise/fixed_point")
+
+
+_MAGNITUDE = _operation(_magnitude, FLOAT64, INT32)
+_TO_FIXED = _operation(_to_fixed, FLOAT64, INT32, INT32, INT32, INT64)
+_FROM_FIXED = _operation(_from_fixed, INT64, INT64, INT32, INT32, FLOAT64)
 
 
 def _rows(dtype: DType) -> tuple[int, int]:
@@ -32,14 +68,40 @@ def _rows(dtype: DType) -> tuple[int, int]:
 
 
 def suits(slices: Slices, dtype: DType) -> bool:
-    """Whether single elements get so many values of `dtype` that the table is the smaller part."""
+    """Whether single elements get values of `dtype`, and are not too many beside those.
+
+    The gaps between them are written as they were, so no other library may own any.
+    """
     count = slices.numbers.size
-    return (
-        dtypes.kind(dtype) == "f"
-        and not slices.layout.shape
-        and MIN_COUNT <= count < MAX_COUNT
-        and _rows(dtype)[0] * slices.span <= 2 * count
-    )
+    if slices.array._storage.leases and slices.span != slices.array.size:
+        return False
+    is_dense = slices.span <= max(FREE_BINS, BINS_PER_VALUE * count)
+    return dtypes.kind(dtype) == "f" and not slices.layout.shape and count < MAX_COUNT and is_dense
+
+
+def add_at(slices: Slices, values: NDArray) -> None:
+    """Add each of `values` to its element."""
+    values, count = values.astype(dtypes.widened(values.dtype), copy=False), slices.numbers.size
+    is_tabled = count >= max(MIN_TABLED, _rows(values.dtype)[0] * slices.span // 2)
+    totals = (_tabled_totals if is_tabled else _totals)(slices, values)
+    del values
+    array, size = slices.array, slices.array.itemsize
+    layout = layout_of((slices.span,), (slices.unit * size,), array.dtype)
+    bins = view_of(array, layout, slices.start * size - array._offset)
+    bins[...] = where(totals != 0, (bins + totals).astype(array.dtype), bins)
+
+
+def _totals(slices: Slices, values: NDArray) -> NDArray:
+    span, device, bits = slices.span, values.device, 62 - slices.numbers.size.bit_length()
+    peaks = numbered(zeros(span, INT32, device=device), slices.numbers)
+    words = [zeros(span, INT64, device=device) for _ in range(values.itemsize // 4)]
+    scatter(peaks, apply(_MAGNITUDE, (values,)), ATOMICS["maximum"])
+    own = gather(peaks)
+    for number, word in enumerate(words):
+        amounts = apply(_TO_FIXED, (values, own, bits, number))
+        scatter(numbered(word, slices.numbers), amounts, ATOMICS["add"])
+    high, low, *_ = *words, 0
+    return apply(_FROM_FIXED, (high, low, peaks.array, bits))
 
 
 def _table(slices: Slices, values: NDArray) -> NDArray:
@@ -63,15 +125,9 @@ def _table(slices: Slices, values: NDArray) -> NDArray:
     return table.reshape(-1, span)
 
 
-def add_at(slices: Slices, values: NDArray) -> None:
-    """Add each of `values` to its element."""
-    values = values.astype(dtypes.widened(values.dtype), copy=False)
+def _tabled_totals(slices: Slices, values: NDArray) -> NDArray:
     table, (rows, first) = _table(slices, values), _rows(values.dtype)
     row = arange(len(table), device=table.device)[:, None]
     exponents = where(row < rows, 8 * row + first - 24, 1 << 20)
     totals = ufuncs.ldexp(table.astype(dtypes.FLOAT64), exponents).sum(0)
-    totals = where(table[-1] != 0, math.nan, totals)
-    bins = where(totals != 0, arange(slices.span, device=table.device), OUTSIDE)
-    changed = slices._replace(numbers=bins)
-    del table, row, exponents, values
-    scatter(changed, gather(changed) + totals)
+    return where(table[-1] != 0, math.nan, totals)

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
 import numpy as np
 
 from ndarray._base import dtypes
-from ndarray._base.layout import broadcast_strides, dense
+from ndarray._base.dtypes import DType
+from ndarray._base.layout import Layout, broadcast_strides, dense
 from ndarray._core.array import NDArray, new_array
 from ndarray._core.dispatch import routine
 from ndarray._core.recording.elementwise import submit
 from ndarray._core.transfers import as_operand, as_operands, common_backend
 from ndarray._ir.operations import Operation
-from ndarray._ir.signature import packer, shaped_signature
+from ndarray._ir.signature import ShapedSignature, packer, shaped_signature
 from ndarray._numpy.conversion import asarray
 from ndarray._numpy.creation.arrays import zeros_like
 from ndarray._numpy.elementwise import diff, where
@@ -40,23 +42,28 @@ _BIN_OF = Operation("bin_of", _bin_of, cost=48, is_indirect=True, header="elemen
 _SUMMED_AS = dict.fromkeys("biu", dtypes.INT64) | {"f": dtypes.FLOAT64, "c": dtypes.COMPLEX128}
 
 
+@functools.lru_cache(1 << 8)
+def _bin_signature(x: Layout, edges: DType) -> ShapedSignature:
+    output, still = dense(x.shape, dtypes.INT32), (0,) * len(x.shape)
+    return shaped_signature(
+        _BIN_OF,
+        (edges, edges, dtypes.INT32, dtypes.INT32),
+        (False, False, True),
+        x.shape,
+        (dtypes.INT32, edges, x.dtype),
+        [output.strides, still, broadcast_strides(x, x.shape)],
+        output,
+    )
+
+
 def _bin_numbers(x: NDArray, edges: NDArray) -> NDArray:
     """The bin of each element, or the number of bins for one that is in none."""
     dtype = dtypes.widened(dtypes.promote(x.dtype, edges.dtype))
     if edges.dtype != dtype or edges._offset or not edges.flags.c_contiguous:
         edges = edges.astype(dtype)  # the search reads from the start of a storage
-    output, still = dense(x.shape, dtypes.INT32), (0,) * x.ndim
-    form = shaped_signature(
-        _BIN_OF,
-        (dtype, dtype, dtypes.INT32, dtypes.INT32),
-        (False, False, True),
-        x.shape,
-        (dtypes.INT32, dtype, x.dtype),
-        [output.strides, still, broadcast_strides(x._layout, x.shape)],
-        output,
-    )
-    result = new_array(x._storage.backend, output)
-    submit(form, result, 0, (edges, x), (packer(dtypes.INT32)(len(edges) - 1),))
+    result = new_array(x._storage.backend, dense(x.shape, dtypes.INT32))
+    count = packer(dtypes.INT32)(len(edges) - 1)
+    submit(_bin_signature(x._layout, dtype), result, 0, (edges, x), (count,))
     return result
 
 

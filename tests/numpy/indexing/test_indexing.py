@@ -304,13 +304,14 @@ def test_counts_in_shared_and_in_global_memory(device, dtype, bins):
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float32", "float64"])
-def test_many_floats_added_into_few_bins(device, dtype):
+@pytest.mark.parametrize("count", [2000, 20_000])
+def test_many_floats_added_into_few_bins(device, dtype, count):
     random, limits = np.random.default_rng(0), np.finfo(dtype)
-    index = random.integers(0, 20, 20_000)
+    index = random.integers(0, 20, count)
     exponents = np.linspace(limits.minexp - limits.nmant + 2, limits.maxexp - 9, 20).astype(int)
-    values = np.ldexp(
-        abs(random.normal(size=20_000)) ** 3 * (-1) ** index, exponents[index]
-    ).astype(dtype)
+    values = np.ldexp(abs(random.normal(size=count)) ** 3 * (-1) ** index, exponents[index]).astype(
+        dtype
+    )
     index[:6], values[:6] = [20, 21, 22, 22, 23, 24], [np.inf, -np.inf, np.inf, -np.inf, np.nan, 0]
     start = np.full((26, 2), -0.0, dtype)
     x, exact = nd.asarray(start), start.astype(np.longdouble)
@@ -318,7 +319,8 @@ def test_many_floats_added_into_few_bins(device, dtype):
         nd.add.at(x[::-1, 1], nd.asarray(index), nd.asarray(values))
     with np.errstate(all="ignore"):
         np.add.at(exact[::-1, 1], index, values)
-    assert_same(x, exact.astype(dtype), rtol=4 * limits.eps)
+        rounded = exact.astype(dtype)
+    assert_same(x, rounded, rtol=4 * limits.eps)
     assert nd.signbit(x[0]).all() and nd.signbit(x[:, 0]).all()
 
 
@@ -328,6 +330,20 @@ def test_rows_added_in_runs_of_every_length(dtype, length, count):
     index = (np.random.default_rng(count).random(count) ** 4 * 20).astype(int)
     program = "(xp.add.at(a[::-2], b, c), xp.subtract.at(a, b[:2], a[1:3]), a)[2]"
     agree(program, pattern((40, length), dtype), index, pattern((count, length), dtype, 1))
+
+
+@pytest.mark.parametrize("bins", [300, 1 << 19])
+def test_floats_that_share_no_bin_are_added_exactly(bins):
+    random = np.random.default_rng(0)
+    index, values = random.permutation(bins)[:200], random.normal(size=200) ** 41
+    agree("(xp.add.at(a, b, c), a)[1]", random.normal(size=bins), index, values)
+
+
+def test_floats_are_added_without_a_sort():
+    x, index = nd.zeros(300, "float32"), nd.arange(200) % 7
+    with counted(launches=5):
+        nd.add.at(x, index, 0.5)
+    assert x[6:8].tolist() == [14, 0]
 
 
 def test_large_floats_that_cancel_leave_the_small_ones(device):

@@ -49,10 +49,19 @@ def test_half_types_accumulate_in_float32(device, dtype):
 def test_a_long_sum_repeats_bit_for_bit_and_is_accurate():
     host = np.random.default_rng(0).random(50_000, "float32")
     x = nd.asarray(host)
-    with counted(launches=3, downloads=0):
+    with counted(launches=1, downloads=0):
         first = x.cumsum()
     assert first.tobytes() == x.cumsum().tobytes()
     assert_same(first, host.cumsum(dtype="float64").astype("float32"), 1e-6)
+
+
+@pytest.mark.parametrize(
+    "pieces", [31, 32, 33, 70, pytest.param(1060, marks=pytest.mark.exhaustive)]
+)
+def test_pieces_look_back_over_every_level(pieces):
+    values = pattern((pieces * 1024 - 5,), "complex128")
+    agree("a.cumsum()", values)
+    agree("xp.add.reduceat(a, b)", values, np.array([0, 3000, 3001, len(values) - 2000]))
 
 
 def test_special_values_stay_where_they_belong(device):

@@ -32,7 +32,19 @@ def assert_sorted_as_numpy(host):
 
 @pytest.mark.parametrize(
     "shape",
-    [(1,), (2,), (33,), (4096,), (4097,), (700, 7), (5, 1500), (3, 8193), (0, 3), (3, 0)],
+    [
+        (1,),
+        (2,),
+        (33,),
+        (4096,),
+        (4097,),
+        (700, 7),
+        (5, 1500),
+        (5, 4096),
+        (3, 8193),
+        (0, 3),
+        (3, 0),
+    ],
     ids=str,
 )
 def test_short_and_long_rows(device, shape):

@@ -12,6 +12,7 @@ from ndarray._backends.cuda.codegen.variants import ANY, REPEAT, STILL, UNIT, Ac
 from ndarray._base.dtypes import POSITION
 from ndarray._base.layout import PACK_BYTES, Ints, common_order
 from ndarray._fusion.program import Program
+from ndarray._ir.operations import ALIGNED_LOAD_IF
 
 # Bounds on what one thread does, and so on the time to compile: the cost of its elements, and the
 # states of its reductions.
@@ -78,13 +79,16 @@ class Arrangement:
             for axes in (kept, reduced)
         ]
         packed, other = sides[::-1] if along_rows else sides
-        moving = [operand for operand in phases.loads + phases.stores if packed[operand][0]]
-        width = PACK_BYTES // max([phases.itemsizes[operand] for operand in moving], default=4)
+        nodes = self.program.nodes
+        sizes = [(operand, phases.itemsizes[operand]) for operand in phases.loads + phases.stores]
+        sizes += [(operand, nodes[n].dtype.itemsize) for n, operand in phases.guarded.items()]
+        moving = {operand for operand, _ in sizes if packed[operand][0]}
+        width = PACK_BYTES // max([size for operand, size in sizes if operand in moving], default=4)
         is_flat = len(kept) + len(reduced) <= 1
         while width > 4 and not is_flat and length % width:
             width //= 2
-        nodes = self.program.nodes
-        is_indirect = any(x.operation and x.operation.is_indirect and not x.per_row for x in nodes)
+        operations = {x.operation for x in nodes if x.operation and not x.per_row}
+        is_indirect = any(each.is_indirect for each in operations - {ALIGNED_LOAD_IF})
         if is_indirect or phases.has_loops:
             width = 1  # neighbouring threads then read neighbouring elements through the address
         states = 0 if along_rows else phases.reductions  # for each element of a pack

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from ndarray._base.dtypes import POSITION, DType
 from ndarray._fusion.program import Loop, Node, Program, ProgramBuilder, Store, program_of
+from ndarray._ir.operations import ALIGNED_LOAD_IF, LOAD_IF
 
 
 @dataclasses.dataclass(frozen=True, eq=False, slots=True)
@@ -31,6 +32,7 @@ class Phases:
     itemsizes: list[int]
     loads: list[int]  # the operands, other than positions, that are read for every element
     stores: list[int]  # and those written for every element
+    guarded: dict[int, int]  # by load under a condition, the operand with its positions
 
 
 @functools.lru_cache(1 << 12)
@@ -70,7 +72,18 @@ def phases_of(program: Program) -> Phases:
         itemsizes=[dtype.itemsize for dtype in program.operands],
         loads=[nodes[number].source for number in loads],
         stores=[store.operand for store in program.stores if not store.per_row],
+        guarded={
+            n: _operand_behind(nodes, nodes[n].inputs[1])
+            for n in full
+            if nodes[n].operation in (LOAD_IF, ALIGNED_LOAD_IF)
+        },
     )
+
+
+def _operand_behind(nodes: tuple[Node, ...], number: int) -> int:
+    """That of a load, or of a cast of one."""
+    node = nodes[number]
+    return nodes[node.inputs[0]].source if node.kind == "cast" else node.source
 
 
 def _effects(nodes: tuple[Node, ...]) -> list[int]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ndarray._backends.cuda.codegen.phases import phases_of
-from ndarray._backends.cuda.codegen.variants import STILL, Side, Tile, Variant
+from ndarray._backends.cuda.codegen.variants import STILL, Side, Tile, Variant, Walk
 from ndarray._base import dtypes
 from ndarray._fusion.program import Loop, Node, Program
 from ndarray._ir.operations import Operation
@@ -177,6 +177,11 @@ class _Writer:
         self.phases = phases_of(program)
         self.may_split = self.phases.count == 1 and variant.streams and not is_step
         self.numbers = self.phases.needed if variant.streams else self.phases.first_needed
+        # Loads under a condition, which all start before the arithmetic; and what they depend on.
+        self.guarded = self.phases.guarded if isinstance(variant, Walk) else {}
+        self.guards = {each for n in self.guarded for each in self.nodes[n].inputs}
+        for number in reversed(range(max(self.guards, default=0) + 1)):
+            self.guards.update(self.nodes[number].inputs if number in self.guards else ())
 
     def pointers(self) -> list[str]:
         scatters = [node for node in self.nodes if node.operation and node.operation.scatters]
@@ -221,7 +226,7 @@ class _Writer:
         is_last = phase == self.phases.count - 1
         shared = [n for n in self.numbers[phase] if is_last and phase and self.is_shared_load(n)]
         pack = ", pack" if shared else ""
-        before, loads, turns, loop, stores = [], [], [], [], []
+        before, tests, guarded, loads, turns, loop, stores = [], [], [], [], [], [], []
         for number in self.numbers[phase]:
             node, name = self.nodes[number], f"v{number}"
             if node.kind == "reduce":
@@ -236,9 +241,12 @@ class _Writer:
                 before.append(self.declare(name, node, "size"))
                 if isinstance(node.operation, Loop):
                     before += self.inner_loop(number, node.operation, "size")
+                elif number in self.guarded:
+                    guarded.append(self.guarded_load(number))
                 elif node.kind != "load":
-                    loop.append(f"{name}[i] = {self.expression(node, 'i')};")
-                elif number in shared:
+                    line = f"{name}[i] = {self.expression(node, 'i')};"
+                    (tests if number in self.guards else loop).append(line)
+                elif number in shared and number not in self.guards:
                     loads.append(self.transfer("load", node.source, name, pack))
                 else:
                     before.append(self.transfer("load", node.source, name))
@@ -247,11 +255,19 @@ class _Writer:
             if not per_row:
                 name = self.stored(operand, number, "i", before, loop)
                 stores.append(self.transfer("store", operand, name, pack))
+        before += _block("ND_UNROLL (i, Walker::size)", tests) + guarded
         if not pack:
             return before + turns + _block("ND_EACH (i)", loop) + stores
         return before + _block(
             "ND_UNROLL (pack, Walker::packs)", loads + _block("ND_EACH_IN (i, pack)", loop) + stores
         )
+
+    def guarded_load(self, number: int) -> str:
+        memory, index, wanted, start = (self.value(n, "i") for n in self.nodes[number].inputs)
+        assert isinstance(self.variant, Walk)
+        is_packed = str(self.variant.is_packed(self.guarded[number])).lower()
+        given = f"v{number}, {memory} + {start}, ND_OF(i, {index}), ND_OF(i, {wanted})"
+        return f"at.load_if<{is_packed}>({given});"
 
     def rows(self, depth: int) -> list[str]:
         """The values per row that `depth` rounds of reductions give; after the last, the stores."""
@@ -332,6 +348,7 @@ class _Writer:
     def is_array(self, number: int) -> bool:
         node = self.nodes[number]
         comes_first = node.kind == "load" or isinstance(node.operation, Loop)
+        comes_first = comes_first or number in self.guarded or number in self.guards
         return node.per_row or comes_first or number in self.phases.escapes
 
     def is_shared_load(self, number: int) -> bool:

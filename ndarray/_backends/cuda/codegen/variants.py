@@ -41,6 +41,11 @@ class Walk(NamedTuple):
     def rows_per_block(self) -> int:
         return self.kept.width * self.kept.items * self.kept.lanes
 
+    def is_packed(self, operand: int) -> bool:
+        """Whether neighbouring elements of an operand are moved together."""
+        steps = zip((self.kept, self.reduced), self.accesses[operand][1:], strict=True)
+        return any(side and side.width > 1 and step == UNIT for side, step in steps)
+
 
 class Tile(NamedTuple):
     """`accesses` has each operand's class of strides, and whether it is transposed."""

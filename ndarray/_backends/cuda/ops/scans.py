@@ -18,35 +18,58 @@ def scan(
     launcher: Launcher, source: Dense, heads: Dense | None, target: Dense, operation: Operation
 ) -> None:
     """Accumulate along the middle of three axes, in the dtype of `target`, afresh at each head."""
-    outer, length, inner = source.shape
     wide = target.dtype if operation.takes_narrow else dtypes.widened(target.dtype)
+    is_rows = source.shape[2] == 1 and operation in ASSOCIATIVE
+    (_scan_rows if is_rows else _scan_columns)(launcher, source, heads, target, operation, wide)
+
+
+def _scan_rows(
+    launcher: Launcher,
+    source: Dense,
+    heads: Dense | None,
+    target: Dense,
+    operation: Operation,
+    wide: DType,
+) -> None:
+    length, items = source.shape[1], THREAD_BYTES // max(wide.itemsize, 4)
+    tile = items * ROWS.threads
+    piece = tile if length > tile else tile // length * length
+    blocks, board = -(-source.size // piece), None
+    if piece < length:
+        entries = blocks + blocks // 31  # of all the levels
+        board = scratch(launcher, (1 + entries * -(-wide.itemsize // 4),), dtypes.UINT64)
+        launcher.context.clear(board.pointer, board.nbytes)
+    parameters = source.type, dtypes.name(wide), target.type, operation.name, items
+    ROWS.launch(
+        launcher, parameters, blocks, source, heads, target, board, source.size, length, piece
+    )
+
+
+def _scan_columns(
+    launcher: Launcher,
+    source: Dense,
+    heads: Dense | None,
+    target: Dense,
+    operation: Operation,
+    wide: DType,
+) -> None:
+    outer, length, inner = source.shape
     in_order = operation not in ASSOCIATIVE
-    sizes: tuple[int, ...]
-    if inner == 1 and not in_order:
-        template, option = ROWS, THREAD_BYTES // max(wide.itemsize, 4)
-        tile = option * template.threads
-        piece = tile if length > tile else tile // length * length
-        sizes, blocks = (source.size, length, piece), -(-source.size // piece)
-        pieces = 1, blocks, 1
-    else:
-        template, option = COLUMNS, in_order
-        wanted = launcher.context.target.multiprocessors * BUSY_THREADS // (outer * inner)
-        piece = length if in_order or wanted < 2 else max(-(-length // wanted), SHORTEST_PIECE)
-        sizes, pieces = (outer, length, inner, piece), (outer, -(-length // piece), inner)
-        blocks = -(-outer * pieces[1] * inner // template.threads)
+    wanted = launcher.context.target.multiprocessors * BUSY_THREADS // (outer * inner)
+    piece = length if in_order or wanted < 2 else max(-(-length // wanted), SHORTEST_PIECE)
+    sizes, pieces = (outer, length, inner, piece), (outer, -(-length // piece), inner)
+    blocks = -(-outer * pieces[1] * inner // COLUMNS.threads)
 
     def parameters(result: DType, totals: bool) -> tuple[object, ...]:
         types = map(dtypes.name, (source.dtype, target.dtype, wide, result))
-        return *types, operation.name, totals, option
+        return *types, operation.name, totals, in_order
 
     carries = None
     if piece < length:
-        carries, marks = (
-            scratch(launcher, pieces, wide),
-            scratch(launcher, pieces[1:2], dtypes.BOOL),
-        )
+        carries = scratch(launcher, pieces, wide)
+        marks = scratch(launcher, pieces[1:2], dtypes.BOOL)
         arrays = source, heads, None, carries, marks
-        template.launch(launcher, parameters(wide, True), blocks, *arrays, *sizes)
+        COLUMNS.launch(launcher, parameters(wide, True), blocks, *arrays, *sizes)
         scan(launcher, carries, marks, carries, operation)
     arguments = source, heads, carries, target, None, *sizes
-    template.launch(launcher, parameters(target.dtype, False), blocks, *arguments)
+    COLUMNS.launch(launcher, parameters(target.dtype, False), blocks, *arguments)

@@ -12,6 +12,8 @@ from ndarray._ir.operations import UFUNCS
 
 DIGITS = 256
 MERGE, MERGED_ITEMS = Template("primitives/sort", "MergeRows", threads=512, resident=2), 8
+RANK, RANKED_ITEMS = Template("primitives/sort", "RankRows", threads=128), 4
+MIN_RANKED, MAX_COMPARISONS = 512, 1 << 26  # a row's length, and the work of ranking all rows
 COUNT, CHOOSE = (
     Template("primitives/sort", "CountDigits", DIGITS),
     Template("primitives/sort", "ChooseDigit", DIGITS),
@@ -37,6 +39,11 @@ def sort(
     rows, length = source.shape
     moved = "Nothing" if payload is None else f"Bytes<{payload.dtype.itemsize}>"
     result = moved if payload or carried is None else "int64"
+    if length >= MIN_RANKED and source.size * length <= MAX_COMPARISONS:
+        blocks = -(-length // (RANK.threads // 32 * RANKED_ITEMS))
+        ranking, arrays = (source.type, moved, result), (source, payload, target, carried)
+        grid = blocks, rows
+        return RANK.launch(launcher, (*ranking, RANKED_ITEMS), grid, *arrays, length, descending)
     room = MERGE.threads * MERGED_ITEMS
     if length <= room:
         piece = room // length * length
