@@ -1,5 +1,6 @@
 """A dictionary of bounded size whose look-ups cost no more than a plain one's."""
 
+from collections.abc import Hashable
 from typing import TypeVar
 
 Key = TypeVar("Key")
@@ -26,3 +27,13 @@ class Cache(dict[Key, Value]):
             self.load = weight
         self[key] = value
         return value
+
+
+class Sightings(Cache[int, int]):
+    """Counts how often keys come, by their hashes, so that it keeps none of them alive."""
+
+    def is_third(self, key: Hashable) -> bool:
+        """Count one more. From the third the count starts again."""
+        number = hash(key)
+        count = self.pop(number, 0) + 1
+        return count == 3 or not self.keep(number, count)

@@ -51,6 +51,17 @@ cdef inline int put_word(bytearray memory, Py_ssize_t start, long long value) ex
     return 0
 
 
+cdef inline bint changes_soon(size_t address, bytes old) noexcept:
+    cdef volatile long long* watched = <volatile long long*>address
+    cdef long long value
+    cdef Py_ssize_t turn
+    memcpy(&value, <const char*>old, 8)
+    for turn in range(100_000):
+        if watched[0] != value:
+            return True
+    return False
+
+
 cdef inline bint put_bytes(bytearray memory, Py_ssize_t start, value) except -1:
     cdef const char* source = value
     cdef Py_ssize_t length = len(<bytes>value)

@@ -5,6 +5,7 @@ Call them through the module, as in `intrinsics.word(...)`, or Cython cannot sub
 
 from __future__ import annotations
 
+import ctypes
 import struct
 import sys
 import zlib
@@ -47,6 +48,11 @@ def digest_of(memory: bytearray) -> int:
 def word(memory: bytearray, start: int) -> int:
     """The 64-bit integer that begins at that byte."""
     return _WORD.unpack_from(memory, start)[0]
+
+
+def changes_soon(address: int, old: bytes) -> bool:
+    """Whether the word at an address comes to differ. Compiled, it watches for some 50 us."""
+    return ctypes.string_at(address, len(old)) != old
 
 
 def put_bytes(memory: bytearray, start: int, value: bytes) -> bool:

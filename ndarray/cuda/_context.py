@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import contextlib
+import functools
 import os
 import time
 import weakref
@@ -15,7 +16,7 @@ from ndarray._base.clock import NOTHING
 from ndarray._base.counters import counters
 from ndarray._base.events import emit
 from ndarray._base.lifetimes import new_sentinel, when_freed
-from ndarray.cuda import _bindings
+from ndarray.cuda import _background, _bindings
 from ndarray.cuda._driver import (
     INVALID_CONTEXT,
     INVALID_HANDLE,
@@ -27,7 +28,7 @@ from ndarray.cuda._driver import (
     on_fatal,
 )
 from ndarray.cuda._target import read_target
-from ndarray.errors import CudaError, FatalError
+from ndarray.errors import CudaError, Error, FatalError
 
 LEGACY_STREAM = 1
 PORTABLE_AND_MAPPED = 3
@@ -101,8 +102,8 @@ class Context:
         self.ordinal = ordinal
         self.driver = _bindings.load("driver")
         self._device = call("cuDeviceGet", ordinal)
-        self._handle = call("cuDevicePrimaryCtxRetain", self._device)
-        self._address = int(self._handle)
+        # This takes a tenth of a second, in which the first work can be planned and compiled.
+        self._wait_for_handle = _background.start(call, "cuDevicePrimaryCtxRetain", self._device)
         self._launch_kernel = self.driver.cuLaunchKernel
         self.use(LEGACY_STREAM)
         self.capturing: dict[int, Recorder] = {}  # by stream
@@ -116,6 +117,17 @@ class Context:
         name = call("cuDeviceGetName", 256, self._device).split(b"\0")[0].decode()
         self.target = read_target(name, int(call("cuDeviceTotalMem", self._device)), self.attribute)
         _contexts.add(self)
+
+    @functools.cached_property
+    def _handle(self) -> Any:
+        try:
+            return self._wait_for_handle()
+        except Error:  # memory may have been short, so each use tries again
+            return call("cuDevicePrimaryCtxRetain", self._device)
+
+    @functools.cached_property
+    def _address(self) -> int:
+        return int(self._handle)
 
     def attribute(self, name: str) -> int:
         which = getattr(self.driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
@@ -208,13 +220,6 @@ class Context:
     def synchronize(self) -> None:
         """Wait for the work on every stream. While a graph is being captured, CUDA forbids it."""
         self.call("cuCtxSynchronize")
-
-    def wait(self) -> None:
-        """Wait for the stream in use."""
-        with self.current():
-            (status,) = self.driver.cuStreamSynchronize(self.stream_handle)
-            if status:
-                checked("cuStreamSynchronize", status)
 
     def drain(self) -> None:
         """Wait for our own work on every stream, which does no harm to a capture."""

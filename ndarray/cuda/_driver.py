@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 from collections.abc import Callable
 from typing import Any
 
-from ndarray.cuda import _bindings
+from ndarray.cuda import _background, _bindings
 from ndarray.errors import CudaError, OutOfMemoryError
 
 INVALID_VALUE, OUT_OF_MEMORY, STUB_DRIVER, NO_DEVICE = 1, 2, 34, 100
@@ -53,7 +54,10 @@ def device_count() -> int:
     """The number of visible GPUs; zero where there is no driver."""
     if not _bindings.has_driver():
         return 0
-    (status,) = _bindings.load("driver").cuInit(0)
+    driver, wait_for_nvrtc = _bindings.load("driver"), _background.start(_bindings.load, "nvrtc")
+    (status,) = driver.cuInit(0)  # each takes a tenth of a second
+    with contextlib.suppress(CudaError):  # whatever needs NVRTC reports that
+        wait_for_nvrtc()
     if status in (NO_DEVICE, STUB_DRIVER):
         return 0
     checked("cuInit", status)

@@ -11,17 +11,15 @@ import numpy as np
 import pytest
 
 import ndarray as nd
-from ndarray._backends.cuda import launches, recordings, replay, templates
+from ndarray._backends.cuda import launches, templates
+from ndarray._base.cache import Sightings
 from tests.checks import assert_same, pattern
 
 
 @pytest.fixture(autouse=True)
 def _no_graphs(backend, monkeypatch):
     """Failures are injected into single launches here. test_loops.py has those of graphs."""
-    monkeypatch.setattr(replay, "SIGHTINGS", 1 << 30)
-    monkeypatch.setattr(recordings, "SIGHTINGS", 1 << 30)
-    backend._recordings.forget()
-    backend._replays.forget()
+    monkeypatch.setattr(Sightings, "is_third", lambda *_: False)
 
 
 def program(xp, x, w, long):

@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 import ndarray as nd
-from ndarray._backends.cuda import recordings, replay
+from ndarray._backends.cuda import recordings
 from ndarray._core.recording import tracing
 from ndarray._fusion import tape
 from tests.checks import assert_same, pattern
@@ -268,15 +268,15 @@ def test_bincount_refuses_negative_bins_however_they_are_bounded(bins):
 
 
 def test_graphs_stay_bounded(backend, monkeypatch):
-    monkeypatch.setattr(backend._replays._graphs, "capacity", 64)
+    monkeypatch.setattr(backend._replays._by_kinds, "capacity", 64)
     backend._replays.forget()
     x = nd.zeros(64)
     with counting() as counts:
-        for length, _ in itertools.product(range(2, 24), range(replay.SIGHTINGS + 1)):
+        for length, _ in itertools.product(range(2, 24), range(4)):
             for _ in range(length):
                 x[2:] = x[:-2] + 1
             nd.eval()
-            assert sum(map(len, backend._replays._graphs)) <= 64
+            assert sum(map(len, backend._replays._by_kinds)) <= 64
     gc.collect()
     assert counts[0].replays >= 22
 

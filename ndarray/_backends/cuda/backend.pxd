@@ -1,1 +1,1 @@
-# Compiled for `download` and `prepare`, which need no types.
+from ndarray._base cimport intrinsics

@@ -21,12 +21,12 @@ from ndarray._backends.cuda.ordering import Ordering, Turn
 from ndarray._backends.cuda.recordings import Recordings
 from ndarray._backends.cuda.replay import Replays
 from ndarray._backends.cuda.templates import forget_templates
-from ndarray._base import clock
+from ndarray._base import clock, intrinsics
 from ndarray._base.buffer import Buffer
 from ndarray._base.cache import Cache
 from ndarray._base.callers import callers_line
 from ndarray._base.dtypes import DType
-from ndarray._base.layout import Ints, array_at
+from ndarray._base.layout import PACK_BYTES, Ints, array_at
 from ndarray._base.lifetimes import when_freed
 from ndarray._base.settings import settings
 from ndarray._fusion.bundles import Part
@@ -38,7 +38,7 @@ from ndarray._fusion.tape import Tape
 from ndarray._ir.instructions import Backend, Fault, Storage
 from ndarray._ir.opaque import Opaque
 from ndarray._ir.signature import OpaqueSignature
-from ndarray.cuda import _background, _bindings
+from ndarray.cuda import _bindings
 from ndarray.cuda._context import LEGACY_STREAM, Context, CudaEvent
 from ndarray.cuda._driver import checked
 from ndarray.cuda._graphs import Capture
@@ -51,6 +51,7 @@ from ndarray.cuda.memory._allocator import Allocator
 from ndarray.errors import ArgumentError, Error
 
 STAGING_BYTES = 4096
+NO_MAIL = b"\xa5" * 8  # a value with these very bytes is waited for in the slower way
 READING = "reading an array on the host"
 
 
@@ -66,10 +67,8 @@ class CudaBackend(Backend):
     is_accelerator = True
 
     def __init__(self, ordinal: int) -> None:
-        # Each takes a tenth of a second. A missing NVRTC shows here, before any work is recorded.
-        wait_for_nvrtc = _background.start(_bindings.load, "nvrtc")
+        _bindings.load("nvrtc")  # if it is missing, that shows before any work is recorded
         self.context = Context(ordinal)
-        wait_for_nvrtc()
         self.name, self.dlpack_device = f"cuda:{ordinal}", (2, ordinal)
         self.capacity = self.context.target.total_memory
         self.positions = Storage(self, 0).pin()
@@ -87,13 +86,25 @@ class CudaBackend(Backend):
         self.launch, self.observers = self._replays.launch, self.tape.observers
         self.ordering = Ordering(self._launcher, lambda: setattr(self.tape, "has_streams", True))
         self._launches: Cache[tuple[Any, ...], Launch] = Cache(1 << 15)
-        self._staging_address = self.context.mapped_memory(STAGING_BYTES)
-        self._staging = array_at(self._staging_address, (STAGING_BYTES,), (1,), "|u1").data
-        self._mailbox = Storage(self, STAGING_BYTES).pin()
-        self._mailbox.buffer = Buffer(self._staging_address)
+        self._is_mail_due = False
         self.context.on_failure.append(self._refuse_all)
         self._hooks = registered[self.name] = CudaHooks(self)
         self._recordings = Recordings(self._launcher, self._hooks, self._replays.forget)
+
+    @functools.cached_property
+    def _staging_address(self) -> int:
+        """Pinned memory for small reads, which the mailbox follows."""
+        return self.context.mapped_memory(STAGING_BYTES + PACK_BYTES)
+
+    @functools.cached_property
+    def _staging(self) -> memoryview:
+        return array_at(self._staging_address, (STAGING_BYTES + PACK_BYTES,), (1,), "|u1").data
+
+    @functools.cached_property
+    def _mailbox(self) -> Storage:
+        mailbox = Storage(self, PACK_BYTES).pin()
+        mailbox.buffer = Buffer(self._staging_address + STAGING_BYTES)
+        return mailbox
 
     def _refuse_all(self) -> None:
         for name in (
@@ -223,20 +234,38 @@ class CudaBackend(Backend):
 
     def read(self, storage: Storage, offset: int, nbytes: int) -> bytes:
         """Through pinned memory, where a kernel can itself store the scalar that it makes."""
-        context, tape = self.context, self.tape
-        if context.capturing:
+        if self.context.capturing:
             refuse_in_capture(self._hooks, READING)
-        with tape.lock:
-            if tape.deliver(storage, self._mailbox):
-                with clock.phase("waiting"):
-                    context.wait()
-                found = self._staging[offset : offset + nbytes].tobytes()
+        with self.lock:
+            if self._deliver(storage):
+                start = STAGING_BYTES + offset
             else:
                 self._copy_out(storage, offset, nbytes, None)
-                found = self._staging[:nbytes].tobytes()
+                start = 0
+            found = self._staging[start : start + nbytes].tobytes()
             if self.returning or self.faults.exist:
                 self.settle(storage, not self.ordering.is_tracking)
         return found
+
+    def _deliver(self, storage: Storage) -> bool:
+        """Have a pending scalar stored in the mailbox too, if it can be, and wait for that.
+
+        Its arrival shows 3 us before the end of the kernel does. But only that end tells of errors,
+        and of a value that an interrupted read left on its way.
+        """
+        was_due, self._is_mail_due = self._is_mail_due, True
+        may_poll = storage.nbytes <= len(NO_MAIL) and not was_due
+        if may_poll:
+            self._staging[STAGING_BYTES : STAGING_BYTES + len(NO_MAIL)] = NO_MAIL
+        if not self.tape.deliver(storage, self._mailbox):
+            self._is_mail_due = was_due
+            return False
+        with clock.phase("waiting"):
+            address = self._staging_address + STAGING_BYTES
+            if not may_poll or self.faults.exist or not intrinsics.changes_soon(address, NO_MAIL):
+                self.context.call("cuStreamSynchronize", LEGACY_STREAM)
+        self._is_mail_due = False
+        return True
 
     def _copy_out(self, storage: Storage, offset: int, nbytes: int, to: np.ndarray | None) -> None:
         """Copy to an array, or else to the staging memory, and wait."""

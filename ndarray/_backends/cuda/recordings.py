@@ -14,7 +14,7 @@ from typing import Any
 
 from ndarray._backends.cuda.launches import Bound, Launcher
 from ndarray._base.buffer import Buffer
-from ndarray._base.cache import Cache
+from ndarray._base.cache import Sightings
 from ndarray._base.counters import counters
 from ndarray._base.lifetimes import when_freed
 from ndarray.cuda._context import LEGACY_STREAM, Context
@@ -23,7 +23,6 @@ from ndarray.cuda._hooks import BackendHooks
 from ndarray.cuda.memory._allocator import size_class
 from ndarray.errors import CaptureError, Error
 
-SIGHTINGS = 3
 MAX_RECORDINGS, MAX_KINDS = 1 << 11, 64  # each kind may keep a library's plan
 MAX_SCRATCH_BYTES = 16 << 20
 OTHER_LIBRARIES = frozenset(("cupy", "jax", "numba", "torch"))
@@ -77,7 +76,7 @@ class Recordings:
         self, launcher: Launcher, hooks: BackendHooks, on_forget: Callable[[], object]
     ) -> None:
         self._launcher, self._hooks, self._on_forget = launcher, hooks, on_forget
-        self._sightings: Cache[int, int] = Cache(1 << 12)  # by the hash of a key
+        self._sightings = Sightings(1 << 12)
         self._capture: Capture | None = None
         self._bound: dict[tuple[Hashable, bytes], Bound] = {}
         self._kinds: dict[Hashable, bool] = {}  # whether each can be recorded
@@ -97,16 +96,11 @@ class Recordings:
 
     def offer(self, kind: Hashable, argument: bytes, run: Callable[[], object]) -> Bound | None:
         """Record what `run` launches, if this call has come often enough. Nothing runs."""
-        context, seen = self._launcher.context, hash((kind, argument))
-        if context.stream != LEGACY_STREAM or not self._kinds.get(kind, True):
+        if self._launcher.context.stream != LEGACY_STREAM or not self._kinds.get(kind, True):
             return None
-        sightings = self._sightings.pop(seen, 0) + 1
-        if sightings < SIGHTINGS or _could_disturb_others():
-            self._sightings.keep(seen, sightings)
+        if not self._sightings.is_third((kind, argument)) or _could_disturb_others():
             return None
-        if len(self._bound) >= MAX_RECORDINGS or len(self._kinds) >= MAX_KINDS + (
-            kind in self._kinds
-        ):
+        if len(self._bound) >= MAX_RECORDINGS or len(self._kinds.keys() - {kind}) >= MAX_KINDS:
             self.forget()
         recording = None
         with contextlib.suppress(Error):

@@ -12,26 +12,32 @@ from typing import Any
 
 from ndarray._backends.cuda.launches import Bound, Launcher, Node, Single
 from ndarray._base import intrinsics
-from ndarray._base.cache import Cache
+from ndarray._base.cache import Cache, Sightings
 from ndarray._base.counters import counters
 from ndarray._base.lifetimes import when_freed
 from ndarray.cuda._driver import checked
 from ndarray.errors import OutOfMemoryError
 
-SIGHTINGS = 3  # before a graph is built, which costs as much as two launches of each kernel
-MAX_NODES = 1 << 13  # in all the graphs that are kept
+MAX_NODES = 1 << 13  # in all the graphs of one cache
+
+Graphs = Cache[tuple[Hashable, ...], "KernelGraph"]
 
 
 class Replays:
-    """Use it under the tape's lock, and outside a capture."""
+    """Use it under the tape's lock, and outside a capture.
+
+    A graph is built at the third sighting, since that costs as much as two launches of each kernel.
+    """
 
     def __init__(self, launcher: Launcher) -> None:
-        self._launcher = launcher
-        self._graphs: Cache[tuple[Hashable, ...], KernelGraph] = Cache(MAX_NODES)
-        self._sightings: Cache[int, int] = Cache(1 << 12)  # by the hash of a key
+        self._launcher, self._sightings = launcher, Sightings(1 << 13)
+        self._by_kinds: Graphs = Cache(MAX_NODES)
+        # A patch costs most of a launch, so a loop that cycles through buffers gets several graphs.
+        self._by_arguments: Graphs = Cache(MAX_NODES)
 
     def forget(self) -> None:
-        self._graphs.clear()
+        self._by_kinds.clear()
+        self._by_arguments.clear()
 
     def launch(self, queue: list[Bound], done: list[Any]) -> None:
         graph = self._graph_for(queue) if len(queue) > 1 else None
@@ -43,18 +49,18 @@ class Replays:
             node.launch(argument, done)
 
     def _graph_for(self, queue: list[Bound]) -> KernelGraph | None:
-        kinds = []
-        for node, _, _ in queue:
-            kinds.append(node.kind)
-        key = tuple(kinds)
-        graph = self._graphs.get(key)
-        if graph is None:
-            sightings = self._sightings.pop(hash(key), 0) + 1
-            if sightings < SIGHTINGS:
-                self._sightings.keep(hash(key), sightings)
-            else:
-                with contextlib.suppress(OutOfMemoryError):
-                    graph = self._graphs.keep(key, KernelGraph(self._launcher, queue), len(key))
+        graph = self._cached(self._by_kinds, tuple([bound[0].kind for bound in queue]), queue)
+        if graph is None or graph.is_set_for(queue):
+            return graph
+        return self._cached(self._by_arguments, tuple([x[:2] for x in queue]), queue) or graph
+
+    def _cached(
+        self, graphs: Graphs, key: tuple[Hashable, ...], queue: list[Bound]
+    ) -> KernelGraph | None:
+        graph = graphs.get(key)
+        if graph is None and self._sightings.is_third(key):
+            with contextlib.suppress(OutOfMemoryError):
+                graph = graphs.keep(key, KernelGraph(self._launcher, queue), len(key))
         return graph
 
 
@@ -86,6 +92,14 @@ class KernelGraph:
             self._places.append(context.call(adding, graph, after, len(after), own))
             self._parameters.append(own)
         self._executable = context.instantiate(self._handles, graph)
+
+    def is_set_for(self, queue: list[Bound]) -> bool:
+        """Whether it needs no patch."""
+        for number in range(len(queue)):
+            node, argument, _ = queue[number]
+            if node is not self._nodes[number] or argument != self._arguments[number]:
+                return False
+        return True
 
     def launch(self, queue: list[Bound], done: list[Any]) -> bool:
         """The queue has the kinds that this was built from. Say whether it could be launched."""

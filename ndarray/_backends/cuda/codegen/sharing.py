@@ -15,6 +15,7 @@ REDUCE_BYTES = 64  # that each thread of a reduction has in flight
 HELD_BYTES, MAX_HELD_BYTES = 64, 128  # of a row, in one thread's registers
 FEW_ROWS = 16  # these get a block each whatever their length, so that fewer variants are compiled
 LOOPED_ELEMENTS = 16  # an estimate from the registers that their loops need
+SHORT_ROW = 1 << 14
 CACHED_ROW = 1 << 16  # elements; the L2 cache holds such a row for each multiprocessor
 
 
@@ -95,10 +96,11 @@ def streamed(
 ) -> Shares | None:
     """A block for each long row, which every phase reads again, if that keeps the card busy.
 
-    Rows that are too long for the L2 cache gain only in launches, so there must be many.
+    A short row takes one block less time than several launches would. Rows that are too long for
+    the L2 cache gain only in launches, so there must be many.
     """
     enough = multiprocessors / 2 if packs * width <= CACHED_ROW else 4 * multiprocessors
-    if rows < enough:
+    if rows < enough and packs * width > SHORT_ROW:
         return None
     return Share(1, 1), Share(_loading_items(phases, width), MAX_THREADS)
 
