@@ -27,6 +27,7 @@ struct Board {
 
   ND_INLINE volatile uint64* entry(int level, uint32 number) const {
     uint64 first = 0;
+#pragma unroll 1
     for (int lower = 0; lower < level; ++lower) first += gridDim.x >> 5 * lower;
     return memory + 1 + (first + number) * words;
   }
@@ -64,7 +65,7 @@ struct ScanRows {
 
   struct Total {
     T value;
-    bool has_head;
+    uint32 has_head;
 
     ND_INLINE Total then(Total next) const {
       return next.has_head ? next : Total{STEP(value, next.value), has_head};
@@ -78,10 +79,12 @@ struct ScanRows {
 
   // A bit for each of a thread's elements. Those past the end count as heads.
   ND_INLINE uint32 own_heads(int64 first, int valid) const {
-    int64 along = first < length ? first : first % length;
+    int64 along = first;
+    if (first >= length) along = size >> 32 ? first % length : uint32(first) % uint32(length);
     if (!heads && valid >= ITEMS && along + ITEMS <= length) return along == 0;
     uint32 bits = 0;
-    ND_UNROLL (i, ITEMS) {
+#pragma unroll 1
+    for (int i = 0; i < ITEMS; ++i) {
       bits |= uint32(i >= valid || along == 0 || (heads && heads[along])) << i;
       along = along + 1 == length ? 0 : along + 1;
     }
@@ -117,11 +120,13 @@ struct ScanRows {
       }
     }
     __syncthreads();
+#pragma unroll 1
     for (int full = 1; threadIdx.x == 30 && digit(0) == 31 && digit(full) == 31; ++full) {
       own = earlier[full].then(own);
       board.post(full + 1, number, own.value, own.has_head);
     }
     Total before = {};
+#pragma unroll 1
     for (int high = (31 - __clz(number | 1)) / 5; high >= 0; --high) {
       if (digit(high)) before = before.then(earlier[high]);
     }
@@ -166,6 +171,7 @@ struct ScanRows {
       }
       before = look_back(number, whole);
     }
+#pragma unroll 1
     for (int warp = 0; warp < warp_id(); ++warp) before = before.then(of_warps[warp]);
     if (lane_id()) before = before.then(previous);
     ND_UNROLL (i, ITEMS) {

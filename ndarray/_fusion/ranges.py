@@ -56,5 +56,4 @@ def _range(
 
 @functools.cache
 def _limits(dtype: np.dtype) -> Range:
-    bits = 8 * dtype.itemsize
-    return (-(1 << bits - 1), (1 << bits - 1) - 1) if dtype.kind == "i" else (0, (1 << bits) - 1)
+    return np.iinfo(dtype).min, np.iinfo(dtype).max

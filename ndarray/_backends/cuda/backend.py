@@ -107,16 +107,7 @@ class CudaBackend(Backend):
         return mailbox
 
     def _refuse_all(self) -> None:
-        for name in (
-            "submit",
-            "flush",
-            "allocate",
-            "fit",
-            "upload",
-            "download",
-            "read",
-            "source_of",
-        ):
+        for name in "submit flush allocate fit upload download read source_of".split():
             setattr(self, name, self.context.refuse)
 
     def forget_kernels(self) -> None:

@@ -28,14 +28,7 @@ WIDE_BYTES = 1 << 30  # a larger storage needs 64-bit indices
 UNTRACEABLE, BY_OFFSETS = "untraceable", "by offsets"
 CONSTANT = -1
 
-PLAIN = {
-    int,
-    bool,
-    str,
-    type,
-    type(None),
-    type(...),
-}  # types whose values go into a key as they are
+PLAIN = {int, bool, str, type, type(None), type(...)}  # their values go into a key as they are
 _traces: Cache[tuple[Any, ...], Trace | str] = Cache(1 << 15)
 _find_trace = _traces.get
 _seen: Cache[int, None] = Cache(1 << 15)  # the hashes of keys

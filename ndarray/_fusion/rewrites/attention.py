@@ -11,13 +11,13 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ndarray._base import dtypes
-from ndarray._base.dtypes import DType
-from ndarray._base.layout import Ints, layout_of, merge_axes
-from ndarray._fusion.rewrites.draft import Accesses, Draft, Window, instruction_for, window_of
-from ndarray._fusion.structure import NumberedInstruction, Structure
+from ndarray._base.layout import Ints
+from ndarray._fusion.rewrites.attention_calls import Attention, instructions_for
+from ndarray._fusion.rewrites.draft import Accesses, Draft, Window, window_of
+from ndarray._fusion.structure import Structure
 from ndarray._ir.activations import QUICK_EXP
 from ndarray._ir.epilogues import Matmul
-from ndarray._ir.opaque import MAX_ATTENTION_DIM, MAX_ATTENTION_LENGTH, WRITTEN_ATTENTION
+from ndarray._ir.opaque import MAX_ATTENTION_DIM
 from ndarray._ir.operations import COPY, MAX, SUM, UFUNCS, WHERE, Operation
 from ndarray._ir.signature import OpaqueSignature, Signature
 
@@ -63,8 +63,9 @@ def recognise_attention(draft: Draft, candidates: Candidates) -> bool:
     accesses, changes = Accesses(draft.instructions, candidates.live), {}
     for place in candidates.products:
         for position in 1, 2:
-            if found := _Match(draft, accesses, place, position).instructions():
-                changes[place] = found
+            found = _Match(draft, accesses, place, position).attention()
+            if found and (instructions := instructions_for(found, draft)):
+                changes[place] = instructions
     return draft.replace(changes, candidates.live)
 
 
@@ -77,7 +78,6 @@ class _Match:
         self._keys, self._dim = len(self._shape) - 1, len(self._shape)
         self._last = Step(place, tuple(range(len(self._shape))))
         self._passed = {place}
-        self._added: list[NumberedInstruction] = []
 
     def _signature(self, step: Step) -> Signature:
         return self._draft.instructions[step.place].shaped.signature
@@ -87,26 +87,29 @@ class _Match:
         if step is None or position >= len(self._signature(step).dtypes):
             return None
         reader = self._draft.instructions[step.place]
-        slot, offset, strides, dtype = window_of(reader, position)
-        writes = self._accesses.writes_between(slot, 0, step.place)
-        if not writes or dtypes.kind(dtype) != "f" or dtype.itemsize == 1:
+        read = window_of(reader, position)
+        writes = self._accesses.writes_between(read.slot, 0, step.place)
+        if not writes or dtypes.kind(read.dtype) != "f" or read.dtype.itemsize == 1:
             return None
-        shaped = (writer := self._draft.instructions[writes[-1]]).shaped
-        operation, reduced = shaped.signature.operation, shaped.signature.reduced
-        if type(shaped) is OpaqueSignature or window_of(writer, 0)[1::2] != (offset, dtype):
+        writer = self._draft.instructions[writes[-1]]
+        if type(writer.shaped) is OpaqueSignature:
             return None
-        read = {
-            x[:2]: x[2] for x in zip(strides, reader.shaped.shape, step.axes, strict=True) if x[0]
-        }
-        written = list(zip(shaped.strides[0], shaped.shape, strict=True))
-        if sorted(read) != sorted(x for x in written if x[0]) or len(read) != sum(
-            map(bool, strides)
-        ):
+        written, operation = window_of(writer, 0), writer.shaped.signature.operation
+        if (written.offset, written.dtype) != (read.offset, read.dtype):
             return None
-        if len(read) + len(reduced) != len(written) or len(reduced) > 1:
+
+        # The two must walk the same elements, and an axis is known by its stride and its length.
+        reader_axes = list(zip(read.strides, reader.shaped.shape, strict=True))
+        writer_axes = list(zip(written.strides, writer.shaped.shape, strict=True))
+        moving = sorted(axis for axis in reader_axes if axis[0])
+        if moving != sorted(axis for axis in writer_axes if axis[0]):
             return None
+        reduced = len(writer.shaped.signature.reduced)
+        if reduced > 1 or len(set(moving)) + reduced != len(writer_axes):
+            return None
+        numbers = dict(zip(reader_axes, step.axes, strict=True))
         summed = self._dim if isinstance(operation, Matmul) else self._keys
-        found = Step(writes[-1], tuple([read.get(each, summed) for each in written]))
+        found = Step(writes[-1], tuple([numbers[x] if x[0] else summed for x in writer_axes]))
         if operation is COPY:
             before = self._source(found, 1, *wanted)
             self._passed.update([found.place] if before else ())
@@ -158,7 +161,7 @@ class _Match:
         strides = dict(zip(step.axes, window.strides, strict=True))
         return window._replace(strides=tuple([strides.get(n, 0) for n in range(self._dim + 1)]))
 
-    def instructions(self) -> list[NumberedInstruction] | None:
+    def attention(self) -> Attention | None:
         chain = next(self._chains(self._scores()), None)
         if chain is None or not self._is_private(chain):
             return None
@@ -177,10 +180,8 @@ class _Match:
             if signature.operation in (WHERE, ADD):
                 if mask:
                     return None
-                mask, role = (
-                    self._window(step, other),
-                    "shown" if signature.is_scalar[-1] else "hidden",
-                )
+                mask = self._window(step, other)
+                role = "shown" if signature.is_scalar[-1] else "hidden"
                 kind = "b" if signature.operation is WHERE else "f"
                 if dtypes.kind(mask.dtype) != kind or (kind == "f" and mask.dtype.itemsize == 1):
                     return None
@@ -190,7 +191,10 @@ class _Match:
                 factors.append((signature.operation, self._window(step, other)))
             scalars += self._draft.instructions[step.place].scalars
             roles += [(role, signature.result)] * any(signature.is_scalar)
-        return self._written(q, k, v, mask, out, columns[0], factors, scalars, tuple(roles))
+        passed = [self._draft.instructions[place] for place in sorted(self._passed, reverse=True)]
+        sources = tuple([place for each in passed for place in each.sources])
+        arrays = q, k, v, mask, out
+        return Attention(self._shape, columns[0], *arrays, factors, scalars, tuple(roles), sources)
 
     def _moves_along_keys(self, window: Window) -> bool:
         return bool(window.strides[self._keys])
@@ -217,88 +221,3 @@ class _Match:
             if slot in inside or accesses.writes_between(slot, step.place, last):
                 return False
         return True
-
-    def _written(
-        self,
-        q: Window,
-        k: Window,
-        v: Window,
-        mask: Window | None,
-        out: Window,
-        columns: int,
-        factors: list[tuple[Operation, Window]],
-        scalars: list[int],
-        roles: tuple[tuple[str, DType], ...],
-    ) -> list[NumberedInstruction] | None:
-        """A scale that is on the device is applied to the queries beforehand."""
-        shape, dtype = self._shape, out.dtype
-        for operation, factor in factors:
-            q = self._computed(operation, self._dim, dtype, q, factor)
-        q, k, v = (
-            x
-            if (x.dtype, x.strides[axis]) == (dtype, dtype.itemsize)
-            else self._computed(COPY, axis, dtype, x)
-            for x, axis in ((q, self._dim), (k, self._dim), (v, columns))
-        )
-        is_direct = out.strides[columns] == dtype.itemsize
-        result = out if is_direct else self._temporary(self._shape_of(out, columns), columns, dtype)
-        outer = [axis for axis in range(self._keys) if axis != columns]
-        shared = [axis for axis in outer if not k.strides[axis] and not v.strides[axis]]
-        rows = max(shared, key=shape.__getitem__, default=None)
-        arrays = [
-            (mask, rows, self._keys),
-            (q, rows, self._dim),
-            (k, self._keys, self._dim),
-            (v, self._keys, columns),
-            (result, rows, columns),
-        ]
-        present = [x.strides for x, _, _ in arrays if x]
-        sizes, leaders = merge_axes(shape, present, [n for n in reversed(outer) if n != rows])
-        heads, batch = [*zip(sizes, leaders, strict=True), (1, None), (1, None)][:2]
-        queries = heads[0] * (1 if rows is None else shape[rows])
-        if len(sizes) > 2 or max(queries, shape[self._keys]) > MAX_ATTENTION_LENGTH:
-            return None
-
-        layouts = []
-        for window, *inner in arrays:
-            axes = [batch, heads, *((1, None) if n is None else (shape[n], n) for n in inner)]
-            lengths = tuple([length for length, _ in axes])
-            strides = tuple([0 if n is None or not window else window.strides[n] for _, n in axes])
-            layouts.append(window and layout_of(lengths, strides, window.dtype))
-        moving = [each.strides if each else (0,) * 4 for each in layouts]
-        options = {"strides": (moving[0], (0,), *moving[1:]), "roles": roles}
-        shaped = OpaqueSignature(WRITTEN_ATTENTION, layouts)
-        slots, offsets, *_ = zip(*[arrays[n][0] for n in shaped.arguments], strict=True)
-        numbers = self._draft.add_constant(options), *scalars
-        self._added.append(NumberedInstruction(shaped, slots, offsets, numbers, self._sources))
-        if not is_direct:
-            self._add(COPY, self._shape_of(out, columns), out, result)
-        return self._added
-
-    @property
-    def _sources(self) -> Ints:
-        places = sorted(self._passed, reverse=True)
-        return tuple([each for n in places for each in self._draft.instructions[n].sources])
-
-    def _shape_of(self, window: Window, inner: int) -> Ints:
-        pairs = enumerate(zip(self._shape, window.strides, strict=True))
-        return tuple([length if stride or n == inner else 1 for n, (length, stride) in pairs])
-
-    def _temporary(self, shape: Ints, inner: int, dtype: DType) -> Window:
-        order = tuple([0 if n == inner else len(shape) - n for n in range(len(shape))])
-        made = self._draft.temporary(shape, dtype, order)
-        moving = [stride * (length > 1) for length, stride in zip(shape, made.strides, strict=True)]
-        return made._replace(strides=tuple(moving))
-
-    def _computed(self, operation: Operation, inner: int, dtype: DType, *inputs: Window) -> Window:
-        """A temporary like the first input, with no gaps along the axis `inner`."""
-        shape = self._shape_of(inputs[0], inner)
-        result = self._temporary(shape, inner, dtype)
-        self._add(operation, shape, result, *inputs)
-        return result
-
-    def _add(self, operation: Operation, shape: Ints, result: Window, *inputs: Window) -> None:
-        loop = (result.dtype,) * (len(inputs) + 1)
-        self._added.append(
-            instruction_for(operation, loop, shape, result, inputs, self._sources, fresh=True)
-        )

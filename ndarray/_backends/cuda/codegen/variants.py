@@ -4,12 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-STILL, REPEAT, UNIT, ANY = (
-    "kStill",
-    "kRepeat",
-    "kUnit",
-    "kAny",
-)  # see StrideKind in kernels/fusion/walk.cuh
+# See StrideKind in kernels/fusion/walk.cuh.
+STILL, REPEAT, UNIT, ANY = "kStill", "kRepeat", "kUnit", "kAny"
 Accesses = tuple[tuple[int, str, str], ...]
 
 

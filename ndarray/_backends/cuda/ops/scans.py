@@ -8,7 +8,8 @@ from ndarray._base import dtypes
 from ndarray._base.dtypes import DType
 from ndarray._ir.operations import ASSOCIATIVE, Operation
 
-ROWS, COLUMNS = Template("primitives/scan", "ScanRows"), Template("primitives/scan", "ScanColumns")
+ROWS = Template("primitives/scan", "ScanRows", resident=4)
+COLUMNS = Template("primitives/scan", "ScanColumns")
 THREAD_BYTES = 64  # of a row
 BUSY_THREADS = 1024  # on each multiprocessor; with fewer columns than that, they are cut in pieces
 SHORTEST_PIECE = 32
