@@ -11,7 +11,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from ndarray._base import clock
 from ndarray._base.callers import listed
 from ndarray._base.layout import Ints
-from ndarray._fusion.plan import Plan, PlannedStage
+from ndarray._fusion.stages import Plan, PlannedStage
 from ndarray._fusion.summaries import Summary
 from ndarray._fusion.tape import Tape
 from ndarray._ir.instructions import Storage

@@ -1,7 +1,7 @@
 cimport cython
 
 from ndarray._base cimport intrinsics
-from ndarray._fusion.plan cimport Plan, PlannedStage
+from ndarray._fusion.stages cimport Plan, PlannedStage
 from ndarray._ir.instructions cimport Instruction, Storage, new_instruction
 from ndarray._ir.signature cimport ShapedSignature
 

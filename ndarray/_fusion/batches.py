@@ -8,8 +8,8 @@ from itertools import count
 from typing import Any
 
 from ndarray._base import intrinsics
-from ndarray._fusion.plan import Plan, PlannedStage
 from ndarray._fusion.rewrites.draft import POSITIONS, Draft, Frame, Spare
+from ndarray._fusion.stages import Plan, PlannedStage
 from ndarray._fusion.structure import NumberedInstruction
 from ndarray._ir.instructions import Instruction, Storage, new_instruction
 

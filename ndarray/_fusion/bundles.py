@@ -37,7 +37,34 @@ class Part(NamedTuple):
         return math.prod(self.shaped.shape)
 
 
-class Bundle:
+def bundled(parts: list[Part], instructions: Sequence[NumberedInstruction]) -> list[list[Part]]:
+    """The parts of each launch. Those of one were neighbours."""
+    bundles: list[_Bundle] = []
+    refused = set()  # pairs of programs with their outputs, which a loop would offer on every step
+    for number, part in enumerate(parts):
+        if bundles and part.kernel.is_update:
+            last, new = parts[number - 1].kernel, part.kernel
+            pair = last.program, last.operands[-1].slot, new.program, new.operands[-1].slot
+            if pair not in refused and bundles[-1].take(part):
+                continue
+            if len(bundles[-1].parts) == 1:
+                refused.add(pair)
+        bundles.append(_Bundle(part, instructions))
+    return [bundle.parts for bundle in bundles]
+
+
+def joint_kernel(parts: list[Part]) -> KernelSpec:
+    """That of the first part, with the operands and statements of all."""
+    kernels = [part.kernel for part in parts]
+    return kernels[0]._replace(
+        operands=sum((each.operands for each in kernels), ()),
+        scalars=sum((each.scalars for each in kernels), ()),
+        statements=sum((each.statements for each in kernels), ()),
+        reason=kernels[-1].reason,
+    )
+
+
+class _Bundle:
     """Parts that could run at the same time, the largest first."""
 
     def __init__(self, first: Part, instructions: Sequence[NumberedInstruction]) -> None:
@@ -76,19 +103,6 @@ class Bundle:
             footprint = self._instructions[statement].shaped.footprint(position)
             uses.setdefault(slot, []).append((position == 0, offset, footprint))
         return uses
-
-    @property
-    def kernel(self) -> KernelSpec:
-        """For the whole: that of the first part, with the operands and statements of all."""
-        kernels = [part.kernel for part in self.parts]
-        if len(kernels) == 1:
-            return kernels[0]
-        return kernels[0]._replace(
-            operands=sum((each.operands for each in kernels), ()),
-            scalars=sum((each.scalars for each in kernels), ()),
-            statements=sum((each.statements for each in kernels), ()),
-            reason=kernels[-1].reason,
-        )
 
 
 def _conflict(a: tuple[bool, int, Footprint], b: tuple[bool, int, Footprint]) -> bool:

@@ -6,17 +6,17 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 from ndarray._base.cache import Cache
 from ndarray._base.layout import Ints, overlap
-from ndarray._fusion.bundles import Bundle, Part
+from ndarray._fusion.bundles import Part, bundled, joint_kernel
 from ndarray._fusion.groups import Group
 from ndarray._fusion.program import KernelSpec, Operand, lower, program_of
 from ndarray._fusion.rewrites.attention import find_attention, recognise_attention
 from ndarray._fusion.rewrites.boundaries import find_boundaries, separate_boundaries
 from ndarray._fusion.rewrites.components import find_components, take_components
-from ndarray._fusion.rewrites.draft import Draft, Spare
+from ndarray._fusion.rewrites.draft import Draft
 from ndarray._fusion.rewrites.epilogues import find_folds, fold
 from ndarray._fusion.rewrites.joins import find_joins, forward_joins
 from ndarray._fusion.rewrites.loops import find_loops, make_loops
@@ -25,8 +25,8 @@ from ndarray._fusion.rewrites.recompute import find_candidates, recompute
 from ndarray._fusion.rewrites.renaming import find_overwrites, rename
 from ndarray._fusion.rewrites.reshapes import find_reshapes, split_axes
 from ndarray._fusion.schedule import schedule
+from ndarray._fusion.stages import Executable, Plan, PlannedStage
 from ndarray._fusion.structure import NumberedInstruction, Statement, Structure, View, structure_key
-from ndarray._ir.instructions import Storage
 from ndarray._ir.signature import EVERYTHING, Signature
 
 # The passes in their order. The first function of each looks at a structure, and its answer is
@@ -44,24 +44,6 @@ REWRITES: list[tuple[Callable[[Structure], Any], Callable[[Draft, Any], bool]]] 
     (find_loops, make_loops),
 ]
 MAX_SCHEDULES = 8  # for one structure, differing in which views overlap
-
-
-class Executable(Protocol):
-    """A kernel with its sizes and strides, ready to run on any storages."""
-
-    def run(self, storages: list[Storage], scalars: list[Any], done: list[Any]) -> None:
-        """Launch. Append one entry to `done` at the very moment when old data may have changed."""
-
-    def bind(self, storages: list[Storage], scalars: list[Any]) -> object:
-        """Its launch with these arguments, for `Executor.launch`; None if it cannot wait."""
-
-    @property
-    def name(self) -> str:
-        """Those of its kernels and library calls."""
-
-    @property
-    def source(self) -> str:
-        """That of its generated kernels."""
 
 
 # A back end's way to make one, from a kernel or from a bundle of them.
@@ -93,56 +75,6 @@ class Analysis(NamedTuple):
     structure: Structure
     findings: dict[object, Any]  # by the function that made them
     schedules: list[Schedule]
-
-
-class PlannedStage:
-    """A launch fitted to its sizes. `donations` are the pairs of slots whose layouts agree."""
-
-    __slots__ = ("donations", "executable", "givers", "kernel", "last_used", "written")
-
-    def __init__(
-        self,
-        kernel: KernelSpec,
-        last_used: Ints,
-        donations: list[tuple[int, int]],
-        executable: Executable,
-    ) -> None:
-        self.kernel, self.last_used = kernel, last_used
-        self.donations, self.executable = donations, executable
-        self.givers = [giver for giver, _ in donations]
-        self.written = [each.slot for each in kernel.operands if not each.position]
-
-
-class Plan:
-    """Stages, and what the draft added. Only the spares in `stored` are ever in memory."""
-
-    __slots__ = (
-        "constants",
-        "handoffs",
-        "instructions",
-        "key",
-        "spares",
-        "stages",
-        "stored",
-        "unused",
-    )
-
-    def __init__(self, draft: Draft, stages: list[PlannedStage], unused: Ints) -> None:
-        self.stages, self.instructions = stages, draft.instructions
-        self.constants, self.handoffs, self.spares = draft.constants, draft.handoffs, draft.spares
-        self.stored: list[tuple[int, Spare]] = []
-        self.unused = unused
-        self.key: bytearray | None = None  # that of the batches which it runs
-        if draft.spares:
-            used = {each.slot for stage in stages for each in stage.kernel.operands}
-            spares = draft.spares.items()
-            self.stored = [
-                (slot, spare)
-                for slot, spare in spares
-                if slot in used or spare.inherits or not draft.dead[slot]
-            ]
-            absent = draft.spares.keys() - dict(self.stored).keys()
-            self.unused = tuple([slot for slot in unused if slot not in absent])
 
 
 _analyses: Cache[tuple[Any, ...], Analysis] = Cache(1 << 16)
@@ -183,7 +115,10 @@ def interpreted_plan(draft: Draft, lengths: list[int], interpreter: Any) -> Plan
 
 def _matching_schedule(analysis: Analysis, views: list[View]) -> Schedule:
     for known in analysis.schedules:
-        if all(_share_memory(views, *pair) == was for pair, was in known.overlaps.items()):
+        for (a, b), was in known.overlaps.items():
+            if _share_memory(views, a, b) != was:
+                break
+        else:
             return known
     new = _schedule(analysis.structure, views)
     analysis.schedules[:] = new, *analysis.schedules[: MAX_SCHEDULES - 1]
@@ -240,32 +175,20 @@ def _donations(
 def _bind(
     stages: list[Stage], instructions: Sequence[NumberedInstruction], prepare: Prepare
 ) -> list[PlannedStage]:
-    launches: list[tuple[Bundle, list[Stage]]] = []
-    refused = set()  # pairs of programs with their outputs, which a loop would offer on every step
-    for stage in stages:
-        part = _fitted(stage.kernel, instructions)
-        if launches and stage.kernel.is_update:
-            bundle, members = launches[-1]
-            last, new = members[-1].kernel, stage.kernel
-            pair = last.program, last.operands[-1].slot, new.program, new.operands[-1].slot
-            if pair not in refused and bundle.take(part):
-                members.append(stage)
-                continue
-            if len(members) == 1:
-                refused.add(pair)
-        launches.append((Bundle(part, instructions), [stage]))
-    planned = []
-    for bundle, (stage, *others) in launches:
-        kernel, (_, _, offsets, strides) = bundle.kernel, bundle.parts[0]
-        donations = [
-            (kernel.operands[old].slot, kernel.operands[new].slot)
-            for old, new in stage.donations
-            if not others and offsets[old] == offsets[new] and strides[old] == strides[new]
-        ]
-        last_used = stage.last_used
-        for other in others:
-            last_used += other.last_used
-        planned.append(PlannedStage(kernel, last_used, donations, prepare(kernel, bundle.parts)))
+    parts = [_fitted(stage.kernel, instructions) for stage in stages]
+    planned, start = [], 0
+    for members in [parts] if len(parts) == 1 else bundled(parts, instructions):
+        (kernel, _, offsets, strides), stage = members[0], stages[start]
+        donations, last_used = [], stage.last_used
+        if len(members) > 1:
+            kernel = joint_kernel(members)
+            last_used = sum([each.last_used for each in stages[start : start + len(members)]], ())
+        else:
+            for old, new in stage.donations:
+                if offsets[old] == offsets[new] and strides[old] == strides[new]:
+                    donations.append((kernel.operands[old].slot, kernel.operands[new].slot))
+        planned.append(PlannedStage(kernel, last_used, donations, prepare(kernel, members)))
+        start += len(members)
     return planned
 
 
@@ -280,4 +203,4 @@ def _fitted(kernel: KernelSpec, instructions: Sequence[NumberedInstruction]) -> 
             own = tuple([own[axes.index(n)] if n in axes else 0 for n in range(rank)])
         offsets.append(instruction.offsets[position])
         strides.append(own)
-    return Part(kernel, widest, offsets, strides)
+    return tuple.__new__(Part, (kernel, widest, offsets, strides))

@@ -12,8 +12,8 @@ from typing import NamedTuple
 from ndarray._base.callers import file_and_line
 from ndarray._base.dtypes import POSITION
 from ndarray._base.layout import Ints, extent
-from ndarray._fusion.plan import Plan, PlannedStage
 from ndarray._fusion.program import KernelSpec
+from ndarray._fusion.stages import Plan, PlannedStage
 from ndarray._ir.instructions import Instruction
 from ndarray._ir.signature import EVERYTHING
 

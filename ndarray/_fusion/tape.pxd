@@ -2,7 +2,7 @@ cimport cython
 
 from ndarray._base cimport intrinsics
 from ndarray._fusion.batches cimport Batch
-from ndarray._fusion.plan cimport Plan
+from ndarray._fusion.stages cimport Plan
 from ndarray._ir.instructions cimport Instruction, Storage, new_instruction
 from ndarray._ir.signature cimport ShapedSignature
 

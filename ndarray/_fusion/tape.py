@@ -17,9 +17,10 @@ from ndarray._base.settings import ever_set, settings
 from ndarray._fusion.batches import Batch
 from ndarray._fusion.bundles import Part
 from ndarray._fusion.cuts import choose_cut
-from ndarray._fusion.plan import Executable, Plan, PlannedStage, interpreted_plan, make_plan
+from ndarray._fusion.plan import interpreted_plan, make_plan
 from ndarray._fusion.program import KernelSpec
 from ndarray._fusion.rewrites.draft import Draft
+from ndarray._fusion.stages import Executable, Plan, PlannedStage
 from ndarray._fusion.structure import NumberedInstruction
 from ndarray._fusion.summaries import Summary, Watcher, log_launch, summarise
 from ndarray._ir.epilogues import Matmul

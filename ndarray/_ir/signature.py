@@ -111,9 +111,14 @@ class ShapedSignature:
     def footprint(self, position: int) -> Footprint:
         """The elements that one array visits, without the axes along which it is still."""
         signature, dtype = self.signature, self.signature.dtypes[position]
-        if signature.is_address(position) or (position == 0 and signature.operation.scatters):
+        operation = signature.operation
+        if operation.is_indirect and (
+            signature.is_address(position) if position else operation.scatters
+        ):
             return EVERYTHING, (dtype.itemsize,), dtype
         shape, strides = self.shape, self.strides[position]
+        if not signature.axes[position]:
+            return (), (), dtype
         if 0 in strides:
             shape, strides = tuple(compress(shape, strides)), tuple(filter(None, strides))
         return shape, strides, dtype

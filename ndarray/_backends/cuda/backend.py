@@ -31,9 +31,9 @@ from ndarray._base.lifetimes import when_freed
 from ndarray._base.settings import settings
 from ndarray._fusion.bundles import Part
 from ndarray._fusion.equality import hold_same_values
-from ndarray._fusion.plan import Executable
 from ndarray._fusion.program import KernelSpec
 from ndarray._fusion.ranges import range_of
+from ndarray._fusion.stages import Executable
 from ndarray._fusion.tape import Tape
 from ndarray._ir.instructions import Backend, Fault, Storage
 from ndarray._ir.opaque import Opaque

@@ -183,9 +183,9 @@ class Single:
         blocks, splits = geometry.grid
         self.geometry = blocks, splits, 1, geometry.variant.threads, 1, 1, 0
         self._partial_bytes = 0
-        if reductions:
+        if reductions and splits > 1:
             rows = blocks * geometry.variant.rows_per_block
-            self._partial_bytes = reductions * splits * rows * STATE_BYTES if splits > 1 else 0
+            self._partial_bytes = reductions * splits * rows * STATE_BYTES
 
     @property
     def kernels(self) -> list[Compiled]:

@@ -116,10 +116,6 @@ def bundled(parts: Sequence[Geometry]) -> Geometry:
     return Geometry(parts[0].variant, (columns - (-ends[-1] // rows), rows), argument)
 
 
-def _side(sizes: list[int], width: int, items: int, lanes: int) -> Side:
-    return Side(len(sizes), width, items, lanes, sizes[0] % width != 0)
-
-
 def _argument(packing: Packing, across: list[int], along: list[int], wide: bool) -> bytes:
     return as_bytes([*across, *packing.kept_fields, *along, *packing.reduced_fields], wide)
 
@@ -157,7 +153,7 @@ def _strips(
     use = math.prod(sizes) / (math.prod(grid) * lanes * items)
     if use < MIN_STRIP_USE or grid[1] > MAX_GRID_ROWS:
         return None
-    sides = _side(sizes[:1], 1, 1, lanes), _side(sizes[1:], 1, items, 1)
+    sides = Side(1, 1, 1, lanes, False), Side(len(sizes) - 1, 1, items, 1, False)
     variant = Walk(wide, packing.accesses, *sides, False)
     return Geometry(variant, grid, _argument(packing, across, along, wide))
 
@@ -235,11 +231,30 @@ def _reduction(
     if shares is None:
         return None
 
-    mine, theirs = _side(kept, widths[0], *shares[0]), _side(rows, widths[1], *shares[1])
-    blocks, splits = -(-across[0] // (mine.items * mine.lanes)), 1
+    (items, lanes), (row_items, row_lanes) = shares
+    blocks, splits = -(-across[0] // (items * lanes)), 1
     if phases.count == 1:
-        turns = -(-along[0] // (theirs.items * theirs.lanes))
-        splits = _splits(blocks * mine.lanes * theirs.lanes, turns, multiprocessors)
+        turns = -(-along[0] // (row_items * row_lanes))
+        splits = _splits(blocks * lanes * row_lanes, turns, multiprocessors)
         streams = turns > 1 or across[0] <= sharing.FEW_ROWS
-    variant = Walk(wide, packing.accesses, mine, theirs, along_rows, streams)
+    ranks, ragged = (len(kept), len(rows)), (rows if along_rows else kept)[0] % width != 0
+    variant = _reducing_walk(packing, ranks, shares, ragged, along_rows, streams, wide)
     return Geometry(variant, (blocks, splits), _argument(packing, across, along, wide))
+
+
+@functools.lru_cache(1 << 10)
+def _reducing_walk(
+    packing: Packing,
+    ranks: tuple[int, int],
+    shares: sharing.Shares,
+    ragged: bool,
+    along_rows: bool,
+    streams: bool,
+    wide: bool,
+) -> Walk:
+    """Only the side along which neighbouring threads lie has packs."""
+    kept, reduced = (
+        Side(rank, packing.width if is_packed else 1, *share, ragged and is_packed)
+        for rank, share, is_packed in zip(ranks, shares, (not along_rows, along_rows), strict=True)
+    )
+    return Walk(wide, packing.accesses, kept, reduced, along_rows, streams)

@@ -65,12 +65,19 @@ def _item_limits(phases: Phases, width: int) -> tuple[int, int]:
     return held(HELD_BYTES), held(MAX_HELD_BYTES)
 
 
+@functools.cache
+def _block_for_each_row(items: int) -> Shares:
+    return Share(1, 1), Share(items, THREADS)
+
+
 def along_rows(phases: Phases, width: int, rows: int, packs: int) -> Shares | None:
     """Neighbouring threads read along a row: part of a warp for short rows, a block for long.
 
     None if a program of several phases cannot hold its row.
     """
     (wanted, most), holds_rows = _item_limits(phases, width), phases.count > 1
+    if rows <= FEW_ROWS and not holds_rows:
+        return _block_for_each_row(wanted)
     if rows <= FEW_ROWS:
         fewest = THREADS
     elif width == 1 and packs <= 4:
@@ -83,7 +90,7 @@ def along_rows(phases: Phases, width: int, rows: int, packs: int) -> Shares | No
     if holds_rows and items > most:
         return None
     if rows <= FEW_ROWS:
-        return Share(1, 1), Share(min(ceil_power(items), most) if holds_rows else wanted, lanes)
+        return Share(1, 1), Share(min(ceil_power(items), most), lanes)
     items = min(items, most)
     bucket = max(ceil_power(items) // 8, 1)
     items = -(-items // bucket) * bucket
