@@ -34,27 +34,6 @@ __device__ __forceinline__ const T* settled(const T* address) {
   return address;
 }
 
-// One, two or four aligned words of global memory, if they are wanted.
-template <int COUNT>
-__device__ __forceinline__ void load_words(unsigned (&w)[COUNT], const void* address, int wanted) {
-  if constexpr (COUNT == 1) {
-    asm volatile("{.reg .pred p; setp.ne.s32 p, %2, 0; @p ld.global.b32 %0, [%1];}"
-                 : "+r"(w[0])
-                 : "l"(address), "r"(wanted)
-                 : "memory");
-  } else if constexpr (COUNT == 2) {
-    asm volatile("{.reg .pred p; setp.ne.s32 p, %3, 0; @p ld.global.v2.b32 {%0, %1}, [%2];}"
-                 : "+r"(w[0]), "+r"(w[1])
-                 : "l"(address), "r"(wanted)
-                 : "memory");
-  } else {
-    asm volatile("{.reg .pred p; setp.ne.s32 p, %5, 0; @p ld.global.v4.b32 {%0, %1, %2, %3}, [%4];}"
-                 : "+r"(w[0]), "+r"(w[1]), "+r"(w[2]), "+r"(w[3])
-                 : "l"(address), "r"(wanted)
-                 : "memory");
-  }
-}
-
 // These give NaN if either operand is one.
 __device__ __forceinline__ float maximum(float x, float y) {
 #if __CUDA_ARCH__ >= 800

@@ -63,18 +63,6 @@ template <class Whole>
 using Raw = Choose<(sizeof(Whole::elements[0]) < 4 && sizeof(Whole) >= 4),
                    Pack<uint32, (sizeof(Whole) + 3) / 4>, Whole>;
 
-// Words are loaded without a branch, since the compiler would move their unpacking into it.
-template <class Whole>
-ND_INLINE void load_pack(Whole& whole, const void* address, bool is_wanted) {
-  if constexpr (!is_same<Raw<Whole>, Whole>) {
-    auto raw = bit_cast<Raw<Whole>>(whole);
-    ptx::load_words(raw.elements, address, is_wanted);
-    whole = bit_cast<Whole>(raw);
-  } else if (is_wanted) {
-    whole = *static_cast<const Whole*>(address);
-  }
-}
-
 // One thread's share of a side: ITEMS packs of WIDTH neighbouring elements. LANES threads take
 // neighbouring packs. RAGGED says that the innermost axis may end in a short pack.
 template <class Index_, int RANK, int WIDTH, int ITEMS, int LANES, bool RAGGED>
@@ -204,13 +192,15 @@ struct Walk {
   // Loads the elements that are wanted, and makes the others zero.
   template <bool PACKED, class T, class Offset, class Wanted>
   ND_INLINE void load_if(T (&values)[size], const T* base, Offset offset, Wanted is_wanted) const {
+    using Whole = Pack<T, width>;
     base = ptx::settled(base);
     ND_UNROLL (pack, packs) {
       const auto wants = [&](int v) { return has(element(pack, v)) & is_wanted(element(pack, v)); };
       const bool is_whole = PACKED && (wants(0) & wants(width - 1));  // a part has no holes
       const T* const first = base + offset(element(pack, 0));
-      Pack<T, width> whole = {};
-      load_pack(whole, first, is_whole);
+      Raw<Whole> raw = {};
+      if (is_whole) raw = *reinterpret_cast<const Raw<Whole>*>(first);
+      Whole whole = bit_cast<Whole>(raw);
       ND_UNROLL (v, width) {
         const T* const address = PACKED ? first + v : base + offset(element(pack, v));
         if (!is_whole & wants(v)) whole.elements[v] = *address;
@@ -269,7 +259,9 @@ struct Walk {
         ND_UNROLL (v, width) whole.elements[v] = held[v * gap];
         if (has(width - 1)) *reinterpret_cast<Whole*>(address) = whole;
       } else {
-        load_pack(whole, address, has(width - 1));
+        Raw<Whole> raw;
+        if (has(width - 1)) raw = *reinterpret_cast<const Raw<Whole>*>(address);
+        whole = bit_cast<Whole>(raw);
         ND_UNROLL (v, width) held[v * gap] = read(whole.elements + v);
       }
       if (is_even || has(width - 1)) return;

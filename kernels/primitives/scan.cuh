@@ -139,24 +139,25 @@ struct ScanRows {
     const uint32 number = board.memory ? board.take_piece() : blockIdx.x;
     const int64 first = number * piece;
     const int count = minimum(piece, size - first), own = threadIdx.x * ITEMS;
+    const In* const source = input + first + threadIdx.x;
+    const int left = count - threadIdx.x;
+    T* const striped = staged + slot(threadIdx.x);
+    T* const mine = staged + slot(own);
 
     In loaded[ITEMS];
     ND_UNROLL (item, ITEMS) {
-      const int i = item * threads + threadIdx.x;
-      loaded[item] = i < count ? read(input + first + i) : In{};
+      loaded[item] = item * threads < left ? read(source + item * threads) : In{};
     }
-    ND_UNROLL (item, ITEMS) {
-      staged[slot(item * threads + threadIdx.x)] = cast<T>(cast<Out>(loaded[item]));
-    }
+    ND_UNROLL (item, ITEMS) striped[slot(item * threads)] = cast<T>(cast<Out>(loaded[item]));
     const uint32 starts = own_heads(first + own, count - own);
     __syncthreads();
 
-    T values[ITEMS];
+    // The values wait in shared memory, since more blocks then have the registers to run.
+    T running = mine[0];
     ND_UNROLL (i, ITEMS) {
-      values[i] = staged[slot(own + i)];
-      if (i && !(starts >> i & 1)) values[i] = STEP(values[i - 1], values[i]);
+      if (i) mine[i] = running = starts >> i & 1 ? mine[i] : STEP(running, mine[i]);
     }
-    const Total in_warp = across_lanes(values[ITEMS - 1], starts);
+    const Total in_warp = across_lanes(running, starts);
     if (lane_id() == 31) of_warps[warp_id()] = in_warp;
     const Total previous = from_below(in_warp, 1);
     __syncthreads();
@@ -175,12 +176,12 @@ struct ScanRows {
     for (int warp = 0; warp < warp_id(); ++warp) before = before.then(of_warps[warp]);
     if (lane_id()) before = before.then(previous);
     ND_UNROLL (i, ITEMS) {
-      staged[slot(own + i)] = starts & ((2u << i) - 1) ? values[i] : STEP(before.value, values[i]);
+      if (!(starts & ((2u << i) - 1))) mine[i] = STEP(before.value, mine[i]);
     }
     __syncthreads();
+    Out* const target = output + first + threadIdx.x;
     ND_UNROLL (item, ITEMS) {
-      const int i = item * threads + threadIdx.x;
-      if (i < count) output[first + i] = cast<Out>(staged[slot(i)]);
+      if (item * threads < left) target[item * threads] = cast<Out>(striped[slot(item * threads)]);
     }
   }
 };

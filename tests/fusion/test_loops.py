@@ -13,8 +13,11 @@ import pytest
 
 import ndarray as nd
 from ndarray._backends.cuda import recordings
+from ndarray._backends.cuda.backend import NO_MAIL
+from ndarray._base import clock
 from ndarray._core.recording import tracing
 from ndarray._fusion import tape
+from tests import simulator
 from tests.checks import assert_same, pattern
 
 STEPS, LATE = 24, 16
@@ -279,6 +282,62 @@ def test_graphs_stay_bounded(backend, monkeypatch):
             assert sum(map(len, backend._replays._by_kinds)) <= 64
     gc.collect()
     assert counts[0].replays >= 22
+
+
+def test_a_loop_that_cycles_through_buffers_needs_no_patches(backend, monkeypatch):
+    patched, update = [], backend.context.driver.cuGraphExecKernelNodeSetParams
+    monkeypatch.setattr(
+        backend.context.driver,
+        "cuGraphExecKernelNodeSetParams",
+        lambda *arguments: patched.append(1) or update(*arguments),
+    )
+    backend._replays.forget()
+
+    def program(xp, *arrays):
+        for step in range(45):
+            if step == 30:
+                assert patched or xp is np
+                patched.clear()
+            a, b = arrays[step % 3], arrays[(step + 1) % 3]
+            a[1:] = (b[:-1] + 1) % 7
+            b[::2] = a[1::2] * 2
+            settle(xp)
+        return arrays
+
+    hosts = [pattern(64, "float64", seed) for seed in range(3)]
+    assert_same(program(nd, *map(nd.asarray, hosts)), program(np, *hosts))
+    assert not patched
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "uint32", "uint64"])
+def test_a_scalar_that_looks_like_an_empty_mailbox_is_read(dtype):
+    value = int.from_bytes(NO_MAIL[: np.dtype(dtype).itemsize])
+    x = nd.asarray(np.array([value, 1], dtype))
+    assert [int(x.max()), int(x.min()), int(x.max())] == [value, 1, value]
+
+
+def test_a_read_after_an_interrupted_one_gets_its_own_value(monkeypatch):
+    def interrupt(name):
+        if name == "waiting":
+            raise KeyboardInterrupt
+        return clock.NOTHING
+
+    x = nd.ones(1 << 12 if simulator.is_installed() else 1 << 27)
+    for turn in range(3):  # from the second, nothing compiles, so the first sum is still running
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(clock, "phase", interrupt)
+            float((x * turn).sum())
+        assert float((x * -1).sum()) == -x.size
+
+
+def test_an_update_from_an_overlapping_view_and_a_histogram_plan_once(monkeypatch):
+    x, plans, make_plan = nd.ones(50), [], tape.make_plan
+    monkeypatch.setattr(tape, "make_plan", lambda *parts: plans.append(1) or make_plan(*parts))
+    for _ in range(3):
+        plans.clear()
+        x[1:] += x[:-1]
+        assert nd.histogram(x, 4, (0, 9))[0].sum() == 50
+    assert not plans
 
 
 def test_a_loop_over_rows_plans_once(monkeypatch):

@@ -8,7 +8,7 @@ import pytest
 
 import ndarray as nd
 from ndarray.cuda._nvidia import cufft
-from tests.checks import assert_same, counted, pattern
+from tests.checks import agree, assert_same, counted, pattern
 
 PRELUDE = """
 def cross(p):
@@ -110,6 +110,8 @@ PRODUCTS = {
     "r = x[:3] @ (w.astype('float64') * y[0]).T": 1,
     "r = x[:4].astype('float16') @ (w.astype('float16') * 2).T": 1,
     "r = (w * 0.5) @ x[:2].T": 1,
+    "r = 2 * x @ y[0] + 3 * y @ x[1]": 1,
+    "r = y[:, 0] @ abs(x - 1)": 1,
 }
 
 COMPONENTS = {
@@ -261,3 +263,13 @@ def test_an_opaque_operation_goes_on_after_a_failure_with_its_own_buffer():
     with mock.patch.object(cufft.FftPlan, "execute", side_effect=full), pytest.raises(MemoryError):
         nd.eval(spectrum)
     np.testing.assert_allclose(spectrum.to_numpy(), np.fft.fft(np.roll(4 * host, 2)), atol=1e-10)
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "float16", "float32", "complex64"])
+@pytest.mark.parametrize("cut", [16, 21])
+def test_joins_of_every_pack_width(dtype, cut):
+    joined = f"xp.concatenate([a[:, :{cut}], b[:, {cut}:]], 1)"
+    arrays = pattern((9, 48), dtype), pattern((9, 48), dtype, 1)
+    agree(f"{joined} * b", *arrays)
+    agree(f"{joined}.max(1), xp.vstack([a[1:], b[:1]]).min(0)", *arrays)
+    agree(f"xp.append(a[0, :{cut}], b[1, :-3]) * b[2, 0]", *arrays)

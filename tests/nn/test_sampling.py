@@ -126,7 +126,7 @@ def test_a_row_without_a_distribution_is_an_error(device, row, options):
 
 @pytest.mark.parametrize(
     ("options", "launches"),
-    [({"temperature": 0}, 1), ({}, 2), ({"top_k": 50}, 6), ({"top_k": 50, "top_p": 0.9}, 10), ({"top_p": 0.9}, 20)],
+    [({"temperature": 0}, 1), ({}, 2), ({"top_k": 50}, 6), ({"top_k": 50, "top_p": 0.9}, 10), ({"top_p": 0.9}, 18)],
     ids=str,
 )  # fmt: skip
 def test_a_word_takes_few_launches_and_no_transfers(options, launches):

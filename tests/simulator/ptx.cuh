@@ -19,16 +19,6 @@ const T* settled(const T* address) {
   return address;
 }
 
-template <int COUNT>
-void load_words(unsigned (&words)[COUNT], const void* address, int wanted) {
-  struct alignas(4 * COUNT) Aligned {
-    unsigned words[COUNT];
-  };
-  if (!wanted) return;
-  const Aligned loaded = *static_cast<const Aligned*>(address);
-  memcpy(words, &loaded, sizeof(loaded));
-}
-
 inline float maximum(float x, float y) { return x != x || x > y ? x : y; }
 
 inline float minimum(float x, float y) { return x != x || x < y ? x : y; }

@@ -1,7 +1,7 @@
 """Writes thin products as sums, which fuse with what makes their operands and uses their results.
 
-That is done for two vectors, and for a few rows whose matrix is a temporary made from narrower
-data. Quantised weights are then read once as they are, and never stored in the product's dtype.
+That is done for two vectors; for a vector and a matrix that is a temporary; and for a few rows, if
+that temporary is made from narrower data, such as quantised weights. The matrix is never stored.
 """
 
 from __future__ import annotations
@@ -38,8 +38,10 @@ def find_products(structure: Structure) -> Products | None:
         if is_plain and signature.rank == 1 and len(live) > 1:
             found.append((number, 1))
         elif is_plain and dtypes.kind(signature.result) == "f":
-            narrow = [at for at, size in sizes.items() if size < signature.result.itemsize]
-            found += [(number, at) for at in narrow if reads[slots[views[at]]] == 1]
+            for at, size in sizes.items():
+                slot, meets_a_vector = slots[views[at]], len(signature.axes[at]) == signature.rank
+                pays = size < signature.result.itemsize or meets_a_vector
+                found += [(number, at)] * (pays and slot in narrowest and reads[slot] == 1)
         for view in statement.written:
             narrowest.pop(slots[view], None)
         large = [size for at, size in sizes.items() if len(signature.axes[at]) == signature.rank]

@@ -342,7 +342,7 @@ def test_floats_that_share_no_bin_are_added_exactly(bins):
 def test_floats_are_added_without_a_sort():
     x, index = nd.zeros(300, "float32"), nd.arange(200) % 7
     with counted(launches=5):
-        nd.add.at(x, index, 0.5)
+        nd.add.at(x, index, np.float32(0.5))
     assert x[6:8].tolist() == [14, 0]
 
 

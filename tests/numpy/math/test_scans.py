@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import ndarray as nd
+from ndarray._backends.cuda.ops import scans
 from ndarray._ir.operations import UFUNCS
 from tests.checks import DTYPES, agree, assert_same, counted, pattern
 
@@ -14,11 +15,11 @@ STEPWISE = "arctan2", "power"  # with AVX-512, NumPy's own `reduce` of these ski
 SHAPES = [
     (1,),
     (31,),
-    (4096,),
-    (4097,),
+    (8192,),
+    (8193,),
     (30_000,),
     (700, 13),
-    (3, 5000),
+    (3, 9000),
     (2000, 3),
     (2, 300, 40),
     (3, 0, 2),
@@ -59,7 +60,7 @@ def test_a_long_sum_repeats_bit_for_bit_and_is_accurate():
     "pieces", [31, 32, 33, 70, pytest.param(1060, marks=pytest.mark.exhaustive)]
 )
 def test_pieces_look_back_over_every_level(pieces):
-    values = pattern((pieces * 1024 - 5,), "complex128")
+    values = pattern((pieces * scans.ROWS.threads * scans.THREAD_BYTES // 16 - 5,), "complex128")
     agree("a.cumsum()", values)
     agree("xp.add.reduceat(a, b)", values, np.array([0, 3000, 3001, len(values) - 2000]))
 

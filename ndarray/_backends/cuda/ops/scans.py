@@ -10,7 +10,7 @@ from ndarray._ir.operations import ASSOCIATIVE, Operation
 
 ROWS = Template("primitives/scan", "ScanRows", resident=4)
 COLUMNS = Template("primitives/scan", "ScanColumns")
-THREAD_BYTES = 64  # of a row
+THREAD_BYTES = 128  # of a row
 BUSY_THREADS = 1024  # on each multiprocessor; with fewer columns than that, they are cut in pieces
 SHORTEST_PIECE = 32
 
