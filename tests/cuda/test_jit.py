@@ -238,7 +238,15 @@ def every_step():
     return results
 
 
+def every_sum_into_bins():
+    totals = [nd.zeros(9, dtype) for dtype in ("bfloat16", "float64")]
+    for each in totals:
+        nd.add.at(each, nd.arange(99) % 9, nd.ones(99, each.dtype))
+    return totals
+
+
 FAMILIES = {
+    "bins": every_sum_into_bins,
     **{
         f"operations on {each}": lambda each=each: every_operation(each)
         for each in (
@@ -283,14 +291,15 @@ def test_the_real_nvrtc_compiles_every_family(family, architecture, backend, rea
     ("dtype", "architecture"), [("bfloat16", "sm_80"), ("complex128", "sm_90a")]
 )
 def test_the_real_nvrtc_compiles_the_opaque_operations(dtype, architecture, monkeypatch):
-    sources, x = set(), nd.zeros((2, 5000), dtype)
+    sources, x = set(), nd.zeros((2, 9000), dtype)
 
     def note(template, launcher, parameters, grid, words, shared_bytes=0):
         sources.add(template.source(parameters, len(words))[1])
         return lambda done: done.append(None)
 
     monkeypatch.setattr(templates.Template, "bound", note)
-    nd.eval(x.cumsum(1), x.cumsum(0), nd.sort(x.real), x.real[:, :9].argsort(), x[x == 0])
+    nd.eval(x.cumsum(1), x.cumsum(0), nd.sort(x.real), x[x == 0])
+    nd.eval(x.real[:, :9].argsort(), x.real[:, :999].argsort())
     nd.add.at(rows := x.real.copy(), [0, 0], 1.0)
     nd.eval(rows, kth_smallest(x.real, nd.asarray([[1]])), nd.bincount(nd.arange(3)))
     monkeypatch.setitem(_bindings.loaded, "nvrtc", importlib.import_module("cuda.bindings.nvrtc"))

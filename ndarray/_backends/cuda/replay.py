@@ -52,7 +52,8 @@ class Replays:
         graph = self._cached(self._by_kinds, tuple([bound[0].kind for bound in queue]), queue)
         if graph is None or graph.is_set_for(queue):
             return graph
-        return self._cached(self._by_arguments, tuple([x[:2] for x in queue]), queue) or graph
+        calls: list[Any] = [bound[:2] for bound in queue]
+        return self._cached(self._by_arguments, tuple(calls), queue) or graph
 
     def _cached(
         self, graphs: Graphs, key: tuple[Hashable, ...], queue: list[Bound]

@@ -226,7 +226,8 @@ class _Writer:
         is_last = phase == self.phases.count - 1
         shared = [n for n in self.numbers[phase] if is_last and phase and self.is_shared_load(n)]
         pack = ", pack" if shared else ""
-        before, tests, guarded, loads, turns, loop, stores = [], [], [], [], [], [], []
+        before, guarded, loads, turns, loop, stores = [], [], [], [], [], []
+        tests: list[str] = []
         for number in self.numbers[phase]:
             node, name = self.nodes[number], f"v{number}"
             if node.kind == "reduce":

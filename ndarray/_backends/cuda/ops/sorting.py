@@ -40,10 +40,10 @@ def sort(
     moved = "Nothing" if payload is None else f"Bytes<{payload.dtype.itemsize}>"
     result = moved if payload or carried is None else "int64"
     if length >= MIN_RANKED and source.size * length <= MAX_COMPARISONS:
-        blocks = -(-length // (RANK.threads // 32 * RANKED_ITEMS))
-        ranking, arrays = (source.type, moved, result), (source, payload, target, carried)
-        grid = blocks, rows
-        return RANK.launch(launcher, (*ranking, RANKED_ITEMS), grid, *arrays, length, descending)
+        grid = -(-length // (RANK.threads // 32 * RANKED_ITEMS)), rows
+        ranking = source.type, moved, result, RANKED_ITEMS
+        fields = source, payload, target, carried, length, descending
+        return RANK.launch(launcher, ranking, grid, *fields)
     room = MERGE.threads * MERGED_ITEMS
     if length <= room:
         piece = room // length * length
