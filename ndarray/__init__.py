@@ -221,12 +221,17 @@ __all__ = [
 ]
 # fmt: on
 __all__ += [name for name in _np.__all__ if name not in __all__ and not name.startswith("_")]
+_INTERACTIVE = "install", "load_ipython_extension"
+if _typing.TYPE_CHECKING:
+    from ndarray._runner.interactive import install as install
 
 
 def __getattr__(name: str) -> _typing.Any:
     """What is slow to import, and the rest of NumPy, whose functions run on the host."""
     if name in _SUBMODULES:
         return _importlib.import_module(f"ndarray.{name}")
+    if name in _INTERACTIVE:
+        return getattr(_importlib.import_module("ndarray._runner.interactive"), name)
     if name in _moved.OF_THE_RUNNER:
         return _moved.of_the_runner(name)
     if name == "dtype":
@@ -238,7 +243,7 @@ def __getattr__(name: str) -> _typing.Any:
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__, *_SUBMODULES, *_dtypes.EXTENDED})
+    return sorted({*globals(), *__all__, *_SUBMODULES, *_INTERACTIVE, *_dtypes.EXTENDED})
 
 
 _publish(

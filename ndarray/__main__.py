@@ -104,9 +104,11 @@ def main() -> Any:
     )
     runner = commands.add_parser(
         "run",
-        usage="%(prog)s [--profile] SCRIPT [ARGS]",
+        usage="%(prog)s [--device DEVICE] [--profile] (SCRIPT | -m MODULE) [ARGS]",
         help="run an unmodified NumPy script with its arrays on the GPU",
     )
+    runner.add_argument("--device", help="where the script's arrays are: cuda, cuda:N or cpu")
+    runner.add_argument("-m", nargs=argparse.REMAINDER, dest="module", help="run a module")
     runner.add_argument(
         "--profile",
         action="store_true",
@@ -118,11 +120,14 @@ def main() -> Any:
     options = parser.parse_args()
     if options.command == "info":
         return info()
-    if not options.words:
-        runner.error("name the script to run")
+    words, is_module = [*(options.module or ()), *options.words], options.module is not None
+    if not words:
+        runner.error(f"name the {'module' if is_module else 'script'} to run")
     from ndarray._runner.script import run
 
-    return run(options.words[0], options.words[1:], options.profile)
+    return run(
+        words[0], words[1:], is_module=is_module, device=options.device, profiles=options.profile
+    )
 
 
 if __name__ == "__main__":

@@ -82,13 +82,14 @@ _analyses: Cache[tuple[Any, ...], Analysis] = Cache(1 << 16)
 
 def make_plan(draft: Draft, prepare: Prepare) -> Plan:
     analysis, views = _analyse(draft)
+    dropped = len(draft.instructions) - len(analysis.structure.live)
     for find, rewrite in REWRITES:
         if find not in analysis.findings:
             analysis.findings[find] = find(analysis.structure)
         if analysis.findings[find] and rewrite(draft, analysis.findings[find]):
             analysis, views = _analyse(draft)
     found = _matching_schedule(analysis, views)
-    return Plan(draft, _bind(found.stages, draft.instructions, prepare), found.unused)
+    return Plan(draft, _bind(found.stages, draft.instructions, prepare), found.unused, dropped)
 
 
 def kernel_alone(signature: Signature) -> KernelSpec:
@@ -110,7 +111,7 @@ def interpreted_plan(draft: Draft, lengths: list[int], interpreter: Any) -> Plan
         reason = "one block interprets these small operations, as many as its argument holds"
         kernel = KernelSpec(nothing, operands, (), widest, (), tuple(own), "opaque", reason)
         stages += [PlannedStage(kernel, (), [], interpreter)] if own else []
-    return Plan(draft, stages, ())
+    return Plan(draft, stages, (), 0)
 
 
 def _matching_schedule(analysis: Analysis, views: list[View]) -> Schedule:

@@ -12,5 +12,6 @@ cdef class PlannedStage:
 cdef class Plan:
     cdef readonly list stages, instructions, constants, handoffs, stored
     cdef public bytearray key
+    cdef readonly Py_ssize_t dropped
     cdef readonly dict spares
     cdef readonly tuple unused

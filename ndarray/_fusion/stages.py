@@ -51,6 +51,7 @@ class Plan:
 
     __slots__ = (
         "constants",
+        "dropped",
         "handoffs",
         "instructions",
         "key",
@@ -60,11 +61,13 @@ class Plan:
         "unused",
     )
 
-    def __init__(self, draft: Draft, stages: list[PlannedStage], unused: Ints) -> None:
+    def __init__(
+        self, draft: Draft, stages: list[PlannedStage], unused: Ints, dropped: int
+    ) -> None:
         self.stages, self.instructions = stages, draft.instructions
         self.constants, self.handoffs, self.spares = draft.constants, draft.handoffs, draft.spares
         self.stored: list[tuple[int, Spare]] = []
-        self.unused = unused
+        self.unused, self.dropped = unused, dropped  # the instructions that nothing needs
         self.key: bytearray | None = None  # that of the batches which it runs
         if draft.spares:
             used = {each.slot for stage in stages for each in stage.kernel.operands}

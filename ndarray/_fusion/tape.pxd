@@ -19,7 +19,7 @@ cdef class Tape:
     cdef public object lock, locate, _executor, _plans, _lone_executables, _uploaded_bytes
     cdef object _cuts
     cdef public bint has_streams, _is_running
-    cdef public Py_ssize_t capacity
+    cdef public Py_ssize_t capacity, flushed, dropped
     cdef Py_ssize_t _left, _failed
 
     @cython.locals(storage=Storage, position=Py_ssize_t)

@@ -62,7 +62,8 @@ class Tape:
     """Each of `watchers` is entered around every stage of a plan.
 
     `locate`, if set, finds the line that is recording. `observers` is that of `Backend`.
-    `has_streams` is set once a second stream is used.
+    `has_streams` is set once a second stream is used. Of the `flushed` instructions, nothing used
+    the results of those `dropped`.
     """
 
     def __init__(self, executor: Executor) -> None:
@@ -72,7 +73,7 @@ class Tape:
         self.locate: Callable[[], Origin] | None = None
         self.observers: dict[int, list[Instruction]] = {}
         self.has_streams = False
-        self.capacity = MAX_PENDING
+        self.capacity, self.flushed, self.dropped = MAX_PENDING, 0, 0
         self._executor = executor
         self._plans: Cache[int, Plan] = Cache(1 << 17)  # by the digests of their keys
         self._lone_executables: Cache[tuple[Any, ...], Executable] = Cache(1 << 12)
@@ -325,6 +326,7 @@ class Tape:
             self._is_running = False
             if done:
                 del self.pending[0]
+                self.flushed += 1
                 self._left = self._failed = 0
         return True
 
@@ -381,6 +383,7 @@ class Tape:
             batch.finish(plan)
             self._is_running = False
             del self.pending[:length]
+            self.flushed, self.dropped = self.flushed + length, self.dropped + plan.dropped
         except BaseException:
             self._is_running = False
             if plan and batch.is_started:
@@ -407,6 +410,8 @@ class Tape:
             finally:
                 if batch.done:
                     del self.pending[:length]
+                    self.flushed += length
+                    self.dropped += length - len(live)
                     self._left = self._failed = self._left - length
 
     def _new_plan(self, batch: Batch) -> Plan:

@@ -7,13 +7,13 @@ from typing import Any
 
 from ndarray._core.array import SCALAR, NDArray
 from ndarray._interop.numpy_protocols import as_numpy
-from ndarray._runner.ownership import Script
+from ndarray._runner.ownership import script
 from ndarray._runner.routing import Function
 
 DEVICE_AWARE = frozenset(("dask", "einops", "ndarray", "opt_einsum", "xarray"))
 
 
-def replacements(script: Script) -> dict[str, Function]:
+def replacements() -> dict[str, Function]:
     """The attributes that NDArray takes while a script runs. The work stays on the device."""
 
     def is_called_by_library() -> bool:

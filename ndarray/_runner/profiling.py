@@ -14,7 +14,7 @@ from ndarray._base.callers import file_and_line, listed
 from ndarray._base.events import Event, subscribe
 from ndarray._core.devices import backend_for
 from ndarray._fusion.summaries import Summary
-from ndarray._runner.ownership import NOWHERE, Script
+from ndarray._runner.ownership import NOWHERE, script
 from ndarray.cuda._context import CudaEvent
 
 ROWS = 20  # of each table; the rest are summed in one more
@@ -36,12 +36,16 @@ Totals = collections.defaultdict[tuple[Places, str], Total]
 class KernelTimer:
     """Times each launch, and charges it to the lines that recorded its operations."""
 
-    def __init__(self, script: Script, backend: CudaBackend) -> None:
+    def __init__(self, backend: CudaBackend) -> None:
         self.totals: Totals = collections.defaultdict(Total)
-        self._context = backend.context
+        self._context, self._tape = backend.context, backend.tape
         self._spans: collections.deque[tuple[Total, CudaEvent, CudaEvent]] = collections.deque()
         backend.tape.locate = script.origin
         backend.tape.watchers.append(self._watch)
+
+    def close(self) -> None:
+        self._tape.locate = None
+        self._tape.watchers.remove(self._watch)
 
     @contextlib.contextmanager
     def _watch(self, summary: Summary) -> Iterator[None]:
@@ -61,25 +65,33 @@ class KernelTimer:
 
 
 class ScriptProfile:
-    """It records from when it is made."""
+    """It records from when it is made until it is closed."""
 
-    def __init__(self, script: Script) -> None:
-        self._script, self._backend = script, backend_for(None)
+    def __init__(self) -> None:
+        self._backend = backend_for(None)
         self._transfers: Totals = collections.defaultdict(Total)
         self._fallbacks: Totals = collections.defaultdict(Total)
         backend = self._backend
-        self._timer = KernelTimer(script, backend) if isinstance(backend, CudaBackend) else None
-        subscribe("transfer", functools.partial(self._count, self._transfers, "direction"))
-        subscribe("fallback", functools.partial(self._count, self._fallbacks, "function"))
+        self._timer = KernelTimer(backend) if isinstance(backend, CudaBackend) else None
+        self._stops = [
+            subscribe("transfer", functools.partial(self._count, self._transfers, "direction")),
+            subscribe("fallback", functools.partial(self._count, self._fallbacks, "function")),
+            *([self._timer.close] if self._timer else []),
+        ]
+
+    def close(self) -> None:
+        for stop in self._stops:
+            stop()
 
     def _count(self, totals: Totals, detail: str, event: Event) -> None:
-        total = totals[Places([file_and_line(self._script.origin())]), event.details[detail]]
+        total = totals[Places([file_and_line(script.origin())]), event.details[detail]]
         total.count += 1
         total.nbytes += event.details.get("nbytes", 0)
 
     def report(self) -> str:
         """Three tables, each with its costliest rows first."""
         if self._timer:
+            self._backend.flush()
             self._timer.settle()
         kernels = self._timer.totals if self._timer else {}
         tables = [
@@ -108,6 +120,11 @@ class ScriptProfile:
 
     def _named(self, places: Places) -> str:
         """As in "solve.py:4,9 grid.py:12"."""
-        folder, own = self._script.folder, [place for place in places if place[0] != NOWHERE]
-        names = listed((os.path.relpath(os.path.realpath(path), folder), n) for path, n in own)
+        folder, own = script.folder, [place for place in places if place[0] != NOWHERE]
+        names = listed((_relative(path, folder), n) for path, n in own)
         return names or "outside the script"
+
+
+def _relative(path: str, folder: str) -> str:
+    """A notebook's cell has a name, but no file."""
+    return os.path.relpath(os.path.realpath(path), folder) if os.path.exists(path) else "<cell>"

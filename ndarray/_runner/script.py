@@ -1,46 +1,39 @@
-"""Runs a script as `python SCRIPT` would: as `__main__`, with its arguments and its exit status."""
+"""Runs a script or a module as `python` would: as `__main__`, with arguments and exit status."""
 
 from __future__ import annotations
 
 import builtins
 import functools
 import importlib.machinery
+import importlib.util
 import io
 import os
+import runpy
 import sys
 from collections.abc import Callable, Sequence
 from types import ModuleType
 
 import ndarray as nd
 from ndarray._runner import imports
-from ndarray._runner.ownership import Script
+from ndarray._runner.ownership import script
 from ndarray._runner.profiling import ScriptProfile
 
 
-def run(path: str, arguments: Sequence[str], profiles: bool) -> object:
-    """Run the script, and return what `sys.exit` should be given."""
+def run(
+    target: str, arguments: Sequence[str], *, is_module: bool, device: str | None, profiles: bool
+) -> object:
+    """Run the script or the module, and return what `sys.exit` should be given."""
     try:
-        with io.open_code(path) as file:
-            source = file.read()
+        execute = _module(target) if is_module else _file(target)
+        if device:
+            nd.set_device(device)
         nd.empty(0)  # a broken installation shows now, and not in the middle of the script
-    except (OSError, nd.errors.Error) as error:
-        print(f"ndarray: cannot run {path}: {error}", file=sys.stderr)
+    except (OSError, ImportError, nd.errors.Error) as error:
+        print(f"ndarray: cannot run {target}: {error}", file=sys.stderr)
         return 2
-    script, main = Script(path), ModuleType("__main__")
-    loader = importlib.machinery.SourceFileLoader("__main__", script.path)
-    vars(main).update(__file__=script.path, __loader__=loader, __builtins__=builtins)
-    sys.modules["__main__"], sys.argv[:] = main, [path, *arguments]
-    sys.path[: not sys.flags.safe_path] = [script.folder]
-    imports.install(script)
-    profile, process = ScriptProfile(script) if profiles else None, os.getpid()
-    if nd.current_device() != "cpu" and hasattr(os, "register_at_fork"):
-        os.register_at_fork(
-            after_in_parent=_tell_of_fork, after_in_child=lambda: nd.set_device("cpu")
-        )
-
-    def execute() -> None:
-        exec(compile(source, script.path, "exec", dont_inherit=True), vars(main))
-
+    sys.argv[:] = target, *arguments
+    imports.install()
+    profile, process = ScriptProfile() if profiles else None, os.getpid()
     status = _status_of(execute)
     if os.getpid() != process:
         return status
@@ -51,13 +44,31 @@ def run(path: str, arguments: Sequence[str], profiles: bool) -> object:
     return status
 
 
-@functools.cache
-def _tell_of_fork() -> None:
-    notice = "a forked process cannot use the GPU, so its new arrays are on the cpu device"
-    print(f"ndarray: {notice}", file=sys.stderr)
+def _file(path: str) -> Callable[[], object]:
+    with io.open_code(path) as file:
+        source = file.read()
+    script.add_file(path)
+    path, main = os.path.abspath(path), ModuleType("__main__")
+    loader = importlib.machinery.SourceFileLoader("__main__", path)
+    vars(main).update(__file__=path, __loader__=loader, __builtins__=builtins)
+
+    def execute() -> None:
+        sys.modules["__main__"] = main
+        sys.path[: not sys.flags.safe_path] = [script.folder]
+        exec(compile(source, path, "exec", dont_inherit=True), vars(main))
+
+    return execute
 
 
-def _status_of(action: Callable[[], None]) -> object:
+def _module(name: str) -> Callable[[], object]:
+    package = name.partition(".")[0]
+    if not package or not importlib.util.find_spec(package):
+        raise ModuleNotFoundError(f"there is no module named {package!r}")
+    script.add_module(name)
+    return functools.partial(runpy.run_module, name, run_name="__main__", alter_sys=True)
+
+
+def _status_of(action: Callable[[], object]) -> object:
     try:
         action()
     except SystemExit as stop:

@@ -82,7 +82,14 @@ def test_how_a_script_ends(run, code, status, message):
 
 
 @pytest.mark.parametrize(
-    ("words", "message"), [([], "name the script"), (["absent.py"], "cannot run absent.py")]
+    ("words", "message"),
+    [
+        ([], "name the script"),
+        (["absent.py"], "cannot run absent.py"),
+        (["-m"], "name the module"),
+        (["-m", "absent.part"], "no module named 'absent'"),
+        (["--device", "cuda:99", "-m", "json"], "no device cuda:99"),
+    ],
 )
 def test_a_missing_script_is_explained(words, message):
     result = python("-m", "ndarray", "run", *words)
@@ -114,6 +121,53 @@ def test_the_profile_names_the_lines_that_recorded_the_work(run):
     assert re.search(r"\n +1 +2.00  main.py:3 +upload\n", transfers), transfers
     assert re.search(r"\n +3 +0.00  main.py:7 +download\n", transfers), transfers
     assert re.fullmatch(r"Host fallbacks\n.*\n +1  main.py:9  numpy.lib.scimath.sqrt\n", fallbacks)
+
+
+@pytest.mark.parametrize(("name", "device"), [("tool", "cuda:0"), ("tool.__main__", "cpu")])
+def test_a_module_and_its_package_get_the_device(tmp_path, name, device):
+    (tmp_path / "tool").mkdir()
+    (tmp_path / "tool" / "__init__.py").write_text("from numpy import ones")
+    (tmp_path / "tool" / "__main__.py").write_text(
+        "import sys, numpy\nfrom . import ones\n"
+        "print(__name__, *sys.argv[1:], type(ones(1)).__name__, numpy.zeros(1).device)\nsys.exit(3)"
+    )
+    paths = os.pathsep.join([str(tmp_path), os.environ.get("PYTHONPATH", "")])
+    words = "--device", device, "-m", name, "--profile", "--", "-m"
+    result = python("-m", "ndarray", "run", *words, PYTHONPATH=paths)
+    assert (result.stderr, result.returncode) == ("", 3)
+    assert result.stdout == f"__main__ --profile -- -m NDArray {device}\n"
+
+
+def test_a_clock_finishes_the_work_before_it(run):
+    result = run(
+        """
+        import time, timeit, ndarray, numpy as np
+        from time import time_ns
+
+        x = np.ones(9)
+        for clock in time.perf_counter, time_ns, timeit.default_timer, lambda: timeit.timeit(number=1):
+            before, x = ndarray.stats(), x + 1
+            clock()
+            print((ndarray.stats() - before).launches)
+
+        class Stopwatch:
+            read = time.monotonic
+
+        with ndarray.cuda.Graph():
+            x += Stopwatch().read()
+        """
+    )
+    assert (result.stdout.split(), result.stderr) == (["1"] * 4, "")
+
+
+@pytest.mark.parametrize(
+    ("timed", "is_told"), [("np.sin(x) + 1", True), ("y = np.sin(x) + 1", False)]
+)
+def test_a_timing_of_work_that_was_skipped_says_so(run, timed, is_told):
+    code = "import time, numpy as np\nx = np.ones(9)\ntime.time()\n{}\ntime.time()"
+    result = run(code.format(timed))
+    assert result.returncode == 0
+    assert ("main.py:5: RuntimeWarning: this timing is too short" in result.stderr) == is_told
 
 
 def test_host_work_can_be_forbidden(run):

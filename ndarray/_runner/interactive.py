@@ -1,0 +1,56 @@
+"""The runner for code that is already running: `install`, and the IPython extension."""
+
+from __future__ import annotations
+
+import atexit
+import importlib
+import sys
+from typing import Any
+
+import ndarray as nd
+from ndarray._runner import imports
+from ndarray._runner.ownership import script
+from ndarray._runner.profiling import ScriptProfile
+
+
+def install(*, device: str | nd.Device | None = None, profile: bool = False) -> None:
+    """From here on, run the calling module's NumPy code as `python -m ndarray run` would.
+
+    Its names for NumPy and for clocks are rebound. Modules that are imported later from its folder
+    follow. With `profile`, a report goes to stderr when the process ends.
+    """
+    _install(sys._getframe(1).f_globals, device)
+    if profile:
+        report = ScriptProfile().report
+        atexit.register(lambda: print(f"\n{report()}", file=sys.stderr))
+
+
+def _install(namespace: dict[str, Any], device: str | nd.Device | None) -> None:
+    if device is not None:
+        nd.set_device(device)
+    nd.empty(0)  # a broken installation shows before anything has changed
+    script.add_namespace(namespace)
+    imports.install().rebind(namespace)
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """For `%load_ext ndarray`: `install` for the cells, and the magic `%%ndarray.profile`."""
+    _install(shell.user_global_ns, None)
+    timing = importlib.import_module("IPython.core.magics.execution")
+    imports.install().rebind_clocks(vars(timing))
+
+    def profile(line: str, cell: str) -> None:
+        """Run the cell, and print its kernels, transfers and host fallbacks by line."""
+        nd.eval()
+        profiled = ScriptProfile()
+        try:
+            shell.run_cell(cell)
+            print(profiled.report())
+        finally:
+            profiled.close()
+
+    shell.register_magic_function(profile, "cell", "ndarray.profile")
+
+
+for _public in (install, load_ipython_extension):
+    _public.__module__ = "ndarray"
