@@ -104,10 +104,16 @@ def main() -> Any:
     )
     runner = commands.add_parser(
         "run",
-        usage="%(prog)s [--device DEVICE] [--profile] (SCRIPT | -m MODULE) [ARGS]",
+        usage="%(prog)s [OPTIONS] (SCRIPT | -m MODULE) [ARGS]",
         help="run an unmodified NumPy script with its arrays on the GPU",
     )
     runner.add_argument("--device", help="where the script's arrays are: cuda, cuda:N or cpu")
+    runner.add_argument(
+        "--random",
+        choices=["numpy", "fast"],
+        default="numpy",
+        help="whether a seed gives NumPy's numbers, or others that are quicker to draw",
+    )
     runner.add_argument("-m", nargs=argparse.REMAINDER, dest="module", help="run a module")
     runner.add_argument(
         "--profile",
@@ -126,7 +132,12 @@ def main() -> Any:
     from ndarray._runner.script import run
 
     return run(
-        words[0], words[1:], is_module=is_module, device=options.device, profiles=options.profile
+        words[0],
+        words[1:],
+        is_module=is_module,
+        device=options.device,
+        random=options.random,
+        profiles=options.profile,
     )
 
 

@@ -43,6 +43,7 @@ OF_THE_RUNNER = {
     "ScriptFunction": ("ndarray._runner.routing", "Routed"),
     "ScriptArray": ("ndarray._runner.methods", "ndarray"),
     "script_default_rng": ("ndarray._runner.generators", "default_rng"),
+    "script_draw": ("ndarray._runner.generators", "shared_draw"),
     "script_seed": ("ndarray._runner.generators", "seed"),
 }
 

@@ -61,6 +61,7 @@ TALLY = Opaque("tally", arrays="bins counts!")
 WEIGH = Opaque("weigh", arrays="bins weights totals!")
 ADD_ROWS = Opaque("add_rows", arrays="keys order values first!")
 SLIDING_SUMS = Opaque("sliding_sums", arrays="signal weights results!")
+TWIST = Opaque("twist", arrays="words!")  # for the runner, which on `cpu` lets NumPy draw
 SPARSE_PRODUCT = Opaque("sparse_product", arrays="indptr indices data x out!")
 GEMM = Opaque("gemm", arrays="a b out! c bias aux! given_aux bias_grad! scale_a scale_b")
 

@@ -45,7 +45,7 @@ def _stand_in(theirs: ModuleType, ours: ModuleType, special: dict[str, Any]) -> 
 
 class StandIns:
     def __init__(self) -> None:
-        special = {f"numpy.random.{k}": v for k, v in generators.replacements(script.owns).items()}
+        special = {f"numpy.random.{k}": v for k, v in generators.replacements().items()}
         numpy = _stand_in(np, nd, special | {"numpy.ndarray": methods.ndarray})
         self._roots = {"numpy": numpy, "time": clocks.install()}
         self._plain_import = builtins.__import__

@@ -8,18 +8,24 @@ import sys
 from typing import Any
 
 import ndarray as nd
-from ndarray._runner import imports
+from ndarray._runner import generators, imports
 from ndarray._runner.ownership import script
 from ndarray._runner.profiling import ScriptProfile
 
 
-def install(*, device: str | nd.Device | None = None, profile: bool = False) -> None:
+def install(
+    *, device: str | nd.Device | None = None, random: str = "numpy", profile: bool = False
+) -> None:
     """From here on, run the calling module's NumPy code as `python -m ndarray run` would.
 
     Its names for NumPy and for clocks are rebound. Modules that are imported later from its folder
-    follow. With `profile`, a report goes to stderr when the process ends.
+    follow. With `random="fast"`, seeded draws are quicker but not NumPy's.
+    With `profile`, a report goes to stderr when the process ends.
     """
+    if random not in ("numpy", "fast"):
+        raise nd.errors.ArgumentError(f"random must be 'numpy' or 'fast', not {random!r}")
     _install(sys._getframe(1).f_globals, device)
+    generators.mode.is_fast = random == "fast"
     if profile:
         report = ScriptProfile().report
         atexit.register(lambda: print(f"\n{report()}", file=sys.stderr))

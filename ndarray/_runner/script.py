@@ -14,13 +14,19 @@ from collections.abc import Callable, Sequence
 from types import ModuleType
 
 import ndarray as nd
-from ndarray._runner import imports
+from ndarray._runner import generators, imports
 from ndarray._runner.ownership import script
 from ndarray._runner.profiling import ScriptProfile
 
 
 def run(
-    target: str, arguments: Sequence[str], *, is_module: bool, device: str | None, profiles: bool
+    target: str,
+    arguments: Sequence[str],
+    *,
+    is_module: bool,
+    device: str | None,
+    random: str,
+    profiles: bool,
 ) -> object:
     """Run the script or the module, and return what `sys.exit` should be given."""
     try:
@@ -32,6 +38,7 @@ def run(
         print(f"ndarray: cannot run {target}: {error}", file=sys.stderr)
         return 2
     sys.argv[:] = target, *arguments
+    generators.mode.is_fast = random == "fast"
     imports.install()
     profile, process = ScriptProfile() if profiles else None, os.getpid()
     status = _status_of(execute)

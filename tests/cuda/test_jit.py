@@ -15,6 +15,7 @@ from benchmarks import workloads
 from ndarray._backends.cuda import templates
 from ndarray._ir.operations import UFUNCS
 from ndarray._numpy.sorting.sort import kth_smallest
+from ndarray._runner.draws.streams import Mt19937, Pcg64
 from ndarray.cuda import _bindings, _jit
 from ndarray.cuda._loading import module_for
 from tests.checks import DTYPES, ROOT, counted, python_command, run_python
@@ -246,6 +247,7 @@ def every_sum_into_bins():
 
 
 FAMILIES = {
+    "pcg64": lambda: [Pcg64(np.random.PCG64(0)).doubles(9)],
     "bins": every_sum_into_bins,
     **{
         f"operations on {each}": lambda each=each: every_operation(each)
@@ -300,6 +302,7 @@ def test_the_real_nvrtc_compiles_the_opaque_operations(dtype, architecture, monk
     monkeypatch.setattr(templates.Template, "bound", note)
     nd.eval(x.cumsum(1), x.cumsum(0), nd.sort(x.real), x[x == 0])
     nd.eval(x.real[:, :9].argsort(), x.real[:, :999].argsort())
+    nd.eval(Mt19937(np.random.MT19937(0)).words(9))
     nd.add.at(rows := x.real.copy(), [0, 0], 1.0)
     nd.eval(rows, kth_smallest(x.real, nd.asarray([[1]])), nd.bincount(nd.arange(3)))
     monkeypatch.setitem(_bindings.loaded, "nvrtc", importlib.import_module("cuda.bindings.nvrtc"))

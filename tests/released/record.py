@@ -81,7 +81,11 @@ def script_numpy():
     """What a script under the runner imports."""
     from ndarray._runner import generators, imports, methods
 
-    special = {f"numpy.random.{k}": v for k, v in generators.replacements(lambda _: False).items()}
+    if hasattr(generators, "mode"):  # in the release, seeded draws were always the fast ones
+        generators.mode.is_fast, names = True, generators.replacements()
+    else:
+        names = generators.replacements(lambda _: False)
+    special = {f"numpy.random.{k}": v for k, v in names.items()}
     return imports._stand_in(np, nd, special | {"numpy.ndarray": methods.ndarray})
 
 

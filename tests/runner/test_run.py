@@ -198,3 +198,59 @@ def test_worker_processes_compute_on_the_host(run, start):
         "<class 'numpy.ndarray'>",
     ], result.stderr
     assert result.stderr.count("a forked process cannot use the GPU") == (start == "fork")
+
+
+SEEDED = """
+import pickle, numpy as np, scipy.stats, sklearn.utils
+from numpy.random import randn
+
+def show(*values):
+    print(*[np.round(each, 9).tolist() for each in values])
+
+state = np.random.get_state()
+first = np.random.rand(2), scipy.stats.norm.rvs()
+np.random.set_state(state)
+print(first[0].tolist() == np.random.ranf(2).tolist(), first[1] == scipy.stats.norm.rvs())
+np.random.seed(12)
+show(randn(3), scipy.stats.norm.rvs(), np.random.rand(70_000)[-2:], np.random.choice(50, 3))
+show(np.random.random(), np.random.permutation(6), sklearn.utils.shuffle([1, 2, 3, 4]))
+rng, old = np.random.default_rng(14), np.random.RandomState(5)
+rng.bit_generator.advance(3)
+show(rng.random(2), scipy.stats.norm.rvs(random_state=rng), rng.spawn(2)[1].integers(9, size=3))
+show(np.random.Generator(rng.bit_generator.jumped()).normal(size=2), old.randint(9), old.randn(2))
+show(*[pickle.loads(pickle.dumps(each)).random(2) for each in (rng, old)])
+show(pickle.loads(pickle.dumps(randn))(2).shape)
+
+class Loaded(np.random.RandomState):
+    sides = 6
+
+    def random(self, size):
+        return super().random(size) * self.sides
+
+show(Loaded(3).random(70_000)[-1])
+unseeded = np.random.default_rng()
+unseeded.bit_generator.state = rng.bit_generator.state
+show(unseeded.random(2))
+"""
+
+
+def test_a_seed_gives_numpy_s_numbers_in_one_stream_with_libraries(run, tmp_path):
+    found = run(SEEDED)
+    expected = python(tmp_path / "main.py", simulated=False)
+    assert expected.returncode == 0, expected.stderr
+    assert (found.stdout, found.stderr) == (expected.stdout, "")
+
+
+@pytest.mark.parametrize(("options", "seed"), [(["--random", "fast"], "3"), ([], "")])
+def test_fast_and_unseeded_draws_are_made_on_the_device(run, options, seed):
+    result = run(
+        f"""
+        import ndarray, numpy as np
+        {f"np.random.seed({seed})" if seed else ""}
+        draws = np.random.default_rng({seed}).random(2), np.random.RandomState({seed}).rand(2), np.random.rand(2)
+        ours = ndarray.random.default_rng({seed}).random(2)
+        print(ndarray.stats().uploads, draws[0].tolist() == ours.tolist())
+        """,
+        options=options,
+    )
+    assert result.stdout == f"0 {bool(seed)}\n", result.stderr

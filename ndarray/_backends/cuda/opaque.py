@@ -27,6 +27,7 @@ from ndarray._backends.cuda.ops import (
     scattering,
     sorting,
     sparse,
+    twister,
 )
 from ndarray._backends.cuda.recordings import Recordings
 from ndarray._backends.cuda.templates import Dense
@@ -46,6 +47,7 @@ OPERATIONS: dict[Operation, Callable[..., Iterable[Prepared] | None]] = {
     opaque.WEIGH: counting.weigh,
     opaque.ADD_ROWS: scattering.add_rows,
     opaque.SLIDING_SUMS: convolution.sliding_sums,
+    opaque.TWIST: twister.twist,
     opaque.SPARSE_PRODUCT: sparse.multiply,
     opaque.GEMM: gemm.gemm,
     opaque.FFT: fourier.transform,
