@@ -27,8 +27,8 @@ def replacements() -> dict[str, Function]:
             if "out" in options or not is_called_by_library():
                 return result
             if isinstance(result, list | tuple):
-                return getattr(result, "_make", type(result))(map(_leaving, result))
-            return _leaving(result)
+                return getattr(result, "_make", type(result))(map(leaving, result))
+            return leaving(result)
 
         return call
 
@@ -45,5 +45,6 @@ def replacements() -> dict[str, Function]:
     }
 
 
-def _leaving(value: Any) -> Any:
+def leaving(value: Any) -> Any:
+    """A host copy if it is one of our arrays, and otherwise itself."""
     return as_numpy(value) if type(value) is NDArray else value

@@ -15,6 +15,7 @@ import numpy as np
 
 from ndarray import random
 from ndarray._moved import name_publicly
+from ndarray._runner.boundary import leaving
 from ndarray._runner.draws.methods import draw
 from ndarray._runner.ownership import script
 from ndarray._runner.routing import Routed
@@ -77,10 +78,10 @@ class Generator(_Paired, np.random.Generator):
 class RandomState(_Paired, np.random.RandomState):
     def __init__(self, seed: Any = None) -> None:
         self._ours = random.RandomState(seed) if _is_ours(seed) else None
-        np.random.RandomState.__init__(self, _on_host(seed))
+        np.random.RandomState.__init__(self, leaving(seed))
 
     def seed(self, seed: Any = None) -> None:
-        np.random.RandomState.seed(self, _on_host(seed))
+        np.random.RandomState.seed(self, leaving(seed))
         self._ours = random.RandomState(seed) if _is_ours(seed) else None
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -92,21 +93,17 @@ class RandomState(_Paired, np.random.RandomState):
         self.set_state(state)
 
 
-def _on_host(seed: Any) -> Any:
-    return seed.tolist() if hasattr(seed, "to_numpy") else seed
-
-
 def default_rng(seed: Any = None) -> Generator:
     """As NumPy's, for a script."""
     if isinstance(seed, Generator):
         return seed
-    bits = np.random.default_rng(_on_host(seed)).bit_generator
+    bits = np.random.default_rng(leaving(seed)).bit_generator
     return Generator(bits, random.default_rng(seed) if _is_ours(seed) else None)
 
 
 def seed(seed: Any = None) -> None:
     """Seed the script's draws, and those that libraries take from NumPy's shared generator."""
-    np.random.seed(_on_host(seed))
+    np.random.seed(leaving(seed))
     random.seed(seed)
 
 

@@ -103,7 +103,7 @@ def test_numpy_refuses_bad_arguments_and_nothing_is_drawn(call, all_on_device):
     ("kind", "call"),
     [
         *((kind, call) for kind in ("default", "legacy") for call in ("g.shuffle(x), x", "g.permutation(x)", "g.choice(x[0], 3, False)", "g.choice(x[0], (2, 2), p=x[0] / 10)", "g.poisson(x)")),
-        *(("default", call) for call in ("g.shuffle(x, 1), x", "g.permutation(x, axis=-1)", "g.choice(x, 2, True, None, 1)", "g.choice(x)", "g.permuted(x, axis=1, out=x), x", "g.random(out=x), x")),
+        *(("default", call) for call in ("g.shuffle(x, 1), x", "g.permutation(x, axis=-1)", "g.choice(x, 2, True, None, 1)", "g.choice(x)", "g.permuted(x, axis=1, out=x), x", "g.random(None, float, x), x", "g.shuffle(x=x), x")),
     ],
 )  # fmt: skip
 def test_arrays_on_the_device_as_arguments(kind, call):

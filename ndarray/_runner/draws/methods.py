@@ -16,7 +16,7 @@ import ndarray as nd
 from ndarray._base.events import emit
 from ndarray._core.array import SCALAR, NDArray
 from ndarray._core.devices import backend_for
-from ndarray._interop.numpy_protocols import as_numpy
+from ndarray._runner.boundary import leaving
 from ndarray._runner.draws import samplers
 from ndarray._runner.draws.streams import STREAMS, Pcg64, Stream
 
@@ -134,17 +134,20 @@ def draw(generator: Any, method: Callable[..., Any], /, *args: Any, **options: A
                 return getattr(_OnDevice(generator), name)(*args, **options)
         except _LeftToNumpy:
             pass
+    if not args and "x" in options:
+        args = (options.pop("x"),)
     first = args[0] if args else None
     if name in ("choice", "permutation", "shuffle") and type(first) is NDArray and first.ndim:
         return _rearranged(generator, method, *args, **options)
-    named = {key: _on_host(value) for key, value in options.items()}
-    result = method(*map(_on_host, args), **named)
+    given, named = [*map(leaving, args)], {key: leaving(value) for key, value in options.items()}
+    result = method(*given, **named)
     if type(result) is not np.ndarray:
         return result
     emit("fallback", function=f"numpy.random.{name}")
-    if (out := options.get("out")) is not None:
-        out[...] = result
-        return out
+    for out, passed in zip((*args, *options.values()), (*given, *named.values()), strict=True):
+        if passed is result:
+            out[...] = result
+            return out
     return nd.asarray(result) if result.dtype.kind in "biufc" else result
 
 
@@ -156,7 +159,7 @@ def _rearranged(
     if isinstance(generator, np.random.RandomState):
         axis = 0
         if name == "choice" and x.ndim > 1:
-            return method(as_numpy(x))  # for its error
+            return method(leaving(x))  # for its error
     elif len(args) > at:
         axis, args = args[at], (*args[:at], 0, *args[at + 1 :])
     else:
@@ -165,10 +168,6 @@ def _rearranged(
     choose = generator.permutation if name == "shuffle" else method
     chosen = x.take(draw(generator, choose, length, *args, **options), axis)
     if name != "shuffle":
-        return _on_host(chosen) if chosen._flags & SCALAR else chosen
+        return leaving(chosen) if chosen._flags & SCALAR else chosen
     x[...] = chosen
     return None
-
-
-def _on_host(value: Any) -> Any:
-    return as_numpy(value) if type(value) is NDArray else value
