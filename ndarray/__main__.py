@@ -107,7 +107,11 @@ def main() -> Any:
         usage="%(prog)s [OPTIONS] (SCRIPT | -m MODULE) [ARGS]",
         help="run an unmodified NumPy script with its arrays on the GPU",
     )
-    runner.add_argument("--device", help="where the script's arrays are: cuda, cuda:N or cpu")
+    runner.add_argument(
+        "--device",
+        help="auto (the default) puts each array where its work is quicker; "
+        "cuda, cuda:N or cpu holds them all",
+    )
     runner.add_argument(
         "--random",
         choices=["numpy", "fast"],
@@ -118,7 +122,7 @@ def main() -> Any:
     runner.add_argument(
         "--profile",
         action="store_true",
-        help="end with the kernels, transfers and host fallbacks, by the script's lines",
+        help="end with the kernels, transfers and host work, by the script's lines",
     )
     runner.add_argument(
         "words", nargs=argparse.REMAINDER, metavar="SCRIPT [ARGS]", help="as given to python"

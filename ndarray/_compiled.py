@@ -24,6 +24,7 @@ MODULES = {
         "_core/recording/*.pxd",
         "_backends/cuda/*.pxd",
         "_numpy/indexing/*.pxd",
+        "_runner/placement/*.pxd",
         "cuda/memory/*.pxd",
     )
     for path in sorted(PACKAGE.glob(pattern))

@@ -7,7 +7,15 @@ cdef extern from "Python.h":
     #define ND_FRAME() Py_NewRef(PyEval_GetFrame() ? (PyObject*)PyEval_GetFrame() : Py_None)
     #define ND_CODE_OF(frame) ((PyObject*)PyFrame_GetCode((PyFrameObject*)frame))
     #define ND_BYTECODE_OFFSET(frame) PyFrame_GetLasti((PyFrameObject*)frame)
+    static inline int nd_get_buffer(PyObject* self, Py_buffer* view, int flags) {
+        PyObject* memory = PyObject_CallMethod(self, "__buffer__", "i", flags);
+        int status = memory ? PyObject_GetBuffer(memory, view, flags) : -1;
+        Py_XDECREF(memory);
+        return status;
+    }
+    #define ND_OFFER_BUFFER(kind) (((PyTypeObject*)kind)->tp_as_buffer->bf_getbuffer = nd_get_buffer)
     """
+    void offer_buffer "ND_OFFER_BUFFER"(object kind)
     Py_ssize_t references "Py_REFCNT"(object)
     object _new "ND_NEW"(object base, object kind, tuple args)
     object frame "ND_FRAME"()

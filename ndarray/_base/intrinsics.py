@@ -22,6 +22,10 @@ def instance(base: Any, kind: Any) -> Any:
     return base.__new__(kind)
 
 
+def offer_buffer(kind: type) -> None:
+    """Make a class's `__buffer__` its buffer protocol, as Python itself does from 3.12 on."""
+
+
 def frame() -> FrameType | None:
     """The innermost Python frame. A compiled function has none."""
     return sys._getframe(1)

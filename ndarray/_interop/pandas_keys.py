@@ -17,7 +17,9 @@ _plain = common.apply_if_callable
 
 def _evaluated(key: Any, *args: Any, **options: Any) -> Any:
     key = _plain(key, *args, **options)
-    return as_numpy(key) if type(key) is NDArray else key
+    if type(key) is NDArray:
+        return as_numpy(key)
+    return key.__array__() if type(key).__module__.startswith("ndarray.") else key  # a script's
 
 
 common.apply_if_callable = _evaluated

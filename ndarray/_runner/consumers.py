@@ -12,6 +12,7 @@ import numpy as np
 from ndarray._core.array import SCALAR, NDArray
 from ndarray._interop.adapters import when_imported
 from ndarray._interop.numpy_protocols import as_numpy
+from ndarray._runner.placement.array import Array
 
 _OF_TABLES = "__init__", "_arith_method", "clip", "groupby"
 CONSUMERS = {
@@ -23,13 +24,15 @@ CONSUMERS = {
         *("Categorical.__init__", "DataFrame.set_index", "factorize", "unique"),
     ],
 }
-_CONTAINERS = frozenset((NDArray, list, tuple, dict))
+_CONTAINERS = frozenset((NDArray, Array, list, tuple, dict))
 
 
 def _on_host(value: Any) -> Any:
     """`value` with NumPy's arrays for ours; the same object if it holds none of ours."""
     if type(value) is NDArray:
         return as_numpy(value)
+    if type(value) is Array:
+        return value.__array__()
     if type(value) not in _CONTAINERS:
         return value
     old = value.values() if type(value) is dict else value

@@ -107,7 +107,7 @@ def seed(seed: Any = None) -> None:
     random.seed(seed)
 
 
-def _is_seeded() -> bool:
+def is_seeded() -> bool:
     """Whether NumPy's shared generator is. Seeding it in the old way takes its `seed_seq`."""
     bits = np.random.mtrand.get_bit_generator()
     return mode.is_state_known or bits is not _UNSEEDED or bits.seed_seq is None
@@ -120,7 +120,7 @@ def shared_draw(name: str, /, *args: Any, **options: Any) -> Any:
     if name in STATEFUL and not (mode.is_fast or is_philox_state):
         mode.is_state_known = True
         return theirs(*args, **options)
-    if mode.is_fast or is_philox_state or not _is_seeded():
+    if mode.is_fast or is_philox_state or not is_seeded():
         return _unseeded(name)(*args, **options)
     return draw(np.random.mtrand._rand, theirs, *args, **options)
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import atexit
+import builtins
 import importlib
 import sys
 from typing import Any
@@ -10,6 +11,7 @@ from typing import Any
 import ndarray as nd
 from ndarray._runner import generators, imports
 from ndarray._runner.ownership import script
+from ndarray._runner.placement import libraries, rewriting
 from ndarray._runner.profiling import ScriptProfile
 
 
@@ -24,31 +26,33 @@ def install(
     """
     if random not in ("numpy", "fast"):
         raise nd.errors.ArgumentError(f"random must be 'numpy' or 'fast', not {random!r}")
-    _install(sys._getframe(1).f_globals, device)
+    is_placed = _install(sys._getframe(1).f_globals, device).is_placed
     generators.mode.is_fast = random == "fast"
     if profile:
-        report = ScriptProfile().report
+        report = ScriptProfile(is_placed).report
         atexit.register(lambda: print(f"\n{report()}", file=sys.stderr))
 
 
-def _install(namespace: dict[str, Any], device: str | nd.Device | None) -> None:
-    if device is not None:
-        nd.set_device(device)
-    nd.empty(0)  # a broken installation shows before anything has changed
+def _install(namespace: dict[str, Any], device: str | nd.Device | None) -> imports.StandIns:
+    stand_ins = imports.install(device)
     script.add_namespace(namespace)
-    imports.install().rebind(namespace)
+    stand_ins.rebind(namespace)
+    return stand_ins
 
 
 def load_ipython_extension(shell: Any) -> None:
     """For `%load_ext ndarray`: `install` for the cells, and the magic `%%ndarray.profile`."""
-    _install(shell.user_global_ns, None)
+    stand_ins = _install(shell.user_global_ns, None)
+    if stand_ins.is_placed:
+        vars(builtins)[rewriting.CALLEE] = libraries.callee  # where `%reset` leaves it
+        shell.ast_transformers.append(rewriting.Calls())
     timing = importlib.import_module("IPython.core.magics.execution")
-    imports.install().rebind_clocks(vars(timing))
+    stand_ins.rebind_clocks(vars(timing))
 
     def profile(line: str, cell: str) -> None:
         """Run the cell, and print its kernels, transfers and host fallbacks by line."""
         nd.eval()
-        profiled = ScriptProfile()
+        profiled = ScriptProfile(stand_ins.is_placed)
         try:
             shell.run_cell(cell)
             print(profiled.report())

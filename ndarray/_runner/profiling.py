@@ -1,4 +1,4 @@
-"""`--profile`: a script's kernels, transfers and host fallbacks, each with the line behind it."""
+"""`--profile`: a script's kernels, transfers and host work, each with the line behind it."""
 
 from __future__ import annotations
 
@@ -12,9 +12,10 @@ from collections.abc import Iterator
 from ndarray._backends.cuda.backend import CudaBackend
 from ndarray._base.callers import file_and_line, listed
 from ndarray._base.events import Event, subscribe
-from ndarray._core.devices import backend_for
+from ndarray._core.devices import backend_for, current_device
 from ndarray._fusion.summaries import Summary
 from ndarray._runner.ownership import NOWHERE, script
+from ndarray._runner.placement.policy import SMALL, account
 from ndarray.cuda._context import CudaEvent
 
 ROWS = 20  # of each table; the rest are summed in one more
@@ -65,40 +66,62 @@ class KernelTimer:
 
 
 class ScriptProfile:
-    """It records from when it is made until it is closed."""
+    """It records from when it is made until it is closed. With placement it starts no GPU."""
 
-    def __init__(self) -> None:
-        self._backend = backend_for(None)
+    def __init__(self, is_placed: bool) -> None:
+        self._is_placed, self._device = is_placed, "the GPU"
+        self._timer: KernelTimer | None = None
         self._transfers: Totals = collections.defaultdict(Total)
         self._fallbacks: Totals = collections.defaultdict(Total)
-        backend = self._backend
-        self._timer = KernelTimer(backend) if isinstance(backend, CudaBackend) else None
+        self._host: Totals = collections.defaultdict(Total)
+        self._waits: Totals = collections.defaultdict(Total)
         self._stops = [
             subscribe("transfer", functools.partial(self._count, self._transfers, "direction")),
             subscribe("fallback", functools.partial(self._count, self._fallbacks, "function")),
-            *([self._timer.close] if self._timer else []),
         ]
+        account.watcher, account.when_used = self._time, self._time_kernels
+        if not is_placed or account.is_in_use or account.is_off:
+            self._time_kernels()
 
     def close(self) -> None:
+        account.watcher = account.when_used = None
         for stop in self._stops:
             stop()
+
+    def _time_kernels(self) -> None:
+        backend = backend_for(None)
+        self._device = backend.name
+        if isinstance(backend, CudaBackend) and not self._timer:
+            self._timer = KernelTimer(backend)
+            self._stops.append(self._timer.close)
 
     def _count(self, totals: Totals, detail: str, event: Event) -> None:
         total = totals[Places([file_and_line(script.origin())]), event.details[detail]]
         total.count += 1
         total.nbytes += event.details.get("nbytes", 0)
 
+    def _time(self, reason: str | None, function: str, seconds: float) -> None:
+        """Of work on the host or, if there is no reason for that, of moves and waits."""
+        place = Places([file_and_line(script.origin())])
+        total = self._host[place, reason] if reason else self._waits[place, function]
+        total.count += 1
+        total.seconds += seconds
+
     def report(self) -> str:
-        """Three tables, each with its costliest rows first."""
+        """Some tables, each with its costliest rows first."""
         if self._timer:
-            self._backend.flush()
+            backend_for(self._device).flush()
             self._timer.settle()
         kernels = self._timer.totals if self._timer else {}
         tables = [
-            self._table(f"Kernels on {self._backend.name}", kernels, ("time, us", "MB")),
+            self._table(f"Kernels on {self._device}", kernels, ("time, us", "MB")),
             self._table("Transfers", self._transfers, ("MB",)),
-            self._table("Host fallbacks", self._fallbacks, ()),
         ]
+        if self._is_placed:
+            tables.append(self._table("Moves and waits", self._waits, ("time, us",)))
+            tables.append(self._table("On the host", self._host, ("time, us",)))
+        if self._fallbacks or not self._is_placed:
+            tables.append(self._table("Host fallbacks", self._fallbacks, ()))
         return "\n\n".join(tables)
 
     def _table(
@@ -123,6 +146,19 @@ class ScriptProfile:
         folder, own = script.folder, [place for place in places if place[0] != NOWHERE]
         names = listed((_relative(path, folder), n) for path, n in own)
         return names or "outside the script"
+
+
+def closing_line() -> str:
+    """How much of the work ran on the GPU, by estimated host time, and why the rest did not."""
+    if account.is_off:
+        return f"ndarray: the script used ndarray itself, which put its arrays on {current_device()}"
+    left = account.tally | {SMALL: account.tally.get(SMALL, 0.0) + account.small}
+    reason = max(left, key=left.__getitem__)
+    if not account.on_device:
+        return f"ndarray: nothing ran on a GPU: {reason}"
+    share = account.on_device / (account.on_device + sum(left.values()))
+    rest = f"; for most of the rest, {reason}" if share < 0.995 else ""
+    return f"ndarray: {share:.0%} of the array work ran on {current_device()}{rest}"
 
 
 def _relative(path: str, folder: str) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import math
@@ -24,7 +25,7 @@ MIN_ON_DEVICE = 1 << 16  # numbers; NumPy draws fewer in the time of a few launc
 _lock = threading.Lock()  # from looking at a stream until it is consumed
 
 
-class _LeftToNumpy(Exception):
+class _LeftToNumpy(NotImplementedError):
     """Nothing has been drawn. NumPy also raises for any argument that is wrong."""
 
 
@@ -125,15 +126,18 @@ def _takes(name: str, positional: int, keywords: tuple[str, ...]) -> bool:
     return True
 
 
+def on_device(generator: Any, name: str, /, *args: Any, **options: Any) -> NDArray:
+    """One of the generator's draws, or NotImplementedError if the device does not make it."""
+    _need(_takes(name, len(args), tuple(options)))
+    with _lock:
+        return getattr(_OnDevice(generator), name)(*args, **options)
+
+
 def draw(generator: Any, method: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
     """What one of the generator's methods gives, with any array of numbers on the device."""
     name = method.__name__
-    if _takes(name, len(args), tuple(options)):
-        try:
-            with _lock:
-                return getattr(_OnDevice(generator), name)(*args, **options)
-        except _LeftToNumpy:
-            pass
+    with contextlib.suppress(_LeftToNumpy):
+        return on_device(generator, name, *args, **options)
     if not args and "x" in options:
         args = (options.pop("x"),)
     first = args[0] if args else None

@@ -1,0 +1,90 @@
+"""A script's random generators. They are NumPy's, and the device makes their large draws."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ndarray import random
+from ndarray._runner.draws.methods import on_device
+from ndarray._runner.generators import is_seeded, mode
+from ndarray._runner.placement import libraries, work
+from ndarray._runner.placement.calls import Count, Function
+
+WEIGHT = 10
+# The draws that the device makes, and the position of their `size`.
+SIZES = {"random": 0, "random_sample": 0, "standard_normal": 0, "uniform": 2, "normal": 2}
+SIZES |= {"integers": 2, "randint": 2}
+_SHARED = np.random.mtrand._rand
+
+
+def _on_device(name: str, generator: Any, /, *args: Any, **options: Any) -> Any:
+    """From Philox if nobody can tell. NumPy's stream then gives its key, and so moves on."""
+    if not mode.is_fast and (generator is not _SHARED or is_seeded()):
+        return on_device(generator, name, *args, **options)
+    kind = random.RandomState if type(generator) is np.random.RandomState else random.default_rng
+    key = generator._bit_generator.random_raw() & 0xFFFF_FFFF
+    return getattr(kind(key), name)(*args, **options)
+
+
+def _count(name: str, skipped: int) -> Count:
+    if name in SIZES:
+        return work.sized(SIZES[name] + skipped, "size")
+    return lambda args, options: work.dimensions(args[skipped:], options)
+
+
+def _function(name: str, host: Any, *generator: Any) -> Function:
+    label = f"numpy.random.{name}"
+    if name not in SIZES and name not in ("rand", "randn"):
+        return Function(label, host)
+    device = functools.partial(_on_device, name, *generator)
+    return Function(label, host, device, WEIGHT, _count(name, 1 - len(generator)))
+
+
+def _delegating(kind: Any) -> Any:
+    """A subclass, as libraries demand. Another instance draws, or NumPy's methods would call ours."""
+
+    def prepare(self: Any, *args: Any, **options: Any) -> None:
+        self.__wrapped__ = Function(kind.__name__, kind)(*args, **options)
+        kind.__init__(self, self.__wrapped__._bit_generator)
+
+    def reduced(self: Any, protocol: int) -> Any:
+        return object.__reduce_ex__(self.__wrapped__, protocol)
+
+    names = [x for x in dir(kind) if x[0] != "_" and callable(getattr(kind, x))]
+    members = {name: libraries.delegated(_function(name, getattr(kind, name))) for name in names}
+    members |= {"__init__": prepare, "__reduce_ex__": reduced}
+    return type(kind.__name__, (kind,), members)
+
+
+Generator, RandomState = map(_delegating, (np.random.Generator, np.random.RandomState))
+
+
+def default_rng(seed: Any = None) -> Any:
+    """As NumPy's."""
+    if isinstance(seed, Generator):
+        return seed
+    return Generator(Function("default_rng", np.random.default_rng)(seed).bit_generator)
+
+
+def _stateful(function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def call(*args: Any, **options: Any) -> Any:
+        mode.is_state_known = True
+        return function(*args, **options)
+
+    return call
+
+
+def replacements() -> dict[str, Any]:
+    """What stands for some names of `numpy.random` in the script."""
+    found: dict[str, Any] = {
+        name: _function(name, getattr(np.random, name), _SHARED)
+        for name in (*SIZES, "rand", "randn")
+        if name != "integers"
+    }
+    found |= {name: _stateful(getattr(np.random, name)) for name in ("get_state", "set_state")}
+    return found | {"Generator": Generator, "RandomState": RandomState, "default_rng": default_rng}

@@ -1,0 +1,13 @@
+cimport cython
+
+from ndarray._base.callers cimport callers_frame
+from ndarray._runner.placement.calls cimport Function, run
+from ndarray._runner.placement.memory cimport View, lend
+
+cdef object _OURS, _PARTIAL
+cdef dict _callers
+cdef bint _is_installed
+
+cdef _module_of(function)
+cdef _caller_for(module)
+cpdef for_caller(result)

@@ -1,0 +1,114 @@
+"""The boundary between a script and other code. Libraries get NumPy's own arrays, as true views."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import sys
+from collections.abc import Callable
+from types import BuiltinFunctionType, FunctionType, MethodType
+from typing import Any
+
+from ndarray._base.callers import callers_frame
+from ndarray._runner.ownership import script
+from ndarray._runner.placement.calls import Function, run
+from ndarray._runner.placement.memory import View, lend
+
+# Calls of ndarray's own functions that leave placement on.
+_PASSIVE = frozenset(
+    """config configure cuda_available cuda_version current_device devices eval history install
+    jit_cache_stats stats subscribe synchronize""".split()
+)
+_OURS = Function("ndarray", None, operator.call)
+_PARTIAL = functools.partial
+_callers: dict[Any, Any] = {}  # by module: what calls its functions, or None if they take our arrays
+adapters: dict[str, Callable[..., Any]] = {}  # by package: what to call in place of `operator.call`
+_is_installed = False
+
+
+def install() -> None:
+    """Until then, as in a worker that was sent one of the script's functions, nothing is wrapped."""
+    global _is_installed
+    _is_installed = True
+    _callers.clear()
+
+
+def callee(function: Any) -> Any:
+    """What a script calls in place of `function`; rewriting.py puts this around each."""
+    if isinstance(function, Function):
+        return function
+    caller = _caller_for(_module_of(function))
+    if caller is None or (caller is _OURS and getattr(function, "__name__", "") in _PASSIVE):
+        return function
+    return MethodType(caller, function)
+
+
+def _module_of(function: Any) -> Any:
+    """Where its code is, whatever it says of itself."""
+    kind = type(function)
+    if kind is FunctionType:
+        return function.__globals__.get("__name__")
+    if kind is MethodType:
+        return _module_of(function.__func__)
+    if kind is _PARTIAL:
+        return _module_of(function.func)
+    if kind is BuiltinFunctionType:
+        owner = function.__self__
+        return function.__module__ or (owner if isinstance(owner, type) else type(owner)).__module__
+    if isinstance(function, type) or kind.__name__ == "cython_function_or_method":
+        return function.__module__
+    return kind.__module__
+
+
+def _caller_for(module: Any) -> Any:
+    caller = _callers.get(module, _callers)
+    if caller is _callers:
+        caller = _callers[module] = _new_caller(str(module))
+    return caller
+
+
+def _new_caller(module: str) -> Any:
+    package = module.partition(".")[0]
+    if not _is_installed or module.startswith("ndarray._runner"):
+        return None
+    if script.owns(getattr(sys.modules.get(module), "__dict__", None)):
+        return None
+    if package == "ndarray":
+        return _OURS
+    if package in sys.stdlib_module_names and package not in ("ctypes", "_ctypes"):
+        return None
+    return Function(package, adapters.get(package, operator.call))
+
+
+def for_caller(result: Any) -> Any:
+    """NumPy's own arrays, if it is a library that has called us."""
+    if not isinstance(result, View) and type(result) is not tuple:
+        return result
+    frame = callers_frame()
+    if frame is None or _caller_for(frame.f_globals.get("__name__")) is None:
+        return result
+    return tuple(map(_lent, result)) if type(result) is tuple else lend(result)
+
+
+def _lent(value: Any) -> Any:
+    return lend(value) if isinstance(value, View) else value
+
+
+def ufunc_protocol(ufuncs: dict[Any, Function]) -> Callable[..., Any]:
+    """`__array_ufunc__`, which the operators of NumPy's arrays and scalars reach."""
+
+    def call(self: Any, ufunc: Any, method: str, *args: Any, **options: Any) -> Any:
+        function = ufuncs.get(ufunc) if method == "__call__" else None
+        function = function or Function(ufunc.__name__, getattr(ufunc, method))
+        return for_caller(run(function, args, options))
+
+    return call
+
+
+def delegated(function: Function) -> Callable[..., Any]:
+    """A method that calls `function` on its object's `__wrapped__`."""
+
+    def call(self: Any, *args: Any, **options: Any) -> Any:
+        return for_caller(run(function, (self.__wrapped__, *args), options))
+
+    return call

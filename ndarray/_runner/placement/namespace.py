@@ -1,0 +1,90 @@
+"""What a script finds under NumPy's names, and the hooks that placement needs in the process."""
+
+from __future__ import annotations
+
+import inspect
+import operator
+import os
+import sys
+from importlib.machinery import PathFinder
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+import ndarray as nd
+from ndarray._runner.placement import compilers, libraries, memory, rewriting, work
+from ndarray._runner.placement.array import ufuncs
+from ndarray._runner.placement.calls import Function
+from ndarray._runner.placement.policy import account
+
+# Modules with device versions. Those of their names that are not our own run in NumPy.
+_OURS = "numpy", "numpy.fft", "numpy.linalg", "numpy.lib.stride_tricks"
+
+
+class _Subscripted:
+    """As `mgrid` and `r_`."""
+
+    def __init__(self, function: Function) -> None:
+        self._function = function
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._function(key)
+
+
+def _device_version(module: str, name: str) -> Any:
+    if module not in _OURS or name in work.ON_HOST:
+        return None
+    ours: Any = nd
+    for part in module.split(".")[1:]:
+        ours = getattr(ours, part)
+    found = vars(ours).get(name)
+    return None if found is getattr(sys.modules[module], name) else found
+
+
+def _ufunc(theirs: np.ufunc) -> Function:
+    name = theirs.__name__
+    ours, (weight, count) = _device_version("numpy", name), work.work_of(name)
+    function = Function(f"numpy.{name}", theirs, ours, weight, count)
+    for method in "accumulate", "at", "outer", "reduce", "reduceat":
+        pair = getattr(theirs, method), getattr(ours, method, None)
+        function.methods[method] = Function(f"numpy.{name}.{method}", *pair, *work.work_of(method))
+    return function
+
+
+def stand_in_for(module: ModuleType, name: str) -> Any:
+    """What the script gets for an attribute of NumPy or of one of its modules."""
+    found, label = getattr(module, name), f"{module.__name__}.{name}"
+    if isinstance(found, np.ufunc):
+        return ufuncs.get(found) or Function(label, found)
+    if label in ("numpy.mgrid", "numpy.ogrid", "numpy.r_", "numpy.c_"):
+        ours = vars(nd)[name].__getitem__
+        return _Subscripted(Function(label, found.__getitem__, ours, *work.work_of(name)))
+    if not inspect.isroutine(found):
+        return found
+    return Function(label, found, _device_version(module.__name__, name), *work.work_of(name))
+
+
+def _before_fork() -> None:
+    """A forked process cannot reach the GPU, so it must find every array on the host."""
+    memory.lock.acquire()
+    if account.opening and account.opening():
+        for each in memory.all_memories():
+            if not each.on_host:
+                each.move_to_host()
+
+
+def _in_child() -> None:
+    account.has_gpu = account.is_in_use = False
+    memory.lock._at_fork_reinit()  # type: ignore[attr-defined]
+
+
+def install() -> None:
+    ufuncs.update({x: _ufunc(x) for x in vars(np).values() if isinstance(x, np.ufunc)})
+    libraries.adapters["numba"] = compilers.call_numba
+    libraries.install()
+    sys.meta_path.insert(operator.indexOf(sys.meta_path, PathFinder), rewriting.Finder())
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(
+            before=_before_fork, after_in_parent=memory.lock.release, after_in_child=_in_child
+        )

@@ -1,0 +1,144 @@
+"""Chooses the side for each operation. Sizes and counts decide, never a clock, so bits repeat.
+
+An operation's *gain* is its estimated time on the host less that on the device, in nanoseconds.
+Nothing is bought until the gains that were missed would have paid for it, which bounds the loss:
+
+- `savings` are all the gains, less the GPU's start, its compiles, reads and moves. The GPU is in use
+  only while they last.
+- Each memory's `balance` sums the gains of its own operations, and it moves when that reaches the
+  cost of moving. Results inherit their operands' balances.
+- `trend` is the recent part of the savings. While reads and moves make it negative, it counts
+  against every gain: the array that feeds `(x * 2).sum()` is not the one that is read.
+"""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+from ndarray._base.counters import counters
+from ndarray._core.devices import backend_for, current_device
+from ndarray._runner.placement.memory import View, all_memories
+from ndarray.cuda import _background
+from ndarray.errors import Error
+
+HOST_CALL, DEVICE_CALL, READ = 500.0, 1_500.0, 25_000.0
+MOVE, MOVED_BYTE = 20_000.0, 0.2  # there and back
+COMPILE = 40e6
+BEFORE_OPENING, BEFORE_USE = 250e6, 350e6  # the context opens in the background between the two
+BEST_TREND, WORST_TREND = 1e6, -250e3
+
+SMALL = "the arrays are too small"
+TOO_LITTLE = "there was too little work to pay for starting the GPU and compiling"
+NOT_WORTH_MOVING = "moving the arrays and reading results would cost more than it saves"
+SHARED = "a library, a buffer or a file shares an array"
+NO_GPU = "there is no GPU"
+NO_DEVICE_FORM = "an argument has no device form"
+
+
+class Account:
+    """`tally` is the estimated host time of the work so far, by the reason why it stayed there."""
+
+    def __init__(self) -> None:
+        self.savings, self.trend, self.kernels = -BEFORE_OPENING, 0.0, 0
+        self.is_in_use, self.is_off, self.has_gpu = False, False, True
+        self.when_off: Callable[[], object] | None = None
+        self.small, self.on_device = 0.0, 0.0
+        self.tally: dict[str, float] = {}
+        self.opening: Callable[[], Any] | None = None
+        self.watcher: Callable[[str | None, str, float], object] | None = None
+        self.when_used: Callable[[], object] | None = None
+
+    def turn_off(self) -> None:
+        """Streams, graphs and gradients need all arrays on the device, and current there."""
+        self.is_off = True
+        for hook in filter(None, (self.when_off, self.when_used)):
+            hook()
+        for memory in all_memories():
+            memory.hold()
+
+    def note(self, reason: str | None, gain: float) -> None:
+        host_time = max(gain + DEVICE_CALL, 0.0) if gain else 0.0
+        if reason is None:
+            self.on_device += host_time
+        else:
+            self.tally[reason] = self.tally.get(reason, 0.0) + host_time
+
+    def earn(self, gain: float) -> None:
+        self.savings = max(self.savings + gain, -BEFORE_OPENING)
+        self.trend = _between(self.trend + gain, WORST_TREND, BEST_TREND)
+
+    def closed_because(self) -> str | None:
+        if self.opening is not None:
+            kernels = counters.compiles + counters.disk_hits  # the disk cache must not matter
+            self.savings -= COMPILE * (kernels - self.kernels)
+            self.kernels = kernels
+        elif self.savings >= 0 and self.has_gpu:
+            self.kernels = counters.compiles + counters.disk_hits
+            self.opening = _background.start(_open)
+        if self.savings < 0:
+            self.is_in_use = False
+        elif not self.is_in_use and self.savings >= BEFORE_USE and self.has_gpu:
+            self.is_in_use = self.has_gpu = self.opening()  # type: ignore[misc]
+            if self.is_in_use and self.when_used:
+                self.when_used()
+        if self.is_in_use:
+            return None
+        return TOO_LITTLE if self.has_gpu else NO_GPU
+
+
+account = _account = Account()  # compiled, the second name costs no look-up
+
+
+def _open() -> bool:
+    try:
+        return current_device() != "cpu" and backend_for(None).is_accelerator
+    except (Error, OSError) as error:
+        logging.getLogger("ndarray").warning("ndarray: all work stays on the host: %s", error)
+        return False
+
+
+def _between(value: float, low: float, high: float) -> float:
+    return min(max(value, low), high)
+
+
+def gain_of(work: float) -> float:
+    """For that many steps of a simple operation, which are slower once they leave the cache."""
+    return HOST_CALL + work * (0.5 if work < 200_000 else 1.5) - DEVICE_CALL
+
+
+def stays_because(views: list[View], gain: float) -> str | None:
+    """Why an operation on these arrays runs on the host, or None if it goes to the device."""
+    for view in views:
+        if view._memory.is_fixed:
+            return SHARED
+    if gain > 0:
+        _account.earn(gain)
+    closed = _account.closed_because()
+    if gain and _account.trend < 0:
+        gain += _account.trend
+    lean, reason = gain, NOT_WORTH_MOVING if gain > 0 else SMALL
+    for view in views:
+        memory = view._memory
+        cost = MOVE + MOVED_BYTE * memory.nbytes()
+        if not memory.on_device and memory.is_pinned():  # it is copied for every use
+            lean, reason = lean - cost, SHARED
+            continue
+        lean += _between(memory.balance, -cost, cost)
+        lean += cost * (int(memory.on_device) - int(memory.on_host))
+        memory.balance = _between(memory.balance + gain, -cost, cost)
+    return reason if lean <= 0 else closed
+
+
+def charge_move(view: View) -> None:
+    """Half of a round trip, and the memory starts afresh."""
+    _account.earn(-(MOVE + MOVED_BYTE * view._memory.nbytes()) / 2)
+    view._memory.balance = 0.0
+
+
+def balance_of(views: list[View], gain: float) -> float:
+    """That of an operation's results."""
+    for view in views:
+        gain += view._memory.balance
+    return gain

@@ -1,0 +1,187 @@
+"""How much work each of NumPy's functions is on the host: a weight, and a count of elements.
+
+A weight of 1 is an addition. A count gets a call's arguments, which need not be valid.
+"""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from ndarray._ir.operations import UFUNCS
+from ndarray._runner.placement.calls import FREE, READS, Count, elements
+from ndarray._runner.placement.memory import View, shape_of
+
+Arguments = tuple[Any, ...]
+Options = dict[str, Any]
+
+_NDARRAY = np.ndarray
+_PRODUCT = 0.03  # a multiplication and an addition in BLAS
+_FACTORISED = 512  # the order below which LAPACK is ahead on one matrix
+
+
+def _shape(value: Any) -> tuple[int, ...]:
+    if isinstance(value, View):
+        return shape_of(value)
+    return value.shape if type(value) is _NDARRAY else ()
+
+
+def _size(value: Any) -> float:
+    return elements(_shape(value))
+
+
+def broadcast(args: Arguments, options: Options) -> float:
+    whole: tuple[int, ...] = ()
+    for value in args:
+        shape = _shape(value)
+        if len(shape) > len(whole):
+            whole, shape = shape, whole
+        if shape and shape != whole:
+            spare = len(whole) - len(shape)
+            whole = whole[:spare] + tuple(map(max, whole[spare:], shape))
+    return elements(whole)
+
+
+def product(args: Arguments, options: Options) -> float:
+    """Of `@` and its kind: the operands, the result and the multiplications."""
+    a, b = _shape(args[0]), _shape(args[1])
+    left, right = elements(a), elements(b)
+    if len(a) < 2 or len(b) < 2:
+        return max(left, right) / 2
+    rows, inner, columns = a[-2], a[-1] or 1, b[-1]
+    multiplications = max(left * columns, right * rows)
+    return left + right + multiplications / inner + multiplications * _PRODUCT
+
+
+def _pairs(args: Arguments, options: Options) -> float:
+    return _size(args[0]) * _size(args[1])
+
+
+def _grid(args: Arguments, options: Options) -> float:
+    return math.prod(map(_size, args))
+
+
+def _contraction(args: Arguments, options: Options) -> float:
+    """Of `einsum`, which loops over every subscript."""
+    terms = str(args[0]).partition("->")[0].replace(" ", "").split(",")
+    lengths, largest = {}, 0.0
+    for term, operand in zip(terms, args[1:], strict=False):
+        letters, shape = term.rpartition(".")[2], _shape(operand)
+        lengths.update(zip(letters[::-1], shape[::-1], strict=False))
+        largest = max(largest, elements(shape))
+    return max(largest, math.prod(lengths.values()))
+
+
+def _factorisation(args: Arguments, options: Options) -> float:
+    *batch, rows, columns = _shape(args[0])
+    count, steps = math.prod(batch), rows * columns * min(rows, columns) * _PRODUCT * 2
+    return count * (steps + 1000) - _FACTORISED**3 * _PRODUCT * 2
+
+
+def selection(args: Arguments, options: Options) -> float:
+    """Of indexing: about the elements that the key chooses, or those of the value."""
+    shape, key = _shape(args[0]), args[1]
+    indices = [x for x in (key if type(key) is tuple else (key,)) if type(x) is not slice and _shape(x)]
+    count = _size(args[2]) if len(args) > 2 else 1.0
+    if not indices:
+        return count
+    axes = sum([len(_shape(x)) if x.dtype.kind == "b" else 1 for x in indices])
+    return max(count, 4 * broadcast(tuple(indices), options) * elements(shape[axes:]))
+
+
+def _count_of(shape: Any) -> float:
+    if type(shape) is tuple or type(shape) is list:
+        return elements(tuple(shape))
+    return 1.0 if shape is None else float(shape)
+
+
+def sized(position: int, name: str) -> Count:
+    """For a function that is told the shape of its result."""
+
+    def count(args: Arguments, options: Options) -> float:
+        return _count_of(args[position] if len(args) > position else options.get(name))
+
+    return count
+
+
+def dimensions(args: Arguments, options: Options) -> float:
+    return elements(args)
+
+
+def _square(args: Arguments, options: Options) -> float:
+    return float(args[0]) * float(args[1] if len(args) > 1 and args[1] else args[0])
+
+
+def _range(args: Arguments, options: Options) -> float:
+    span = args[0] if len(args) == 1 else args[1] - args[0]
+    return float(span) / float(args[2] if len(args) > 2 else options.get("step", 1))
+
+
+def _ranges(args: Arguments, options: Options) -> float:
+    """Of `mgrid`."""
+    count = 1.0
+    for each in args[0] if type(args[0]) is tuple else args[:1]:
+        span, step = each.stop - (each.start or 0), each.step or 1
+        count *= abs(step) if isinstance(step, complex) else span / step
+    return count
+
+
+def _repeated(args: Arguments, options: Options) -> float:
+    return _size(args[0]) * (1.0 if _shape(args[1]) else _count_of(args[1]))
+
+
+def _joined(args: Arguments, options: Options) -> float:
+    parts = args[0]
+    return sum(map(_size, parts)) if type(parts) is list or type(parts) is tuple else _size(parts)
+
+
+_NAMES: dict[tuple[float, Count | None], str] = {
+    (FREE, None): """T array_split as_strided asanyarray asarray ascontiguousarray asfortranarray
+        atleast_1d atleast_2d atleast_3d broadcast_arrays broadcast_to can_cast common_type diagonal
+        dsplit expand_dims flip fliplr flipud hsplit imag iscomplexobj isfortran isrealobj isscalar
+        ix_ mT matrix_transpose may_share_memory moveaxis ndim permute_dims ravel real require reshape
+        result_type rollaxis rot90 shape shares_memory size sliding_window_view split squeeze swapaxes
+        transpose unstack view vsplit""",
+    (READS, None): """__bool__ __complex__ __float__ __format__ __index__ __int__ __reduce_ex__
+        __repr__ __str__ item to_numpy tobytes tolist""",
+    (1, broadcast): "clip isclose where",
+    (1, product): "dot inner matmul matvec tensordot vecmat",
+    (1, _pairs): "kron outer",
+    (0.3, _pairs): "convolve correlate",
+    (2, _grid): "meshgrid",
+    (2, _ranges): "mgrid",
+    (2, _contraction): "einsum",
+    (1, _factorisation): "cholesky det inv lstsq matrix_power qr slogdet solve",
+    (4, _factorisation): "cond eigvalsh matrix_rank pinv svdvals",
+    (1, sized(0, "shape")): "empty full indices ones zeros",
+    (2, sized(2, "num")): "geomspace linspace logspace",
+    (1, _square): "eye identity tri",
+    (1, _range): "arange",
+    (2, _repeated): "repeat tile",
+    (1, _joined): "column_stack concat concatenate dstack hstack stack vstack",
+    (4, None): "bincount cross cumprod cumsum gradient nanmean nanstd nansum pad std take var",
+    (20, None): """argsort at digitize fft fft2 fftn histogram histogram2d histogramdd ifft ifft2
+        ifftn interp irfft irfft2 irfftn isin lexsort median percentile quantile rfft rfft2 rfftn
+        searchsorted sort unique""",
+}
+_WORK = {name: work for work, names in _NAMES.items() for name in names.split()}
+_WORK |= {
+    name: (1 if each.cost <= 2 else 3 if each.cost <= 8 else 12, broadcast)
+    for name, each in UFUNCS.items()
+}
+
+# These read or write files, call Python, or keep their operands. The rest have several right
+# answers, such as the signs of eigenvectors, of which the device would give another.
+ON_HOST = frozenset(
+    """apply_along_axis apply_over_axes array2string array_repr array_str from_dlpack frombuffer
+    fromfile fromfunction fromiter fromstring genfromtxt iterable load loadtxt mask_indices piecewise
+    save savetxt savez savez_compressed tofile dump dumps
+    argpartition eig eigh eigvals partition roots svd unique_values""".split()
+)
+
+
+def work_of(name: str) -> tuple[float, Count | None]:
+    """For a function, a method or an operator's ufunc."""
+    return _WORK.get(name, (1, None))
