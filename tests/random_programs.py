@@ -8,6 +8,7 @@ import math
 
 import numpy as np
 
+import ndarray as nd
 from tests.checks import pattern, quiet_numpy
 
 DTYPES = ["float32"] * 4 + ["float64", "float16", "int32", "int64", "int8", "uint8", "bool"]
@@ -42,8 +43,8 @@ def tame(x):
 
 def namespace(xp, flush):
     names = {"xp": xp, "pattern": pattern, "flush": flush}
-    names["unshared"] = np.copy if xp is np else lambda x: x
-    names["attention"] = (lambda q, *_, **__: q.copy()) if xp is np else xp.nn.attention
+    names["unshared"] = xp.copy if xp is not nd else lambda x: x
+    names["attention"] = (lambda q, *_, **__: q.copy()) if xp is not nd else nd.nn.attention
     names["seeded"] = xp.random.default_rng
     exec(PRELUDE, names)
     return names

@@ -13,8 +13,30 @@ cdef extern from "Python.h":
         Py_XDECREF(memory);
         return status;
     }
+    typedef struct {  // the start of a NumPy array, which is part of NumPy's binary interface
+        PyObject_HEAD
+        char* data;
+        int rank;
+        Py_ssize_t *shape, *strides;
+        PyObject* base;
+    } NdHost;
+    static inline double nd_size_of(PyObject* array) {
+        double size = 1;
+        for (int axis = 0; axis < ((NdHost*)array)->rank; axis++) size *= ((NdHost*)array)->shape[axis];
+        return size;
+    }
+    static inline int nd_same_shape(PyObject* first, PyObject* second) {
+        NdHost *a = (NdHost*)first, *b = (NdHost*)second;
+        int axis = 0;
+        while (a->rank == b->rank && axis < a->rank && a->shape[axis] == b->shape[axis]) axis++;
+        return a->rank == b->rank && axis == a->rank;
+    }
+    #define ND_HAS_BASE(array) (((NdHost*)array)->base != NULL)
     #define ND_OFFER_BUFFER(kind) (((PyTypeObject*)kind)->tp_as_buffer->bf_getbuffer = nd_get_buffer)
     """
+    double size_of "nd_size_of"(object array)
+    bint same_shape "nd_same_shape"(object first, object second)
+    bint has_base "ND_HAS_BASE"(object array)
     void offer_buffer "ND_OFFER_BUFFER"(object kind)
     Py_ssize_t references "Py_REFCNT"(object)
     object _new "ND_NEW"(object base, object kind, tuple args)

@@ -22,6 +22,19 @@ def instance(base: Any, kind: Any) -> Any:
     return base.__new__(kind)
 
 
+def size_of(array: Any) -> float:
+    """Of one of NumPy's arrays, as are the next two."""
+    return array.size
+
+
+def same_shape(first: Any, second: Any) -> bool:
+    return first.shape == second.shape
+
+
+def has_base(array: Any) -> bool:
+    return array.base is not None
+
+
 def offer_buffer(kind: type) -> None:
     """Make a class's `__buffer__` its buffer protocol, as Python itself does from 3.12 on."""
 

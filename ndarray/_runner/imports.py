@@ -23,7 +23,6 @@ from ndarray._runner.placement.array import Array
 from ndarray._runner.placement.policy import account
 from ndarray._runner.routing import Routed, RoutedSubscript
 
-
 Choice = Callable[[ModuleType, str], Any]
 
 
@@ -50,8 +49,9 @@ def _stand_in(theirs: ModuleType, choose: Choice, special: dict[str, Any]) -> Mo
 
 def _routed(theirs: ModuleType, name: str) -> Any:
     """Without placement: our own version, or NumPy's where there is none."""
-    found, path = getattr(theirs, name), theirs.__name__.split(".")[1:]
-    own = getattr(functools.reduce(lambda x, part: getattr(x, part, None), path, nd), name, found)
+    found, own = getattr(theirs, name), nd
+    for part in (*theirs.__name__.split(".")[1:], name):
+        own = getattr(own, part, found)
     if own is found or found is np.ufunc:
         return found
     if isinstance(found, type) and isinstance(own, type):

@@ -15,7 +15,7 @@ from ndarray._base.events import Event, subscribe
 from ndarray._core.devices import backend_for, current_device
 from ndarray._fusion.summaries import Summary
 from ndarray._runner.ownership import NOWHERE, script
-from ndarray._runner.placement.policy import SMALL, account
+from ndarray._runner.placement.policy import account
 from ndarray.cuda._context import CudaEvent
 
 ROWS = 20  # of each table; the rest are summed in one more
@@ -151,8 +151,10 @@ class ScriptProfile:
 def closing_line() -> str:
     """How much of the work ran on the GPU, by estimated host time, and why the rest did not."""
     if account.is_off:
-        return f"ndarray: the script used ndarray itself, which put its arrays on {current_device()}"
-    left = account.tally | {SMALL: account.tally.get(SMALL, 0.0) + account.small}
+        return (
+            f"ndarray: the script used ndarray itself, which put its arrays on {current_device()}"
+        )
+    left = account.shares()
     reason = max(left, key=left.__getitem__)
     if not account.on_device:
         return f"ndarray: nothing ran on a GPU: {reason}"

@@ -17,7 +17,7 @@ def test_install_rebinds_what_was_imported_and_profiles_to_the_end():
         import ndarray
 
         early = np.ones(2)
-        ndarray.install(profile=True)
+        ndarray.install(device="cuda", profile=True)
         ndarray.install()
         from numpy import zeros
         made = np.ones(2), sine(early), fft([1, 2]), la.inv([[2.0]]), zeros(1, float32), early
@@ -27,6 +27,21 @@ def test_install_rebinds_what_was_imported_and_profiles_to_the_end():
     )
     assert result.stdout.split() == ["NDArray"] * 5 + ["ndarray", "False", "ndarray"]
     assert re.search(r"Kernels on cuda:0\n(.*\n)*.*fused_sin", result.stderr), result.stderr
+
+
+def test_install_places_arrays_and_libraries_take_them():
+    result = run_python(
+        """
+        import numpy as np, ndarray, pandas as pd, scipy.ndimage
+        from sklearn.utils import shuffle
+        ndarray.install()
+        x, rng = np.arange(6.0).reshape(3, 2) + 1, np.random.RandomState(0)
+        rng.shuffle(x)
+        scipy.ndimage.correlate1d(x.copy(), [0, 2, 0], output=np.asarray(x))
+        print(x.tolist(), shuffle(x, random_state=rng)[0], pd.DataFrame(x)[x[:, 0] > 3].shape)
+        """
+    )
+    assert result.stdout == "[[10.0, 12.0], [6.0, 8.0], [2.0, 4.0]] [2. 4.] (2, 2)\n"
 
 
 def test_a_bad_device_installs_nothing():
@@ -71,7 +86,10 @@ def cell(tmp_path, monkeypatch):
 def test_the_extension_in_a_kernel(cell):
     cell("import numpy as np, ndarray")
     assert cell("%load_ext ndarray") == ""
-    assert cell("x = np.arange(3.0)\nprint(x.device)\nx * 2") == "cuda:0\narray([0., 2., 4.])"
+    assert cell("x = np.arange(3.0)\nprint(x.device)\nx * 2") == "cpu\narray([0., 2., 4.])"
+    assert cell("from numpy.testing import assert_equal\nassert_equal({0: x}, {0: x})") == ""
+    assert "<cell>:1  the arrays are too small" in cell("%%ndarray.profile\ny = x + 1")
+    assert cell("ndarray.install(device='cuda')\n(x * 2).device") == "Device('cuda:0')"
 
     profile = cell("%%ndarray.profile\ny = x + 1\nz = np.tanh(y)")
     assert re.search(r"\n +1 .*<cell>:1,2 +fused_add_tanh", profile), profile

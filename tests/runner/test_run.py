@@ -1,8 +1,7 @@
-"""`python -m ndarray run`."""
+"""`python -m ndarray run`, mostly with every array on the device."""
 
 import os
 import re
-import textwrap
 from pathlib import Path
 
 import pytest
@@ -12,26 +11,12 @@ from tests.checks import python
 ORDINARY = Path(__file__).with_name("ordinary_script.py")
 
 
-@pytest.fixture
-def run(tmp_path):
-    """Runs some code as main.py, with other modules beside it."""
-
-    def run(code, *arguments, options=(), modules=None, **environment):
-        for name, text in {"main.py": code, **(modules or {})}.items():
-            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-            (tmp_path / name).write_text(textwrap.dedent(text).lstrip("\n"))
-        script = tmp_path / "main.py"
-        return python("-m", "ndarray", "run", *options, script, *arguments, **environment)
-
-    return run
-
-
 @pytest.mark.exhaustive
 def test_a_script_prints_what_it_prints_under_numpy():
     expected = python(ORDINARY, "cpu", simulated=False)
     assert expected.returncode == 0, expected.stderr
     for device in ("cuda:0", "cpu"):
-        found = python("-m", "ndarray", "run", ORDINARY, device, NDARRAY_DEVICE=device)
+        found = python("-m", "ndarray", "run", "--device", device, ORDINARY, device)
         assert found.stdout.splitlines() == expected.stdout.splitlines(), found.stderr
         assert "HostWarning: numpy.where has no device version" in found.stderr
 
@@ -55,6 +40,7 @@ def test_only_the_scripts_own_code_gets_the_device(run, tmp_path):
         *("--profile", "--", "-h", "a b"),
         modules=dict.fromkeys(["beside.py", "package/inner.py", ".venv/lib/installed.py"], maker),
         PYTHONPATH=os.pathsep.join([str(tmp_path / ".venv/lib"), os.environ.get("PYTHONPATH", "")]),
+        device=None,  # placement is off where host work is forbidden
         NDARRAY_HOST_FALLBACK="raise",
         NDARRAY_TRANSFERS="raise",
     )
@@ -234,8 +220,9 @@ show(unseeded.random(2))
 """
 
 
-def test_a_seed_gives_numpy_s_numbers_in_one_stream_with_libraries(run, tmp_path):
-    found = run(SEEDED)
+@pytest.mark.parametrize("device", ["cuda:0", "auto"])
+def test_a_seed_gives_numpy_s_numbers_in_one_stream_with_libraries(run, tmp_path, device):
+    found = run(SEEDED, device=device)
     expected = python(tmp_path / "main.py", simulated=False)
     assert expected.returncode == 0, expected.stderr
     assert (found.stdout, found.stderr) == (expected.stdout, "")

@@ -17,13 +17,27 @@ from ndarray._runner.placement.memory import View, either_view, host_view, lend
 from ndarray.errors import Error
 
 _OPERATORS = {
-    **{"add": "add", "sub": "subtract", "mul": "multiply", "truediv": "divide", "pow": "power"},
-    **{"floordiv": "floor_divide", "mod": "remainder", "matmul": "matmul", "and": "bitwise_and"},
-    **{"or": "bitwise_or", "xor": "bitwise_xor", "lshift": "left_shift", "rshift": "right_shift"},
+    "add": "add",
+    "sub": "subtract",
+    "mul": "multiply",
+    "truediv": "divide",
+    "pow": "power",
+    "floordiv": "floor_divide",
+    "mod": "remainder",
+    "matmul": "matmul",
+    "and": "bitwise_and",
+    "or": "bitwise_or",
+    "xor": "bitwise_xor",
+    "lshift": "left_shift",
+    "rshift": "right_shift",
 }
 _COMPARISONS = {
-    **{"lt": "less", "le": "less_equal", "gt": "greater", "ge": "greater_equal"},
-    **{"eq": "equal", "ne": "not_equal"},
+    "lt": "less",
+    "le": "less_equal",
+    "gt": "greater",
+    "ge": "greater_equal",
+    "eq": "equal",
+    "ne": "not_equal",
 }
 _OTHERS = "abs bool complex contains copy float format index int invert neg pos reduce_ex repr str"
 ufuncs: dict[Any, Function] = {}  # by NumPy's own
@@ -96,9 +110,8 @@ class Array(View, metaclass=_Kind):
         if _unheard:
             raise _unheard.pop()
         values = lend(self)
-        if self._memory.on_host:
-            with memory.lock:
-                self._memory.leave_device()
+        if not self._memory.is_held:
+            self._memory.leave_device()
         return np.asarray(values, dtype, copy=copy)
 
     def __buffer__(self, flags: int) -> memoryview:
@@ -121,6 +134,11 @@ class Array(View, metaclass=_Kind):
         return self.copy("K")  # type: ignore[attr-defined]
 
     @property
+    def __array_struct__(self) -> Any:
+        """NumPy prefers it to `__array_interface__`, and it pins the memory only while in use."""
+        return self.__array__().__array_struct__
+
+    @property
     def flat(self) -> Any:
         return self.__array__().flat
 
@@ -137,6 +155,9 @@ class Array(View, metaclass=_Kind):
         values = host_view(self)
         self._device = None  # the next one is read-only if this one has been made so
         return values.flags
+
+    def to_numpy(self) -> np.ndarray:
+        return self.__array__().copy("K")
 
     def setflags(self, write: Any = None, align: Any = None, uic: Any = None) -> None:
         if write is not None:
@@ -155,7 +176,7 @@ class Array(View, metaclass=_Kind):
         return None
 
 
-_HOST = Function("numpy.ndarray", operator.call)
+_HOST = Function("numpy.ndarray.", operator.call)
 
 
 def _method(name: str, host: Any) -> Callable[..., Any]:
@@ -182,7 +203,6 @@ def _members() -> Iterator[tuple[str, Any]]:
     special = [f"__{name}__" for name in (*_OTHERS.split(), "dlpack", "dlpack_device")]
     for name in public + special:
         yield name, _method(name, getattr(np.ndarray, name))
-    yield "to_numpy", _method("to_numpy", np.ndarray.copy)
     for name, ufunc in (_OPERATORS | _COMPARISONS).items():
         yield f"__{name}__", binary_operator(_operator(name, ufunc))
     for name, ufunc in _OPERATORS.items():

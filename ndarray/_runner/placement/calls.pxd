@@ -1,17 +1,19 @@
 cimport cython
 
+from ndarray._base cimport intrinsics
 from ndarray._core.array cimport Fields
 from ndarray._runner.placement.memory cimport (
-    Memory, View, device_view, fresh, from_device, from_host, host_view, lend, shape_of,
+    Memory, View, device_view, from_device, from_host, from_numpy, host_view, lend, size_of,
 )
 from ndarray._runner.placement.policy cimport (
-    Account, balance_of, charge_move, gain_of, stays_because,
+    Account, balance_of, charge_move, charge_reads, gain_of, gain_of_read, stays_because,
 )
 
 cdef Account _account
 cdef object _NDARRAY, _GENERIC
-cdef frozenset _SCALARS, _INERT
+cdef frozenset _INERT
 cdef dict _NO_OPTIONS
+cdef double _FREE, _READS
 cdef int _DEPTH, _LONG
 
 
@@ -20,7 +22,7 @@ cdef class Function:
     cdef readonly object label, host, device, count
     cdef readonly dict methods
     cdef readonly double weight
-    cdef readonly bint writes_first
+    cdef readonly bint is_elementwise, writes_first
 
 
 @cython.final
@@ -58,26 +60,23 @@ cdef Call _scanned(Function function, tuple args, dict options)
 cdef bint _may_hold_arrays(container, int depth) except -1
 
 @cython.locals(view=View)
-cdef _leave_device(list views)
+cdef _leave_device(list views, bint is_written)
 
-@cython.locals(count=double, length=double)
-cpdef double elements(tuple shape) except -1
+cdef double _gain(Function function, double largest, tuple args, dict options) except? -1
 
-@cython.locals(function=Function, count=double)
-cdef double _gain(Call call, tuple args, dict options) except? -1
-
-@cython.locals(call=Call, gain=double)
+@cython.locals(call=Call)
 cpdef run(Function function, tuple args, dict options)
 
-@cython.locals(view=View)
-cdef _placed(Call call, tuple args, dict options, double gain)
+@cython.locals(
+    call=Call, view=View, first=View, given=list, largest=double, gain=double, position=Py_ssize_t,
+    are_alike=cython.bint,
+)
+cdef _simply(Function function, tuple args)
 
+@cython.locals(view=View, gain=double, downloads=cython.longlong)
+cdef _placed(Call call, tuple args, dict options)
+
+@cython.locals(view=View)
 cdef _at_home(Call call, tuple args, dict options)
-cdef _watched(Call call, tuple args, dict options, double gain)
+cdef _watched(Call call, tuple args, dict options)
 cdef _refusal(Call call, tuple args, dict options)
-
-@cython.locals(view=View)
-cdef _near(value)
-
-@cython.locals(view=View, count=double, gain=double)
-cdef _operated(Function function, left, right)

@@ -9,39 +9,44 @@ from typing import Any
 
 import numpy as np
 
+from ndarray._base import intrinsics
 from ndarray._base.counters import counters
 from ndarray._core.array import SCALAR, NDArray
 from ndarray._runner.placement.memory import (
     DTYPES,
     View,
     device_view,
-    fresh,
     from_device,
     from_host,
+    from_numpy,
     host_view,
     lend,
     lock,
-    shape_of,
+    size_of,
 )
 from ndarray._runner.placement.policy import (
-    DEVICE_CALL,
     NO_DEVICE_FORM,
-    READ,
     account,
     balance_of,
     charge_move,
+    charge_reads,
     gain_of,
+    gain_of_read,
     stays_because,
+    why_refused,
 )
 from ndarray._runner.routing import is_swapped
 from ndarray.errors import AxisError, DeviceError, ShapeError
 
-FREE, READS = 0.0, -1.0  # the weights of views, and of calls that only show elements
-Count = Callable[[tuple[Any, ...], dict[str, Any]], float]
+FREE = _FREE = 0.0
+READS = _READS = -1.0  # the weights of views, and of calls that only show elements
+Options = dict[str, Any]
+Count = Callable[[tuple[Any, ...], Options], float]
 
 _account, _NDARRAY, _GENERIC = account, np.ndarray, np.generic
+_GENERATORS = np.random.Generator, np.random.RandomState
 _SCALARS = frozenset((bool, int, float, complex, *(each.type for each in DTYPES)))
-_INERT = _SCALARS | {type(None), type(...), slice, range, str, type}
+_INERT = _SCALARS | {type(None), type(...), slice, range, str, type, *_GENERATORS}
 # A call that raises one of these has changed nothing, so NumPy can have its turn.
 _REFUSALS = TypeError, NotImplementedError, ShapeError, AxisError, DeviceError
 _DEPTH, _LONG = 4, 32  # how far to look into containers, and which are judged by their first item
@@ -56,7 +61,16 @@ class Function:
     With no `host`, it is one of ndarray's own, and takes and gives their arrays.
     """
 
-    __slots__ = "count", "device", "host", "label", "methods", "weight", "writes_first"
+    __slots__ = (
+        "count",
+        "device",
+        "host",
+        "is_elementwise",
+        "label",
+        "methods",
+        "weight",
+        "writes_first",
+    )
 
     def __init__(
         self,
@@ -69,6 +83,7 @@ class Function:
     ) -> None:
         self.label, self.host, self.device = label, host, device
         self.weight, self.count, self.writes_first = weight, count, writes_first
+        self.is_elementwise = getattr(count, "__name__", None) == "broadcast"
         self.methods: dict[str, Function] = {}  # a ufunc's
 
     def __call__(self, *args: Any, **options: Any) -> Any:
@@ -120,13 +135,13 @@ class Call:
             view = value
             self.views.append(view)
             self.touches_device |= view._memory.on_device
-            self.largest = max(self.largest, elements(shape_of(view)))
+            self.largest = max(self.largest, size_of(view))
         elif kind is tuple or kind is list or kind is dict:
             if _may_hold_arrays(value, depth):
                 for item in value.values() if kind is dict else value:
                     self.scan(item, depth - 1)
         elif kind is _NDARRAY and value.dtype in DTYPES:
-            self.has_plain, self.largest = True, max(self.largest, elements(value.shape))
+            self.has_plain, self.largest = True, max(self.largest, intrinsics.size_of(value))
         elif kind is NDArray:
             self.has_ours = True
         elif kind not in _INERT and not isinstance(value, np.dtype):
@@ -180,14 +195,15 @@ class Call:
     def from_host(self, result: Any) -> Any:
         if not isinstance(result, _NDARRAY):
             return self.each_of(result, self.from_host)
-        for values, view in self.lent:
+        for values, given in self.lent:
             if values is result:  # it is an `out`, or nothing had to be done
-                if self.function.weight != FREE and view._memory.on_device:
+                view = given
+                if self.function.weight != _FREE and view._memory.on_device:
                     view._memory.leave_device()
                 return view
         found = from_host(result, self.views) if type(result) is _NDARRAY else result
         if found is result and result.base is not None:  # a matrix or the like may view an operand
-            _leave_device(self.views)
+            _leave_device(self.views, True)
         return found
 
     def from_device(self, result: Any) -> Any:
@@ -199,7 +215,7 @@ class Call:
         return from_device(array, self.views, balance_of(self.views, self.gain))
 
     def each_of(self, result: Any, leaf: Callable[[Any], Any]) -> Any:
-        """For several results. A library may keep a list that it returns, so that stays as it is."""
+        """For several results. A library may keep a list that it returns, so that stays."""
         kind = type(result)
         if kind in _INERT:
             return result
@@ -210,7 +226,7 @@ class Call:
         found = self.mapped(items := tuple(result), leaf, 1)
         return result if found is items else kind._make(found)
 
-    def on_host(self, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    def on_host(self, args: tuple[Any, ...], options: Options) -> Any:
         function, self.lent = self.function, []
         written = self.views[:1] if function.writes_first else None
         if function.device is None or self.is_foreign or "out" in options:
@@ -218,18 +234,18 @@ class Call:
         if self.views or self.is_foreign:
             args = self.mapped(args, self.for_host, _DEPTH)
             options = self.mapped(options, self.for_host, _DEPTH) if options else options
-        if written and self.touches_device:
-            _leave_device([each for each in written if not each._memory.is_held])
+        if written:
+            _leave_device(written, False)
         containers, self.containers = self.containers, None
         try:
             result = function.host(*args, **options)
         finally:
-            if written and self.touches_device:
-                _leave_device(written)
+            if written:
+                _leave_device(written, True)
         for original, copy, items in containers or ():
             self.write_back(original, copy, items)
-        if result is None and self.touches_device and not written:  # as `copyto` and `sort` do
-            _leave_device(self.views[:1])
+        if result is None and not written:  # as `copyto` and `sort` do
+            _leave_device(self.views[:1], True)
         return self.from_host(result)
 
     def write_back(self, original: Any, copy: Any, items: list[Any]) -> None:
@@ -240,17 +256,17 @@ class Call:
             original.clear()
             (original.update if type(copy) is dict else original.extend)(copy)
 
-    def on_device(self, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    def on_device(self, args: tuple[Any, ...], options: Options) -> Any:
         """Pinned memory is copied for this call alone, and back if the call writes it."""
         function, watched, pinned = self.function, [], []
         try:
             for view in self.views:
                 memory = view._memory
                 if not memory.on_device:
-                    memory.move_to_device()
-                    charge_move(view)
-                    if memory.is_pinned():
+                    is_written = "out" in options or (function.writes_first and view is args[0])
+                    if not memory.move_to_device(is_written):
                         pinned.append(memory)
+                    charge_move(view)
                 if memory.on_host:
                     watched.append((memory, memory.device._known_storage.writes))
             args = self.mapped(args, self.for_device, _DEPTH)
@@ -260,11 +276,9 @@ class Call:
             for memory, writes in watched:
                 memory.on_host &= memory.device._known_storage.writes == writes
             for memory in pinned:
-                if not memory.on_host:
-                    memory.move_to_host()
                 memory.leave_device()
 
-    def with_ours(self, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+    def with_ours(self, args: tuple[Any, ...], options: Options) -> Any:
         """Once the script uses ndarray itself, calls go to the device and give its arrays."""
         if not _account.is_off:
             _account.turn_off()
@@ -274,12 +288,11 @@ class Call:
         try:
             result = self.function.device(*given, **named)
         except _REFUSALS:
-            self.touches_device = True
             return self.on_host(args, options)
         return args[0] if self.function.writes_first and result is given[0] else result
 
 
-def _scanned(function: Function, args: tuple[Any, ...], options: dict[str, Any]) -> Call:
+def _scanned(function: Function, args: tuple[Any, ...], options: Options) -> Call:
     call = Call.__new__(Call)
     call.function, call.views, call.largest = function, [], 0.0
     call.containers = call.lent = None
@@ -302,52 +315,83 @@ def _may_hold_arrays(container: Any, depth: int) -> bool:
     return type(first) not in _INERT
 
 
-def _leave_device(views: list[View]) -> None:
-    with lock:
-        for view in views:
-            if view._memory.on_device:
-                view._memory.leave_device()
+def _leave_device(views: list[View], is_written: bool) -> None:
+    """Before the host may write them, or once it may have."""
+    for view in views:
+        if view._memory.on_device and (is_written or not view._memory.is_held):
+            view._memory.leave_device()
 
 
-def elements(shape: tuple[int, ...]) -> float:
-    count = 1.0
-    for length in shape:
-        count *= length
-    return count
-
-
-def _gain(call: Call, args: tuple[Any, ...], options: dict[str, Any]) -> float:
-    function, count = call.function, call.largest
-    if function.weight == FREE:
+def _gain(function: Function, largest: float, args: tuple[Any, ...], options: Options) -> float:
+    if function.weight == _FREE:
         return 0.0
-    if function.weight == READS:
-        return -READ - count
+    if function.weight == _READS:
+        return gain_of_read(largest)
     if function.count is not None:
         try:
-            count = function.count(args, options)
+            largest = function.count(args, options)
         except (TypeError, ValueError, LookupError, ArithmeticError):
-            count = 0.0  # NumPy will say what is wrong with the arguments
-    return gain_of(count * function.weight)
+            largest = 0.0  # NumPy will say what is wrong with the arguments
+    return gain_of(largest * function.weight)
 
 
-def run(function: Function, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+def run(function: Function, args: tuple[Any, ...], options: Options) -> Any:
+    if not options and (result := _simply(function, args)) is not _NO_OPTIONS:
+        return result
     call = _scanned(function, args, options)
     if call.has_ours and (function.host is None or not _refusal(call, args, options)):
         return call.with_ours(args, options)
-    gain = _gain(call, args, options)
-    if gain <= 0 and not call.touches_device and _account.watcher is None:
-        _account.small += max(gain + DEVICE_CALL, 0.0) if gain else 0.0
+    call.gain = _gain(function, call.largest, args, options)
+    if not call.touches_device and function.device is not None and _account.is_at_home(call.gain):
         return call.on_host(args, options)
     if _account.watcher is not None:
-        return _watched(call, args, options, gain)
-    result = _placed(call, args, options, gain)
+        return _watched(call, args, options)
+    result = _placed(call, args, options)
     return result if call.reason is None else _at_home(call, args, options)
 
 
-def _placed(call: Call, args: tuple[Any, ...], options: dict[str, Any], gain: float) -> Any:
+def _simply(function: Function, args: tuple[Any, ...]) -> Any:
+    """A short cut for scalars and arrays that are on the host alone; `_NO_OPTIONS` if it is not."""
+    given, first, largest, are_alike = [], None, 0.0, True
+    for value in args:
+        if isinstance(value, View):
+            view = value
+            _pin = view._memory.host  # so that no other thread moves an `out` meanwhile
+            if view._memory.on_device or function.device is None:
+                return _NO_OPTIONS
+            value = host_view(view) if function.is_elementwise else lend(view)
+            first = view if first is None else first
+            largest = max(largest, intrinsics.size_of(value))
+            are_alike &= intrinsics.same_shape(value, first._host)
+        elif type(value) not in _INERT:
+            return _NO_OPTIONS
+        given.append(value)
+    if function.device is None:
+        gain = 0.0
+    elif function.is_elementwise and are_alike:
+        gain = gain_of(largest * function.weight)
+    else:
+        gain = _gain(function, largest, args, _NO_OPTIONS)
+    if function.host is None or not _account.is_at_home(gain):
+        return _NO_OPTIONS
+    result = function.host(given[0], given[1]) if len(given) == 2 else function.host(*given)
+    if type(result) in _INERT:
+        return result
+    if type(result) is _NDARRAY:
+        for position in range(len(given)):
+            if given[position] is result:
+                return args[position]
+        if (found := from_numpy(result, first)) is not None:
+            return found
+    call = _scanned(function, args, _NO_OPTIONS)
+    call.lent = list(zip(given, args, strict=True))
+    return call.from_host(result)
+
+
+def _placed(call: Call, args: tuple[Any, ...], options: Options) -> Any:
     """The result from the device. Or else the call gets a `reason`, and its arrays are at home."""
     with lock:
-        call.reason, call.gain = _refusal(call, args, options), gain
+        call.reason, gain = _refusal(call, args, options), call.gain
         if call.reason is None and call.has_plain:
             args, options = call.mapped((args, options), call.joined, _DEPTH + 1)
         call.reason = call.reason or stays_because(call.views, gain)
@@ -356,8 +400,9 @@ def _placed(call: Call, args: tuple[Any, ...], options: dict[str, Any], gain: fl
             try:
                 result = call.on_device(args, options)
             except _REFUSALS:
-                call.reason, call.touches_device = NO_DEVICE_FORM, True
-            _account.earn(min(gain, 0.0) - READ * (counters.downloads - downloads))
+                call.reason = why_refused(call.views)
+            _account.earn(max(gain, gain_of(0.0)) if gain < 0 else 0.0)
+            charge_reads(counters.downloads - downloads)
         _account.note(call.reason, gain)
         if call.reason is None:
             return result
@@ -368,19 +413,22 @@ def _placed(call: Call, args: tuple[Any, ...], options: dict[str, Any], gain: fl
     return None
 
 
-def _at_home(call: Call, args: tuple[Any, ...], options: dict[str, Any]) -> Any:
+def _at_home(call: Call, args: tuple[Any, ...], options: Options) -> Any:
     result = call.on_host(args, options)
     if call.gain > 0 and isinstance(result, _GENERIC):
-        _account.earn(-READ)  # on the device it would have been read
+        charge_reads(1)  # on the device it would have been read
+    elif isinstance(result, View):
+        view = result
+        view._memory.balance = view._memory.balance or balance_of(call.views, call.gain)
     return result
 
 
-def _watched(call: Call, args: tuple[Any, ...], options: dict[str, Any], gain: float) -> Any:
+def _watched(call: Call, args: tuple[Any, ...], options: Options) -> Any:
     """Tell the profile of the time that went to moves and waits, and to the host."""
-    watcher, label, clock = _account.watcher, call.function.label, time.perf_counter
+    watcher, label, clock = _account.watcher, _name(call.function, args), time.perf_counter
     assert watcher is not None
     transfers, start = counters.uploads + counters.downloads, clock()
-    result = _placed(call, args, options, gain)
+    result = _placed(call, args, options)
     if counters.uploads + counters.downloads != transfers:
         watcher(None, label, clock() - start)
     if call.reason is not None:
@@ -390,10 +438,17 @@ def _watched(call: Call, args: tuple[Any, ...], options: dict[str, Any], gain: f
     return result
 
 
-def _refusal(call: Call, args: tuple[Any, ...], options: dict[str, Any]) -> str | None:
+def _name(function: Function, args: tuple[Any, ...]) -> str:
+    """A label that ends in a dot is that of a library, whose function is the first argument."""
+    if not function.label.endswith("."):
+        return function.label
+    return function.label + getattr(args[0], "__name__", type(args[0]).__name__)
+
+
+def _refusal(call: Call, args: tuple[Any, ...], options: Options) -> str | None:
     """Why the device cannot make the call, whatever that would cost."""
     if call.function.device is None:
-        return f"{call.function.label} has no device version"
+        return f"{_name(call.function, args)} has no device version"
     if call.is_foreign:
         return NO_DEVICE_FORM
     for value in (*args, *options.values()) if options else args:
@@ -402,41 +457,9 @@ def _refusal(call: Call, args: tuple[Any, ...], options: dict[str, Any]) -> str 
     return None
 
 
-def _near(value: Any) -> Any:
-    """An operand as NumPy takes it, if it is a scalar or on the host alone."""
-    if isinstance(value, View):
-        view = value
-        return None if view._memory.on_device else view._host
-    return value if type(value) in _SCALARS else None
-
-
-def _operated(function: Function, left: Any, right: Any) -> Any:
-    """The result if the operands are small and on the host, and otherwise None."""
-    a, b = _near(left), _near(right)
-    if a is None or b is None or _account.watcher is not None or _account.is_off:
-        return None
-    count = (1 if a is left else a.size) * (1 if b is right else b.size)
-    if gain_of(count * function.weight) > 0 and a is not left and b is not right:
-        count = function.count((a, b), _NO_OPTIONS)  # type: ignore[misc]
-    if (gain := gain_of(count * function.weight)) > 0:
-        return None
-    _account.small += gain + DEVICE_CALL
-    if function.writes_first:
-        view = left
-        _pin = view._memory.host  # so that no other thread moves it meanwhile
-        function.host(a, b)
-        return left
-    result = function.host(a, b)
-    if type(result) is not _NDARRAY:
-        return result
-    return fresh(result) if result.base is None else from_host(result, [])
-
-
 def binary_operator(function: Function, is_reflected: bool = False) -> Callable[[Any, Any], Any]:
     def call(self: Any, other: Any) -> Any:
-        left, right = (other, self) if is_reflected else (self, other)
-        result = _operated(function, left, right)
-        return run(function, (left, right), _NO_OPTIONS) if result is None else result
+        return run(function, (other, self) if is_reflected else (self, other), _NO_OPTIONS)
 
     return call
 

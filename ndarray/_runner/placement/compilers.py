@@ -50,7 +50,9 @@ def _cell(cell: CellType) -> CellType:
 
 def _as_written(value: Any) -> Any:
     """A function or a class of the script's. Anything else stays as it is."""
-    if isinstance(value, type) and script.owns(getattr(sys.modules.get(value.__module__), "__dict__", None)):
+    if isinstance(value, type) and script.owns(
+        getattr(sys.modules.get(value.__module__), "__dict__", None)
+    ):
         for name, member in list(vars(value).items()):
             if type(member) is FunctionType:
                 setattr(value, name, _as_written(member))

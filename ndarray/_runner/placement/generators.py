@@ -12,7 +12,7 @@ from ndarray import random
 from ndarray._runner.draws.methods import on_device
 from ndarray._runner.generators import is_seeded, mode
 from ndarray._runner.placement import libraries, work
-from ndarray._runner.placement.calls import Count, Function
+from ndarray._runner.placement.calls import Function
 
 WEIGHT = 10
 # The draws that the device makes, and the position of their `size`.
@@ -30,22 +30,16 @@ def _on_device(name: str, generator: Any, /, *args: Any, **options: Any) -> Any:
     return getattr(kind(key), name)(*args, **options)
 
 
-def _count(name: str, skipped: int) -> Count:
-    if name in SIZES:
-        return work.sized(SIZES[name] + skipped, "size")
-    return lambda args, options: work.dimensions(args[skipped:], options)
-
-
 def _function(name: str, host: Any, *generator: Any) -> Function:
     label = f"numpy.random.{name}"
     if name not in SIZES and name not in ("rand", "randn"):
         return Function(label, host)
     device = functools.partial(_on_device, name, *generator)
-    return Function(label, host, device, WEIGHT, _count(name, 1 - len(generator)))
+    return Function(label, host, device, WEIGHT, work.drawn(SIZES.get(name), 1 - len(generator)))
 
 
 def _delegating(kind: Any) -> Any:
-    """A subclass, as libraries demand. Another instance draws, or NumPy's methods would call ours."""
+    """A subclass, as libraries demand. A plain instance draws, since its methods call others."""
 
     def prepare(self: Any, *args: Any, **options: Any) -> None:
         self.__wrapped__ = Function(kind.__name__, kind)(*args, **options)

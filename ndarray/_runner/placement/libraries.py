@@ -9,6 +9,8 @@ from collections.abc import Callable
 from types import BuiltinFunctionType, FunctionType, MethodType
 from typing import Any
 
+import numpy as np
+
 from ndarray._base.callers import callers_frame
 from ndarray._runner.ownership import script
 from ndarray._runner.placement.calls import Function, run
@@ -20,14 +22,22 @@ _PASSIVE = frozenset(
     jit_cache_stats stats subscribe synchronize""".split()
 )
 _OURS = Function("ndarray", None, operator.call)
-_PARTIAL = functools.partial
-_callers: dict[Any, Any] = {}  # by module: what calls its functions, or None if they take our arrays
+_PARTIAL, _FUNCTION, _METHOD, _BUILT_IN = (
+    functools.partial,
+    FunctionType,
+    MethodType,
+    BuiltinFunctionType,
+)
+_UFUNC = np.ufunc
+_callers: dict[
+    Any, Any
+] = {}  # by module: what calls its functions, or None if they take our arrays
 adapters: dict[str, Callable[..., Any]] = {}  # by package: what to call in place of `operator.call`
 _is_installed = False
 
 
 def install() -> None:
-    """Until then, as in a worker that was sent one of the script's functions, nothing is wrapped."""
+    """Until then, as in a worker that was sent a function of the script, nothing is wrapped."""
     global _is_installed
     _is_installed = True
     _callers.clear()
@@ -40,23 +50,25 @@ def callee(function: Any) -> Any:
     caller = _caller_for(_module_of(function))
     if caller is None or (caller is _OURS and getattr(function, "__name__", "") in _PASSIVE):
         return function
-    return MethodType(caller, function)
+    return _METHOD(caller, function)
 
 
 def _module_of(function: Any) -> Any:
     """Where its code is, whatever it says of itself."""
     kind = type(function)
-    if kind is FunctionType:
+    if kind is _FUNCTION:
         return function.__globals__.get("__name__")
-    if kind is MethodType:
+    if kind is _METHOD:
         return _module_of(function.__func__)
     if kind is _PARTIAL:
         return _module_of(function.func)
-    if kind is BuiltinFunctionType:
+    if kind is _BUILT_IN:
         owner = function.__self__
         return function.__module__ or (owner if isinstance(owner, type) else type(owner)).__module__
     if isinstance(function, type) or kind.__name__ == "cython_function_or_method":
         return function.__module__
+    if kind is _UFUNC and hasattr(sys.modules.get("scipy.special"), function.__name__):
+        return "scipy.special"
     return kind.__module__
 
 
@@ -77,7 +89,7 @@ def _new_caller(module: str) -> Any:
         return _OURS
     if package in sys.stdlib_module_names and package not in ("ctypes", "_ctypes"):
         return None
-    return Function(package, adapters.get(package, operator.call))
+    return Function(f"{package}.", adapters.get(package, operator.call))
 
 
 def for_caller(result: Any) -> Any:
@@ -87,7 +99,7 @@ def for_caller(result: Any) -> Any:
     frame = callers_frame()
     if frame is None or _caller_for(frame.f_globals.get("__name__")) is None:
         return result
-    return tuple(map(_lent, result)) if type(result) is tuple else lend(result)
+    return tuple(map(_lent, result)) if type(result) is tuple else _lent(result)
 
 
 def _lent(value: Any) -> Any:

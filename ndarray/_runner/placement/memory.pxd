@@ -4,9 +4,10 @@ from ndarray._base cimport intrinsics
 from ndarray._base.layout cimport layout_of
 from ndarray._core.array cimport Fields, view_of
 from ndarray._core.indexing cimport Selected, select
+from ndarray._ir.instructions cimport Token
 
 cdef object _NDARRAY, _INTEGER, _kind, _get_item, _set_item
-cdef frozenset _SCALARS
+cdef frozenset _DTYPES, _SCALARS
 cdef Py_ssize_t _FEW
 
 
@@ -16,13 +17,14 @@ cdef class Memory:
     cdef public Fields device
     cdef public bint on_host, on_device, is_fixed, is_held
     cdef public double balance
+    cdef double known_bytes
 
     cpdef bint is_pinned(self)
 
     @cython.locals(array=Fields)
     cdef double nbytes(self) except -1
 
-    cpdef move_to_device(self)
+    cpdef bint move_to_device(self, bint is_written=*) except -1
     cpdef move_to_host(self)
     cpdef bint hold(self) except -1
     cpdef leave_device(self)
@@ -56,6 +58,9 @@ cpdef either_view(View view)
 @cython.locals(array=Fields)
 cpdef tuple shape_of(View view)
 
+@cython.locals(array=Fields)
+cpdef double size_of(View view) except -1
+
 @cython.locals(memory=Memory)
 cpdef host_view(View view)
 
@@ -64,7 +69,7 @@ cpdef lend(View view)
 @cython.locals(whole=Fields, array=Fields)
 cpdef Fields device_view(View view)
 
-cpdef View fresh(values)
+cpdef View from_numpy(values, View parent)
 
 @cython.locals(view=View, parent=View)
 cpdef from_host(values, list known)

@@ -18,8 +18,9 @@ from ndarray._core.array import READ_ONLY, NDArray, view_of
 from ndarray._core.devices import backend_for
 from ndarray._core.indexing import select
 from ndarray._core.transfers import download, upload
+from ndarray._ir.instructions import Token
 
-DTYPES = frozenset(map(np.dtype, "?bhilqBHILQefdFD"))
+DTYPES = _DTYPES = frozenset(map(np.dtype, "?bhilqBHILQefdFD"))
 lock = threading.RLock()  # held while memory moves, and while an operation on it is recorded
 _NDARRAY, _INTEGER = np.ndarray, np.integer
 _SCALARS = frozenset((bool, int, float, complex, *(each.type for each in DTYPES)))
@@ -33,7 +34,7 @@ class Memory:
     """The elements of an array and of all its views. They are current on one side, or on both.
 
     `host` is the NumPy array that owns them there, and `device` any array over them on the GPU.
-    Memory that `is_fixed` never leaves the host. Memory that `is_held` is known to the library's own
+    Memory that `is_fixed` never leaves the host. Memory that `is_held` is known to ndarray's own
     arrays, so its copy on the host is never taken for current. `balance` belongs to the policy.
     """
 
@@ -43,6 +44,7 @@ class Memory:
         "host",
         "is_fixed",
         "is_held",
+        "known_bytes",
         "on_device",
         "on_host",
         "token",
@@ -52,6 +54,7 @@ class Memory:
     host: Any
     is_fixed: bool
     is_held: bool
+    known_bytes: float
     on_device: bool
     on_host: bool
     token: object
@@ -62,22 +65,26 @@ class Memory:
             return False
         return intrinsics.references(self.host) > intrinsics.references(self.token)
 
-    def nbytes(self) -> int:
-        if self.host is not None:
-            return self.host.nbytes
-        array = self.device
-        return array._known_storage.nbytes if array._masked is None else array._masked.nbytes
+    def nbytes(self) -> float:
+        if self.known_bytes < 0:
+            array = self.device
+            whole = self.host if array is None else array._masked or array._known_storage
+            self.known_bytes = whole.nbytes
+        return self.known_bytes
 
-    def move_to_device(self) -> None:
-        flat = self.host.ravel("K")
-        if flat.base is not self.host or not self.host.flags.owndata or flat.dtype not in DTYPES:
-            self.is_fixed = True
-            raise NotImplementedError
+    def move_to_device(self, is_written: bool = False) -> bool:
+        """Whether the copy may stay there. If it is pinned it may not, and cannot be written."""
         self.on_device = True  # from now on, other threads wait for the lock before they write
         try:
+            may_stay, flat = not self.is_pinned(), self.host.ravel("K")
+            is_dense = flat.base is self.host and self.host.flags.owndata
+            self.is_fixed |= not is_dense or flat.dtype not in _DTYPES
+            if self.is_fixed or (is_written and not may_stay):
+                raise NotImplementedError
             self.device = upload(flat, backend_for(None))
         finally:
             self.on_device = self.device is not None
+        return may_stay
 
     def move_to_host(self) -> None:
         whole, nbytes = self.device, self.device._storage.nbytes
@@ -101,20 +108,23 @@ class Memory:
         return self.is_held
 
     def leave_device(self) -> None:
-        """After the host may have been written."""
-        if not self.is_held:
-            self.device, self.on_device = None, False
-        elif self.host.size:
-            flat = upload(self.host.ravel("K"), self.device._storage.backend)
-            view_of(self.device, flat._layout, -self.device._offset)[...] = flat
+        """For when the host is written. Memory that is held gets those writes instead."""
+        with lock:
+            if not self.is_held:
+                if not self.on_host:
+                    self.move_to_host()
+                self.device, self.on_device = None, False
+            elif self.host.size:
+                flat = upload(self.host.ravel("K"), self.device._storage.backend)
+                view_of(self.device, flat._layout, -self.device._offset)[...] = flat
 
 
 def _new_memory(host: Any, device: Any) -> Memory:
     memory = Memory.__new__(Memory)
-    memory.host, memory.on_host, memory.token = host, host is not None, []
+    memory.host, memory.on_host, memory.token = host, host is not None, Token.__new__(Token)
     memory.device, memory.on_device = device, device is not None
     memory.is_fixed = memory.is_held = False
-    memory.balance = 0.0
+    memory.balance, memory.known_bytes = 0.0, -1.0
     return memory
 
 
@@ -215,7 +225,7 @@ def _assigned(view: View, key: Any, value: Any) -> bool:
         return False
     if isinstance(value, View):
         source = value
-        if source._memory.on_device or host_view(source).size > _FEW:
+        if source._memory.on_device or intrinsics.size_of(host_view(source)) > _FEW:
             return False
         value = source._host
     elif type(value) not in _SCALARS:
@@ -248,6 +258,13 @@ def shape_of(view: View) -> tuple[int, ...]:
     return array._known_layout.shape if array._masked is None else array._masked.values().shape
 
 
+def size_of(view: View) -> float:
+    if view._host is not None:
+        return intrinsics.size_of(view._host)
+    array = view._device
+    return array._known_layout.size if array._masked is None else array._masked.values().size
+
+
 def host_view(view: View) -> Any:
     """Its current elements, which are downloaded if need be. Keep it no longer than the call."""
     memory = view._memory
@@ -276,6 +293,8 @@ def lend(view: View) -> Any:
 def device_view(view: View) -> NDArray:
     """Its memory must be current on the device."""
     whole, array = view._memory.device, view._device
+    if whole is None:  # another thread has taken it home
+        raise NotImplementedError
     if array is not None and array._known_storage is whole._known_storage:
         return array
     if array is not None:  # the memory has been away since
@@ -285,8 +304,8 @@ def device_view(view: View) -> NDArray:
         offset, flags = _offset(values, view._memory.host), READ_ONLY * (not values.flags.writeable)
     else:
         raise NotImplementedError
-    view._device = view_of(whole, layout, offset - whole._offset, flags)
-    return view._device
+    view._device = array = view_of(whole, layout, offset - whole._offset, flags)
+    return array
 
 
 def _offset(values: Any, owner: Any) -> int:
@@ -299,24 +318,30 @@ def _over(owner: Any, like: Any, offset: int) -> Any:
     return _NDARRAY(like.shape, like.dtype, owner.ravel("K"), start, like.strides)
 
 
-def fresh(values: Any) -> View:
-    """For a NumPy array that owns its elements."""
-    return _new_view(_new_memory(values, None), values, None, None)
+def from_numpy(values: Any, parent: View | None) -> View | None:
+    """A short cut for an array that NumPy has just made: a new one, or a view of `parent`."""
+    if values.dtype not in _DTYPES:
+        return None
+    if not intrinsics.has_base(values):
+        return _new_view(_new_memory(values, None), values, None, None)
+    if parent is not None and values.base is parent._memory.host:
+        return _new_view(parent._memory, values, None, parent)
+    return None
 
 
 def from_host(values: Any, known: list[View]) -> Any:
     """A script's array for a NumPy array of numbers. It may view one of `known`, and joins them."""
-    if values.dtype not in DTYPES:
+    if values.dtype not in _DTYPES:
         return values
     owner = values
-    while (base := getattr(owner, "base", None)) is not None:
+    while intrinsics.has_base(values) and (base := getattr(owner, "base", None)) is not None:
         owner = base
     if type(owner) is not _NDARRAY:  # a buffer, a memory map or the like
-        view = fresh(values)
+        view = _new_view(_new_memory(values, None), values, None, None)
         view._memory.is_fixed = True
         known.append(view)
         return view
-    if values.base is owner:
+    if values is not owner and values.base is owner:
         values = values.view()
     elif values is not owner:  # as from `as_strided`, which keeps other views alive
         is_writeable, values = values.flags.writeable, _over(owner, values, _offset(values, owner))

@@ -52,6 +52,9 @@ def _ufunc(theirs: np.ufunc) -> Function:
     return function
 
 
+ufuncs.update({x: _ufunc(x) for x in vars(np).values() if isinstance(x, np.ufunc)})
+
+
 def stand_in_for(module: ModuleType, name: str) -> Any:
     """What the script gets for an attribute of NumPy or of one of its modules."""
     found, label = getattr(module, name), f"{module.__name__}.{name}"
@@ -80,7 +83,6 @@ def _in_child() -> None:
 
 
 def install() -> None:
-    ufuncs.update({x: _ufunc(x) for x in vars(np).values() if isinstance(x, np.ufunc)})
     libraries.adapters["numba"] = compilers.call_numba
     libraries.install()
     sys.meta_path.insert(operator.indexOf(sys.meta_path, PathFinder), rewriting.Finder())

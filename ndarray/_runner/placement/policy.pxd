@@ -2,12 +2,14 @@ cimport cython
 
 from ndarray._runner.placement.memory cimport Memory, View
 
+cdef object SMALL, TOO_LITTLE
+cdef double BEFORE_OPENING, BEFORE_USE, DEVICE_CALL, READ
 cdef double MOVE, MOVED_BYTE, COMPILE, BEST_TREND, WORST_TREND
 
 
 @cython.final
 cdef class Account:
-    cdef public double savings, trend, small, on_device
+    cdef public double savings, trend, small, waiting, on_device, host_call
     cdef public long long kernels
     cdef public bint is_in_use, is_off, has_gpu
     cdef public dict tally
@@ -15,6 +17,9 @@ cdef class Account:
 
     @cython.locals(host_time=double)
     cdef note(self, reason, double gain)
+
+    @cython.locals(limit=double)
+    cdef bint is_at_home(self, double gain) except -1
 
     cdef earn(self, double gain)
 
@@ -30,7 +35,9 @@ cpdef double gain_of(double work) noexcept
 @cython.locals(view=View, memory=Memory, lean=double, cost=double)
 cpdef stays_because(list views, double gain)
 
+cpdef double gain_of_read(double count) noexcept
+cpdef charge_reads(long long count)
 cpdef charge_move(View view)
 
-@cython.locals(view=View)
+@cython.locals(view=View, total=double)
 cpdef double balance_of(list views, double gain) except? -1

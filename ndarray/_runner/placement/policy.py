@@ -3,8 +3,8 @@
 An operation's *gain* is its estimated time on the host less that on the device, in nanoseconds.
 Nothing is bought until the gains that were missed would have paid for it, which bounds the loss:
 
-- `savings` are all the gains, less the GPU's start, its compiles, reads and moves. The GPU is in use
-  only while they last.
+- `savings` are all the gains, less the GPU's start, its compiles, reads and moves. The GPU is in
+  use only while they last.
 - Each memory's `balance` sums the gains of its own operations, and it moves when that reaches the
   cost of moving. Results inherit their operands' balances.
 - `trend` is the recent part of the savings. While reads and moves make it negative, it counts
@@ -23,7 +23,7 @@ from ndarray._runner.placement.memory import View, all_memories
 from ndarray.cuda import _background
 from ndarray.errors import Error
 
-HOST_CALL, DEVICE_CALL, READ = 500.0, 1_500.0, 25_000.0
+DEVICE_CALL, READ = 1_500.0, 25_000.0
 MOVE, MOVED_BYTE = 20_000.0, 0.2  # there and back
 COMPILE = 40e6
 BEFORE_OPENING, BEFORE_USE = 250e6, 350e6  # the context opens in the background between the two
@@ -38,13 +38,17 @@ NO_DEVICE_FORM = "an argument has no device form"
 
 
 class Account:
-    """`tally` is the estimated host time of the work so far, by the reason why it stayed there."""
+    """It also sums the estimated host time of the work so far, by where it ran and why.
+
+    That is `on_device`, `small`, `waiting` for the savings, and the `tally` of the rarer reasons.
+    """
 
     def __init__(self) -> None:
         self.savings, self.trend, self.kernels = -BEFORE_OPENING, 0.0, 0
+        self.host_call = 500.0
         self.is_in_use, self.is_off, self.has_gpu = False, False, True
         self.when_off: Callable[[], object] | None = None
-        self.small, self.on_device = 0.0, 0.0
+        self.small, self.waiting, self.on_device = 0.0, 0.0, 0.0
         self.tally: dict[str, float] = {}
         self.opening: Callable[[], Any] | None = None
         self.watcher: Callable[[str | None, str, float], object] | None = None
@@ -62,8 +66,31 @@ class Account:
         host_time = max(gain + DEVICE_CALL, 0.0) if gain else 0.0
         if reason is None:
             self.on_device += host_time
+        elif reason is SMALL:
+            self.small += host_time
+        elif reason is TOO_LITTLE:
+            self.waiting += host_time
         else:
             self.tally[reason] = self.tally.get(reason, 0.0) + host_time
+
+    def is_at_home(self, gain: float) -> bool:
+        """Whether work on arrays that are on the host alone stays there, with no more thought."""
+        if self.watcher is not None or self.is_off:
+            return False
+        if gain > 0:
+            limit = 0.0 if self.opening is None else BEFORE_USE
+            if self.has_gpu and (self.is_in_use or self.savings + gain >= limit):
+                return False
+            self.earn(gain)
+        self.note(TOO_LITTLE if gain > 0 else SMALL, gain)
+        return True
+
+    def shares(self) -> dict[str, float]:
+        """The time on the host, by reason."""
+        return self.tally | {
+            SMALL: self.small,
+            TOO_LITTLE if self.has_gpu else NO_GPU: self.waiting,
+        }
 
     def earn(self, gain: float) -> None:
         self.savings = max(self.savings + gain, -BEFORE_OPENING)
@@ -85,7 +112,7 @@ class Account:
                 self.when_used()
         if self.is_in_use:
             return None
-        return TOO_LITTLE if self.has_gpu else NO_GPU
+        return TOO_LITTLE
 
 
 account = _account = Account()  # compiled, the second name costs no look-up
@@ -105,7 +132,16 @@ def _between(value: float, low: float, high: float) -> float:
 
 def gain_of(work: float) -> float:
     """For that many steps of a simple operation, which are slower once they leave the cache."""
-    return HOST_CALL + work * (0.5 if work < 200_000 else 1.5) - DEVICE_CALL
+    return _account.host_call + work * (0.5 if work < 200_000 else 1.5) - DEVICE_CALL
+
+
+def gain_of_read(count: float) -> float:
+    """For showing that many elements."""
+    return -READ - count
+
+
+def charge_reads(count: int) -> None:
+    _account.earn(-READ * count)
 
 
 def stays_because(views: list[View], gain: float) -> str | None:
@@ -118,7 +154,8 @@ def stays_because(views: list[View], gain: float) -> str | None:
     closed = _account.closed_because()
     if gain and _account.trend < 0:
         gain += _account.trend
-    lean, reason = gain, NOT_WORTH_MOVING if gain > 0 else SMALL
+    lean = gain if views else gain - MOVE  # a new array may be meant for the host
+    reason = NOT_WORTH_MOVING if gain > 0 else SMALL
     for view in views:
         memory = view._memory
         cost = MOVE + MOVED_BYTE * memory.nbytes()
@@ -131,6 +168,10 @@ def stays_because(views: list[View], gain: float) -> str | None:
     return reason if lean <= 0 else closed
 
 
+def why_refused(views: list[View]) -> str:
+    return SHARED if any(each._memory.is_pinned() for each in views) else NO_DEVICE_FORM
+
+
 def charge_move(view: View) -> None:
     """Half of a round trip, and the memory starts afresh."""
     _account.earn(-(MOVE + MOVED_BYTE * view._memory.nbytes()) / 2)
@@ -139,6 +180,7 @@ def charge_move(view: View) -> None:
 
 def balance_of(views: list[View], gain: float) -> float:
     """That of an operation's results."""
+    total = 0.0
     for view in views:
-        gain += view._memory.balance
-    return gain
+        total += view._memory.balance
+    return total or gain

@@ -20,6 +20,8 @@ from ndarray._runner.ownership import script
 from ndarray._runner.placement import libraries
 
 CALLEE = "__callee__"
+_OF_LISTS = frozenset(("append", "appendleft", "pop", "popleft"))  # too common in loops to wrap
+_LITERALS = ast.Constant, ast.JoinedStr
 originals: dict[CodeType, CodeType] = {}  # for compilers, which must see the code as written
 
 
@@ -41,11 +43,16 @@ def _harmless_names(tree: ast.AST) -> set[str]:
     return {name for name in (*kinds, *dir(builtins)) if False not in kinds[name]}
 
 
+def _is_text(node: ast.expr) -> bool:
+    return isinstance(node, ast.JoinedStr) or type(getattr(node, "value", None)) is str
+
+
 class Calls(ast.NodeTransformer):
     """For a module, or a notebook's cell."""
 
     def visit_Module(self, node: ast.Module) -> ast.AST:
         self._harmless = _harmless_names(node)
+        self._defined = {x.name for x in ast.walk(node) if isinstance(x, ast.FunctionDef)}
         return ast.fix_missing_locations(self.generic_visit(node))
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
@@ -64,10 +71,15 @@ class Calls(ast.NodeTransformer):
     def _is_harmless(self, call: ast.Call) -> bool:
         """A call with only literal text, as `table.query("a > @b")`, may look at its caller."""
         given = [*call.args, *(each.value for each in call.keywords)]
-        if given and all(isinstance(each, ast.Constant | ast.JoinedStr) for each in given):
-            return isinstance(given[0], ast.JoinedStr) or type(given[0].value) is str  # type: ignore[attr-defined]
+        if any(map(_is_text, given)) and all(isinstance(each, _LITERALS) for each in given):
+            return True
         function = call.func
         if isinstance(function, ast.Attribute):
+            is_own = (
+                getattr(function.value, "id", None) == "self" and function.attr in self._defined
+            )
+            if is_own or function.attr in _OF_LISTS:
+                return True
             function = function.value
         return isinstance(function, ast.Name) and function.id in self._harmless
 

@@ -11,15 +11,22 @@ from typing import Any
 import numpy as np
 
 from ndarray._ir.operations import UFUNCS
-from ndarray._runner.placement.calls import FREE, READS, Count, elements
-from ndarray._runner.placement.memory import View, shape_of
+from ndarray._runner.draws.methods import MIN_ON_DEVICE
+from ndarray._runner.placement.calls import FREE, READS, Count, Options
+from ndarray._runner.placement.memory import View, shape_of, size_of
 
 Arguments = tuple[Any, ...]
-Options = dict[str, Any]
 
 _NDARRAY = np.ndarray
 _PRODUCT = 0.03  # a multiplication and an addition in BLAS
 _FACTORISED = 512  # the order below which LAPACK is ahead on one matrix
+
+
+def elements(shape: tuple[int, ...]) -> float:
+    count = 1.0
+    for length in shape:
+        count *= length
+    return count
 
 
 def _shape(value: Any) -> tuple[int, ...]:
@@ -29,7 +36,7 @@ def _shape(value: Any) -> tuple[int, ...]:
 
 
 def _size(value: Any) -> float:
-    return elements(_shape(value))
+    return size_of(value) if isinstance(value, View) else elements(_shape(value))
 
 
 def broadcast(args: Arguments, options: Options) -> float:
@@ -66,7 +73,8 @@ def _grid(args: Arguments, options: Options) -> float:
 def _contraction(args: Arguments, options: Options) -> float:
     """Of `einsum`, which loops over every subscript."""
     terms = str(args[0]).partition("->")[0].replace(" ", "").split(",")
-    lengths, largest = {}, 0.0
+    lengths: dict[str, int] = {}
+    largest = 0.0
     for term, operand in zip(terms, args[1:], strict=False):
         letters, shape = term.rpartition(".")[2], _shape(operand)
         lengths.update(zip(letters[::-1], shape[::-1], strict=False))
@@ -83,7 +91,9 @@ def _factorisation(args: Arguments, options: Options) -> float:
 def selection(args: Arguments, options: Options) -> float:
     """Of indexing: about the elements that the key chooses, or those of the value."""
     shape, key = _shape(args[0]), args[1]
-    indices = [x for x in (key if type(key) is tuple else (key,)) if type(x) is not slice and _shape(x)]
+    indices = [
+        x for x in (key if type(key) is tuple else (key,)) if type(x) is not slice and _shape(x)
+    ]
     count = _size(args[2]) if len(args) > 2 else 1.0
     if not indices:
         return count
@@ -97,7 +107,7 @@ def _count_of(shape: Any) -> float:
     return 1.0 if shape is None else float(shape)
 
 
-def sized(position: int, name: str) -> Count:
+def _sized(position: int, name: str) -> Count:
     """For a function that is told the shape of its result."""
 
     def count(args: Arguments, options: Options) -> float:
@@ -106,8 +116,15 @@ def sized(position: int, name: str) -> Count:
     return count
 
 
-def dimensions(args: Arguments, options: Options) -> float:
-    return elements(args)
+def drawn(position: int | None, skipped: int) -> Count:
+    """For a random draw whose size is one argument or, with no position, all of them."""
+    sized = None if position is None else _sized(position + skipped, "size")
+
+    def count(args: Arguments, options: Options) -> float:
+        found = sized(args, options) if sized else elements(args[skipped:])
+        return found if found >= MIN_ON_DEVICE else 0.0
+
+    return count
 
 
 def _square(args: Arguments, options: Options) -> float:
@@ -141,11 +158,11 @@ _NAMES: dict[tuple[float, Count | None], str] = {
     (FREE, None): """T array_split as_strided asanyarray asarray ascontiguousarray asfortranarray
         atleast_1d atleast_2d atleast_3d broadcast_arrays broadcast_to can_cast common_type diagonal
         dsplit expand_dims flip fliplr flipud hsplit imag iscomplexobj isfortran isrealobj isscalar
-        ix_ mT matrix_transpose may_share_memory moveaxis ndim permute_dims ravel real require reshape
-        result_type rollaxis rot90 shape shares_memory size sliding_window_view split squeeze swapaxes
-        transpose unstack view vsplit""",
+        ix_ mT matrix_transpose may_share_memory moveaxis ndim permute_dims ravel real require
+        reshape result_type rollaxis rot90 shape shares_memory size sliding_window_view split
+        squeeze swapaxes transpose unstack view vsplit""",
     (READS, None): """__bool__ __complex__ __float__ __format__ __index__ __int__ __reduce_ex__
-        __repr__ __str__ item to_numpy tobytes tolist""",
+        __repr__ __str__ item tobytes tolist""",
     (1, broadcast): "clip isclose where",
     (1, product): "dot inner matmul matvec tensordot vecmat",
     (1, _pairs): "kron outer",
@@ -155,8 +172,8 @@ _NAMES: dict[tuple[float, Count | None], str] = {
     (2, _contraction): "einsum",
     (1, _factorisation): "cholesky det inv lstsq matrix_power qr slogdet solve",
     (4, _factorisation): "cond eigvalsh matrix_rank pinv svdvals",
-    (1, sized(0, "shape")): "empty full indices ones zeros",
-    (2, sized(2, "num")): "geomspace linspace logspace",
+    (1, _sized(0, "shape")): "empty full indices ones zeros",
+    (2, _sized(2, "num")): "geomspace linspace logspace",
     (1, _square): "eye identity tri",
     (1, _range): "arange",
     (2, _repeated): "repeat tile",
@@ -176,8 +193,8 @@ _WORK |= {
 # answers, such as the signs of eigenvectors, of which the device would give another.
 ON_HOST = frozenset(
     """apply_along_axis apply_over_axes array2string array_repr array_str from_dlpack frombuffer
-    fromfile fromfunction fromiter fromstring genfromtxt iterable load loadtxt mask_indices piecewise
-    save savetxt savez savez_compressed tofile dump dumps
+    fromfile fromfunction fromiter fromstring genfromtxt iterable load loadtxt mask_indices
+    piecewise save savetxt savez savez_compressed tofile dump dumps
     argpartition eig eigh eigvals partition roots svd unique_values""".split()
 )
 

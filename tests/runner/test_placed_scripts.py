@@ -1,0 +1,156 @@
+"""Whole scripts under `--device auto`."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.checks import ROOT, python, python_command
+
+# Every operation seems slow on the host, so that all that can move does.
+EAGER = """from ndarray._runner.placement.policy import account
+account.host_call = 1e9
+"""
+EAGER_RUNNER = f"{EAGER}import runpy\nrunpy.run_module('ndarray', run_name='__main__')"
+
+
+@pytest.fixture
+def run(run):
+    return lambda *args, **options: run(*args, device=None, **options)
+
+
+@pytest.mark.parametrize(
+    "name", ["library_script.py", pytest.param("ordinary_script.py", marks=pytest.mark.exhaustive)]
+)
+@pytest.mark.parametrize(
+    "runner", [("-m", "ndarray"), pytest.param(("-c", EAGER_RUNNER), marks=pytest.mark.exhaustive)]
+)
+def test_a_script_prints_what_it_prints_under_numpy(name, runner):
+    script = Path(__file__).with_name(name)
+    expected, found = python(script, "cpu", simulated=False), python(*runner, "run", script, "cpu")
+    assert expected.returncode == 0, expected.stderr
+    assert (found.stdout.splitlines(), found.stderr) == (expected.stdout.splitlines(), "")
+
+
+def test_the_gpu_starts_only_for_work_that_is_worth_it(run):
+    result = run(
+        """
+        import sys, time, ndarray, numpy as np
+        from ndarray._core.devices import backends
+
+        x = np.linspace(0, 1, 1000)
+        for _ in range(1000):
+            x = np.sin(x) + x[0]
+        time.time()
+        print(len(backends))
+        x = np.arange(300_000.0)
+        for step in range(1, 140):
+            x[:] = np.cos(x)
+        print(round(x[9], 6), ndarray.stats().launches > 0, ndarray.stats().uploads)
+        """
+    )
+    assert (result.stdout.split(), result.stderr) == (["0", "0.739085", "True", "1"], "")
+
+
+def test_modules_beside_the_script_reach_libraries_too(run, tmp_path):
+    module = '"""Doc."""\nfrom __future__ import annotations\nimport numpy.testing as t\ndef same(x): t.assert_equal({0: x}, {0: x})'
+    code = "import beside, numpy\nprint(beside.same(numpy.ones(2)), beside.__doc__)"
+    result = run(code, modules={"beside.py": module})
+    assert (result.stdout, result.stderr) == ("None Doc.\n", "")
+    assert not list(tmp_path.glob("**/*.pyc"))  # `python` must never find the changed code
+
+
+@pytest.mark.parametrize(
+    "code",
+    [
+        "import numpy as np\ndef f(x):\n    return x[:2] + x\nf(np.ones(3))",
+        "import numpy as np\nnp.linalg.inv(np.zeros((2, 2)))",
+        "import numpy as np\nnp.ones(2).reshape(3)",
+        "import numpy as np\nprint(1 is 1)\nnp.ones(2)[5]",
+        "def (",
+    ],
+)
+def test_a_traceback_is_python_s(run, tmp_path, code):
+    found, expected = run(code), python(tmp_path / "main.py", simulated=False)
+    assert (found.returncode, found.stderr) == (expected.returncode, expected.stderr)
+
+
+def test_a_forked_worker_finds_the_arrays_that_were_on_the_device(run):
+    code = f"""{EAGER}
+import multiprocessing, ndarray, numpy as np
+x = np.arange(4.0) + 1
+def work(n):
+    return (x * n).sum()
+with multiprocessing.get_context("fork").Pool(1) as pool:
+    print(pool.map_async(work, [1, 2]).get(120), ndarray.stats().launches > 0, (x * 3).sum())
+"""
+    result = run(code)
+    assert result.stdout == "[np.float64(10.0), np.float64(20.0)] True 30.0\n", result.stderr
+
+
+def test_a_script_that_uses_ndarray_itself_has_its_arrays_on_the_device(run):
+    result = run(
+        """
+        import ndarray as nd, numpy as np, scipy.ndimage
+        x, names = np.zeros(3), np.array(["a"])
+        with nd.cuda.Graph() as graph:
+            x += 1
+        for _ in range(2):
+            graph.launch()
+            print(x[0], x)
+        scipy.ndimage.shift(np.asarray([1.0, 2, 3]), 0, output=x, order=0)
+        graph.launch()
+        print(x, (x * 2).device, np.ones(1).device, np.concatenate([names, names]))
+        """
+    )
+    assert result.stdout.splitlines() == [
+        "1.0 [1. 1. 1.]",
+        "2.0 [2. 2. 2.]",
+        "[2. 3. 4.] cuda:0 cuda:0 ['a' 'a']",
+    ], result.stderr
+
+
+def test_the_profile_says_why_each_line_stayed_on_the_host(run):
+    result = run(
+        """
+        import numpy as np, scipy.special
+        from ndarray._runner.placement.policy import account
+        x = np.ones(3) + 1
+        y = np.sin(np.ones(9000))
+        account.host_call = 1e9
+        z = np.tanh(x) + 1
+        print(z.sum() > 0, np.frombuffer(bytes(8)) + 1)
+        scipy.special.airy(z)
+        """,
+        options=["--profile"],
+    )
+    kernels, transfers, waits, host = result.stderr.split("\n\n")[-4:]
+    assert re.search(r"\n +1 .* main.py:6,7 +fused_tanh_add", kernels), kernels
+    assert re.search(r"\n +1 .* main.py:6 +upload", transfers), transfers
+    assert re.search(r"\n +1 +[\d.]+ +main.py:7 +numpy.ndarray.sum", waits), waits
+    for line, reason in (3, "too small"), (4, "too little"), (7, "shares"), (8, "scipy.* has no"):
+        assert re.search(rf"[\d.]+ +main.py:{line} .*{reason}", host), host
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a pseudo-terminal")
+@pytest.mark.parametrize(
+    ("code", "line"),
+    [
+        ("np.ones(3) + 1", "nothing ran on a GPU: the arrays are too small"),
+        (
+            f"{EAGER}np.ones(3) + 1\nnp.roots([1, 2])",
+            "67% of the array work ran on cuda:0; for most of the rest, numpy.roots has no device version",
+        ),
+    ],
+)
+def test_a_terminal_gets_a_closing_line(tmp_path, code, line):
+    (tmp_path / "main.py").write_text(f"import numpy as np\n{code}")
+    reader, terminal = os.openpty()
+    command = [*python_command(), "-m", "ndarray", "run", tmp_path / "main.py"]
+    subprocess.run(command, cwd=ROOT, stderr=terminal, check=True, timeout=300)
+    os.close(terminal)
+    with open(reader, "rb", 0) as file:
+        assert file.read(1000).decode().strip() == f"ndarray: {line}"
