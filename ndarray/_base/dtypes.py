@@ -51,6 +51,15 @@ def as_dtype(spec: Any) -> DType:
     return _supported.setdefault(dtype, dtype)
 
 
+@functools.lru_cache(1 << 8)
+def is_numeric_record(dtype: DType) -> bool:
+    """Whether it has fields, and only numbers or records of numbers in them."""
+    if not dtype.names or dtype.type is not np.void:
+        return False
+    fields = [dtype[each] for each in dtype.names]
+    return all(each.base in _supported or is_numeric_record(each) for each in fields)
+
+
 @functools.cache
 def name(dtype: DType) -> str:
     """`dtype.name`, which NumPy works out anew each time."""

@@ -31,6 +31,7 @@ class Settings:
     memory_limit: int | None = None
     transfers: str = "allow"
     host_fallback: str = "warn"
+    patches: bool = True
     fuses_shared: bool = False  # within `fuse()`
     streams: ClassVar[dict[str, int]] = {}  # by device, where it is not the default; never changed
 
@@ -93,6 +94,7 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "memory_limit": _byte_count,
     "transfers": _policy,
     "host_fallback": _policy,
+    "patches": _switch,
 }
 
 
@@ -186,8 +188,8 @@ def configure(**values: object) -> Change:
     """Change settings for the process or, as a context manager, for one block in one thread.
 
     The settings are `device`, `fusion`, `replay`, `tf32`, `autotune`, `debug`, `cache_dir`,
-    `memory_limit`, `transfers` and `host_fallback`. Each starts from the variable `NDARRAY_<NAME>`,
-    if set.
+    `memory_limit`, `transfers`, `host_fallback` and `patches`. Each starts from the variable
+    `NDARRAY_<NAME>`, if set.
     """
     change = Change({name: _parse(name, value) for name, value in values.items()})
     if not _enters_next(sys._getframe(1)):

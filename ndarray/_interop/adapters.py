@@ -11,6 +11,8 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
+from ndarray._base.settings import settings
+
 # A library, and the module of ours whose import adapts it.
 ADAPTERS = {
     "dask": "dask_objects",
@@ -20,6 +22,8 @@ ADAPTERS = {
     "pandas": "pandas_keys",
     "xarray": "xarray_points",
 }
+# Those whose private names we replace, with the major versions in which we know them.
+PATCHED = {"pandas": range(2, 4), "xarray": range(2024, 2028)}
 
 _waiting: dict[str, list[Callable[[], object]]] = {}
 
@@ -73,6 +77,14 @@ def install() -> None:
     """Adapt the libraries in ADAPTERS. None of them is imported for it."""
     sys.meta_path.insert(0, _Finder())
     for library, module in ADAPTERS.items():
-        when_imported(
-            library, functools.partial(importlib.import_module, f"{__package__}.{module}")
-        )
+        when_imported(library, functools.partial(_load, library, module))
+
+
+def _load(library: str, module: str) -> None:
+    if known := PATCHED.get(library):
+        if not settings().patches:
+            return
+        version = sys.modules[library].__version__
+        if int(version.partition(".")[0]) not in known:
+            raise NotImplementedError(f"version {version} is not one that ndarray knows")
+    importlib.import_module(f"{__package__}.{module}")

@@ -46,3 +46,21 @@ def test_a_failed_adapter_warns_and_the_library_still_imports(tmp_path, monkeypa
     with pytest.warns(RuntimeWarning, match="could not adapt changed_library"):
         assert importlib.import_module("changed_library").value == 1
     del sys.modules["changed_library"]
+
+
+@pytest.mark.parametrize(
+    ("version", "patches", "outcome"),
+    [("3.0", "on", "patched"), ("3.0", "off", "plain"), ("9.0", "on", "plain warned")],
+)
+def test_private_names_are_patched_only_in_known_versions(version, patches, outcome):
+    result = run_python(
+        f"""
+        import pandas
+        pandas.__version__, plain = {version!r}, pandas.core.common.apply_if_callable
+        import ndarray
+        print("plain" if pandas.core.common.apply_if_callable is plain else "patched")
+        """,
+        simulated=False,
+        NDARRAY_PATCHES=patches,
+    )
+    assert result.stdout.split() + ["warned"] * ("version 9.0" in result.stderr) == outcome.split()

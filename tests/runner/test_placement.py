@@ -273,6 +273,23 @@ def test_it_passes_for_numpy_s_array(place):
         assert (to_device(x) + 1)[0, 0] == 10
 
 
+@pytest.mark.parametrize(("first", "where"), [("f8", "device"), ("u1", "host")])
+def test_the_fields_of_records_move_unless_they_are_misaligned(first, where):
+    def program(np):
+        bodies = np.zeros(70_000, [("mass", first), ("place", "f8", 2)])
+        bodies["mass"], last = 2, bodies[-1]
+        last["mass"] = 5
+        del last
+        for _ in range(20):
+            bodies["place"] += bodies["mass"][:, None] / 4
+        sides.append(type(bodies) is Array and side(bodies))
+        bodies[1]["mass"], bodies[2] = 7, (3, [1, 2])
+        return bodies[bodies["place"][:, 0] * bodies["mass"] != 20], bodies[["mass"]][:2]
+
+    sides = []
+    assert repr(program(xp)) == repr(program(np)) and sides[0] == where
+
+
 def test_a_deferred_error_is_not_lost_in_a_conversion():
     account.host_call = 1e9
     x = xp.ones(3)[xp.array([7])]

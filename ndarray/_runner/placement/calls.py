@@ -134,6 +134,7 @@ class Call:
         if isinstance(value, View):
             view = value
             self.views.append(view)
+            self.is_foreign |= view._is_record
             self.touches_device |= view._memory.on_device
             self.largest = max(self.largest, size_of(view))
         elif kind is tuple or kind is list or kind is dict:
@@ -190,7 +191,7 @@ class Call:
         if not isinstance(value, View):
             return value
         view = value
-        return device_view(view) if view._memory.hold() else lend(view)
+        return device_view(view) if not view._is_record and view._memory.hold() else lend(view)
 
     def from_host(self, result: Any) -> Any:
         if not isinstance(result, _NDARRAY):
@@ -357,7 +358,7 @@ def _simply(function: Function, args: tuple[Any, ...]) -> Any:
         if isinstance(value, View):
             view = value
             _pin = view._memory.host  # so that no other thread moves an `out` meanwhile
-            if view._memory.on_device or function.device is None:
+            if view._memory.on_device or view._is_record or function.device is None:
                 return _NO_OPTIONS
             value = host_view(view) if function.is_elementwise else lend(view)
             first = view if first is None else first

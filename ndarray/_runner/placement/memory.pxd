@@ -36,6 +36,7 @@ cdef class View:
     cdef public View _base
     cdef public Fields _device
     cdef public object _host, _token
+    cdef public bint _is_record
 
 
 @cython.locals(memory=Memory)
@@ -71,8 +72,11 @@ cpdef Fields device_view(View view)
 
 cpdef View from_numpy(values, View parent)
 
-@cython.locals(view=View, parent=View)
+@cython.locals(view=View)
 cpdef from_host(values, list known)
+
+@cython.locals(view=View, parent=View)
+cdef View _adopted(values, list known)
 
 @cython.locals(view=View, parent=View, whole=Fields)
 cpdef View from_device(Fields array, list known, double balance)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ndarray._base import intrinsics
-from ndarray._base.dtypes import UINT8
+from ndarray._base.dtypes import UINT8, is_numeric_record
 from ndarray._base.layout import dense, layout_of
 from ndarray._core.array import READ_ONLY, NDArray, view_of
 from ndarray._core.devices import backend_for
@@ -78,6 +78,7 @@ class Memory:
         try:
             may_stay, flat = not self.is_pinned(), self.host.ravel("K")
             is_dense = flat.base is self.host and self.host.flags.owndata
+            flat = flat.view(UINT8) if is_numeric_record(flat.dtype) else flat
             self.is_fixed |= not is_dense or flat.dtype not in _DTYPES
             if self.is_fixed or (is_written and not may_stay):
                 raise NotImplementedError
@@ -134,14 +135,17 @@ class View:
     Nobody else has the view on the host, unless that is the memory's own array.
     """
 
-    __slots__ = "__weakref__", "_base", "_device", "_host", "_memory", "_token"
+    __slots__ = "__weakref__", "_base", "_device", "_host", "_is_record", "_memory", "_token"
     _base: View | None
     _device: Any
     _host: Any
+    _is_record: bool
     _memory: Memory
     _token: object
 
     def __getitem__(self, key: Any) -> Any:
+        if self._is_record:
+            return _of_records(self, key)
         if not _is_basic(key):
             return _get_item(self, key)
         if self._memory.on_host:
@@ -153,7 +157,9 @@ class View:
         return _sliced_on_device(self, key)
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        if not _assigned(self, key, value):
+        if self._is_record and type(key) is str:
+            self[key][...] = value
+        elif not _assigned(self, key, value):
             _set_item(self, key, value)
 
     def __len__(self) -> int:
@@ -198,6 +204,7 @@ def all_memories() -> list[Memory]:
 def _new_view(memory: Memory, host: Any, device: Any, parent: View | None) -> View:
     view = intrinsics.instance(View, _kind)
     view._memory, view._host, view._device = memory, host, device
+    view._is_record = False
     view._token = None if host is None else memory.token
     view._base = parent if parent is None or parent._base is None else parent._base
     return view
@@ -232,6 +239,13 @@ def _assigned(view: View, key: Any, value: Any) -> bool:
         return False
     host_view(view)[key] = value
     return True
+
+
+def _of_records(view: View, key: Any) -> Any:
+    """Records move as bytes, and their fields are arrays like any other. The rest is NumPy's."""
+    if type(key) is str or type(key) is slice:
+        return from_host(view._host[key], [view])
+    return _get_item(view, key)
 
 
 def _sliced_on_device(view: View, key: Any) -> Any:
@@ -299,13 +313,19 @@ def device_view(view: View) -> NDArray:
         return array
     if array is not None:  # the memory has been away since
         layout, offset, flags = array._layout, array._offset, array._flags
-    elif (values := view._host).flags.aligned:
+    elif _is_aligned(values := view._host):
         layout = layout_of(values.shape, values.strides, values.dtype)
         offset, flags = _offset(values, view._memory.host), READ_ONLY * (not values.flags.writeable)
     else:
         raise NotImplementedError
     view._device = array = view_of(whole, layout, offset - whole._offset, flags)
     return array
+
+
+def _is_aligned(values: Any) -> bool:
+    """The device aligns a complex number as a whole. A field of packed records may be neither."""
+    steps = values.ctypes.data, *values.strides
+    return values.dtype in _DTYPES and not any([each % values.itemsize for each in steps])
 
 
 def _offset(values: Any, owner: Any) -> int:
@@ -330,9 +350,17 @@ def from_numpy(values: Any, parent: View | None) -> View | None:
 
 
 def from_host(values: Any, known: list[View]) -> Any:
-    """A script's array for a NumPy array of numbers. It may view one of `known`, and joins them."""
-    if values.dtype not in _DTYPES:
+    """A script's array for a NumPy array of numbers or records. It may view one of `known`, and joins them."""
+    if values.dtype in _DTYPES:
+        return _adopted(values, known)
+    if not is_numeric_record(values.dtype):
         return values
+    view = _adopted(values, known)
+    view._is_record = True
+    return view
+
+
+def _adopted(values: Any, known: list[View]) -> View:
     owner = values
     while intrinsics.has_base(values) and (base := getattr(owner, "base", None)) is not None:
         owner = base
