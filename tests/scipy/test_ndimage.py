@@ -1,0 +1,195 @@
+"""ndimage against SciPy. Most results are the same bit for bit."""
+
+import functools
+import itertools
+
+import numpy as np
+import pytest
+
+import ndarray as nd
+from ndarray.scipy import _windows, ndimage
+from tests.checks import counted
+from tests.scipy import comparing
+from tests.scipy.comparing import cases, noise
+
+agree = functools.partial(comparing.agree, "ndimage")
+MODES = "reflect constant nearest mirror wrap grid-constant grid-mirror grid-wrap".split()
+LABELS = noise((9, 11), "int32", 3) % 5
+INPUTS = {
+    "a": noise((9, 11)),
+    "f": noise((9, 11), "float32"),
+    "u": noise((9, 11), "uint8"),
+    "z": noise((9, 11), "complex64"),
+    "v": noise((5, 6, 7)),
+    "b": noise((9, 11)) > -0.6,
+    "w": noise((3, 2), seed=1),
+    "points": noise((2, 40), seed=2) * 9 + 4,
+    "labels": LABELS,
+    "cross": [[0, 1, 0], [1, 1, 1], [0, 1, 1]],
+}
+
+
+@pytest.fixture
+def cpu():
+    with nd.Device("cpu"):
+        yield
+
+
+@cases("""
+    * convolve(f, w), correlate(u, cross, mode="constant", cval=0.5)
+    convolve(a, cross, origin=(1, -1), mode="wrap"), convolve(b, cross, "int32")
+    correlate(v, w, axes=(0, 2), origin=(1, 0)), correlate(v, w, axes=(2, 1), origin=(1, 0))
+    correlate(xp.where(b, a, xp.nan), cross), correlate(xp.where(b, a, xp.inf), xp.asarray(cross))
+    correlate(a, np.zeros((2, 2))), correlate(a[:0], w), convolve(a[::-1].T, [[2]])
+    convolve(a, w, a), convolve(u, cross, output=f)
+    correlate1d(a, [1, 2, 4], 0), convolve1d(a, [1, 2, 4, 3], origin=-2), correlate1d(a, [3])
+    * gaussian_filter(u, 0.6)
+    gaussian_filter(f, (0, 1.5), mode=["wrap", "nearest"]), gaussian_filter1d(a, 2, 0, radius=3)
+    gaussian_filter(a, 0), gaussian_filter(v, 1, axes=1, truncate=2), gaussian_filter(u[0], 20)
+    uniform_filter(u, (2, 5), origin=(-1, 1)), uniform_filter1d(u, 4, 0), uniform_filter1d(u, 140)
+    * sobel(f), laplace(f)
+    prewitt(u, 0), sobel(v, 1, mode="constant", cval=2), laplace(v, axes=(0, 2)), laplace(u)
+    * minimum_filter(f, 3), median_filter(f, 3)
+    maximum_filter(u, footprint=cross), maximum_filter(v, (2, 3), axes=(2, 0), origin=(-1, 1))
+    minimum_filter1d(u, 4, mode="constant", cval=7.5), maximum_filter1d(a, 140, 0)
+    minimum_filter(u, footprint=cross, mode="constant", cval=-1), maximum_filter(b, 2)
+    median_filter(a, 7), median_filter(u, footprint=np.tri(9)), median_filter(a[0], 4)
+    rank_filter(a, -2, (2, 3)), rank_filter(a, 0, 2), percentile_filter(u, -20, footprint=cross)
+    percentile_filter(a, 100, 3), median_filter(v, 3, axes=[1], output="float32")
+    grey_erosion(a, structure=w), grey_dilation(a, structure=w), grey_dilation(u, (2, 4))
+    grey_dilation(a, footprint=w > 0, origin=(1, 0)), grey_opening(u, 2), grey_closing(u, 3)
+    morphological_gradient(u, 3), morphological_laplace(a, 3), white_tophat(b, 2), black_tophat(u, 3)
+    * binary_erosion(b), binary_dilation(~b, cross, 2)
+    binary_erosion(u, w > 0, origin=(1, -1), border_value=1), binary_dilation(~b, mask=a > -1, iterations=0)
+    binary_opening(b), binary_closing(b, cross, 2), binary_erosion(b, [[0]]), binary_erosion(b, output=u)
+    binary_fill_holes(b), binary_propagation(a > 2, mask=b), binary_hit_or_miss(b, [[1, 0]])
+    * label(a > 0)
+    label(a > 0.3, np.ones((3, 3))), label(v > 0.5), label(a[0] > 0, output="uint8"), label(b, output=u)
+    label(a[:0]), label(xp.ones(())), label(b, np.eye(3)), label(b, np.zeros((3, 3)))
+    * distance_transform_edt(b)
+    distance_transform_edt(v > -2, (1, 2.5, 0.5), return_indices=True), distance_transform_edt(b[0])
+    distance_transform_edt(b, None, False, True), distance_transform_edt(b, distances=a)
+    minimum(a, labels, [4, 1, 9, 1]), maximum(u, labels), minimum(f), maximum(a, labels, 2)
+    extrema(a, labels, [1, 2]), minimum_position(a), maximum_position(a, labels, 3)
+    median(a, labels, [1, 2, 0]), median(u, labels), sum_labels(u), sum(u, labels, range(7))
+    find_objects(labels * (a > 1)), find_objects(labels, 7), find_objects(labels * 0)
+    * map_coordinates(f, points, order=1)
+    zoom(u, 1.7, order=1), zoom(a, (0.5, 2), order=0), shift(u, (1.5, -2), order=1), zoom(a, 1)
+    rotate(u, 90), rotate(v, 180, (0, 2), order=0), shift(u, 0.3, "int8", mode="wrap")
+""")
+def test_exact_results(device, expression):
+    agree(expression, **INPUTS)
+
+
+@cases("""
+    convolve(z, w), correlate(a, z[:2, :2]), correlate1d(z, z[0, :3], mode="constant", cval=1j)
+    correlate1d(a, w[:, 0]), correlate(a, v[0].repeat(2, 0).repeat(2, 1)), gaussian_filter(a[0], 20)
+    convolve(a, np.tri(17)), uniform_filter(f, 4), uniform_filter(z, 3)
+    gaussian_filter(a, 1, (1, 2)), gaussian_filter1d(a, 1, order=3)
+    gaussian_laplace(a, 0.5), gaussian_gradient_magnitude(v, (0.5, 0.7), axes=(0, 2))
+    * mean(a, labels, [3, 1, 7])
+    variance(a, labels, [[1, 2]]), standard_deviation(u, labels), sum_labels(a, labels, 2), mean(f)
+    center_of_mass(u), center_of_mass(abs(a), labels, [1, 4]), mean(a, labels[0], xp.arange(3))
+    spline_filter(a), spline_filter1d(f, 2, 0, "float32", "grid-wrap"), spline_filter(u, 1)
+    * map_coordinates(a[0], points[:1])
+    map_coordinates(z, points, order=2, mode="nearest"), map_coordinates(a, points, prefilter=False)
+    affine_transform(a, [[0.9, 0.2], [-0.1, 1.1]], (1, -0.5), (7, 12)), affine_transform(a, [0.5, 2], 0.3)
+    affine_transform(a, [[1, 0.1, 2], [0, 1, 0.5], [0, 0, 1]], order=1), rotate(a, 31)
+    rotate(v, -70, (2, 0), False, order=1), zoom(a, 1.5, grid_mode=True, mode="grid-constant", cval=2)
+""")
+def test_results_up_to_rounding(device, expression):
+    agree(expression, 32, **INPUTS)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_windows_in_every_mode_and_place(cpu, mode):
+    for length, size in itertools.product((1, 2, 5), (2, 3, 12)):
+        for origin in -(size // 2), 0, (size - 1) // 2:
+            how = f"mode={mode!r}, cval=3, origin={origin}"
+            expression = f"""convolve1d(x, w, 0, {how}), correlate1d(x, w, 0, {how}),
+                uniform_filter1d(x, {size}, 0, {how}), grey_dilation(x, {size}, axes=0, {how})"""
+            inputs = {"x": noise((length, 2), "int16"), "w": noise(size).tolist()}
+            agree(f"({expression})", **inputs)
+
+
+@pytest.mark.parametrize("order", range(4))
+@pytest.mark.parametrize("mode", MODES)
+def test_interpolation_in_every_mode(cpu, mode, order):
+    expression = f"map_coordinates(x, at, None, {order}, {mode!r}, 2.5, prefilter)"
+    halves = np.arange(-90, 90)[None] / 2
+    for length, prefilter in itertools.product((1, 2, 17, 18), (True, False)):
+        if length != 2 or not prefilter:
+            for at in halves, halves + 0.3:
+                agree(expression, 256, x=noise(length), at=at, prefilter=prefilter)
+
+
+def test_coordinates_that_are_not_numbers_read_nothing_outside(device):
+    points = nd.asarray([[np.nan, np.inf, -np.inf, 1e300, -1e300, 1]])
+    for mode in "constant", "mirror":
+        found = ndimage.map_coordinates(nd.arange(5.0), points, order=1, mode=mode, cval=7)
+        assert found[-1] == 1 and (mode != "constant" or found[1:5].tolist() == [7] * 4)
+
+
+def test_every_selection_network(cpu):
+    for count in range(3, _windows.MAX_NETWORK + 2):
+        for rank in {1, count // 2, count - 2}:
+            agree(f"rank_filter(x, {rank}, (1, {count}))", x=noise((9, 60)))
+
+
+def test_large_windows_go_in_slabs(cpu, monkeypatch):
+    monkeypatch.setattr(_windows, "SLAB_ELEMENTS", 4000)
+    agree(
+        "median_filter(a, 7), convolve(a, np.ones((12, 12))), distance_transform_edt(b)",
+        32,
+        **INPUTS,
+    )
+
+
+def test_long_and_winding_regions(cpu):
+    snake = np.ones((41, 41), bool)
+    snake[1::4, 1:], snake[3::4, :-1] = False, False
+    for x in snake, snake.T, noise((150, 150)) > -0.2, noise((20, 20, 20)) > 0.5:
+        agree("label(x), binary_fill_holes(x), distance_transform_edt(x, None, True, True)", x=x)
+
+
+@pytest.mark.parametrize(
+    "expression",
+    """convolve(a, w[0]); convolve(a, w, mode="edge"); convolve(a, w, origin=2); convolve(a, w, v)
+    correlate(a, w, mode=["wrap", "wrap"]); correlate(z, w, a); correlate1d(a, []); correlate1d(a, w)
+    correlate1d(a, [1], 2); correlate(a, w, axes=(0, 0)); correlate(a, z, mode="constant", cval=1j)
+    gaussian_filter(a, (1, 2, 3)); gaussian_filter(a, 1, -1); gaussian_filter1d(a, 1, radius=1.5)
+    gaussian_filter1d(a, 0); uniform_filter1d(a, 0); minimum_filter(a); minimum_filter(z, 3)
+    maximum_filter(a, footprint=[[0]]); rank_filter(a, 9, 3); rank_filter(a, 1.5, 3)
+    percentile_filter(a, 101, 3); grey_erosion(a); binary_erosion(b, [1]); binary_erosion(b, mask=b[0])
+    binary_dilation(b, iterations=0.5); label(b, [[1]]); label(b, cross); label(z)
+    label(xp.arange(999) % 2, output="uint8"); distance_transform_edt(b, distances=f)
+    distance_transform_edt(b, None, False); map_coordinates(a, points[:1]); shift(a, 1, order=6)
+    affine_transform(a, v[0]); affine_transform(a, xp.ones((3, 3))); rotate(a[0], 5); zoom(a, (1, 2, 3))
+    mean(a, labels.T, 1)""".replace("\n    ", "; ").split("; "),
+)
+def test_errors(expression):
+    agree(expression, raises=True, **INPUTS)
+
+
+@pytest.mark.parametrize(
+    "apply",
+    [
+        lambda x: ndimage.convolve(x, [[0, 1, 0], [1, -4, 1], [0, 1, 0]], mode="wrap"),
+        lambda x: ndimage.correlate1d(x, [1, 2, 1]),
+        lambda x: ndimage.laplace(x, mode="constant"),
+        lambda x: ndimage.maximum_filter1d(x, 3, 0),
+    ],
+)
+@pytest.mark.parametrize("size", [32, 2048])
+def test_a_small_filter_fuses_with_the_arithmetic_on_both_sides(apply, size, backend):
+    x = nd.empty((size, size), "float32")
+    result = nd.tanh(apply(x * 2)) + 1
+    assert len(nd.explain(result).kernels) == 1
+    backend.tape.pending.clear()
+
+
+def test_weights_on_the_device_are_not_read():
+    x, weights = nd.asarray(INPUTS["f"]), nd.asarray(INPUTS["w"])
+    with counted(downloads=0, uploads=0):
+        result = ndimage.convolve(x, weights)
+    assert result.shape == x.shape
