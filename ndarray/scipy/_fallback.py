@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import functools
 import importlib
+import operator
 from collections.abc import Callable
+from types import ModuleType
 from typing import Any, cast
 
 import numpy as np
 
 from ndarray._base.public import publish
 from ndarray._core.dispatch import Function
-from ndarray._core.host import arrays_in, on_host
+from ndarray._core.host import arrays_in
 from ndarray._core.transfers import as_operand
 from ndarray.errors import UnsupportedError
+from ndarray.sparse._host import device_arrays, with_scipy
 
 
 def scipy_module(ours: str) -> str:
@@ -34,7 +37,7 @@ def device_version(function: Function) -> Function:
             return function(*args, **options)
         except UnsupportedError as error:
             label = f"{module}.{name} with {error}"
-        return on_host(getattr(importlib.import_module(module), name), label, args, options)
+        return with_scipy(getattr(importlib.import_module(module), name), label, args, options)
 
     return cast(Function, call)
 
@@ -46,26 +49,61 @@ def complete(namespace: dict[str, Any]) -> None:
 
     @functools.cache
     def look_up(name: str) -> Any:
+        if name in namespace.get("_SUBMODULES", ()):
+            return importlib.import_module(f"{ours}.{name}")
         if name.startswith("_") or not hasattr(theirs := importlib.import_module(module), name):
             raise AttributeError(f"module {ours!r} has no attribute {name!r}")
-        found = getattr(theirs, name)
-        is_function = callable(found) and not isinstance(found, type | np.ufunc)
-        return _hosted(found, f"{module}.{name}") if is_function else found
+        return hosted(getattr(theirs, name), f"{module}.{name}")
 
     namespace["__getattr__"] = look_up
     publish(namespace)
 
 
-def _hosted(function: Callable[..., Any], label: str) -> Callable[..., Any]:
-    """A call without arrays of ours, such as the design of a filter, is SciPy's alone."""
+def hosted(value: Any, label: str) -> Any:
+    """Something of SciPy's, wrapped if it could compute on our arrays without a word."""
+    is_exception = isinstance(value, type) and issubclass(value, BaseException)
+    if is_exception or isinstance(value, np.ufunc):  # a ufunc asks its operands
+        return value
+    return Hosted(value, label) if callable(value) or isinstance(value, ModuleType) else value
 
-    @functools.wraps(function)
-    def call(*args: Any, **options: Any) -> Any:
-        if arrays_in((args, options)):
-            return on_host(function, label, args, options)
-        return function(*args, **options)
 
-    return call
+class Hosted:
+    """A function, class, module or callable object of SciPy's.
+
+    A call with arrays of ours is a fallback. Any other, such as a filter's design, is SciPy's alone.
+    """
+
+    def __init__(self, wrapped: Any, label: str) -> None:
+        vars(self).update(__wrapped__=wrapped, __doc__=wrapped.__doc__, _label=label)
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        if not device_arrays((args, options)):
+            return self.__wrapped__(*args, **options)
+        result = with_scipy(self.__wrapped__, self._label, args, options)
+        is_theirs = type(result).__module__.startswith("scipy.")
+        return hosted(result, self._label) if is_theirs else result
+
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(self.__wrapped__, name)
+        return value if name.startswith("_") else hosted(value, f"{self._label}.{name}")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self.__wrapped__, name, value)
+
+    def __instancecheck__(self, instance: Any) -> bool:
+        return isinstance(getattr(instance, "__wrapped__", instance), self.__wrapped__)
+
+    def __mro_entries__(self, _: object) -> tuple[type]:
+        return (self.__wrapped__,)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return operator.getitem, ([self.__wrapped__], 0)  # a pickle holds the object itself
+
+    def __dir__(self) -> list[str]:
+        return dir(self.__wrapped__)
+
+    def __repr__(self) -> str:
+        return repr(self.__wrapped__)
 
 
 def parameter(value: Any, dtype: Any = None) -> np.ndarray:

@@ -15,6 +15,7 @@ import numpy as np
 
 from ndarray._base.dtypes import DType
 from ndarray._base.layout import Ints
+from ndarray._base.settings import settings
 from ndarray._core.array import NDArray
 from ndarray._core.transfers import upload_constant
 from ndarray._numpy import ufuncs
@@ -28,12 +29,19 @@ MAX_NETWORK = 32  # elements that comparisons rank; more are sorted
 SLAB_ELEMENTS = 1 << 25  # of the temporaries that one slab expands to
 
 
-def in_slabs(compute: Callable[[slice], NDArray], rows: int, elements: int) -> NDArray:
+def fuses(x: NDArray) -> bool:
+    """Whether a reduction on the device of `x` keeps what it reduces out of memory."""
+    return x._storage.backend.is_accelerator and settings().fusion
+
+
+def in_slabs(
+    compute: Callable[[slice], NDArray], rows: int, elements: int, axis: int = 0
+) -> NDArray:
     """Join the results for ranges of rows, each of which takes `elements` of temporary memory."""
-    step = max(SLAB_ELEMENTS // max(elements, 1), 1)
+    step = SLAB_ELEMENTS // elements or 1 if elements else rows
     if rows <= step:
         return compute(slice(0, rows))
-    return concatenate([compute(slice(first, first + step)) for first in range(0, rows, step)])
+    return concatenate([compute(slice(at, at + step)) for at in range(0, rows, step)], axis)
 
 
 def result_shape(padded: NDArray, window: Ints) -> Ints:
@@ -47,10 +55,18 @@ def slices(padded: NDArray, footprint: np.ndarray) -> Iterator[NDArray]:
         yield padded[..., *[slice(at, at + n) for at, n in zip(corner, shape, strict=True)]]
 
 
-def over_windows(reduce: Callable[[NDArray], NDArray], padded: NDArray, window: Ints) -> NDArray:
-    """Apply `reduce` to views that have the window's axes after those of the result."""
+def over_windows(
+    reduce: Callable[[NDArray], NDArray], padded: NDArray, window: Ints, stores: bool = False
+) -> NDArray:
+    """Apply `reduce` to views that have the window's axes after those of the result.
+
+    One that `stores` its windows, as a sort does, takes a slab of them at a time on any device.
+    """
     windows = sliding_window_view(padded, window)
-    return in_slabs(lambda rows: reduce(windows[rows]), len(windows), math.prod(windows.shape[1:]))
+    longest = int(np.argmax(windows.shape[: padded.ndim]))
+    rows, before = windows.shape[longest], [slice(None)] * longest
+    elements = windows.size // rows if stores or not fuses(padded) else 0
+    return in_slabs(lambda some: reduce(windows[*before, some]), rows, elements, longest)
 
 
 def combined(ufunc: ufuncs.Ufunc, padded: NDArray, footprint: np.ndarray, dtype: DType) -> NDArray:
@@ -110,7 +126,7 @@ def ranked(padded: NDArray, footprint: np.ndarray, rank: int) -> NDArray:
             rows = windows[..., *places].astype(padded.dtype, "C", copy=False)
             return sort(rows)[..., rank].copy()
 
-        return over_windows(select, padded, footprint.shape)
+        return over_windows(select, padded, footprint.shape, stores=True)
     values = list(slices(padded, footprint))
     for low, high, needs_low, needs_high in _selection_network(count, rank):
         pair = values[low], values[high]

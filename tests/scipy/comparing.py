@@ -1,6 +1,7 @@
 """Runs one expression under SciPy and under `ndarray.scipy`, and compares what comes of it."""
 
 import importlib
+import re
 import warnings
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 import scipy.sparse
 
 import ndarray as nd
+from ndarray.cuda import _bindings, _jit
 from tests.checks import quiet_numpy
 
 ERRORS = ValueError, TypeError, IndexError, RuntimeError, ZeroDivisionError
@@ -60,6 +62,28 @@ def cases(table):
         for device in ("cpu", "cuda:0")
     ]
     return pytest.mark.parametrize(("device", "expression"), found, indirect=["device"])
+
+
+def errors(table):
+    """Expressions that must fail, parted by semicolons and by lines."""
+    return pytest.mark.parametrize("expression", re.split(r"; |\n +", table.strip()))
+
+
+def launches(program, *shape):
+    """How many kernels `program` takes for a float32 array of this shape. Nothing is run."""
+    nd.eval()
+    x = nd.empty(shape, "float32")
+    result = program(x)
+    count = len(nd.explain(result).kernels)
+    x._storage.backend.tape.pending.clear()
+    return count
+
+
+def compiles(source, monkeypatch):
+    """Whether the real NVRTC takes it."""
+    monkeypatch.setitem(_bindings.loaded, "nvrtc", importlib.import_module("cuda.bindings.nvrtc"))
+    cubin = _jit.compile_cubin(source, "sm_90a", _jit.OPTIONS, _jit.kernel_headers())
+    return cubin.startswith(b"\x7fELF")
 
 
 def agree(module, expression, ulps=0, raises=False, **inputs):

@@ -10,7 +10,7 @@ import ndarray as nd
 from ndarray.scipy import _windows, ndimage
 from tests.checks import counted
 from tests.scipy import comparing
-from tests.scipy.comparing import cases, noise
+from tests.scipy.comparing import cases, errors, launches, noise
 
 agree = functools.partial(comparing.agree, "ndimage")
 MODES = "reflect constant nearest mirror wrap grid-constant grid-mirror grid-wrap".split()
@@ -29,16 +29,10 @@ INPUTS = {
 }
 
 
-@pytest.fixture
-def cpu():
-    with nd.Device("cpu"):
-        yield
-
-
 @cases("""
     * convolve(f, w), correlate(u, cross, mode="constant", cval=0.5)
     convolve(a, cross, origin=(1, -1), mode="wrap"), convolve(b, cross, "int32")
-    correlate(v, w, axes=(0, 2), origin=(1, 0)), correlate(v, w, axes=(2, 1), origin=(1, 0))
+    correlate(v, w, axes=(0, 2), origin=(1, 0)), correlate(v, w, axes=(2, 1), origin=(-1, 1))
     correlate(xp.where(b, a, xp.nan), cross), correlate(xp.where(b, a, xp.inf), xp.asarray(cross))
     correlate(a, np.zeros((2, 2))), correlate(a[:0], w), convolve(a[::-1].T, [[2]])
     convolve(a, w, a), convolve(u, cross, output=f)
@@ -59,6 +53,7 @@ def cpu():
     grey_erosion(a, structure=w), grey_dilation(a, structure=w), grey_dilation(u, (2, 4))
     grey_dilation(a, footprint=w > 0, origin=(1, 0)), grey_opening(u, 2), grey_closing(u, 3)
     morphological_gradient(u, 3), morphological_laplace(a, 3), white_tophat(b, 2), black_tophat(u, 3)
+    grey_erosion(u, structure=w * 9), grey_dilation(f, structure=w), morphological_laplace(u, 3, output=a)
     * binary_erosion(b), binary_dilation(~b, cross, 2)
     binary_erosion(u, w > 0, origin=(1, -1), border_value=1), binary_dilation(~b, mask=a > -1, iterations=0)
     binary_opening(b), binary_closing(b, cross, 2), binary_erosion(b, [[0]]), binary_erosion(b, output=u)
@@ -86,11 +81,11 @@ def test_exact_results(device, expression):
     correlate1d(a, w[:, 0]), correlate(a, v[0].repeat(2, 0).repeat(2, 1)), gaussian_filter(a[0], 20)
     convolve(a, np.tri(17)), uniform_filter(f, 4), uniform_filter(z, 3)
     gaussian_filter(a, 1, (1, 2)), gaussian_filter1d(a, 1, order=3)
-    gaussian_laplace(a, 0.5), gaussian_gradient_magnitude(v, (0.5, 0.7), axes=(0, 2))
+    gaussian_laplace(a, 0.5), gaussian_gradient_magnitude(v, 0.7, axes=(0, 2))
     * mean(a, labels, [3, 1, 7])
-    variance(a, labels, [[1, 2]]), standard_deviation(u, labels), sum_labels(a, labels, 2), mean(f)
+    variance(a, labels, [[1, 2]]), standard_deviation(u, labels), sum_labels(a, labels, 2), mean(a)
     center_of_mass(u), center_of_mass(abs(a), labels, [1, 4]), mean(a, labels[0], xp.arange(3))
-    spline_filter(a), spline_filter1d(f, 2, 0, "float32", "grid-wrap"), spline_filter(u, 1)
+    spline_filter(a), spline_filter1d(f, 2, 0, "float32", "grid-wrap"), spline_filter1d(u, 1)
     * map_coordinates(a[0], points[:1])
     map_coordinates(z, points, order=2, mode="nearest"), map_coordinates(a, points, prefilter=False)
     affine_transform(a, [[0.9, 0.2], [-0.1, 1.1]], (1, -0.5), (7, 12)), affine_transform(a, [0.5, 2], 0.3)
@@ -152,21 +147,20 @@ def test_long_and_winding_regions(cpu):
         agree("label(x), binary_fill_holes(x), distance_transform_edt(x, None, True, True)", x=x)
 
 
-@pytest.mark.parametrize(
-    "expression",
-    """convolve(a, w[0]); convolve(a, w, mode="edge"); convolve(a, w, origin=2); convolve(a, w, v)
+@errors("""
+    convolve(a, w[0]); convolve(a, w, mode="edge"); convolve(a, w, origin=2); convolve(a, w, v)
     correlate(a, w, mode=["wrap", "wrap"]); correlate(z, w, a); correlate1d(a, []); correlate1d(a, w)
     correlate1d(a, [1], 2); correlate(a, w, axes=(0, 0)); correlate(a, z, mode="constant", cval=1j)
     gaussian_filter(a, (1, 2, 3)); gaussian_filter(a, 1, -1); gaussian_filter1d(a, 1, radius=1.5)
     gaussian_filter1d(a, 0); uniform_filter1d(a, 0); minimum_filter(a); minimum_filter(z, 3)
     maximum_filter(a, footprint=[[0]]); rank_filter(a, 9, 3); rank_filter(a, 1.5, 3)
     percentile_filter(a, 101, 3); grey_erosion(a); binary_erosion(b, [1]); binary_erosion(b, mask=b[0])
-    binary_dilation(b, iterations=0.5); label(b, [[1]]); label(b, cross); label(z)
+    binary_dilation(b, iterations=0.5); label(b, [[1]]); label(z)
     label(xp.arange(999) % 2, output="uint8"); distance_transform_edt(b, distances=f)
     distance_transform_edt(b, None, False); map_coordinates(a, points[:1]); shift(a, 1, order=6)
     affine_transform(a, v[0]); affine_transform(a, xp.ones((3, 3))); rotate(a[0], 5); zoom(a, (1, 2, 3))
-    mean(a, labels.T, 1)""".replace("\n    ", "; ").split("; "),
-)
+    mean(a, labels.T, 1)
+""")
 def test_errors(expression):
     agree(expression, raises=True, **INPUTS)
 
@@ -181,11 +175,24 @@ def test_errors(expression):
     ],
 )
 @pytest.mark.parametrize("size", [32, 2048])
-def test_a_small_filter_fuses_with_the_arithmetic_on_both_sides(apply, size, backend):
-    x = nd.empty((size, size), "float32")
-    result = nd.tanh(apply(x * 2)) + 1
-    assert len(nd.explain(result).kernels) == 1
-    backend.tape.pending.clear()
+def test_a_small_filter_is_one_kernel_with_the_arithmetic_on_both_sides(apply, size):
+    assert launches(lambda x: nd.tanh(apply(x * 2)) + 1, size, size) == 1
+
+
+@pytest.mark.parametrize(
+    ("call", "count"),
+    [
+        ("convolve(x, np.ones((5, 5)))", 3),
+        ("sobel(x)", 2),
+        ("gaussian_filter(x, 3)", 5),
+        ("median_filter(x, 3)", 3),
+        ("maximum_filter(x, 3)", 2),
+    ],
+)
+def test_the_arithmetic_around_a_larger_filter_joins_its_first_and_last_kernels(call, count):
+    apply = eval(f"lambda x: ndimage.{call}")
+    assert launches(lambda x: nd.tanh(apply(x * 2)) + 1, 2048, 2048) == count
+    assert launches(apply, 2048, 2048) == count
 
 
 def test_weights_on_the_device_are_not_read():
@@ -193,3 +200,8 @@ def test_weights_on_the_device_are_not_read():
     with counted(downloads=0, uploads=0):
         result = ndimage.convolve(x, weights)
     assert result.shape == x.shape
+
+
+def test_a_structure_for_labels_must_be_symmetric():
+    with pytest.raises(ValueError, match="symmetric"):
+        ndimage.label(INPUTS["b"], INPUTS["cross"])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
+from ndarray._base.dtypes import DType
 from ndarray._core.array import NDArray
 from ndarray._numpy import ufuncs
 from ndarray.scipy._fallback import device_version
@@ -27,6 +28,10 @@ class _Element(NamedTuple):
 
     def dilate(self, x: NDArray, output: Any = None) -> Any:
         return extreme(ufuncs.maximum, x, *self[:3], output, *self[3:], mirrors=True)
+
+
+def _dtype(output: Any, x: NDArray) -> DType:
+    return output_dtype(output, x.dtype, x.shape)
 
 
 def _difference(high: NDArray, low: NDArray, output: Any) -> Any:
@@ -137,7 +142,7 @@ def morphological_gradient(
         real_image(input, output),
         _Element(size, footprint, structure, mode, cval, origin, axes),
     )
-    return _difference(element.dilate(x), element.erode(x), output)
+    return _difference(element.dilate(x), element.erode(x, _dtype(output, x)), output)
 
 
 @device_version
@@ -158,7 +163,7 @@ def morphological_laplace(
         real_image(input, output),
         _Element(size, footprint, structure, mode, cval, origin, axes),
     )
-    return _difference(element.dilate(x) + element.erode(x) - x, x, output)
+    return _difference(element.dilate(x) + element.erode(x, _dtype(output, x)) - x, x, output)
 
 
 @device_version
@@ -179,7 +184,7 @@ def white_tophat(
         real_image(input, output),
         _Element(size, footprint, structure, mode, cval, origin, axes),
     )
-    return _difference(x, element.dilate(element.erode(x)), output)
+    return _difference(x, element.dilate(element.erode(x), _dtype(output, x)), output)
 
 
 @device_version
@@ -200,4 +205,4 @@ def black_tophat(
         real_image(input, output),
         _Element(size, footprint, structure, mode, cval, origin, axes),
     )
-    return _difference(element.erode(element.dilate(x)), x, output)
+    return _difference(element.erode(element.dilate(x), _dtype(output, x)), x, output)

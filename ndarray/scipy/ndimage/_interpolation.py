@@ -104,6 +104,8 @@ def _folded(at: NDArray, length: int, mode: str) -> NDArray:
         turned = abs(at + edge)
         turned = turned - period * ufuncs.floor(turned / period)
         inside = ufuncs.minimum(turned, period - turned) - edge
+        if mode == "mirror":  # which decides the ties of order 0 as SciPy does
+            inside = where((at > last) & (turned < length), turned, inside)
     return where((at < 0) | (at > last), inside, at)
 
 

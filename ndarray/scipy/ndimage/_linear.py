@@ -329,13 +329,10 @@ def laplace(
     return _over_derivatives(derivative, input, output, mode, axes, False)
 
 
-def _of_gaussian(order: int, sigma: Any, cval: Any, axes: Any, options: dict[str, Any]) -> Any:
+def _of_gaussian(order: int, sigma: Any, cval: Any, options: dict[str, Any]) -> Any:
     def derivative(x: NDArray, axis: int, dtype: DType, mode: str) -> NDArray:
-        listed = as_axes(axes, x.ndim)
-        given = dict(zip(listed, per_axis(sigma, len(listed), "sigma"), strict=True))
-        sigmas = [given.get(n, 0) for n in range(x.ndim)]
         orders = [order * (n == axis) for n in range(x.ndim)]
-        return gaussian_filter(x, sigmas, orders, dtype, mode, cval, **options)
+        return gaussian_filter(x, sigma, orders, dtype, mode, cval, **options)
 
     return derivative
 
@@ -352,8 +349,11 @@ def gaussian_laplace(
     **kwargs: Any,
 ) -> NDArray:
     """The Laplacian of the input once a Gaussian has smoothed it."""
-    derivative = _of_gaussian(2, sigma, cval, axes, kwargs)
-    return _over_derivatives(derivative, input, output, mode, axes, False)
+    x = as_image(input, output)
+    axes = as_axes(axes, x.ndim)
+    given = dict(zip(axes, per_axis(sigma, len(axes), "sigma"), strict=True))
+    derivative = _of_gaussian(2, [given.get(n, 0) for n in range(x.ndim)], cval, kwargs)
+    return _over_derivatives(derivative, x, output, mode, axes, False)
 
 
 @device_version
@@ -367,6 +367,6 @@ def gaussian_gradient_magnitude(
     axes: Any = None,
     **kwargs: Any,
 ) -> NDArray:
-    """The length of the gradient of the input once a Gaussian has smoothed it."""
-    derivative = _of_gaussian(1, sigma, cval, axes, kwargs)
+    """The length of the gradient along `axes`, once a Gaussian has smoothed every axis."""
+    derivative = _of_gaussian(1, sigma, cval, kwargs)
     return _over_derivatives(derivative, input, output, mode, axes, True)

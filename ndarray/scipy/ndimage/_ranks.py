@@ -16,6 +16,7 @@ from ndarray._base.layout import Ints, as_axis
 from ndarray._core.array import NDArray
 from ndarray._numpy import ufuncs
 from ndarray._numpy.ufuncs import Ufunc
+from ndarray.errors import UnsupportedError
 from ndarray.scipy._fallback import device_version, parameter
 from ndarray.scipy._windows import combined, ranked, slices
 from ndarray.scipy.ndimage._arguments import (
@@ -103,8 +104,12 @@ def extreme(
             f"the structure has the shape {structure.shape}, and the footprint {footprint.shape}"
         )
     heights = structure[footprint] * (1 if ufunc is ufuncs.maximum else -1)
-    parts = (each.astype(FLOAT64) for each in slices(window.padded(x, mode, cval), footprint))
-    result = functools.reduce(ufunc, map(operator.add, parts, heights))
+    if x.dtype.kind == "b":
+        raise UnsupportedError("a structure for boolean input")
+    # SciPy adds the first height in double precision, and the others in the input's dtype.
+    first, *others = slices(window.padded(x, mode, cval), footprint)
+    terms = map(operator.add, others, [_as_element(each, x.dtype) for each in heights[1:]])
+    result = functools.reduce(ufunc, terms, first.astype(FLOAT64) + heights[0])
     return delivered(stored(result, dtype), output)
 
 
