@@ -61,6 +61,8 @@ TALLY = Opaque("tally", arrays="bins counts!")
 WEIGH = Opaque("weigh", arrays="bins weights totals!")
 ADD_ROWS = Opaque("add_rows", arrays="keys order values first!")
 SLIDING_SUMS = Opaque("sliding_sums", arrays="signal weights results!")
+RECURSIVE_FILTER = Opaque("recursive_filter", arrays="sections source first target! last!")
+MAX_FILTER_ORDER = 32  # of all its sections together
 TWIST = Opaque("twist", arrays="words!")  # for the runner, which on `cpu` lets NumPy draw
 SPARSE_PRODUCT = Opaque("sparse_product", arrays="indptr indices data x out!")
 GEMM = Opaque("gemm", arrays="a b out! c bias aux! given_aux bias_grad! scale_a scale_b")

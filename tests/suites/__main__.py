@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 
-SCIPY = "cluster", "fft", "integrate", "signal", "spatial.transform", "special", "stats"
+SCIPY = "cluster fft integrate ndimage signal spatial.transform special stats".split()
 EVERYTHING = [*(f"scipy.{name}" for name in SCIPY), "sklearn"]
 SITE = Path(importlib.util.find_spec("scipy").origin).parents[1]
 

@@ -3,14 +3,18 @@
 It is known to suit SciPy 1.17 and 1.18, and scikit-learn 1.9 and 1.10.
 """
 
+import functools
+import importlib
 import os
 import re
 from pathlib import Path
 
 import pytest
+from scipy._lib._array_api import xp_capabilities_table
 from sklearn.utils import _array_api
 
 import ndarray as nd
+from ndarray._core.host import arrays_in
 from tests import simulator
 from tests.suites.failures import FAILURES
 
@@ -19,6 +23,22 @@ if nd.config.device not in (None, "cpu") and not nd.cuda_available():
 CACHE = os.environ.get("NDARRAY_CACHE_DIR", Path(__file__).parents[2] / ".kernel_cache")
 nd.configure(cache_dir=CACHE)
 DEVICE = str(nd.current_device())
+
+
+def _for_our_arrays(ours, theirs):
+    """Tests compute their references with NumPy's arrays, and a fallback passes those too."""
+
+    @functools.wraps(theirs)
+    def call(*args, **options):
+        if not arrays_in((args, options)):
+            return theirs(*args, **options)
+        with nd.configure(host_fallback="allow"):  # for arguments such as a spline's order of 5
+            return ours(*args, **options)
+
+    if theirs in xp_capabilities_table:
+        xp_capabilities_table[call] = xp_capabilities_table[theirs]
+    return call
+
 
 OURS = _array_api.NamespaceAndDevice("ndarray", DEVICE)
 HOST = _array_api.NamespaceAndDevice("numpy", None)
@@ -33,6 +53,16 @@ BACK_ENDS = {
 for name, values in BACK_ENDS.items():
     assert hasattr(_array_api, name), f"this release of scikit-learn has no {name}"
     setattr(_array_api, name, lambda include_numpy_namespaces=True, values=values: values)
+
+# These modules' tests reach the device versions, in place of SciPy's compiled code.
+for name in "ndimage", "signal":
+    ours, theirs = (
+        importlib.import_module(f"{root}.{name}") for root in ("ndarray.scipy", "scipy")
+    )
+    for function in ours.__all__:
+        setattr(
+            theirs, function, _for_our_arrays(getattr(ours, function), getattr(theirs, function))
+        )
 
 
 def pytest_report_header():

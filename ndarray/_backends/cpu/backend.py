@@ -35,6 +35,7 @@ OPERATIONS: dict[Operation, Callable[..., None]] = {
     opaque.TALLY: counting.tally,
     opaque.WEIGH: counting.weigh,
     opaque.SLIDING_SUMS: convolution.sliding_sums,
+    opaque.RECURSIVE_FILTER: convolution.recursive_filter,
     opaque.SPARSE_PRODUCT: sparse.multiply,
     opaque.FFT: fourier.transform,
     opaque.FFT_TO_REAL: fourier.transform,

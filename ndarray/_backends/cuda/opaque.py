@@ -47,6 +47,7 @@ OPERATIONS: dict[Operation, Callable[..., Iterable[Prepared] | None]] = {
     opaque.WEIGH: counting.weigh,
     opaque.ADD_ROWS: scattering.add_rows,
     opaque.SLIDING_SUMS: convolution.sliding_sums,
+    opaque.RECURSIVE_FILTER: convolution.recursive_filter,
     opaque.TWIST: twister.twist,
     opaque.SPARSE_PRODUCT: sparse.multiply,
     opaque.GEMM: gemm.gemm,
@@ -78,6 +79,7 @@ REPLAYED = {
     opaque.TALLY,
     opaque.WEIGH,
     opaque.SLIDING_SUMS,
+    opaque.RECURSIVE_FILTER,
     opaque.FFT,
     opaque.FFT_TO_REAL,
 }

@@ -1,11 +1,15 @@
-"""Correlations, as direct sums."""
+"""Correlations as direct sums, and recursive filters."""
 
 from __future__ import annotations
 
 from ndarray._backends.cuda.launches import Launcher
-from ndarray._backends.cuda.templates import Dense, Template
+from ndarray._backends.cuda.templates import Dense, Template, scratch
+from ndarray._base.dtypes import BOOL
 
 SLIDING_SUMS = Template("primitives/product", "SlidingSums")
+RECURSIVE_FILTER = Template("primitives/recursive_filter", "RecursiveFilter", threads=64)
+BUSY_THREADS = 512  # on each multiprocessor; with fewer lines than that, they are cut in pieces
+SHORTEST_PIECE, MOST_REPEATED = 64, 8  # a sample is filtered at most so many times more
 
 
 def sliding_sums(
@@ -15,3 +19,27 @@ def sliding_sums(
     blocks, arrays = -(-results.size // SLIDING_SUMS.threads), (signal, weights, results)
     sizes = (x.size for x in arrays)
     SLIDING_SUMS.launch(launcher, (results.type,), blocks, *arrays, *sizes, first)
+
+
+def recursive_filter(
+    launcher: Launcher,
+    sections: Dense,
+    source: Dense,
+    first: Dense | None,
+    target: Dense,
+    last: Dense | None,
+    memory: int,
+) -> None:
+    """Filter along the middle of three axes. The filter forgets its state in `memory` samples."""
+    outer, length, inner = source.shape
+    lines, busy = outer * inner, launcher.context.target.multiprocessors * BUSY_THREADS
+    piece = max(-(-length * lines // busy), memory // MOST_REPEATED, SHORTEST_PIECE)
+    pieces, spoiled = [length], None
+    if 2 * (piece + memory) <= length:
+        pieces, spoiled = [piece, length], scratch(launcher, (lines,), BOOL)
+        launcher.context.clear(spoiled.pointer, lines)
+    parameters = source.type, sections.shape[0], sections.shape[2] - 1
+    for piece in pieces:
+        blocks = -(-lines * -(-length // piece) // RECURSIVE_FILTER.threads)
+        arrays = sections, source, first, target, last, spoiled
+        RECURSIVE_FILTER.launch(launcher, parameters, blocks, *arrays, *source.shape, piece, memory)
