@@ -51,6 +51,34 @@ ND_BINARY(T, rel_entr) {
   return x * (ratio > T(0x1p-120) && ratio < T(0x1p120) ? log(ratio) : log(x) - log(y));
 }
 
+ND_INLINE double kl_div(double x, double y) {
+  if (x > 0 && y > 0) return x * log(x / y) - x + y;
+  return isnan(x) || isnan(y) ? x + y : x == 0 && y >= 0 ? y : infinity<double>();
+}
+ND_IN_DOUBLE(kl_div)
+
+ND_BINARY(T, huber) {
+  return x < 0 ? infinity<T>() : fabs(y) <= x ? y * y / 2 : x * (fabs(y) - x / 2);
+}
+
+ND_UNARY(T, exprel) { return x == 0 ? T(1) : x == infinity<T>() ? x : expm1(x) / x; }
+
+ND_INLINE double boxcox(double x, double power) {
+  return fabs(power) < 1e-19 ? log(x) : expm1(power * log(x)) / power;
+}
+ND_INLINE double inv_boxcox(double y, double power) {
+  return exp(power == 0 ? y : log1p(power * y) / power);
+}
+ND_IN_DOUBLE(boxcox)
+ND_IN_DOUBLE(inv_boxcox)
+
+ND_UNARY(bool, is_gamma_pole) { return x <= 0 && x == floor(x); }
+ND_UNARY(T, gammasgn) {
+  if (isnan(x) || (x < 0 && is_gamma_pole(x))) return not_a_number<T>();
+  return x < 0 ? 1 + 2 * fmod(floor(x), T(2)) : copysign(T(1), x);
+}
+ND_UNARY(T, rgamma) { return x == 0 ? x : is_gamma_pole(x) ? T(0) : T(1 / gamma(double(x))); }
+
 // exp(-x) times the Bessel function of order 0 or 1, by its asymptotic series once that suffices.
 ND_CALLED double scaled_bessel(int order, double x) {
   if (!(x > 30)) return exp(-x) * (order ? library_i1(x) : library_i0(x));
@@ -62,6 +90,71 @@ ND_CALLED double scaled_bessel(int order, double x) {
 
 ND_UNARY(T, i0e) { return T(scaled_bessel(0, fabs(x))); }
 ND_UNARY(T, i1e) { return copysign(T(scaled_bessel(1, fabs(x))), x); }
+
+ND_CALLED double j0(double x) { return isinf(x) ? not_a_number<double>() : ::j0(x); }
+ND_CALLED double j1(double x) { return isinf(x) ? not_a_number<double>() : ::j1(x); }
+ND_CALLED double y0(double x) { return isinf(x) ? not_a_number<double>() : ::y0(x); }
+ND_CALLED double y1(double x) { return isinf(x) ? not_a_number<double>() : ::y1(x); }
+ND_IN_DOUBLE(j0)
+ND_IN_DOUBLE(j1)
+ND_IN_DOUBLE(y0)
+ND_IN_DOUBLE(y1)
+
+constexpr double kEuler = 0.5772156649015329;
+
+// exp(x) times the Bessel function of the second kind, of order 0 or 1.
+ND_CALLED double scaled_bessel_k(int order, double x) {
+  if (!(x > 0)) return x == 0 ? infinity<double>() : not_a_number<double>();
+  if (x <= 1) {  // the series in x^2 / 4, whose terms hold harmonic numbers
+    const double logarithm = log(x) - 0.6931471805599453 + kEuler;
+    double term = 1, harmonic = 0, sum = 0;
+    for (int n = 1; n < 12; ++n) {
+      sum += term * (logarithm - harmonic - 0.5 * order / n);
+      harmonic += 1. / n, term *= x * x / (4 * n * (n + order));
+    }
+    return exp(x) * (order ? 1 / x + x / 2 * sum : -sum);
+  }
+  // The integral of exp(-s^2) (1 + s^2 / x)^order / sqrt(2 x + s^2) over the whole line, on which
+  // the trapezoidal rule converges geometrically.
+  double sum = 0;
+  for (int n = 32; n >= 0; --n) {
+    const double square = 0.04 * n * n;
+    sum += (n ? 0.4 : 0.2) * exp(-square) * (1 + order * square / x) / sqrt(2 + square / x);
+  }
+  return sum / sqrt(x);
+}
+
+ND_UNARY(T, k0e) { return T(scaled_bessel_k(0, x)); }
+ND_UNARY(T, k1e) { return T(scaled_bessel_k(1, x)); }
+ND_UNARY(T, k0) { return T(scaled_bessel_k(0, x) * exp(-double(x))); }
+ND_UNARY(T, k1) { return T(scaled_bessel_k(1, x) * exp(-double(x))); }
+
+// By its series, or by its continued fraction from the far end.
+ND_CALLED double exp1(double x) {
+  double sum = 0;
+  if (x > 1) {
+    for (int n = 20 + int(80 / x); n > 0; --n) sum = n / (1 + n / (x + sum));
+    return exp(-x) / (x + sum);
+  }
+  for (int n = 20; n > 0; --n) sum = (1. / n - sum) * x / n;
+  return sum - kEuler - log(x);
+}
+ND_IN_DOUBLE(exp1)
+
+// A complete elliptic integral, from the arithmetic-geometric mean of 1 and sqrt(1 - m).
+ND_CALLED double elliptic(bool is_second_kind, double m) {
+  if (m == 1) return is_second_kind ? 1 : infinity<double>();
+  if (m == -infinity<double>()) return is_second_kind ? -m : 0;
+  double a = 1, b = sqrt(1 - m), share = 1 - m / 2;
+  for (double weight = 1; fabs(a - b) > 1e-9 * a; weight *= 2) {
+    const double gap = (a - b) / 2, product = a * b;
+    a = (a + b) / 2, b = sqrt(product), share -= weight * gap * gap;
+  }
+  return kPi / (a + b) * (is_second_kind ? share : 1);
+}
+
+ND_UNARY(T, ellipk) { return T(elliptic(false, x)); }
+ND_UNARY(T, ellipe) { return T(elliptic(true, x)); }
 
 // log(x) - 1 / (2 x) - psi(x), for x >= kStirlingLimit.
 ND_INLINE double psi_series(double x) {
@@ -101,6 +194,16 @@ ND_CALLED double betaln(double a, double b) {
   return ::lgamma(low) + ::lgamma(high) - ::lgamma(low + high);
 }
 ND_IN_DOUBLE(betaln)
+
+ND_CALLED double beta(double a, double b) {
+  const double size = exp(betaln(a, b));
+  if (is_gamma_pole(a) || is_gamma_pole(b)) {  // which one of gamma(a + b) may cancel
+    return a + b <= 0 && fabs(fmod(is_gamma_pole(a) ? b : a, 2.)) == 1 && isfinite(a + b) ? -size
+                                                                                          : size;
+  }
+  return is_gamma_pole(a + b) ? 0 : size * gammasgn(a) * gammasgn(b) * gammasgn(a + b);
+}
+ND_IN_DOUBLE(beta)
 
 // Distribution functions, and their complements.
 

@@ -27,7 +27,9 @@ struct RecursiveFilter {
     if (begin >= length || (is_whole && spoiled && !spoiled[line])) return;
     const int64 end = minimum(begin + piece, length), from = maximum(begin - memory, int64(0));
     const int64 row = line / inner, column = line % inner;
-    const auto place = [&](int s, int k) { return ((s * outer + row) * ORDER + k) * inner + column; };
+    const auto place = [&](int s, int k) {
+      return ((s * outer + row) * ORDER + k) * inner + column;
+    };
 
     T b[SECTIONS][ORDER + 1], a[SECTIONS][ORDER + 1], state[SECTIONS][ORDER];
     ND_UNROLL (s, SECTIONS) {
@@ -59,7 +61,8 @@ struct RecursiveFilter {
     }
   }
 
-  ND_INLINE static T step(T x, const T (&b)[ORDER + 1], const T (&a)[ORDER + 1], T (&state)[ORDER]) {
+  ND_INLINE static T step(T x, const T (&b)[ORDER + 1], const T (&a)[ORDER + 1],
+                          T (&state)[ORDER]) {
     const T y = add(state[0], multiply(b[0], x));
     ND_UNROLL (k, ORDER - 1) {
       state[k] = subtract(add(state[k + 1], multiply(x, b[k + 1])), multiply(y, a[k + 1]));

@@ -20,6 +20,7 @@ SIM_MATH(ceil) SIM_MATH(cos) SIM_MATH(cosh) SIM_MATH(exp) SIM_MATH(exp2)
 SIM_MATH(expm1) SIM_MATH(fabs) SIM_MATH(floor) SIM_MATH(log) SIM_MATH(log10) SIM_MATH(log1p)
 SIM_MATH(log2) SIM_MATH(rint) SIM_MATH(sin) SIM_MATH(sinh) SIM_MATH(sqrt) SIM_MATH(tan)
 SIM_MATH(tanh) SIM_MATH(trunc) SIM_MATH(erf) SIM_MATH(erfc) SIM_MATH(lgamma) SIM_MATH(tgamma)
+SIM_MATH(j0) SIM_MATH(j1) SIM_MATH(y0) SIM_MATH(y1)
 SIM_MATH_BINARY(atan2) SIM_MATH_BINARY(copysign) SIM_MATH_BINARY(fmod) SIM_MATH_BINARY(hypot)
 SIM_MATH_BINARY(nextafter) SIM_MATH_BINARY(pow)
 // clang-format on

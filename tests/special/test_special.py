@@ -59,6 +59,14 @@ RANGES = {
     "gammaln psi digamma": ([np.maximum(signed(-9, 12), -decades(-1, 2, 1))], 2e-13, 1),
     "i0 i1": ([signed(-9, 1.9)], 5e-15),
     "i0e i1e": ([signed(-9, 9)], 5e-15),
+    "j0 j1 y0 y1": ([signed(-9, 3)], 1e-11, 1),  # CUDA bounds their absolute error by 5e-12
+    "k0 k1 k0e k1e": ([decades(-9, 2.7)], 5e-15),
+    "exp1 expm1 exprel log1p": ([signed(-9, 1.9)], 5e-15),
+    "ellipk ellipe": ([1 - decades(-7, 7)], 5e-15),
+    "gammasgn rgamma": ([signed(-3, 1.5)], 1e-14),
+    "beta": ([signed(-2, 1.3), decades(-2, 1.3, 1)], 2e-12),  # SciPy is off by 1e-12 at (2, 800)
+    "boxcox inv_boxcox huber": ([decades(-3, 1), signed(-9, 0)[::-1]], 1e-13),
+    "kl_div": ([decades(-3, 1), decades(-3, 1, 1)], 1e-14, 1),
     "xlogy xlog1py rel_entr": ([decades(-9, 9), decades(-9, 9, 1)], 2e-15),
     "betaln": ([decades(-5, 2), decades(-5, 2, 1)], 1e-12, 1),
     "betainc betaincc": (beta_points(), 5e-12),
