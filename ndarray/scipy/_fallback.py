@@ -16,7 +16,7 @@ from ndarray._core.dispatch import Function
 from ndarray._core.host import arrays_in
 from ndarray._core.transfers import as_operand
 from ndarray.errors import UnsupportedError
-from ndarray.sparse._host import device_arrays, with_scipy
+from ndarray.sparse._host import HasTwin, device_arrays, with_scipy
 
 
 def scipy_module(ours: str) -> str:
@@ -40,6 +40,19 @@ def device_version(function: Function) -> Function:
         return with_scipy(getattr(importlib.import_module(module), name), label, args, options)
 
     return cast(Function, call)
+
+
+class _FallsBack(type):
+    def __call__(cls: Any, *args: Any, **options: Any) -> Any:
+        try:
+            return super().__call__(*args, **options)
+        except UnsupportedError as error:
+            label = f"{scipy_module(cls.__module__)}.{cls.__name__} with {error}"
+        return hosted(with_scipy(cls._twin_class(), label, args, options), label)
+
+
+class DeviceClass(HasTwin, metaclass=_FallsBack):
+    """Where its constructor raises UnsupportedError, the object is SciPy's instead."""
 
 
 def complete(namespace: dict[str, Any]) -> None:

@@ -17,7 +17,7 @@ from tests.simulator import cublas, cusolver
 
 
 @pytest.mark.parametrize(
-    ("stand_in", "name", "count"), [(cusolver, "cusolverDn", 56), (cublas, "cublas", 13)]
+    ("stand_in", "name", "count"), [(cusolver, "cusolverDn", 56), (cublas, "cublas", 21)]
 )
 def test_the_stand_ins_have_the_signatures_of_the_bindings(stand_in, name, count):
     real = importlib.import_module(f"nvmath.bindings.{name}")

@@ -3,7 +3,7 @@
 import functools
 
 import numpy as np
-from scipy.linalg import get_lapack_funcs
+from scipy.linalg import get_blas_funcs, get_lapack_funcs
 
 from ndarray._base.layout import array_at
 from ndarray.cuda import _bindings
@@ -86,6 +86,23 @@ def _getri_batched(dtype, handle, n, a, lda, p, c, ldc, info, batch_size):
         )
 
 
+def _substitute(handle, side, uplo, trans, diag, alpha, a, b):
+    assert (handle, side) == (HANDLE, 0) and not is_on_device(alpha)
+    scale = array_at(alpha, (), (), a.dtype.str)
+    b[...] = get_blas_funcs("trsm", (a,))(scale, a, b, lower=uplo == 0, trans_a=trans, diag=diag)
+
+
+def _trsm(dtype, handle, side, uplo, trans, diag, m, n, alpha, a, lda, b, ldb):
+    operands = matrix(a, m, m, lda, dtype), matrix(b, m, n, ldb, dtype)
+    _substitute(handle, side, uplo, trans, diag, alpha, *operands)
+
+
+def _trsm_batched(dtype, handle, side, uplo, trans, diag, m, n, alpha, a, lda, b, ldb, batch_count):
+    stacks = matrices(a, batch_count, m, m, lda, dtype), matrices(b, batch_count, m, n, ldb, dtype)
+    for operands in zip(*stacks, strict=True):
+        _substitute(handle, side, uplo, trans, diag, alpha, *operands)
+
+
 def for_each_dtype(routines, complex_names=()):
     """The routines, whose first argument is a dtype, under the names that start with its letter."""
     named = {}
@@ -98,6 +115,10 @@ def for_each_dtype(routines, complex_names=()):
 
 globals().update(
     for_each_dtype(
-        {name[1:]: routine for name, routine in globals().items() if name.endswith("_batched")}
+        {
+            name[1:]: routine
+            for name, routine in globals().items()
+            if name.endswith(("_batched", "_trsm"))
+        }
     )
 )

@@ -1,8 +1,8 @@
-"""Factorisations by NumPy. Matrices are stored by columns, as on a GPU."""
+"""Factorisations by NumPy, or by SciPy where it has none. Matrices are stored by columns, as on a GPU."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -33,6 +33,35 @@ def cholesky(a: Array, info: Array) -> None:
 def solve(a: Array, b: Array, info: Array) -> None:
     sides = b.reshape(*a.shape[:-2], -1, a.shape[-1]).mT
     _fill(np.linalg.solve, [a.mT, sides], [sides], info)
+
+
+def _each(a: Array, b: Array) -> Iterator[tuple[Array, Array]]:
+    """Each matrix, and its share of the columns of `b`."""
+    stack = a.reshape(-1, *a.shape[-2:])
+    return zip(stack.mT, b.reshape(len(stack), -1, a.shape[-1]).mT, strict=True)
+
+
+def lu(a: Array, pivots: Array, info: Array) -> None:
+    from scipy.linalg import get_lapack_funcs
+
+    for at in np.ndindex(info.shape):
+        a[at].T[...], swaps, info[at] = get_lapack_funcs("getrf", (a,))(a[at].T)
+        pivots[at] = swaps + 1
+
+
+def lu_solve(a: Array, pivots: Array, b: Array, *, transposition: int) -> None:
+    from scipy.linalg import get_lapack_funcs
+
+    for (factors, sides), swaps in zip(_each(a, b), pivots.reshape(-1, a.shape[-1]), strict=True):
+        sides[...] = get_lapack_funcs("getrs", (a,))(factors, swaps - 1, sides, transposition)[0]
+
+
+def triangular_solve(a: Array, b: Array, *, lower: bool, transposed: bool, unit: bool) -> None:
+    from scipy.linalg import get_blas_funcs
+
+    trsm = get_blas_funcs("trsm", (a,))
+    for matrix, sides in _each(a, b):
+        sides[...] = trsm(1, matrix, sides, lower=lower, trans_a=transposed, diag=unit)
 
 
 def invert(a: Array, inverse: Array, info: Array) -> None:

@@ -1,7 +1,7 @@
 """Factorisations on cuSOLVER and cuBLAS: a batched routine for many small matrices, else a loop.
 
 Every matrix is stored by columns, so an m by n one has the shape (..., n, m), and none is empty.
-`a` is overwritten. `info` gets a number for each matrix, which is zero unless it failed.
+A factorisation overwrites `a`. `info` gets a number for each matrix, zero unless it failed.
 """
 
 from __future__ import annotations
@@ -18,7 +18,7 @@ from ndarray._backends.cuda.templates import Dense, Template, keeping, scratch, 
 from ndarray._base.dtypes import INT32, INT64, DType
 from ndarray._base.layout import Ints
 from ndarray.cuda._context import Prepared
-from ndarray.cuda._nvidia.cusolver import AS_STORED, LOWER, UPPER, Solver
+from ndarray.cuda._nvidia.cusolver import AS_STORED, FROM_LEFT, LOWER, UPPER, Solver
 
 ADDRESSES = Template("primitives/linalg", "MatrixAddresses")
 PAD = Template("primitives/linalg", "PadWithIdentity")
@@ -102,10 +102,10 @@ class Batch:
         self.launch(SOLVE, (a.type, self.rows), self.count, *arguments)
         return True
 
-    def lu(self, a: Dense) -> tuple[Dense, Dense | None]:
+    def lu(self, a: Dense, pivots: Dense | None = None) -> tuple[Dense, Dense | None]:
         """Factorise in place. Returns the pivots, and the addresses if the work is batched."""
         n = self.rows
-        pivots = self.scratch((self.count, n), INT32)
+        pivots = pivots or self.scratch((self.count, n), INT32)
         if not self.is_batched:
             for pointers in self.each(a, pivots, self.info):
                 self.solver.getrf(n, *pointers)
@@ -157,10 +157,16 @@ def solve(batch: Batch, a: Dense, b: Dense, info: Dense) -> None:
 
 def _solve(batch: Batch, a: Dense, b: Dense) -> None:
     if batch.is_batched and batch.solve_small(a, b, False):
-        return None
-    n, columns = batch.rows, b.size // (batch.count * batch.rows)
-    batch.is_batched &= columns <= MAX_BATCHED_SIDES
-    shape, (pivots, table) = (AS_STORED, n, columns), batch.lu(a)
+        return
+    batch.is_batched &= b.size // (batch.count * batch.rows) <= MAX_BATCHED_SIDES
+    _substitute(batch, a, *batch.lu(a), b, AS_STORED)
+
+
+def _substitute(
+    batch: Batch, a: Dense, pivots: Dense, table: Dense | None, b: Dense, transposition: int
+) -> None:
+    n = batch.rows
+    shape = transposition, n, b.size // (batch.count * n)
     if table:
         sides = batch.addresses(b)
         arguments = table.pointer, n, pivots.pointer, sides.pointer, n
@@ -168,6 +174,44 @@ def _solve(batch: Batch, a: Dense, b: Dense) -> None:
     ignored = batch.scratch((), INT32)
     for matrix, swaps, side in batch.each(a, pivots, b):
         batch.solver.plain("cusolver", "getrs", *shape, matrix, n, swaps, side, n, ignored.pointer)
+
+
+@_prepared
+def lu(batch: Batch, a: Dense, pivots: Dense, info: Dense) -> None:
+    """Replace square matrices by their factors. Pivots count from 1."""
+    batch.report_in(info)
+    batch.lu(a, pivots)
+
+
+@_prepared
+def lu_solve(batch: Batch, a: Dense, pivots: Dense, b: Dense, *, transposition: int) -> None:
+    """As `solve`, from the results of `lu`. The pivots must be in range."""
+    is_batched = batch.is_batched and b.size // (batch.count * batch.rows) <= MAX_BATCHED_SIDES
+    _substitute(batch, a, pivots, batch.addresses(a) if is_batched else None, b, transposition)
+
+
+@_prepared
+def triangular_solve(
+    batch: Batch, a: Dense, b: Dense, *, lower: bool, transposed: bool, unit: bool
+) -> None:
+    """As `solve`, with one triangle of `a`. If it is `unit`, its diagonal is taken for ones."""
+    n, columns = batch.rows, b.size // (batch.count * batch.rows)
+    batch.held.append(one := np.ones(1, a.dtype))
+    job = (
+        FROM_LEFT,
+        LOWER if lower else UPPER,
+        int(transposed),
+        int(unit),
+        n,
+        columns,
+        one.ctypes.data,
+    )
+    if batch.is_batched and columns <= MAX_BATCHED_SIDES:
+        return batch.blas(
+            "trsm", *job, batch.addresses(a).pointer, n, batch.addresses(b).pointer, n
+        )
+    for matrix, side in batch.each(a, b):
+        batch.solver.plain("cublas", "trsm", *job, matrix, n, side, n)
 
 
 @_prepared
