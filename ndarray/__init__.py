@@ -150,7 +150,7 @@ from ndarray.cuda._jit import clear_jit_cache as clear_jit_cache, jit_cache_stat
 if _typing.TYPE_CHECKING:
     from numpy import dtype
     from ndarray import (
-        distributed as distributed, sparse as sparse,
+        distributed as distributed, scipy as scipy, sparse as sparse,
         fft as fft, lib as lib, linalg as linalg, nn as nn, optim as optim, random as random,
         special as special,
     )
@@ -159,7 +159,7 @@ __version__ = "0.1.0"
 __array_api_version__ = _array_api.VERSIONS[-1]
 __array_namespace_info__ = _array_api.NamespaceInfo
 ndarray = NDArray
-_SUBMODULES = "distributed", "fft", "lib", "linalg", "nn", "optim", "random", "sparse", "special"
+_SUBMODULES = "distributed fft lib linalg nn optim random scipy sparse special".split()
 
 # Only the names of NumPy and of the array API standard, so that a star import spares `eval`.
 __all__ = [
