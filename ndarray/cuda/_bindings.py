@@ -15,6 +15,7 @@ _MODULES = {
     "cublasLt": "nvmath.bindings.cublasLt",
     "cublas": "nvmath.bindings.cublas",
     "cusolver": "nvmath.bindings.cusolverDn",
+    "cusolverSp": "nvmath.bindings.cusolverSp",
     "cufft": "nvmath.bindings.cufft",
     "cusparse": "nvmath.bindings.cusparse",
     "nccl": "nccl.bindings.nccl",
@@ -28,7 +29,7 @@ def load(name: str) -> Any:
         try:
             module = importlib.import_module(_MODULES[name])
             if name != "driver":
-                locate(name)
+                locate(name.removesuffix("Sp"))  # which is part of cuSOLVER
         except (ImportError, RuntimeError, OSError) as error:
             fix = INSTALL.format("nccl" if name == "nccl" else "cu13")
             raise CudaError(f"{name} could not be loaded; {fix}\n{error}") from error

@@ -16,7 +16,7 @@ from ndarray.cuda.memory._allocator import Allocator
 LOWER, UPPER = 0, 1  # cublasFillMode_t
 AS_STORED = 0  # cublasOperation_t
 FROM_LEFT = 0  # cublasSideMode_t
-ALLOCATION_FAILED = {"cusparse": 2, "cusolver": 2, "cublas": 3}
+ALLOCATION_FAILED = {"cusparse": 2, "cusolver": 2, "cusolverSp": 2, "cublas": 3}
 
 # By NumPy's code for a dtype: LAPACK's letter for it, and its cudaDataType.
 LETTERS = {"f": "s", "d": "d", "F": "c", "D": "z"}

@@ -1,4 +1,7 @@
-"""Products of CSR matrices by cuSPARSE. The context must be current, and in use by one thread."""
+"""Products of CSR matrices by cuSPARSE, and solutions by cuSOLVER.
+
+The context must be current, and in use by one thread.
+"""
 
 from __future__ import annotations
 
@@ -9,12 +12,13 @@ import numpy as np
 
 from ndarray._base.counters import counters
 from ndarray.cuda._context import Context
-from ndarray.cuda._nvidia.cusolver import DATA_TYPES, call, handle_for
+from ndarray.cuda._nvidia.cusolver import DATA_TYPES, LETTERS, call, handle_for
 from ndarray.cuda.memory._allocator import Allocator
 
 INDEX_TYPES = {4: 2, 8: 3}  # by their bytes
 AS_STORED, FROM_ZERO, BY_ROWS = 0, 0, 2
 VECTOR_ALGORITHM, MATRIX_ALGORITHM = 3, 12  # CSR_ALG2 and CSR_ALG3, which add in a fixed order
+BY_DISSECTION = 3  # the ordering that METIS finds, which gives meshes the least fill
 
 
 class Csr(NamedTuple):
@@ -65,3 +69,23 @@ def multiply(
         work = pool.allocate(call("cusparse", f"{name}_buffer_size", *arguments))
         call("cusparse", name, *arguments, work.pointer)
     counters.launches += 1
+
+
+def solve(context: Context, matrix: Csr, dtype: np.dtype[Any], b: int, x: int) -> bool:
+    """Write the solution to `x` by a sparse QR, and say whether there is one. This waits."""
+    handle, first_zero = handle_for(context, "cusolverSp", context.stream), np.full(1, -1, np.int32)
+    general = call("cusparse", "create_mat_descr")
+    try:
+        arrays = matrix.data, matrix.indptr, matrix.indices
+        arguments = matrix.rows, matrix.stored, general, *arrays, b, 0, BY_DISSECTION, x
+        call(
+            "cusolverSp",
+            f"{LETTERS[dtype.char]}csrlsvqr",
+            handle,
+            *arguments,
+            first_zero.ctypes.data,
+        )
+    finally:
+        call("cusparse", "destroy_mat_descr", general)
+    counters.launches += 1
+    return bool(first_zero[0] < 0)
