@@ -65,6 +65,7 @@ RECURSIVE_FILTER = Opaque("recursive_filter", arrays="sections source first targ
 MAX_FILTER_ORDER = 32  # of all its sections together
 TWIST = Opaque("twist", arrays="words!")  # for the runner, which on `cpu` lets NumPy draw
 SPARSE_PRODUCT = Opaque("sparse_product", arrays="indptr indices data x out!")
+SPARSE_SOLVE = Opaque("sparse_solve", arrays="indptr indices data b x! is_singular!")
 GEMM = Opaque("gemm", arrays="a b out! c bias aux! given_aux bias_grad! scale_a scale_b")
 
 FFT = Opaque("fft", arrays="source target!")

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 import importlib
+import inspect
 import operator
-from collections.abc import Callable
 from types import ModuleType
 from typing import Any, cast
 
@@ -29,13 +29,13 @@ def device_version(function: Function) -> Function:
 
     It must do so before it has written to any argument.
     """
-    module, name = scipy_module(function.__module__), function.__name__
 
     @functools.wraps(function)
     def call(*args: Any, **options: Any) -> Any:
         try:
             return function(*args, **options)
         except UnsupportedError as error:
+            module, name = scipy_module(call.__module__), call.__name__  # as it was published
             label = f"{module}.{name} with {error}"
         return with_scipy(getattr(importlib.import_module(module), name), label, args, options)
 
@@ -48,7 +48,7 @@ class _FallsBack(type):
             return super().__call__(*args, **options)
         except UnsupportedError as error:
             label = f"{scipy_module(cls.__module__)}.{cls.__name__} with {error}"
-        return hosted(with_scipy(cls._twin_class(), label, args, options), label)
+        return _made_on_host(with_scipy(cls._twin_class(), label, args, options), label)
 
 
 class DeviceClass(HasTwin, metaclass=_FallsBack):
@@ -80,21 +80,28 @@ def hosted(value: Any, label: str) -> Any:
     return Hosted(value, label) if callable(value) or isinstance(value, ModuleType) else value
 
 
-class Hosted:
-    """A function, class, module or callable object of SciPy's.
+def _made_on_host(result: Any, label: str) -> Any:
+    """An interpolator or a factorisation is wrapped too, since our arrays will meet it again."""
+    is_object = type(result).__module__.startswith("scipy.") or type(result).__name__ == "SuperLU"
+    is_data = hasattr(result, "__getitem__") or isinstance(result, type | HasTwin)
+    return Hosted(result, label) if (is_object or callable(result)) and not is_data else result
 
-    A call with arrays of ours is a fallback. Any other, such as a filter's design, is SciPy's alone.
+
+class Hosted:
+    """A function, class, module or object of SciPy's.
+
+    A call with arrays of ours is a fallback. Any other, as to design a filter, is SciPy's alone.
     """
 
     def __init__(self, wrapped: Any, label: str) -> None:
         vars(self).update(__wrapped__=wrapped, __doc__=wrapped.__doc__, _label=label)
 
     def __call__(self, *args: Any, **options: Any) -> Any:
-        if not device_arrays((args, options)):
-            return self.__wrapped__(*args, **options)
-        result = with_scipy(self.__wrapped__, self._label, args, options)
-        is_theirs = type(result).__module__.startswith("scipy.")
-        return hosted(result, self._label) if is_theirs else result
+        function, label = self.__wrapped__, self._label
+        if device_arrays((args, options)):
+            return _made_on_host(with_scipy(function, label, args, options), label)
+        result = function(*args, **options)
+        return _made_on_host(result, label) if inspect.ismethod(function) else result
 
     def __getattr__(self, name: str) -> Any:
         value = getattr(self.__wrapped__, name)
@@ -105,6 +112,9 @@ class Hosted:
 
     def __instancecheck__(self, instance: Any) -> bool:
         return isinstance(getattr(instance, "__wrapped__", instance), self.__wrapped__)
+
+    def __subclasscheck__(self, subclass: type) -> bool:
+        return issubclass(subclass, self.__wrapped__)
 
     def __mro_entries__(self, _: object) -> tuple[type]:
         return (self.__wrapped__,)

@@ -7,16 +7,17 @@ is a reduction over a view of all the windows.
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
+from ndarray._base.counters import side_effects
 from ndarray._base.dtypes import DType
 from ndarray._base.layout import Ints
 from ndarray._base.settings import settings
 from ndarray._core.array import NDArray
+from ndarray._core.recording.tracing import traced
 from ndarray._core.transfers import upload_constant
 from ndarray._numpy import ufuncs
 from ndarray._numpy.elementwise import where
@@ -27,6 +28,22 @@ from ndarray._numpy.sorting.sort import sort
 MAX_SLICES = 128  # of a window
 MAX_NETWORK = 32  # elements that comparisons rank; more are sorted
 SLAB_ELEMENTS = 1 << 25  # of the temporaries that one slab expands to
+
+
+def traced_for_kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """As `traced`, where the second argument may also be a small NumPy array."""
+
+    @traced
+    def listed(x: Any, kernel: Any, dtype: Any, /, *args: Any, **options: Any) -> Any:
+        return function(x, kernel if dtype is None else np.array(kernel, dtype), *args, **options)
+
+    @functools.wraps(function)
+    def call(x: Any, kernel: Any, /, *args: Any, **options: Any) -> Any:
+        if type(kernel) is np.ndarray and 0 < kernel.size <= MAX_SLICES:
+            return listed(x, kernel.tolist(), kernel.dtype, *args, **options)
+        return listed(x, kernel, None, *args, **options)
+
+    return call
 
 
 def fuses(x: NDArray) -> bool:
@@ -63,6 +80,7 @@ def over_windows(
     One that `stores` its windows, as a sort does, takes a slab of them at a time on any device.
     """
     windows = sliding_window_view(padded, window)
+    side_effects[0] += 1  # that stores the padded array, which a trace would not
     longest = int(np.argmax(windows.shape[: padded.ndim]))
     rows, before = windows.shape[longest], [slice(None)] * longest
     elements = windows.size // rows if stores or not fuses(padded) else 0
@@ -74,7 +92,8 @@ def combined(ufunc: ufuncs.Ufunc, padded: NDArray, footprint: np.ndarray, dtype:
     if footprint.size > MAX_SLICES and footprint.all():
         axes = tuple(range(-padded.ndim, 0))
         return over_windows(lambda x: ufunc.reduce(x, axes, dtype), padded, footprint.shape)
-    return functools.reduce(ufunc, (x.astype(dtype) for x in slices(padded, footprint)))
+    first, *others = slices(padded, footprint)
+    return functools.reduce(ufunc, others, first.astype(dtype))
 
 
 def weighted_sums(
@@ -98,7 +117,7 @@ def weighted_sums(
     def term(x: NDArray, weight: Any) -> NDArray:
         if guards and (type(weight) is NDArray or weight == 0):
             x = where(ufuncs.isfinite(x) | (weight != 0), x, 0)
-        return x.astype(dtype, copy=False) * weight
+        return ufuncs.multiply(x, weight, dtype=dtype)
 
     if used.sum() > MAX_SLICES and not in_order:
         if isinstance(weights, np.ndarray):

@@ -8,9 +8,9 @@ from collections.abc import Callable
 from importlib.util import find_spec
 from typing import Any
 
-from ndarray._core.array import NDArray, new_array
 from ndarray._base.dtypes import BOOL
 from ndarray._base.layout import dense
+from ndarray._core.array import NDArray, new_array
 from ndarray._core.host import arrays_in, on_host
 from ndarray._ir.instructions import Backend
 

@@ -10,22 +10,35 @@ from ndarray._base import dtypes
 from ndarray._base.dtypes import INT32, INT64
 from ndarray._base.layout import as_shape
 from ndarray._core.array import NDArray
+from ndarray._core.recording.indirect import gather, numbered
 from ndarray._numpy import ufuncs
 from ndarray._numpy.conversion import asarray
 from ndarray._numpy.creation.arrays import arange, zeros
 from ndarray._numpy.joining import concatenate
+from ndarray._numpy.sorting.sort import lexsort
 from ndarray.errors import ArgumentError, DTypeError, ShapeError
 
 Shape = tuple[int, int]
 
 
 class Parts(NamedTuple):
-    """Each row's columns ascend, and none repeats. The index arrays are read-only, and ours."""
+    """Each row's columns ascend, and none repeats. The index arrays are read-only, and ours.
+
+    `memo` keeps what has been worked out from them, for all the matrices that share them.
+    """
 
     data: NDArray
     indices: NDArray
     indptr: NDArray
     shape: Shape
+    memo: dict[str, Any]
+
+    @property
+    def rows(self) -> NDArray:
+        return rows_of(self.indptr, self.data.size)
+
+    def holding(self, data: NDArray) -> Parts:
+        return self._replace(data=data)
 
 
 def as_matrix_shape(shape: Any) -> Shape:
@@ -56,11 +69,11 @@ def _axis_length(indices: NDArray, name: str, given: int | None, stored: int) ->
     return high + 1 if given is None else given
 
 
-def _sealed(data: NDArray, indices: NDArray, indptr: NDArray, shape: Shape) -> Parts:
+def sealed(data: NDArray, indices: NDArray, indptr: NDArray, shape: Shape) -> Parts:
     dtype = INT32 if max(*shape, data.size) < 1 << 31 else INT64
     indices, indptr = indices.astype(dtype), indptr.astype(dtype)
     indices.flags.writeable = indptr.flags.writeable = False
-    return Parts(data, indices, indptr, shape)
+    return Parts(data, indices, indptr, shape, {})
 
 
 def rows_of(indptr: NDArray, stored: int) -> NDArray:
@@ -68,25 +81,35 @@ def rows_of(indptr: NDArray, stored: int) -> NDArray:
     return indptr[1:].searchsorted(arange(stored, device=indptr.device), "right")
 
 
-def _starts(rows: NDArray, count: int) -> NDArray:
-    return rows.searchsorted(arange(count + 1, device=rows.device))
+def from_sorted(data: NDArray, rows: NDArray, columns: NDArray, shape: Shape) -> Parts:
+    """From valid coordinates in C order, of which none repeats."""
+    return sealed(data, columns, rows.searchsorted(arange(shape[0] + 1, device=rows.device)), shape)
+
+
+def positions(rows: NDArray, columns: NDArray, shape: Shape) -> NDArray:
+    """Those in the flattened matrix."""
+    if shape[0] * shape[1] >> 63:
+        raise ShapeError(f"this needs a matrix of fewer than 2**63 places, unlike one of {shape}")
+    return rows.astype(INT64) * shape[1] + columns
 
 
 def _ascend(rows: NDArray, columns: NDArray) -> NDArray:
     return (rows[1:] > rows[:-1]) | ((rows[1:] == rows[:-1]) & (columns[1:] > columns[:-1]))
 
 
-def _in_order(data: NDArray, rows: NDArray, columns: NDArray, shape: Shape) -> Parts:
+def from_valid(data: NDArray, rows: NDArray, columns: NDArray, shape: Shape) -> Parts:
     """From valid coordinates. Values in one place are summed."""
     if not _ascend(rows, columns).all():
-        order = columns.argsort(kind="stable")
-        order = order[rows[order].argsort(kind="stable")]
+        if shape[0] * shape[1] >> 63:
+            order = lexsort((columns, rows))
+        else:
+            order = positions(rows, columns, shape).argsort(kind="stable")
         data, rows, columns = data[order], rows[order], columns[order]
         if not (is_new := _ascend(rows, columns)).all():
             (heads,) = concatenate([~zeros(1, bool, device=data.device), is_new]).nonzero()
             data = ufuncs.add.reduceat(data, heads, dtype=data.dtype)
             rows, columns = rows[heads], columns[heads]
-    return _sealed(data, columns, _starts(rows, shape[0]), shape)
+    return from_sorted(data, rows, columns, shape)
 
 
 def from_coordinates(data: NDArray, coordinates: Any, shape: Shape | None) -> Parts:
@@ -98,7 +121,7 @@ def from_coordinates(data: NDArray, coordinates: Any, shape: Shape | None) -> Pa
         _axis_length(*each, data.size)
         for each in zip((rows, columns), names, shape or (None, None), strict=True)
     )
-    return _in_order(data, rows, columns, (height, width))
+    return from_valid(data, rows, columns, (height, width))
 
 
 def from_compressed(data: NDArray, indices: Any, indptr: Any, shape: Shape | None) -> Parts:
@@ -112,18 +135,22 @@ def from_compressed(data: NDArray, indices: Any, indptr: Any, shape: Shape | Non
     if (falls := indptr[1:] < indptr[:-1]).any():
         raise ArgumentError(f"indptr must never fall, and does after entry {int(falls.argmax())}")
     width = _axis_length(indices, "indices", shape and shape[1], data.size)
-    return _in_order(data, rows_of(indptr, data.size), indices, (height, width))
+    return from_valid(data, rows_of(indptr, data.size), indices, (height, width))
 
 
 def from_dense(matrix: NDArray) -> Parts:
     shape, (rows, columns) = as_matrix_shape(matrix.shape), matrix.nonzero()[-2:]
-    return _sealed(matrix[rows, columns], columns, _starts(rows, shape[0]), shape)
+    return from_sorted(matrix[rows, columns], rows, columns, shape)
 
 
 def transposed(parts: Parts) -> Parts:
-    order, (height, width) = parts.indices.argsort(kind="stable"), parts.shape
-    columns, starts = rows_of(parts.indptr, order.size)[order], _starts(parts.indices[order], width)
-    return _sealed(parts.data[order], columns, starts, (width, height))
+    """The first time costs a sort. Later ones only gather the values, which may have changed."""
+    if (turned := parts.memo.get("transposed")) is None:
+        order = parts.indices.argsort(kind="stable")
+        turned = from_sorted(order, parts.indices[order], parts.rows[order], parts.shape[::-1])
+        if not order._storage.backend.capture():  # whose work has not run
+            parts.memo["transposed"] = turned
+    return turned.holding(gather(numbered(parts.data, turned.data)))
 
 
 def checked_values(values: Any, dtype: Any, device: Any, copy: bool) -> NDArray:

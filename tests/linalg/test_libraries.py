@@ -13,11 +13,12 @@ from ndarray._backends.cuda.ops import linalg
 from ndarray.cuda import _bindings, _jit
 from ndarray.cuda._nvidia import cusolver as _cusolver
 from tests.checks import assert_same, pattern
-from tests.simulator import cublas, cusolver
+from tests.simulator import cublas, cusolver, cusolverSp
 
 
 @pytest.mark.parametrize(
-    ("stand_in", "name", "count"), [(cusolver, "cusolverDn", 56), (cublas, "cublas", 21)]
+    ("stand_in", "name", "count"),
+    [(cusolver, "cusolverDn", 56), (cublas, "cublas", 21), (cusolverSp, "cusolverSp", 5)],
 )
 def test_the_stand_ins_have_the_signatures_of_the_bindings(stand_in, name, count):
     real = importlib.import_module(f"nvmath.bindings.{name}")
@@ -42,6 +43,7 @@ def test_the_constants_are_those_of_the_bindings():
     assert (_cusolver.AS_STORED, True) == (cublas.Operation.N, cusolver.EigMode.VECTOR)
     assert {
         "cusolver": cusolver.Status.ALLOC_FAILED,
+        "cusolverSp": cusolver.Status.ALLOC_FAILED,
         "cublas": cublas.Status.ALLOC_FAILED,
         "cusparse": cusparse.Status.ALLOC_FAILED,
     } == _cusolver.ALLOCATION_FAILED

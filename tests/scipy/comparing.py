@@ -31,7 +31,10 @@ def assert_close(found, expected, tolerance, label=""):
         for pair in zip(found, expected, strict=True):
             assert_close(*pair, tolerance, label)
     elif scipy.sparse.issparse(expected):
-        assert found.to_scipy().shape == expected.shape, label
+        expected.sum_duplicates()
+        assert (type(found).__name__, found.nnz) == (type(expected).__name__, expected.nnz), label
+        copy = found.to_scipy()
+        assert copy.format == "coo" or copy.has_canonical_format, label
         assert_close(found.toarray(), expected.toarray(), tolerance, label)
     elif isinstance(expected, np.ndarray | np.generic | float):
         assert isinstance(found, nd.NDArray) or not np.ndim(expected), label

@@ -30,7 +30,7 @@ class OnFirstUse:
 def install(gpus=1):
     """Make the simulated GPUs the only ones. Call it before any array is made."""
     _bindings.loaded.update(driver=Driver(gpus), nvrtc=Compiler(), cublasLt=CublasLt())
-    for name in ("cublas", "cufft", "cusolver", "cusparse", "nccl"):
+    for name in ("cublas", "cufft", "cusolver", "cusolverSp", "cusparse", "nccl"):
         _bindings.loaded[name] = OnFirstUse(name)
     _driver.device_count.cache_clear()
 

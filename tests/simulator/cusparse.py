@@ -40,7 +40,11 @@ def create_dn_mat(rows, cols, ld, values, kind, order):
     return _new(vector(values, rows * cols, TYPES[kind]).reshape(rows, cols))
 
 
-destroy_sp_mat = destroy_dn_vec = destroy_dn_mat = descriptors.pop
+def create_mat_descr():
+    return _new("general, from zero")
+
+
+destroy_mat_descr = destroy_sp_mat = destroy_dn_vec = destroy_dn_mat = descriptors.pop
 
 
 def sp_mv_buffer_size(handle, *_):

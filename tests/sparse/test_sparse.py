@@ -137,7 +137,7 @@ def test_the_index_arrays_cannot_be_spoilt_afterwards():
         ("csr_array(A, dtype='float16')", TypeError, "use float32"),
         ("csr_array(A) @ nd.ones(4)", ValueError, "cannot multiply"),
         ("nd.ones(4) @ csr_array(A)", ValueError, "cannot multiply"),
-        ("csr_array(A) @ csr_array(A)", TypeError, "toarray"),
+        ("csr_array(A) @ csr_array((2, 2))", ValueError, "cannot multiply"),
         ("csr_array(A) @ nd.ones(3, device='cpu')", ValueError, "cpu"),
         ("nd.asarray(csr_array(A))", TypeError, "toarray"),
         ("spmv(csr_array(A), [1, 2, 3], beta=1)", ValueError, "needs y"),

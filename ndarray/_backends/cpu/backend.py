@@ -37,6 +37,7 @@ OPERATIONS: dict[Operation, Callable[..., None]] = {
     opaque.SLIDING_SUMS: convolution.sliding_sums,
     opaque.RECURSIVE_FILTER: convolution.recursive_filter,
     opaque.SPARSE_PRODUCT: sparse.multiply,
+    opaque.SPARSE_SOLVE: sparse.solve,
     opaque.FFT: fourier.transform,
     opaque.FFT_TO_REAL: fourier.transform,
     opaque.CHOLESKY: linalg.cholesky,

@@ -50,6 +50,7 @@ OPERATIONS: dict[Operation, Callable[..., Iterable[Prepared] | None]] = {
     opaque.RECURSIVE_FILTER: convolution.recursive_filter,
     opaque.TWIST: twister.twist,
     opaque.SPARSE_PRODUCT: sparse.multiply,
+    opaque.SPARSE_SOLVE: sparse.solve,
     opaque.GEMM: gemm.gemm,
     opaque.FFT: fourier.transform,
     opaque.FFT_TO_REAL: fourier.transform,

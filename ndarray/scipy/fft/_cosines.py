@@ -8,6 +8,7 @@ from typing import Any
 
 from ndarray import fft
 from ndarray._core.array import NDArray
+from ndarray._core.recording.tracing import traced
 from ndarray._numpy import ufuncs
 from ndarray._numpy.creation.arrays import arange, empty_like, zeros_like
 from ndarray._numpy.elementwise import where
@@ -70,6 +71,7 @@ def _sine(x: NDArray, type: int, end: float) -> NDArray:
     return _alternated(_cosine(x[..., ::-1], type, end))
 
 
+@traced
 def _transform(
     name: str, x: NDArray, type: int, lengths: Any, axes: Any, norm: Any, orthogonalize: Any
 ) -> NDArray:

@@ -100,7 +100,7 @@ class RegularGridInterpolator(DeviceClass):
         return found
 
     def __call__(self, xi: Any, method: str | None = None, *, nu: Any = None) -> NDArray:
-        """The values at points: an array whose last axis is the coordinates, or a tuple of those."""
+        """The values at points, whose coordinates are a tuple or the last axis of an array."""
         if (method := self.method if method is None else method) not in METHODS or nu is not None:
             return self._on_host("__call__", xi, method, nu=nu)
         pairs = list(zip(self.grid, self._coordinates(xi), strict=True))
@@ -114,14 +114,16 @@ class RegularGridInterpolator(DeviceClass):
         for knots, x in pairs:
             lows.append(low := interval_of(knots, x))
             shares.append((x - at(knots, low)) / (at(knots[1:], low) - at(knots, low)))
+
+        def weight(corner: tuple[int, ...]) -> Any:
+            return math.prod(t if n else 1 - t for n, t in zip(corner, shares, strict=True))
+
         if method == "nearest":
             result = self.values[*(low + (t > 0.5) for low, t in zip(lows, shares, strict=True))]
         else:
             terms = (
                 self.values[*(slice(n, None) for n in corner)][*lows]
-                * widened(
-                    math.prod(t if n else 1 - t for n, t in zip(corner, shares, strict=True)), like
-                )
+                * widened(weight(corner), like)
                 for corner in itertools.product((0, 1), repeat=len(pairs))
             )
             result = functools.reduce(ufuncs.add, terms)
@@ -172,7 +174,7 @@ class interp1d(DeviceClass):
         self.axis = as_axis(axis, y.ndim)
         if x.shape != (y.shape[self.axis],):
             raise ShapeError(
-                f"x must be a vector as long as y's axis, and their shapes are {x.shape} and {y.shape}"
+                f"x must be a vector as long as y's axis, unlike {x.shape} and {y.shape}"
             )
         if not assume_sorted:
             order = x.argsort(kind="stable")

@@ -159,7 +159,7 @@ class CubicSpline(PPoly):
         y = y.astype(np.result_type(y.dtype, FLOAT64), copy=False)
         if x.ndim != 1 or not 2 <= len(x) == len(y):
             raise ShapeError(
-                f"x must be a vector of at least 2 elements, as many as y has along its axis; they have {x.shape} and {len(y)}"
+                f"x must be a vector of 2 or more, as y has {len(y)} points, and it is {x.shape}"
             )
         require(ufuncs.isfinite(x).all() & ufuncs.isfinite(y).all(), "x and y must be finite")
         require(diff(x) > 0, "x must be a strictly increasing sequence")
@@ -192,7 +192,7 @@ def _end_row(
     pair = NAMED_ENDS.get(end, ()) if isinstance(end, str) else end
     if not isinstance(pair, tuple | list) or len(pair) != 2 or pair[0] not in (1, 2):
         raise ArgumentError(
-            f"an end's condition must be 'not-a-knot', 'clamped', 'natural' or (1 or 2, value), not {end!r}"
+            f"an end is 'not-a-knot', 'clamped', 'natural' or (1 or 2, value), not {end!r}"
         )
     value = as_operand(pair[1], h._storage.backend)
     if not isinstance(end, str) and value.shape != chords.shape[1:]:

@@ -80,7 +80,7 @@ def solve_banded(
     n, m = len(b), max(below + above, 1)
     if min(below, above) < 0 or band.shape != (below + above + 1, n):
         raise ShapeError(
-            f"ab cannot have the shape {band.shape} for {n} unknowns, with {below} diagonals below and {above} above"
+            f"ab cannot be {band.shape} for {n} unknowns and a band of {below} below, {above} above"
         )
     if n <= max(MAX_DENSE, 4 * m):
         at = arange(n, device=b.device)

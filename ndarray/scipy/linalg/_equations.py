@@ -164,7 +164,7 @@ def lu_solve(
     pivots, n = as_operand(lu_and_piv[1], b._storage.backend), factors.shape[-1]
     if pivots.shape != factors.shape[:-1] or pivots.dtype.kind not in "iu":
         raise ShapeError(
-            f"the pivots must be {factors.shape[:-1]} integers, not {pivots.shape} of {pivots.dtype}"
+            f"pivots must be {factors.shape[:-1]} integers, not {pivots.shape} of {pivots.dtype}"
         )
     if check_finite:
         require(ufuncs.isfinite(b), "an array must not contain infs or NaNs")

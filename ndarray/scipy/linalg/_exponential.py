@@ -46,7 +46,7 @@ def expm(A: Any) -> NDArray:
     """The exponential of a square matrix, or of each in a stack."""
     a = as_operand(A)
     (a,) = operands(False, a.astype(FLOAT64) if a.dtype.kind in "biu" else a)
-    # The roots of the powers' sizes are often far less than the matrix's own, and squaring costs digits.
+    # Squaring costs digits, and the roots of the powers' sizes often call for far less of it.
     _, fourth, sixth = map(_size, _even_powers(square_matrices(a, "expm")))
     own = _size(a)
     size, is_finite = (

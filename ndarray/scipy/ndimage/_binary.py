@@ -10,6 +10,7 @@ import numpy as np
 
 from ndarray._base.dtypes import BOOL
 from ndarray._core.array import NDArray
+from ndarray._core.recording.tracing import traced
 from ndarray._numpy import ufuncs
 from ndarray._numpy.creation.arrays import full_like, zeros_like
 from ndarray._numpy.elementwise import where
@@ -36,6 +37,7 @@ def as_structure(structure: Any, rank: int) -> np.ndarray:
     return parameter(structure, bool)
 
 
+@traced
 def _repeat(
     dilates: bool,
     x: NDArray,

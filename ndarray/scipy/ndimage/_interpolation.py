@@ -16,6 +16,7 @@ from ndarray._base.dtypes import FLOAT64, INT64, DType
 from ndarray._base.layout import Ints, as_axis, as_shape, dense
 from ndarray._core.array import NDArray
 from ndarray._core.recording.indirect import Slices, gather
+from ndarray._core.recording.tracing import traced
 from ndarray._numpy import ufuncs
 from ndarray._numpy.creation.arrays import arange, full
 from ndarray._numpy.elementwise import clip, where
@@ -125,6 +126,7 @@ def _with_margin(x: NDArray, rank: int, margin: int, mode: str, cval: Any) -> ND
     return extended(x, [(margin, margin)] * rank + [(0, 0)] * (x.ndim - rank), mode, cval)
 
 
+@traced
 def _sample(x: NDArray, points: Sequence[NDArray], order: int, mode: str, cval: Any) -> NDArray:
     """The spline with the coefficients `x`, at points whose coordinates broadcast together."""
     margin, rank = order + 2, len(points)

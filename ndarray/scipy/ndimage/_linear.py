@@ -1,10 +1,9 @@
-"""Linear filters. They add in double precision and in SciPy's order, on which truncation depends."""
+"""Linear filters. They add in float64 and in SciPy's order, on which truncation depends."""
 
 from __future__ import annotations
 
 import functools
 import math
-import operator
 from collections.abc import Callable
 from numbers import Integral
 from typing import Any
@@ -15,9 +14,10 @@ from ndarray._base import dtypes
 from ndarray._base.dtypes import FLOAT64, DType
 from ndarray._base.layout import as_axis
 from ndarray._core.array import NDArray
+from ndarray._core.recording.tracing import traced
 from ndarray._numpy import ufuncs
 from ndarray.scipy._fallback import device_version, parameter
-from ndarray.scipy._windows import MAX_SLICES, combined, slices, weighted_sums
+from ndarray.scipy._windows import MAX_SLICES, combined, slices, traced_for_kernel, weighted_sums
 from ndarray.scipy.ndimage._arguments import (
     ImageError,
     Window,
@@ -58,14 +58,16 @@ def _correlate(
 def _line_sums(padded: NDArray, weights: np.ndarray, wide: DType) -> NDArray:
     """A symmetric or antisymmetric filter takes its elements in pairs, from the ends inwards."""
     line, middle = weights.ravel(), weights.size // 2
-    parts = [x.astype(wide, copy=False) for x in slices(padded, np.ones(weights.shape, bool))]
+    parts = list(slices(padded, np.ones(weights.shape, bool)))
+    times = functools.partial(ufuncs.multiply, dtype=wide)
     for pair, sign in ((ufuncs.add, 1), (ufuncs.subtract, -1)) if len(line) % 2 else ():
         if (abs(line[:middle] - sign * line[:middle:-1]) <= EPSILON).all():
-            terms = (pair(parts[n], parts[-1 - n]) * line[n] for n in range(middle))
-            return sum(terms, parts[middle] * line[middle])
-    return sum(map(operator.mul, parts[:-1], line), parts[-1] * line[-1])
+            terms = (pair(parts[n], parts[-1 - n], dtype=wide) * line[n] for n in range(middle))
+            return sum(terms, times(parts[middle], line[middle]))
+    return sum(map(times, parts[:-1], line), times(parts[-1], line[-1]))
 
 
+@traced_for_kernel
 def along(
     x: NDArray, weights: Any, axis: int, dtype: DType, mode: Any, cval: Any, origin: Any = 0
 ) -> NDArray:
@@ -76,6 +78,7 @@ def along(
     )
 
 
+@traced_for_kernel
 def _filter(
     input: Any,
     weights: Any,
@@ -205,6 +208,7 @@ def separable(
 
 
 @device_version
+@traced
 def gaussian_filter(
     input: Any,
     sigma: Any,
@@ -255,6 +259,7 @@ def uniform_filter1d(
 
 
 @device_version
+@traced
 def uniform_filter(
     input: Any,
     size: Any = 3,
@@ -276,6 +281,7 @@ def uniform_filter(
     return separable(step, x, output, axes, size=size, mode=mode, origin=origin)
 
 
+@traced
 def _edges(input: Any, smoothing: list[int], axis: int, output: Any, mode: Any, cval: Any) -> Any:
     x = as_image(input, output)
     axis, dtype = as_axis(axis, x.ndim), output_dtype(output, x.dtype, x.shape)
@@ -318,6 +324,7 @@ def _over_derivatives(
 
 
 @device_version
+@traced
 def laplace(
     input: Any, output: Any = None, mode: Any = "reflect", cval: Any = 0.0, *, axes: Any = None
 ) -> NDArray:

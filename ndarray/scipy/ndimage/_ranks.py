@@ -14,6 +14,7 @@ from ndarray._base.counters import warn
 from ndarray._base.dtypes import FLOAT64, DType
 from ndarray._base.layout import Ints, as_axis
 from ndarray._core.array import NDArray
+from ndarray._core.recording.tracing import traced
 from ndarray._numpy import ufuncs
 from ndarray._numpy.ufuncs import Ufunc
 from ndarray.errors import UnsupportedError
@@ -156,6 +157,7 @@ def maximum_filter1d(
 
 
 @device_version
+@traced
 def minimum_filter(
     input: Any,
     size: Any = None,
@@ -173,6 +175,7 @@ def minimum_filter(
 
 
 @device_version
+@traced
 def maximum_filter(
     input: Any,
     size: Any = None,
@@ -240,6 +243,7 @@ def rank_filter(
 
 
 @device_version
+@traced
 def median_filter(
     input: Any,
     size: Any = None,

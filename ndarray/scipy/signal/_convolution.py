@@ -20,7 +20,7 @@ from ndarray._numpy.manipulation.padding import pad
 from ndarray._numpy.products import convolution as vectors
 from ndarray.errors import ArgumentError, ShapeError, UnsupportedError
 from ndarray.scipy._fallback import device_version, parameter
-from ndarray.scipy._windows import MAX_SLICES, weighted_sums
+from ndarray.scipy._windows import MAX_SLICES, traced_for_kernel, weighted_sums
 
 MODES = "valid", "same", "full"
 BOUNDARIES = {
@@ -52,24 +52,24 @@ def _is_inside_out(first: Ints, second: Ints, axes: Sequence[int]) -> bool:
     excess = [first[axis] - second[axis] for axis in axes]
     if min(excess, default=0) < 0 < max(excess):
         raise ShapeError(
-            f"for the mode 'valid', one of {first} and {second} must be at least as large as the other on every axis"
+            f"for the mode 'valid', one of {first} and {second} must fit within the other"
         )
     return min(excess, default=0) < 0
 
 
 def _overhang(length: int, mode: str) -> tuple[int, int]:
     """How far a flipped kernel reaches beyond each end of the input."""
-    return {"valid": (0, 0), "same": (length // 2, (length - 1) // 2), "full": (length - 1,) * 2}[
-        mode
-    ]
+    if mode == "same":
+        return length // 2, (length - 1) // 2
+    return (0, 0) if mode == "valid" else (length - 1, length - 1)
 
 
 def direct(x: NDArray, kernel: Any, mode: str) -> NDArray:
     """The convolution as sums, in the dtype of the products."""
     dtype, backend = dtypes.promote(x.dtype, kernel.dtype), x._storage.backend
-    if mode == "valid" and _is_inside_out(x.shape, kernel.shape, range(x.ndim)):
-        x, kernel = as_operand(kernel, backend), x
-    elif mode == "full" and x.size < kernel.size:
+    if (mode == "valid" and _is_inside_out(x.shape, kernel.shape, range(x.ndim))) or (
+        mode == "full" and x.size < kernel.size
+    ):
         x, kernel = as_operand(kernel, backend), x
     if x.ndim == 1 and MAX_SLICES < kernel.size <= x.size:
         return vectors.convolve(x, as_operand(kernel, backend), mode)
@@ -135,9 +135,7 @@ def oaconvolve(in1: Any, in2: Any, mode: str = "full", axes: Any = None) -> NDAr
 
 def _convolve(x: NDArray, kernel: Any, mode: str, method: str) -> NDArray:
     if method not in ("auto", "direct", "fft"):
-        raise ArgumentError(
-            f"the acceptable method flags are 'auto', 'direct' and 'fft', not {method!r}"
-        )
+        raise ArgumentError(f"the method must be 'auto', 'direct' or 'fft', not {method!r}")
     if not x.size or not kernel.size:
         raise UnsupportedError("an empty input")
     if not x.ndim:
@@ -171,6 +169,7 @@ def correlate(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> N
     return _convolve(x, _conjugate(np.flip(kernel) if x.ndim else kernel), mode, method)
 
 
+@traced_for_kernel
 def _in_a_plane(
     in1: Any, in2: Any, mode: str, boundary: str, fillvalue: Any, flips: bool
 ) -> NDArray:

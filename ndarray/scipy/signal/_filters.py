@@ -43,7 +43,7 @@ def _memory(denominators: tuple[tuple[complex, ...], ...], dtype: DType) -> int:
     """
     if not np.isfinite(denominators).all():
         return NEVER
-    poles = abs(np.concatenate([np.roots(each) for each in denominators]))
+    poles = np.abs(np.concatenate([np.roots(each) for each in denominators]))
     order = sum(len(each) - 1 for each in denominators)
     radius = 0.05 + 0.95 * poles.max(initial=0)  # with a margin, since close roots are inexact
     samples, least = 4 * order, math.log(np.finfo(dtype).eps) - (order + 4) * math.log(2)

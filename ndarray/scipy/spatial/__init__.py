@@ -1,8 +1,8 @@
-"""`scipy.spatial`, of which `distance` has device versions."""
+"""`scipy.spatial`, of which only `distance` has device versions."""
 
 from ndarray.scipy._fallback import complete as _complete
-from ndarray.scipy.spatial import distance
 
-__all__ = ["distance"]
+__all__: list[str] = []
+_SUBMODULES = ["distance"]
 
 _complete(globals())

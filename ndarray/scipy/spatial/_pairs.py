@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from typing import Any
 
-
 from ndarray._base.dtypes import FLOAT64
 from ndarray._core.array import NDArray
 from ndarray._core.transfers import as_operand, common_backend

@@ -1,4 +1,4 @@
-"""Factorisations by NumPy, or by SciPy where it has none. Matrices are stored by columns, as on a GPU."""
+"""Factorisations by NumPy or SciPy. Matrices are stored by columns, as on a GPU."""
 
 from __future__ import annotations
 

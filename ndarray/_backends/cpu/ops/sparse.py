@@ -1,4 +1,4 @@
-"""Sparse products, by NumPy."""
+"""Sparse products by NumPy, and solutions by SciPy."""
 
 from __future__ import annotations
 
@@ -12,3 +12,23 @@ def multiply(
     is_used = indptr[1:] > indptr[:-1]
     out[...] = 0
     out[is_used] = np.add.reduceat(data[:, None] * x[indices], indptr[:-1][is_used])
+
+
+def solve(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    data: np.ndarray,
+    b: np.ndarray,
+    x: np.ndarray,
+    is_singular: np.ndarray,
+) -> None:
+    """Fill each row of `x` with the solution for that of `b`."""
+    from scipy.sparse import csr_array, linalg
+
+    try:
+        x[...] = (
+            linalg.splu(csr_array((data, indices, indptr), (b.shape[1],) * 2).tocsc()).solve(b.T).T
+        )
+        is_singular[...] = False
+    except RuntimeError:
+        is_singular[...] = True

@@ -1,0 +1,127 @@
+"""Arithmetic on CSR matrices, and selections from them: searches, gathers and sorts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ndarray._base import dtypes
+from ndarray._base.dtypes import INT64, DType
+from ndarray._core.array import NDArray
+from ndarray._core.recording.opaque import empty_output, record
+from ndarray._core.transfers import common_backend
+from ndarray._ir.opaque import SPARSE_PRODUCT
+from ndarray._numpy import ufuncs
+from ndarray._numpy.creation.arrays import arange, zeros, zeros_like
+from ndarray._numpy.elementwise import where
+from ndarray._numpy.joining import concatenate
+from ndarray._numpy.sorting.sets import unique
+from ndarray.errors import ShapeError
+from ndarray.sparse._parts import (
+    Parts,
+    from_sorted,
+    from_valid,
+    positions,
+    rows_of,
+    sealed,
+    transposed,
+)
+
+
+def kept(a: Parts, is_kept: NDArray) -> Parts:
+    """Only some of the stored values."""
+    (places,) = is_kept.nonzero()
+    return sealed(a.data[places], a.indices[places], places.searchsorted(a.indptr), a.shape)
+
+
+def without_zeros(a: Parts) -> Parts:
+    return kept(a, a.data != 0)
+
+
+def _positions(a: Parts) -> NDArray:
+    return positions(a.rows, a.indices, a.shape)
+
+
+def _values_at(a: Parts, wanted: NDArray) -> NDArray:
+    if not a.data.size:
+        return zeros_like(wanted, a.data.dtype)
+    places = (stored := _positions(a)).searchsorted(wanted).clip(0, a.data.size - 1)
+    return where(stored[places] == wanted, a.data[places], a.data.dtype.type(0))
+
+
+def elements(a: Parts, rows: NDArray, columns: NDArray) -> NDArray:
+    """Those at valid coordinates, stored or not."""
+    return _values_at(a, positions(rows, columns, a.shape))
+
+
+def combined(function: Callable[..., NDArray], a: Parts, b: Parts) -> Parts:
+    """An elementwise function that gives 0 for two zeros, wherever either has a value."""
+    if a.shape != b.shape:
+        raise ShapeError(f"the matrices have the inconsistent shapes {a.shape} and {b.shape}")
+    if a.indices is b.indices:
+        return without_zeros(a.holding(function(a.data, b.data)))
+    union, width = unique(concatenate([_positions(a), _positions(b)])), a.shape[1]
+    data = function(_values_at(a, union), _values_at(b, union))
+    return without_zeros(from_sorted(data, union // width, union % width, a.shape))
+
+
+def _expanded(a: Parts, rows: NDArray) -> tuple[NDArray, NDArray, NDArray]:
+    """For these rows laid end to end: their starts, and each value's row and place in `a`."""
+    firsts = a.indptr[rows]
+    starts = zeros(len(rows) + 1, INT64, device=rows.device)
+    starts[1:] = (a.indptr[1:][rows] - firsts).cumsum()
+    owners = rows_of(starts, int(starts[-1]))
+    return starts, owners, arange(owners.size, device=rows.device) + (firsts - starts[:-1])[owners]
+
+
+def _rows_taken(a: Parts, rows: NDArray) -> Parts:
+    starts, _, places = _expanded(a, rows)
+    return sealed(a.data[places], a.indices[places], starts, (len(rows), a.shape[1]))
+
+
+def selected(a: Parts, rows: NDArray | range, columns: NDArray | range) -> Parts:
+    """A copy of the rows and the columns with these valid numbers."""
+    if not isinstance(rows, range) or rows != range(a.shape[0]):
+        a = _rows_taken(a, _numbers(rows, a))
+    if not isinstance(columns, range) or columns.step < 0:
+        return transposed(_rows_taken(transposed(a), _numbers(columns, a)))
+    offsets = a.indices.astype(INT64) - columns.start
+    a = a._replace(indices=offsets // columns.step, shape=(a.shape[0], len(columns)))
+    return kept(a, (offsets >= 0) & (offsets % columns.step == 0) & (a.indices < len(columns)))
+
+
+def _numbers(given: NDArray | range, a: Parts) -> NDArray:
+    if isinstance(given, range):
+        return arange(given.start, given.stop, given.step, device=a.data.device)
+    return given
+
+
+def sparse_product(a: Parts, b: Parts) -> Parts:
+    """Every product of two values is formed, and those in one place are summed."""
+    if a.shape[1] != b.shape[0]:
+        raise ShapeError(f"a matrix of {a.shape} cannot multiply one of {b.shape}")
+    _, owners, places = _expanded(b, a.indices)
+    terms, shape = a.data[owners] * b.data[places], (a.shape[0], b.shape[1])
+    return without_zeros(from_valid(terms, a.rows[owners], b.indices[places], shape))
+
+
+def dense_product(a: Parts, x: NDArray) -> NDArray:
+    """The product with a vector or a matrix."""
+    common_backend((a.data, x))
+    height, width = a.shape
+    if x.ndim not in (1, 2) or len(x) != width:
+        raise ShapeError(f"a matrix of {a.shape} cannot multiply an array of {x.shape}")
+    dtype, shape = dtypes.promote(a.data.dtype, x.dtype), (height, *x.shape[1:])
+    if dtypes.kind(dtype) not in "fc" or not a.data.size * x.size:  # cuSPARSE has only floats
+        out = zeros(shape, dtype, device=x.device)
+        if a.data.size * x.size:
+            ufuncs.add.at(out, a.rows, (x[a.indices].T * a.data).T)
+        return out
+    wide = dtypes.widened(dtype)
+    data, x = (_aligned(each, wide) for each in (a.data, x.reshape(width, -1)))
+    out = empty_output(x, (height, x.shape[1]))
+    record(SPARSE_PRODUCT, a.indptr, a.indices, data, x, out)
+    return out.reshape(shape).astype(dtype, copy=False)
+
+
+def _aligned(x: NDArray, dtype: DType) -> NDArray:
+    return x.astype(dtype, "C", copy=bool(x._offset % 16))
