@@ -50,7 +50,8 @@ conformance: $(ENVIRONMENT) | $(STANDARD)
 		--max-examples=$(EXAMPLES) --disable-deadline --derandomize \
 		-p tests.expected_failures $(ARGS)
 
-# SciPy's and scikit-learn's own array API tests; MODULES="scipy.fft sklearn.svm" takes only those.
+# SciPy's and scikit-learn's own array API tests, which reach ndarray.scipy's ndimage and signal.
+# MODULES="scipy.fft sklearn.svm" takes only those.
 ecosystem: $(ENVIRONMENT)
 	NDARRAY_DEVICE=$(DEVICE) \
 	$(RUN_WORKERS) -m tests.suites $(MODULES) -n $(WORKERS) --dist worksteal $(ARGS)

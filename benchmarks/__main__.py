@@ -14,6 +14,7 @@ from benchmarks import (
     overhead,
     primitives,
     runtime,
+    scipy_calls,
     shapes,
     sparse,
     summaries,
@@ -41,6 +42,7 @@ SUITES = {
     "linalg": linalg.LINALG,
     "fft": transforms.FFT,
     "contractions": transforms.CONTRACTIONS,
+    "scipy": scipy_calls.SCIPY,
     "overhead": overhead.OVERHEAD,
 }
 CONTESTS = networks.CONTESTS | {"runtime": runtime.RUNTIME, "sparse": sparse.SPARSE}

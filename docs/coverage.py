@@ -21,6 +21,16 @@ passes a call on to its argument, `np.f(x)` does the same.
 
 ## On the device
 """
+SCIPY_MODULES = (
+    "fft interpolate linalg ndimage signal sparse sparse.linalg spatial.distance special".split()
+)
+SCIPY = """
+## SciPy
+
+These names of `ndarray.scipy` run on the device. Its other names, and arguments that have no device
+version, run in SciPy with a warning: see [scipy.md](scipy.md). `nd.sparse` and `nd.special` hold
+the same objects as the modules of those names here.
+"""
 REST = """
 These run on the host, with a warning that names them if an array goes in or comes out. Results
 return to the device and writes reach their target; a result that would be a view is a copy. The
@@ -54,13 +64,20 @@ def page() -> str:
     moving = {name for name, value in ours.items() if defined_in(value) in TRANSFERS}
     text = INTRODUCTION + listed("Functions", ours.keys() - ufuncs - moving)
     text += listed("Ufuncs", ufuncs) + listed("Methods and attributes", public(nd.NDArray))
-    for name in ("linalg", "fft", "random", "special", "lib.stride_tricks"):
+    for name in ("linalg", "fft", "random", "lib.stride_tricks"):
         module = importlib.import_module(f"ndarray.{name}")
         seeds = {
             each for each in module.__all__ if getattr(module, each) is vars(np.random).get(each)
         }
         text += listed(name, set(module.__all__) - seeds - set(HOST_DRAWS))
     text += listed("random.Generator", public(nd.random.Generator) - set(HOST_DRAWS))
+    text += SCIPY
+    for name in SCIPY_MODULES:
+        text += listed(f"scipy.{name}", importlib.import_module(f"ndarray.scipy.{name}").__all__)
+    text += listed(
+        "Methods and attributes of sparse matrices",
+        public(nd.sparse.csr_array) | public(nd.sparse.coo_array),
+    )
     text += "\n## Between the host and the device\n\nNumPy reads, writes and formats the data.\n"
     text += listed("Files and text", moving)
 

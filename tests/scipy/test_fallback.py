@@ -61,6 +61,7 @@ INPUTS = {"a": noise((6, 6)), "x": np.arange(6.0), "z": noise(4, "complex128")}
         ("sparse.linalg.eigsh(sparse.csr_array(a + a.T), 2, sigma=0, v0=x)[0]", "a shift"),
     ],
 )
+@pytest.mark.filterwarnings("ignore::scipy.sparse.SparseEfficiencyWarning")
 def test_the_answer_is_scipys_and_the_user_is_told(cpu, expression, label):
     def run(library, xp):
         modules = {name: getattr(library, name) for name in (*nd.scipy.__all__, "stats")}

@@ -205,3 +205,11 @@ def test_weights_on_the_device_are_not_read():
 def test_a_structure_for_labels_must_be_symmetric():
     with pytest.raises(ValueError, match="symmetric"):
         ndimage.label(INPUTS["b"], INPUTS["cross"])
+
+
+def test_a_repeated_call_sees_new_values_weights_and_outputs():
+    """From the third time, a call is not run but has its instructions submitted again."""
+    for step in range(8):
+        x, w = noise((9, 11), "float32", step), noise((3, 2), seed=step // 4)
+        expression = "convolve(x, np.array(w), x), minimum_filter(x, 3), laplace(x)"
+        agree(expression, x=x, w=w.tolist())

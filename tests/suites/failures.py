@@ -13,4 +13,10 @@ FAILURES = {
     "at a huge negative integer, SciPy's betaln gives inf, and the GPU's the finite limit": [
         r"special/.*::test_support_alternative_backends\[betaln-intp-"
     ],
+    "the error is of the right type, but in our own words": [
+        r"ndimage/.*::test_filter_(invalid_axes|invalid_footprint_ndim|tuple_length_mismatch)\[",
+        r"ndimage/.*::TestVectorizedFilter::test_input_validation\[",
+        r"signal/.*::TestLinearFilter\w+::test_invalid_params\[",
+    ],
+    "ndarray filters float16, which SciPy refuses": [r"ndimage/.*::test_gaussian_filter_float16\["],
 }  # fmt: skip

@@ -67,9 +67,8 @@ def _overhang(length: int, mode: str) -> tuple[int, int]:
 def direct(x: NDArray, kernel: Any, mode: str) -> NDArray:
     """The convolution as sums, in the dtype of the products."""
     dtype, backend = dtypes.promote(x.dtype, kernel.dtype), x._storage.backend
-    if (mode == "valid" and _is_inside_out(x.shape, kernel.shape, range(x.ndim))) or (
-        mode == "full" and x.size < kernel.size
-    ):
+    is_smaller = mode == "full" and x.size < kernel.size
+    if is_smaller or (mode == "valid" and _is_inside_out(x.shape, kernel.shape, range(x.ndim))):
         x, kernel = as_operand(kernel, backend), x
     if x.ndim == 1 and MAX_SLICES < kernel.size <= x.size:
         return vectors.convolve(x, as_operand(kernel, backend), mode)
