@@ -90,7 +90,8 @@ class Matrix(Stored):
     __radd__ = __add__
 
     def __sub__(self, other: Any) -> Any:
-        return self._added(operator.sub, other)
+        are_flags = is_sparse(other) and self.dtype == other.dtype == bool
+        return self._added(operator.xor if are_flags else operator.sub, other)
 
     def __rsub__(self, other: Any) -> Any:
         return self._added(lambda mine, theirs: theirs - mine, other)

@@ -192,7 +192,8 @@ def _joined(
         for (i, j), x in placed.items()
     )
     formats = {getattr(each, "format", "coo") for each in blocks.values()}
-    usual = formats.pop() if formats in ({"csr"}, {"csc"}) else "coo"
+    is_full = len(blocks) == (len(tops) - 1) * (len(lefts) - 1)
+    usual = formats.pop() if is_full and formats in ({"csr"}, {"csc"}) else "coo"
     return _finished(
         _assembled(triples, (tops[-1], lefts[-1]), dtype),
         format or usual,

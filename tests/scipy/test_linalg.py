@@ -33,6 +33,7 @@ INPUTS = {
     cholesky(p), cholesky(h, True), cho_factor(p), cho_solve(cho_factor(h), b), cho_solve(cho_factor(p, True), v)
     lu_factor(f[::-1]), tuple(lu_factor(s[:, ::-1])), lu_solve(lu_factor(z[::-1]), b, 2), lu_solve(lu_factor(s), s, 1)
     solve(a, v), solve(f, f, transposed=True), solve(xp.triu(h), b, assume_a="pos"), solve(s, b)
+    solve(np.int8([[2, 1], [1, 3]]), np.int8([1, 1]))
     solve(z, b, True, assume_a="sym"), solve(xp.triu(h), v, assume_a="her"), solve(a, b, assume_a="lower triangular")
     inv(z), inv([[1, 2], [3, 4]]), det(s), det(f.astype(float)), det(f).dtype, qr(b), qr(b, mode="economic"), qr(b, mode="r")
     xp.sort(eigvals(a)), xp.sort(abs(eig(p)[1]), None), eig(a)[1].dtype, svdvals(z), [abs(x) for x in svd(b, False)]

@@ -42,6 +42,7 @@ INPUTS = {
     gaussian_filter(a, 0), gaussian_filter(v, 1, axes=1, truncate=2), gaussian_filter(u[0], 20)
     uniform_filter(u, (2, 5), origin=(-1, 1)), uniform_filter1d(u, 4, 0), uniform_filter1d(u, 140)
     * sobel(f), laplace(f)
+    sobel(b), rotate(a, 45, order=0), rotate(a, -135, order=0)
     prewitt(u, 0), sobel(v, 1, mode="constant", cval=2), laplace(v, axes=(0, 2)), laplace(u)
     * minimum_filter(f, 3), median_filter(f, 3)
     maximum_filter(u, footprint=cross), maximum_filter(v, (2, 3), axes=(2, 0), origin=(-1, 1))

@@ -42,6 +42,7 @@ INPUTS = {
     S(d) @ S(z), S(n) @ csc_matrix(n).T, S(d) @ v, S(d).dot(z), v @ S(z), d @ S(z), S(n) * n, n * S(n), S((2, 5)) @ S(d)
     S(d) > 0.5, S(d) != S(e), S(d) < S(e), S(n) == n[0, 1] + 100, S(d) >= e, S(d).maximum(S(e)), S(z).conj(), S(z).imag
     S(n).sum(), S(n).sum(0), S(d).sum(-1), S(n > 0).sum(1), S(n).mean(), S(d).mean(0), S(n).count_nonzero(1).tolist()
+    S(d > 0) - S(e > 0), S(d > 0) @ S(z != 0), bmat([[None, S(d)], [None, S(e)]]), sum([S(d), S(e)])
     S(d).diagonal(), S(d).diagonal(3), S(d).diagonal(-1), S(d).diagonal(9), S(n).trace(), (S(d).nnz, S(d).shape)
     hstack([S(d), S(e)]), vstack([S(d), S(e)], "csc", "f4"), bmat([[S(n), None], [n, S(d)]]), block_diag([S(d), S(n)])
     kron(S(n), S(z), "csr"), kronsum(S(n), S(n[:2, :2])), tril(S(d), 1), triu(S(d), -1, "csr"), block_array([[S(d)]])

@@ -27,14 +27,10 @@ from ndarray.scipy.interpolate._splines import (
     placed,
     widened,
 )
-from ndarray.scipy.linalg._equations import require
+from ndarray.scipy.linalg._equations import inexact, require
 
 METHODS = "linear", "nearest"
 KINDS = "linear", "slinear", 1, "nearest", "nearest-up", "previous", "next", "cubic", 3
-
-
-def _inexact(values: NDArray) -> NDArray:
-    return values.astype(FLOAT64) if values.dtype.kind in "biu" else values
 
 
 def _on_host(value: Any) -> Any:
@@ -59,7 +55,7 @@ class RegularGridInterpolator(DeviceClass):
     ) -> None:
         if method not in METHODS or solver is not None or solver_args:
             raise UnsupportedError(f"method={method!r} or a solver")
-        values = _inexact(as_operand(values, common_backend((values, *points))))
+        values = inexact(as_operand(values, common_backend((values, *points))))
         grid = [as_reals(each, values._storage.backend) for each in points]
         shapes = [each.shape for each in grid]
         if shapes != [(n,) for n in values.shape[: len(grid)]]:
@@ -181,7 +177,7 @@ class interp1d(DeviceClass):
             x, y = x[order], y.take(order, self.axis)
         elif copy:
             x, y = x.copy(), y.copy()
-        self.x, self.y, self._kind = x, _inexact(y), kind
+        self.x, self.y, self._kind = x, inexact(y), kind
         self.fill_value = fill_value
         if bounds_error and self._fills() is None:
             raise ArgumentError("give bounds_error or fill_value='extrapolate', not both")
@@ -211,7 +207,7 @@ class interp1d(DeviceClass):
         ]
 
     def _inside(self, x: NDArray, y: NDArray) -> NDArray:
-        knots, kind = _inexact(self.x), self._kind
+        knots, kind = inexact(self.x), self._kind
         if kind in ("cubic", 3):
             return self._spline(x)
         if kind in ("nearest", "nearest-up"):
@@ -233,7 +229,7 @@ class interp1d(DeviceClass):
 
     def __call__(self, x: Any) -> NDArray:
         """The values at `x`, whose axes take the place of `axis`."""
-        x, y = _inexact(as_operand(x, self._backend)), moveaxis(self.y, self.axis, 0)
+        x, y = inexact(as_operand(x, self._backend)), moveaxis(self.y, self.axis, 0)
         values = self._inside(x, y)
         if (fills := self._fills()) is not None:
             outside = x < self.x[0], x > self.x[-1]

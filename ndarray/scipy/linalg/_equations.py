@@ -48,6 +48,11 @@ def operands(check_finite: bool, *given: Any) -> list[NDArray]:
     return [each.astype(dtype, copy=False) for each in arrays]
 
 
+def inexact(x: NDArray) -> NDArray:
+    """Integers of any size as float64."""
+    return x.astype(FLOAT64) if x.dtype.kind in "biu" else x
+
+
 def _for_sides(a: NDArray, b: NDArray, solve: Callable[[NDArray], None]) -> NDArray:
     """The solutions, by which `solve` replaces the right sides. It gets them stored by columns."""
     sides = b[:, None] if b.ndim == 1 else b
@@ -190,7 +195,7 @@ def solve(
     transposed: bool = False,
 ) -> NDArray:
     """The `x` for which `a @ x` is `b`. If `assume_a` names a symmetry, one triangle is read."""
-    a, b = operands(check_finite, a, b)
+    a, b = operands(check_finite, *map(inexact, as_operands((a, b))))
     if transposed and a.dtype.kind == "c":
         raise UnsupportedError("transposed=True for complex numbers")
     if assume_a in ("pos", "positive definite"):

@@ -6,7 +6,6 @@ import math
 from typing import Any
 
 from ndarray import linalg
-from ndarray._base.dtypes import FLOAT64
 from ndarray._core.array import NDArray
 from ndarray._core.transfers import as_operand
 from ndarray._numpy import ufuncs
@@ -14,7 +13,7 @@ from ndarray._numpy.creation.arrays import eye
 from ndarray._numpy.elementwise import where
 from ndarray.linalg._operands import square_matrices
 from ndarray.scipy._fallback import device_version
-from ndarray.scipy.linalg._equations import operands
+from ndarray.scipy.linalg._equations import inexact, operands
 
 DEGREE, REACH = 13, 4.25  # within this size, an approximant of this degree is exact in float64
 COEFFICIENTS = [math.comb(DEGREE, k) / math.perm(2 * DEGREE, k) for k in range(DEGREE + 1)]
@@ -44,8 +43,7 @@ def _approximant(a: NDArray) -> NDArray:
 @device_version
 def expm(A: Any) -> NDArray:
     """The exponential of a square matrix, or of each in a stack."""
-    a = as_operand(A)
-    (a,) = operands(False, a.astype(FLOAT64) if a.dtype.kind in "biu" else a)
+    (a,) = operands(False, inexact(as_operand(A)))
     # Squaring costs digits, and the roots of the powers' sizes often call for far less of it.
     _, fourth, sixth = map(_size, _even_powers(square_matrices(a, "expm")))
     own = _size(a)

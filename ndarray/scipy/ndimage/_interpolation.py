@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import cmath
 import functools
 import math
 import operator
@@ -305,10 +306,11 @@ def zoom(
     return _interpolate(x, points, shape, output, order, mode, cval, prefilter)
 
 
-def _cosine(degrees: float) -> float:
-    """Exact at right angles."""
-    value = math.cos(math.radians(degrees % 360))
-    return value if degrees % 90 else round(value)
+def _cosine_and_sine(degrees: float) -> tuple[float, float]:
+    """From the nearest right angle, so that they are exact there."""
+    quarters = math.floor(abs(degrees) / 90 + 0.5)
+    turn = cmath.rect(1, math.radians(abs(degrees) - 90 * quarters)) * 1j ** (quarters % 4)
+    return turn.real, turn.imag if degrees > 0 else -turn.imag
 
 
 @device_version
@@ -328,7 +330,7 @@ def rotate(
     if x.ndim < 2 or listed.shape != (2,) or (listed % 1).any():
         raise ImageError(f"a rotation needs two axes, and has {axes} of the shape {x.shape}")
     plane = sorted(as_axis(int(axis), x.ndim) for axis in listed)
-    cos, sin = _cosine(float(angle)), _cosine(float(angle) - 90)
+    cos, sin = _cosine_and_sine(float(angle))
     matrix, old = np.array([[cos, sin], [-sin, cos]], float), np.take(x.shape, plane)
     new = (abs(matrix) @ old + 0.5).astype(int) if reshape else old
     offset = (old - 1) / 2 - matrix @ ((new - 1) / 2)

@@ -286,11 +286,12 @@ def _edges(input: Any, smoothing: list[int], axis: int, output: Any, mode: Any, 
     x = as_image(input, output)
     axis, dtype = as_axis(axis, x.ndim), output_dtype(output, x.dtype, x.shape)
     modes = per_axis(mode, x.ndim, "mode")
-    x = along(x, [-1, 0, 1], axis, dtype, modes[axis], cval)
+    held = dtypes.UINT8 if dtype.kind == "b" else dtype  # SciPy keeps any byte in a boolean
+    x = along(x, [-1, 0, 1], axis, held, modes[axis], cval)
     for other in range(x.ndim):
         if other != axis:
-            x = along(x, smoothing, other, dtype, modes[other], cval)
-    return delivered(x, output)
+            x = along(x, smoothing, other, held, modes[other], cval)
+    return delivered(x.astype(dtype, copy=False), output)
 
 
 @device_version
