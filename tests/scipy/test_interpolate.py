@@ -31,7 +31,7 @@ INPUTS = {
     RegularGridInterpolator([[0, 1], x], v, "linear", False, None)(p), RegularGridInterpolator([x], x > 1)([2.5])
     RegularGridInterpolator((x, x), m)((1, 2)), RegularGridInterpolator((x, x), m.astype("f"))([1, 2], "nearest")
     interpn((x, x), m, (1, 2)), interpn((x, x), m, p, "nearest"), interpn((x, x), m.astype("f"), p)
-    * interp1d(x, y)(p), CubicSpline(x, y)(t)
+    interp1d(x, y)(p), CubicSpline(x, y)(t)
     interp1d(x[::-1], v, axis=1)(p), interp1d([1, 2], [3, 5])(1.5), interp1d(x.astype("f"), y.astype("f"))(p.astype("f"))
     interp1d(x, m, bounds_error=False, fill_value=(y, 2))(t), interp1d(x, xp.where(x == 3, np.nan, y))(x)
     CubicSpline(x, v, 1)(p, 2), CubicSpline(x, y, extrapolate=False)(t), CubicSpline(x, m).c, CubicSpline(x, y)(2, 4)

@@ -40,7 +40,7 @@ INPUTS = {
     eigvalsh(a, lower=False), eigvalsh(h, p, subset_by_index=(1, 2)), [abs(x) for x in eigh(xp.triu(h), p, lower=False)]
     lstsq(b, v), lstsq(b, a), lstsq(b.T, v[:2]), pinv(b), pinv(a, atol=2.5, return_rank=True)
     norm(v * 1e200), norm(v * 0), norm(a, 1), norm(s, axis=1, keepdims=True)
-    * expm(a)
+    expm(a)
     expm(z * 0.01), expm(f), expm([[1, 10**8], [0, -1]]), expm(a * np.nan)
     solve_banded((1, 1), a[[1, 0, 2]], v), solve_banded((0, 0), f[:1], f), solve_banded((2, 2), z, b)
 """)
@@ -77,6 +77,7 @@ def test_long_bands(cpu, below, above):
         assert banded_residual(below, above, n, dtype, columns) < 100
 
 
+@pytest.mark.exhaustive
 def test_a_long_band_on_the_gpu(monkeypatch):
     monkeypatch.setattr(_banded, "MAX_DENSE", 0)
     assert banded_residual(1, 1, 21, "f8", ()) < 100

@@ -62,7 +62,7 @@ INPUTS = {
     * label(a > 0)
     label(a > 0.3, np.ones((3, 3))), label(v > 0.5), label(a[0] > 0, output="uint8"), label(b, output=u)
     label(a[:0]), label(xp.ones(())), label(b, np.eye(3)), label(b, np.zeros((3, 3)))
-    * distance_transform_edt(b)
+    distance_transform_edt(b)
     distance_transform_edt(v > -2, (1, 2.5, 0.5), return_indices=True), distance_transform_edt(b[0])
     distance_transform_edt(b, None, False, True), distance_transform_edt(b, distances=a)
     minimum(a, labels, [4, 1, 9, 1]), maximum(u, labels), minimum(f), maximum(a, labels, 2)

@@ -63,7 +63,8 @@ def test_indexing(cpu, name):
 
 
 @cases("""
-    * csc_array(d) @ v, csr_array(d) + csr_array(e), csr_array(d) @ csr_array(e).T, csr_array(d)[1:4, 2:]
+    * csc_array(d) @ v
+    csr_array(d) + csr_array(e), csr_array(d) @ csr_array(e).T, csr_array(d)[1:4, 2:]
     csr_array(d)[[3, 1], :6][:, ::-1], csr_matrix(n).sum(0), coo_array(z).T, csr_array(d).diagonal(1), tril(d)
     csc_array(([1, 2, 3], [2, 0, 0], [0, 3, 3])), csr_matrix(v), coo_array(d).coords, csr_array(d).nonzero()
     diags([1, -2, 1], [-1, 0, 1], (4, 6), "csr"), diags(v, 2, format="csc"), diags([v, v[1:] * 1j], [0, -1], format="csr")
