@@ -61,8 +61,11 @@ TALLY = Opaque("tally", arrays="bins counts!")
 WEIGH = Opaque("weigh", arrays="bins weights totals!")
 ADD_ROWS = Opaque("add_rows", arrays="keys order values first!")
 SLIDING_SUMS = Opaque("sliding_sums", arrays="signal weights results!")
+RECURSIVE_FILTER = Opaque("recursive_filter", arrays="sections source first target! last!")
+MAX_FILTER_ORDER = 32  # of all its sections together
 TWIST = Opaque("twist", arrays="words!")  # for the runner, which on `cpu` lets NumPy draw
 SPARSE_PRODUCT = Opaque("sparse_product", arrays="indptr indices data x out!")
+SPARSE_SOLVE = Opaque("sparse_solve", arrays="indptr indices data b x! is_singular!")
 GEMM = Opaque("gemm", arrays="a b out! c bias aux! given_aux bias_grad! scale_a scale_b")
 
 FFT = Opaque("fft", arrays="source target!")
@@ -70,6 +73,9 @@ FFT_TO_REAL = Opaque("fft_to_real", arrays="source! target!")
 
 CHOLESKY = Opaque("cholesky", arrays="a! info!")
 SOLVE = Opaque("solve", arrays="a! b! info!")
+LU = Opaque("lu", arrays="a! pivots! info!")
+LU_SOLVE = Opaque("lu_solve", arrays="a pivots b!")
+TRIANGULAR_SOLVE = Opaque("triangular_solve", arrays="a b!")
 INVERT = Opaque("invert", arrays="a! inverse! info!")
 DETERMINANT = Opaque("determinant", arrays="a! values! logarithms!")
 QR = Opaque("qr", arrays="a! scales! q!")
