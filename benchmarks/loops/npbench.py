@@ -6,6 +6,7 @@ until the device is idle. Results are checked against NumPy's, with NPBench's to
 """
 
 import argparse
+import functools
 import importlib
 import json
 import math
@@ -17,6 +18,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+import ndarray
 
 LIBRARIES = "numpy", "cupy"
 REPEATED_SECONDS, MAX_REPEATS = 0.3, 5
@@ -57,7 +60,7 @@ class Benchmark:
 
     def warm_seconds(self, library: str, expected: list[np.ndarray], limit: float) -> float:
         """A first run that takes longer than `limit` seconds is not repeated."""
-        xp = importlib.import_module(library)
+        xp = _namespace(library)
         function, times = self.function(xp), []
         while not times or (sum(times[1:]) < REPEATED_SECONDS and len(times) <= MAX_REPEATS):
             seconds, found = self.run(xp, function)
@@ -75,11 +78,20 @@ class Benchmark:
         return bool(np.linalg.norm(found - expected) < norm_error * np.linalg.norm(expected))
 
 
+@functools.cache
+def _namespace(library: str) -> Any:
+    if library != "runner":
+        return importlib.import_module(library)
+    names: dict[str, Any] = {}
+    exec("import ndarray, numpy; ndarray.install(device='auto')", names)
+    return names["numpy"]
+
+
 def _wait(xp: Any) -> None:
     if xp.__name__ == "cupy":
         xp.cuda.Device().synchronize()
     elif xp is not np:
-        xp.synchronize()
+        ndarray.synchronize()
 
 
 def main() -> int:
@@ -90,12 +102,14 @@ def main() -> int:
     add("--only", nargs="+", help="names, as in its folder bench_info")
     add("--peers", nargs="*", choices=LIBRARIES, default=list(LIBRARIES))
     add("--limit", type=float, default=math.inf, help="seconds above which a first run is the last")
+    add("--runner", action="store_true", help="time ndarray as a script gets it, with placement")
     options = parser.parse_args()
+    ours = "runner" if options.runner else "ndarray"
     known = sorted(each.stem for each in (options.path / "bench_info").glob("*.json"))
     if unknown := set(options.only or ()) - set(known) or not known:
         parser.error(f"{options.path}/bench_info has no {'.json files' if not known else unknown}")
     print("Times are in milliseconds. A ratio above 1 means that ndarray is faster.")
-    print(f"{'':26}{'ndarray':>10}" + "".join(f"{peer:>20}" for peer in options.peers))
+    print(f"{'':26}{ours:>10}" + "".join(f"{peer:>20}" for peer in options.peers))
     ratios: dict[str, list[float]] = {peer: [] for peer in options.peers}
     failures = 0
     for name in options.only or known:
@@ -103,12 +117,12 @@ def main() -> int:
         try:
             seconds, expected = benchmark.run(np, benchmark.function(np))
             times = {"numpy": seconds}
-            for library in dict.fromkeys(["ndarray", *options.peers]):
+            for library in dict.fromkeys([ours, *options.peers]):
                 if library != "numpy":
                     times[library] = benchmark.warm_seconds(library, expected, options.limit)
                 row += f"{times[library] * 1e3:10.1f}"
-                if library != "ndarray":
-                    ratios[library].append(times[library] / times["ndarray"])
+                if library != ours:
+                    ratios[library].append(times[library] / times[ours])
                     row += f" ({ratios[library][-1]:6.2f}x)"
         except Exception as error:
             row, failures = f"{row}  {library} failed: {error!r}", failures + 1

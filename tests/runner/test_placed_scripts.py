@@ -78,6 +78,44 @@ def test_a_traceback_is_python_s(run, tmp_path, code):
     assert (found.returncode, found.stderr) == (expected.returncode, expected.stderr)
 
 
+SCIPY = """
+import sys, ndarray, numpy as np
+from scipy import ndimage, signal, sparse, spatial, special
+
+def moves(title, step, x):
+    for _ in range(12):
+        x = step(x)
+    before = ndarray.stats()
+    for _ in range(3):
+        x = step(x)
+    moved = ndarray.stats() - before
+    print(title, x.ravel()[:3].round(9), x.dtype)
+    print(title, moved.uploads, moved.downloads, file=sys.stderr)
+
+u, kernel = np.sin(np.arange(400.0)).reshape(20, 20), np.ones((3, 3)) / 9
+square = np.array([[True] * 3] * 3)
+moves("convolve2d", lambda u: signal.convolve2d(u, kernel, "same", "wrap") + 1, u)
+moves("ndimage", lambda u: ndimage.maximum_filter(special.erf(u), footprint=square), u)
+moves("order", lambda u: ndimage.shift(u, 0.5, order=5) + 1, u)
+moves("cdist", lambda u: spatial.distance.cdist(u, u) / 9, u)
+a = sparse.diags([1.0, -2, 1], [-1, 0, 1], (400, 400), "csr") / 4
+moves("sparse", lambda x: a @ x + a.dot(x) + a * x, u.ravel())
+a.data[0] = 3
+moves("written", lambda x: a @ x + 1, u.ravel())
+values = a.data[:]
+moves("shared", lambda x: values.fill(0.1 + x[0] / 9) or a @ x + 1, u.ravel())
+labels = np.zeros((20, 20), np.int32) + 0
+print(ndimage.label(u > 0, None, labels), (labels + 0).max())
+"""
+
+
+def test_scipy_s_functions_and_sparse_products_keep_arrays_on_the_device(run, tmp_path):
+    found, expected = run(EAGER + SCIPY), python(tmp_path / "main.py", simulated=False)
+    assert found.stdout == expected.stdout != "", found.stderr
+    stayed = [line.split()[0] for line in found.stderr.splitlines() if line.endswith(" 0 0")]
+    assert stayed == ["convolve2d", "ndimage", "cdist", "sparse", "written"], found.stderr
+
+
 def test_a_forked_worker_finds_the_arrays_that_were_on_the_device(run):
     code = f"""{EAGER}
 import multiprocessing, ndarray, numpy as np

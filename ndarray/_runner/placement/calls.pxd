@@ -21,6 +21,7 @@ cdef int _DEPTH, _LONG
 cdef class Function:
     cdef readonly object label, host, device, count
     cdef readonly dict methods
+    cdef public bint may_write
     cdef readonly double weight
     cdef readonly bint is_elementwise, writes_first
 

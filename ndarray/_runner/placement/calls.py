@@ -40,6 +40,7 @@ from ndarray.errors import AxisError, DeviceError, ShapeError
 
 FREE = _FREE = 0.0
 READS = _READS = -1.0  # the weights of views, and of calls that only show elements
+PARAMETER_SIZE = 128
 Options = dict[str, Any]
 Count = Callable[[tuple[Any, ...], Options], float]
 
@@ -67,6 +68,7 @@ class Function:
         "host",
         "is_elementwise",
         "label",
+        "may_write",
         "methods",
         "weight",
         "writes_first",
@@ -84,6 +86,7 @@ class Function:
         self.label, self.host, self.device = label, host, device
         self.weight, self.count, self.writes_first = weight, count, writes_first
         self.is_elementwise = getattr(count, "__name__", None) == "broadcast"
+        self.may_write = device is None  # to any argument, without returning it
         self.methods: dict[str, Function] = {}  # a ufunc's
 
     def __call__(self, *args: Any, **options: Any) -> Any:
@@ -170,8 +173,13 @@ class Call:
         return copy
 
     def joined(self, value: Any) -> Any:
-        """A NumPy array as an operand on the device. Its owner's reference pins it."""
-        return from_host(value, self.views) if type(value) is _NDARRAY else value
+        """A NumPy array as an operand, which its owner pins. A small one may go as it is."""
+        if type(value) is not _NDARRAY:
+            return value
+        is_read = self.function.is_elementwise and not self.function.writes_first
+        if value.size <= PARAMETER_SIZE and (is_read or self.function.may_write):
+            return value
+        return from_host(value, self.views)
 
     def for_host(self, value: Any) -> Any:
         if isinstance(value, View):
@@ -183,9 +191,7 @@ class Call:
         return value.host if isinstance(value, Function) else value
 
     def for_device(self, value: Any) -> Any:
-        if not isinstance(value, View):
-            return value
-        return device_view(value)
+        return device_view(value) if isinstance(value, View) else value
 
     def for_ours(self, value: Any) -> Any:
         if not isinstance(value, View):
@@ -230,7 +236,7 @@ class Call:
     def on_host(self, args: tuple[Any, ...], options: Options) -> Any:
         function, self.lent = self.function, []
         written = self.views[:1] if function.writes_first else None
-        if function.device is None or self.is_foreign or "out" in options:
+        if function.may_write or self.is_foreign or "out" in options:
             written, self.containers = self.views, []
         if self.views or self.is_foreign:
             args = self.mapped(args, self.for_host, _DEPTH)

@@ -4,7 +4,7 @@ from ndarray._base.callers cimport callers_frame
 from ndarray._runner.placement.calls cimport Function, run
 from ndarray._runner.placement.memory cimport View, lend
 
-cdef object _OURS, _PARTIAL, _FUNCTION, _METHOD, _BUILT_IN
+cdef object _OURS, _SCIPY, _PARTIAL, _FUNCTION, _METHOD, _BUILT_IN
 cdef dict _callers
 cdef bint _is_installed
 

@@ -15,6 +15,7 @@ from ndarray._base.callers import callers_frame
 from ndarray._runner.ownership import script
 from ndarray._runner.placement.calls import Function, run
 from ndarray._runner.placement.memory import View, lend
+from ndarray._runner.placement.scipy_calls import version_of as scipy_version
 
 # Calls of ndarray's own functions that leave placement on.
 _PASSIVE = frozenset(
@@ -28,6 +29,7 @@ _PARTIAL, _FUNCTION, _METHOD, _BUILT_IN = (
     MethodType,
     BuiltinFunctionType,
 )
+_SCIPY = Function("scipy.", operator.call)
 _UFUNC = np.ufunc
 _callers: dict[
     Any, Any
@@ -50,6 +52,8 @@ def callee(function: Any) -> Any:
     caller = _caller_for(_module_of(function))
     if caller is None or (caller is _OURS and getattr(function, "__name__", "") in _PASSIVE):
         return function
+    if caller is _SCIPY:
+        return scipy_version(function) or _METHOD(caller, function)
     return _METHOD(caller, function)
 
 
@@ -89,6 +93,8 @@ def _new_caller(module: str) -> Any:
         return _OURS
     if package in sys.stdlib_module_names and package not in ("ctypes", "_ctypes"):
         return None
+    if package == "scipy":
+        return _SCIPY
     return Function(f"{package}.", adapters.get(package, operator.call))
 
 

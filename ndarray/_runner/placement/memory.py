@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import ctypes
 import gc
+import math
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -325,7 +326,7 @@ def device_view(view: View) -> NDArray:
 def _is_aligned(values: Any) -> bool:
     """The device aligns a complex number as a whole. A field of packed records may be neither."""
     steps = values.ctypes.data, *values.strides
-    return values.dtype in _DTYPES and not any([each % values.itemsize for each in steps])
+    return values.dtype in _DTYPES and math.gcd(*steps) % values.itemsize == 0
 
 
 def _offset(values: Any, owner: Any) -> int:
@@ -350,7 +351,7 @@ def from_numpy(values: Any, parent: View | None) -> View | None:
 
 
 def from_host(values: Any, known: list[View]) -> Any:
-    """A script's array for a NumPy array of numbers or records. It may view one of `known`, and joins them."""
+    """A script's array for one of numbers or records. It may view one of `known`, or joins them."""
     if values.dtype in _DTYPES:
         return _adopted(values, known)
     if not is_numeric_record(values.dtype):

@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 import ndarray as nd
-from ndarray._runner.placement import compilers, libraries, memory, rewriting, work
+from ndarray._interop.adapters import when_imported
+from ndarray._runner.placement import compilers, libraries, memory, rewriting, sparse_products, work
 from ndarray._runner.placement.array import ufuncs
 from ndarray._runner.placement.calls import Function
 from ndarray._runner.placement.policy import account
@@ -85,6 +86,7 @@ def _in_child() -> None:
 def install() -> None:
     libraries.adapters["numba"] = compilers.call_numba
     libraries.install()
+    when_imported("scipy.sparse", sparse_products.install)
     sys.meta_path.insert(operator.indexOf(sys.meta_path, PathFinder), rewriting.Finder())
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(

@@ -16,6 +16,7 @@ from ndarray._runner.placement.calls import FREE, READS, Count, Options
 from ndarray._runner.placement.memory import View, shape_of, size_of
 
 Arguments = tuple[Any, ...]
+Work = tuple[float, Count | None]
 
 _NDARRAY = np.ndarray
 _PRODUCT = 0.03  # a multiplication and an addition in BLAS
@@ -64,6 +65,11 @@ def product(args: Arguments, options: Options) -> float:
 
 def _pairs(args: Arguments, options: Options) -> float:
     return _size(args[0]) * _size(args[1])
+
+
+def _distances(args: Arguments, options: Options) -> float:
+    others = _shape(args[1]) if len(args) > 1 else ()
+    return _size(args[0]) * (others or _shape(args[0]))[0]
 
 
 def _grid(args: Arguments, options: Options) -> float:
@@ -154,7 +160,7 @@ def _joined(args: Arguments, options: Options) -> float:
     return sum(map(_size, parts)) if type(parts) is list or type(parts) is tuple else _size(parts)
 
 
-_NAMES: dict[tuple[float, Count | None], str] = {
+_NAMES: dict[Work, str] = {
     (FREE, None): """T array_split as_strided asanyarray asarray ascontiguousarray asfortranarray
         atleast_1d atleast_2d atleast_3d broadcast_arrays broadcast_to can_cast common_type diagonal
         dsplit expand_dims flip fliplr flipud hsplit imag iscomplexobj isfortran isrealobj isscalar
@@ -167,11 +173,16 @@ _NAMES: dict[tuple[float, Count | None], str] = {
     (1, product): "dot inner matmul matvec tensordot vecmat",
     (1, _pairs): "kron outer",
     (0.3, _pairs): "convolve correlate",
+    (3, _pairs): "convolve2d correlate2d ndimage.convolve ndimage.correlate",
+    (1, _distances): "cdist pdist",
     (2, _grid): "meshgrid",
     (2, _ranges): "mgrid",
     (2, _contraction): "einsum",
-    (1, _factorisation): "cholesky det inv lstsq matrix_power qr slogdet solve",
-    (4, _factorisation): "cond eigvalsh matrix_rank pinv svdvals",
+    (
+        1,
+        _factorisation,
+    ): "cho_factor cholesky det inv lstsq lu_factor qr slogdet solve",
+    (4, _factorisation): "cond eigvalsh expm matrix_power matrix_rank pinv svdvals",
     (1, _sized(0, "shape")): "empty full indices ones zeros",
     (2, _sized(2, "num")): "geomspace linspace logspace",
     (1, _square): "eye identity tri",
@@ -181,7 +192,7 @@ _NAMES: dict[tuple[float, Count | None], str] = {
     (4, None): "bincount cross cumprod cumsum gradient nanmean nanstd nansum pad std take var",
     (20, None): """argsort at digitize fft fft2 fftn histogram histogram2d histogramdd ifft ifft2
         ifftn interp irfft irfft2 irfftn isin lexsort median percentile quantile rfft rfft2 rfftn
-        searchsorted sort unique""",
+        searchsorted signal.convolve signal.correlate sort unique""",
 }
 _WORK = {name: work for work, names in _NAMES.items() for name in names.split()}
 _WORK |= {
@@ -199,6 +210,6 @@ ON_HOST = frozenset(
 )
 
 
-def work_of(name: str) -> tuple[float, Count | None]:
+def work_of(name: str, default: Work = (1, None)) -> Work:
     """For a function, a method or an operator's ufunc."""
-    return _WORK.get(name, (1, None))
+    return _WORK.get(name, default)
