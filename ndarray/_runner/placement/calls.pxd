@@ -23,7 +23,7 @@ cdef class Function:
     cdef readonly dict methods
     cdef public bint may_write
     cdef readonly double weight
-    cdef readonly bint is_elementwise, writes_first
+    cdef readonly bint is_elementwise, is_product, writes_first
 
 
 @cython.final
@@ -79,5 +79,6 @@ cdef _placed(Call call, tuple args, dict options)
 
 @cython.locals(view=View)
 cdef _at_home(Call call, tuple args, dict options)
+cdef bint _is_vector(View view) except -1
 cdef _watched(Call call, tuple args, dict options)
 cdef _refusal(Call call, tuple args, dict options)

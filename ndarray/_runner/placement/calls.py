@@ -67,6 +67,7 @@ class Function:
         "device",
         "host",
         "is_elementwise",
+        "is_product",
         "label",
         "may_write",
         "methods",
@@ -86,6 +87,7 @@ class Function:
         self.label, self.host, self.device = label, host, device
         self.weight, self.count, self.writes_first = weight, count, writes_first
         self.is_elementwise = getattr(count, "__name__", None) == "broadcast"
+        self.is_product = getattr(count, "__name__", None) == "product"
         self.may_write = device is None  # to any argument, without returning it
         self.methods: dict[str, Function] = {}  # a ufunc's
 
@@ -366,7 +368,9 @@ def _simply(function: Function, args: tuple[Any, ...]) -> Any:
             _pin = view._memory.host  # so that no other thread moves an `out` meanwhile
             if view._memory.on_device or view._is_record or function.device is None:
                 return _NO_OPTIONS
-            value = host_view(view) if function.is_elementwise else lend(view)
+            value = (
+                host_view(view) if function.is_elementwise or function.is_product else lend(view)
+            )
             first = view if first is None else first
             largest = max(largest, intrinsics.size_of(value))
             are_alike &= intrinsics.same_shape(value, first._host)
@@ -375,7 +379,7 @@ def _simply(function: Function, args: tuple[Any, ...]) -> Any:
         given.append(value)
     if function.device is None:
         gain = 0.0
-    elif function.is_elementwise and are_alike:
+    elif are_alike and (function.is_elementwise or (function.is_product and _is_vector(first))):
         gain = gain_of(largest * function.weight)
     else:
         gain = _gain(function, largest, args, _NO_OPTIONS)
@@ -393,6 +397,10 @@ def _simply(function: Function, args: tuple[Any, ...]) -> Any:
     call = _scanned(function, args, _NO_OPTIONS)
     call.lent = list(zip(given, args, strict=True))
     return call.from_host(result)
+
+
+def _is_vector(view: View | None) -> bool:
+    return view is not None and view._host.ndim == 1
 
 
 def _placed(call: Call, args: tuple[Any, ...], options: Options) -> Any:
