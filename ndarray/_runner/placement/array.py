@@ -11,8 +11,9 @@ import numpy as np
 
 from ndarray._core.array import SCALAR, NDArray
 from ndarray._core.dispatch import methods
-from ndarray._runner.placement import calls, libraries, memory, work
-from ndarray._runner.placement.calls import READS, Function, as_method, binary_operator
+from ndarray._runner.placement import libraries, memory, work
+from ndarray._runner.placement.calls import as_method, binary_operator
+from ndarray._runner.placement.functions import FREE, READS, Function, real_classes
 from ndarray._runner.placement.memory import View, either_view, host_view, lend
 from ndarray.errors import Error
 
@@ -71,7 +72,7 @@ def _attribute(name: str) -> property:
     def write(self: View, value: Any) -> None:
         _HOST(setattr, self, name, value)
 
-    return property(as_method(Function(f"ndarray.{name}", read, read, calls.FREE)), write)
+    return property(as_method(Function(f"ndarray.{name}", read, read, FREE)), write)
 
 
 def _described(name: str) -> property:
@@ -216,9 +217,8 @@ def _members() -> Iterator[tuple[str, Any]]:
 for _name, _member in list(_members()):
     setattr(Array, _name, _member)
 Array.__name__ = "ndarray"
-calls.real_classes[Array] = np.ndarray
-memory.register(
-    Array,
-    Function("indexing", operator.getitem, operator.getitem, 1, work.selection),
-    Function("assignment", operator.setitem, operator.setitem, 1, work.selection, True),
-)
+real_classes[Array] = np.ndarray
+_GET = Function("indexing", operator.getitem, operator.getitem, 1, work.selection)
+_SET = Function("assignment", operator.setitem, operator.setitem, 1, work.selection, True)
+_GET.inputs = _SET.inputs = 3
+memory.register(Array, _GET, _SET)

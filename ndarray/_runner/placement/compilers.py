@@ -8,7 +8,7 @@ from types import CellType, FunctionType, ModuleType
 from typing import Any
 
 from ndarray._runner.ownership import script
-from ndarray._runner.placement.calls import Function, real_classes
+from ndarray._runner.placement.functions import Function, real_classes
 from ndarray._runner.placement.memory import View
 from ndarray._runner.placement.rewriting import CALLEE, originals
 

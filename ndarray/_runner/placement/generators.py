@@ -12,7 +12,7 @@ from ndarray import random
 from ndarray._runner.draws.methods import on_device
 from ndarray._runner.generators import is_seeded, mode
 from ndarray._runner.placement import libraries, work
-from ndarray._runner.placement.calls import Function
+from ndarray._runner.placement.functions import Function
 
 WEIGHT = 10
 # The draws that the device makes, and the position of their `size`.

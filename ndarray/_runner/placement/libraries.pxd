@@ -1,7 +1,8 @@
 cimport cython
 
 from ndarray._base.callers cimport callers_frame
-from ndarray._runner.placement.calls cimport Function, run
+from ndarray._runner.placement.calls cimport run
+from ndarray._runner.placement.functions cimport Function
 from ndarray._runner.placement.memory cimport View, lend
 
 cdef object _OURS, _SCIPY, _PARTIAL, _FUNCTION, _METHOD, _BUILT_IN

@@ -13,7 +13,8 @@ import numpy as np
 
 from ndarray._base.callers import callers_frame
 from ndarray._runner.ownership import script
-from ndarray._runner.placement.calls import Function, run
+from ndarray._runner.placement.calls import run
+from ndarray._runner.placement.functions import Function
 from ndarray._runner.placement.memory import View, lend
 from ndarray._runner.placement.scipy_calls import version_of as scipy_version
 
@@ -30,7 +31,7 @@ _PARTIAL, _FUNCTION, _METHOD, _BUILT_IN = (
     BuiltinFunctionType,
 )
 _SCIPY = Function("scipy.", operator.call)
-_UFUNC = np.ufunc
+_UFUNC, _GENERIC = np.ufunc, np.generic
 _callers: dict[
     Any, Any
 ] = {}  # by module: what calls its functions, or None if they take our arrays
@@ -48,6 +49,8 @@ def install() -> None:
 def callee(function: Any) -> Any:
     """What a script calls in place of `function`; rewriting.py puts this around each."""
     if isinstance(function, Function):
+        return function
+    if type(function) is type and issubclass(function, _GENERIC):
         return function
     caller = _caller_for(_module_of(function))
     if caller is None or (caller is _OURS and getattr(function, "__name__", "") in _PASSIVE):

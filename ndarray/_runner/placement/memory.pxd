@@ -45,7 +45,7 @@ cdef Memory _new_memory(host, device)
 @cython.locals(view=View)
 cdef View _new_view(Memory memory, host, device, View parent)
 
-cdef bint _is_basic(key) except -1
+cpdef bint is_basic(key) except -1
 cdef bint _is_basic_item(item) except -1
 
 @cython.locals(source=View)
@@ -79,4 +79,4 @@ cpdef from_host(values, list known)
 cdef View _adopted(values, list known)
 
 @cython.locals(view=View, parent=View, whole=Fields)
-cpdef View from_device(Fields array, list known, double balance)
+cpdef from_device(Fields array, list known, double balance)

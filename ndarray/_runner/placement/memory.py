@@ -15,7 +15,7 @@ import numpy as np
 from ndarray._base import intrinsics
 from ndarray._base.dtypes import UINT8, is_numeric_record
 from ndarray._base.layout import dense, layout_of
-from ndarray._core.array import READ_ONLY, NDArray, view_of
+from ndarray._core.array import READ_ONLY, SCALAR, NDArray, view_of
 from ndarray._core.devices import backend_for
 from ndarray._core.indexing import select
 from ndarray._core.transfers import download, upload
@@ -147,7 +147,7 @@ class View:
     def __getitem__(self, key: Any) -> Any:
         if self._is_record:
             return _of_records(self, key)
-        if not _is_basic(key):
+        if not is_basic(key):
             return _get_item(self, key)
         if self._memory.on_host:
             result = host_view(self)[key]
@@ -211,7 +211,7 @@ def _new_view(memory: Memory, host: Any, device: Any, parent: View | None) -> Vi
     return view
 
 
-def _is_basic(key: Any) -> bool:
+def is_basic(key: Any) -> bool:
     if type(key) is not tuple:
         return _is_basic_item(key)
     for item in key:  # noqa: SIM110 (a generator is slow when compiled)
@@ -229,7 +229,7 @@ def _is_basic_item(item: Any) -> bool:
 def _assigned(view: View, key: Any, value: Any) -> bool:
     """Assign a scalar or a few elements, if all are on the host alone."""
     owner = view._memory.host  # this pins it, so that no other thread moves it meanwhile
-    if owner is None or view._memory.on_device or not _is_basic(key):
+    if owner is None or view._memory.on_device or not is_basic(key):
         return False
     if isinstance(value, View):
         source = value
@@ -383,8 +383,12 @@ def _adopted(values: Any, known: list[View]) -> View:
     return view
 
 
-def from_device(array: NDArray, known: list[View], balance: float) -> View:
-    """The same for an array on the device."""
+def from_device(array: NDArray, known: list[View], balance: float) -> Any:
+    """The same for an array on the device. A scalar is read."""
+    if array._flags & SCALAR:
+        return array._known_layout.dtype.type(array.item())
+    if array._known_layout.dtype.names:
+        raise NotImplementedError
     for parent in known:
         if parent._device is array:
             return parent

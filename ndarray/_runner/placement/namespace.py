@@ -16,7 +16,7 @@ import ndarray as nd
 from ndarray._interop.adapters import when_imported
 from ndarray._runner.placement import compilers, libraries, memory, rewriting, sparse_products, work
 from ndarray._runner.placement.array import ufuncs
-from ndarray._runner.placement.calls import Function
+from ndarray._runner.placement.functions import Function
 from ndarray._runner.placement.policy import account
 
 # Modules with device versions. Those of their names that are not our own run in NumPy.

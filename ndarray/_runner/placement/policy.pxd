@@ -37,6 +37,7 @@ cpdef stays_because(list views, double gain)
 
 cpdef double gain_of_read(double count) noexcept
 cpdef charge_reads(long long count)
+cpdef charge_work(double gain, long long reads)
 cpdef charge_move(View view)
 
 @cython.locals(view=View, total=double)

@@ -144,6 +144,12 @@ def charge_reads(count: int) -> None:
     _account.earn(-READ * count)
 
 
+def charge_work(gain: float, reads: int) -> None:
+    """For an operation that went to the device. A positive gain has been counted already."""
+    _account.note(None, gain)
+    _account.earn(_between(gain, -DEVICE_CALL, 0.0) - READ * reads)
+
+
 def stays_because(views: list[View], gain: float) -> str | None:
     """Why an operation on these arrays runs on the host, or None if it goes to the device."""
     for view in views:

@@ -10,7 +10,7 @@ from typing import Any
 
 import ndarray as nd
 from ndarray._runner.placement import work
-from ndarray._runner.placement.calls import PARAMETER_SIZE, Function
+from ndarray._runner.placement.functions import PARAMETER_SIZE, Function
 from ndarray._runner.placement.memory import View
 
 # The weights of their functions, unless `work` knows the name. Objects stay SciPy's own.

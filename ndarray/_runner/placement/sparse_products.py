@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 
 import ndarray as nd
-from ndarray._runner.placement.calls import Function
+from ndarray._runner.placement.functions import Function
 from ndarray._runner.placement.libraries import for_caller
 from ndarray._runner.placement.memory import View
 

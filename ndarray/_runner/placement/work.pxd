@@ -1,6 +1,6 @@
 cimport cython
 
-from ndarray._runner.placement.memory cimport View, shape_of, size_of
+from ndarray._runner.placement.memory cimport View, is_basic, shape_of, size_of
 
 cdef object _NDARRAY
 cdef double _PRODUCT

@@ -12,8 +12,8 @@ import numpy as np
 
 from ndarray._ir.operations import UFUNCS
 from ndarray._runner.draws.methods import MIN_ON_DEVICE
-from ndarray._runner.placement.calls import FREE, READS, Count, Options
-from ndarray._runner.placement.memory import View, shape_of, size_of
+from ndarray._runner.placement.functions import FREE, READS, Count, Options
+from ndarray._runner.placement.memory import View, is_basic, shape_of, size_of
 
 Arguments = tuple[Any, ...]
 Work = tuple[float, Count | None]
@@ -96,6 +96,8 @@ def _factorisation(args: Arguments, options: Options) -> float:
 
 def selection(args: Arguments, options: Options) -> float:
     """Of indexing: about the elements that the key chooses, or those of the value."""
+    if is_basic(args[1]):
+        return _size(args[2]) if len(args) > 2 else 1.0
     shape, key = _shape(args[0]), args[1]
     indices = [
         x for x in (key if type(key) is tuple else (key,)) if type(x) is not slice and _shape(x)
