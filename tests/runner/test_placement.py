@@ -1,6 +1,7 @@
 """Memory that moves between the host and the device, and the policy that moves it."""
 
 import copy
+import functools
 import gc
 import hashlib
 import os
@@ -17,7 +18,7 @@ from ndarray._runner import imports
 from ndarray._runner.placement import generators, namespace
 from ndarray._runner.placement.array import Array
 from ndarray._runner.placement.policy import account
-from tests import random_programs
+from tests import numpy_cases, random_programs
 from tests.checks import counted, quiet_numpy
 
 SEED = int(os.environ.get("DIFFERENTIAL_SEED", "0"))
@@ -103,6 +104,28 @@ def test_random_programs_with_moves_and_views_at_random_points(where, count):
     with nd.Device(where):
         for number in range(int(count * EXAMPLES)):
             check_program(f"{SEED} {count} {number}")
+
+
+def assert_like_numpy(found, expected, rtol):
+    if isinstance(expected, tuple | list):
+        for pair in zip(found, expected, strict=True):
+            assert_like_numpy(*pair, rtol)
+        return
+    assert type(found) is (Array if type(expected) is np.ndarray else type(expected))
+    compare = functools.partial(np.testing.assert_allclose, rtol=rtol)
+    (compare if rtol else np.testing.assert_array_equal)(found, expected, strict=True)
+
+
+@pytest.mark.parametrize("where", ["cpu", pytest.param("cuda:0", marks=pytest.mark.exhaustive)])
+def test_the_stress_cases_with_all_that_can_move_on_the_device(where):
+    account.host_call = 1e9
+    for name, case in vars(numpy_cases).items():
+        with nd.Device(where), quiet_numpy():
+            if name in numpy_cases.RAISES:
+                with pytest.raises(numpy_cases.RAISES[name]):
+                    case(xp).tolist()
+            elif name.startswith("case_"):
+                assert_like_numpy(case(xp), case(np), numpy_cases.RTOL.get(name, 0))
 
 
 def test_small_work_stays_on_the_host():
@@ -226,6 +249,7 @@ WRITES = [
     "np.apply_along_axis(lambda row: row.fill(1) or 0, 0, x)", "x.resize(4, 4, refcheck=False)", "x.resize(3, 2)",
     "np.lib.stride_tricks.as_strided(x[1:], (2,), (8,))[:] = 0", "x[x > 2] = x[x > 2] * 2", "x[[0, 0], [1, 2]] += 1",
     "x.flags.writeable = False; x += 1", "x.setflags(False); x[0] = 1", "np.broadcast_to(x, (2, 2, 3))[0] = 1",
+    "x.flat[x.ravel() > 2] = 0", "x.dtype = np.int64", "x.T.resize(6)", "x[1:].resize(9)", "np.from_dlpack(x)[0] = 1",
     "x[5] = 1", "x[0, 1, 2]", "x += x[:, :2]", "x @ x", "x.sum(2)", "x['a']", "x[1.5]", "x.nothing", "hash(x)", "x[0] = 'a'",
 ]  # fmt: skip
 

@@ -90,6 +90,34 @@ def _addressed(name: str) -> property:
     return property(read)
 
 
+class _Flat:
+    """NumPy's `flatiter`, which takes no other arrays than its own for keys."""
+
+    def __init__(self, flat: Any) -> None:
+        self._flat = flat
+
+    def __getitem__(self, key: Any) -> Any:
+        return _HOST(operator.getitem, self._flat, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        _HOST(operator.setitem, self._flat, key, value)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._flat, name)
+
+    def __iter__(self) -> Iterator[Any]:
+        return self._flat
+
+    def __eq__(self, other: object) -> Any:
+        return self._flat == other
+
+    def __next__(self) -> Any:
+        return next(self._flat)
+
+    def __len__(self) -> int:
+        return len(self._flat)
+
+
 class Array(View, metaclass=_Kind):
     __slots__ = ()
     __hash__ = None  # type: ignore[assignment]
@@ -141,7 +169,7 @@ class Array(View, metaclass=_Kind):
 
     @property
     def flat(self) -> Any:
-        return self.__array__().flat
+        return _Flat(self.__array__().flat)
 
     @flat.setter
     def flat(self, value: Any) -> None:
@@ -165,16 +193,14 @@ class Array(View, metaclass=_Kind):
             self.flags.writeable = write
 
     def resize(self, *shape: Any, refcheck: bool = True) -> None:
-        if self._base is not None:
-            return self.__array__().resize(*shape, refcheck=refcheck)
         values = self.__array__().copy("K")
         values.resize(*shape, refcheck=False)
-        if values.size == self.size:
-            self.shape = values.shape
-            return None
-        new: Any = memory.from_host(values, [])
-        self._memory, self._host, self._token, self._device = new._memory, values, new._token, None
-        return None
+        if values.size == self.size or self._base is not None:  # only the layout may change
+            host_view(self).resize(*shape)
+        else:
+            new: Any = memory.from_host(values, [])
+            self._memory, self._host, self._token = new._memory, values, new._token
+        self._device = None
 
 
 _HOST = Function("numpy.ndarray.", operator.call)
@@ -182,7 +208,7 @@ _HOST = Function("numpy.ndarray.", operator.call)
 
 def _method(name: str, host: Any) -> Callable[..., Any]:
     weight, count = work.work_of(name)
-    device = None if name in work.ON_HOST or "dlpack" in name else getattr(NDArray, name, None)
+    device = None if name in work.ON_HOST else getattr(NDArray, name, None)
     if weight == READS and name not in ("item", "__bool__"):
 
         def device(array: NDArray, *args: Any, **options: Any) -> Any:
@@ -201,7 +227,7 @@ def _operator(name: str, ufunc: str, is_in_place: bool = False) -> Function:
 
 def _members() -> Iterator[tuple[str, Any]]:
     public = [name for name in dir(np.ndarray) if name[0] != "_" and not hasattr(Array, name)]
-    special = [f"__{name}__" for name in (*_OTHERS.split(), "dlpack", "dlpack_device")]
+    special = [f"__{name}__" for name in (*_OTHERS.split(), "array_namespace", "dlpack", "dlpack_device")]
     for name in public + special:
         yield name, _method(name, getattr(np.ndarray, name))
     for name, ufunc in (_OPERATORS | _COMPARISONS).items():

@@ -132,7 +132,8 @@ def _simply_on_device(function: Function, args: tuple[Any, ...]) -> Any:
     """The same for arrays that are on the device already."""
     if _account.watcher is not None or _account.is_off or function.may_write:
         return _NOT_TAKEN
-    given, views, shape, are_alike = [], [], None, function.is_elementwise
+    given: list[Any] = []
+    views, shape, are_alike = [], None, function.is_elementwise
     _acquire()
     try:
         for value in args:

@@ -182,6 +182,12 @@ class View:
     def dtype(self) -> Any:
         return either_view(self).dtype
 
+    @dtype.setter
+    def dtype(self, dtype: Any) -> None:
+        values = lend(self).view()
+        values.dtype = dtype
+        self._host, self._device, self._is_record = values, None, values.dtype not in _DTYPES
+
     @property
     def ndim(self) -> int:
         return either_view(self).ndim

@@ -208,6 +208,7 @@ ON_HOST = frozenset(
     """apply_along_axis apply_over_axes array2string array_repr array_str from_dlpack frombuffer
     fromfile fromfunction fromiter fromstring genfromtxt iterable load loadtxt mask_indices
     piecewise save savetxt savez savez_compressed tofile dump dumps
+    __array_namespace__ __dlpack__ __dlpack_device__
     argpartition eig eigh eigvals partition roots svd unique_values""".split()
 )
 
