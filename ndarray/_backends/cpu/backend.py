@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -59,10 +60,13 @@ class CpuBackend(Backend):
 
     def __init__(self) -> None:
         self.positions = Storage(self, 0).pin()
+        self.lock = threading.RLock()
 
     def submit(self, instruction: Instruction) -> None:
         shaped, scalars = instruction.shaped, instruction.scalars
         storages, offsets = instruction.storages, instruction.offsets
+        for storage in storages[: shaped.outputs]:
+            storage.warn_watchers()
         if type(shaped) is OpaqueSignature:
             return _run_opaque(shaped, storages, offsets, scalars[0].options)
         signature, operation = shaped.signature, shaped.signature.operation
@@ -124,6 +128,7 @@ class CpuBackend(Backend):
     def lend(self, storage: Storage, stream: int | None) -> None:
         if stream not in (None, -1):
             raise ArgumentError(f"the cpu device has no streams, so stream cannot be {stream}")
+        storage.warn_watchers()
 
 
 def _run_opaque(

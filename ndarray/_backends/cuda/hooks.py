@@ -10,6 +10,7 @@ from typing import Any
 
 from ndarray._base.layout import Layout
 from ndarray._ir.instructions import Instruction, Storage
+from ndarray._ir.listeners import bypass
 from ndarray.cuda._context import LEGACY_STREAM
 from ndarray.cuda._graphs import Capture
 from ndarray.cuda._hooks import Ownership
@@ -48,6 +49,7 @@ class CudaHooks:
         self, stream: int, read: Sequence[Any], written: Sequence[Any]
     ) -> Iterator[list[int]]:
         sources, targets = ({x._storage for x in each} for each in (read, written))
+        bypass(sources | targets, "a custom kernel or a stream's copy")
         with self._tape.lock:
             for storage in targets:
                 storage.warn_watchers()
@@ -89,6 +91,7 @@ class CudaHooks:
                 self.context.call("cuStreamSynchronize", LEGACY_STREAM)
 
     def replay(self, capture: Capture, stream: int, launch: Callable[[], object]) -> None:
+        bypass(capture.touched, "the launch of a graph")
         with self._tape.lock:
             written = [storage for storage, is_written in capture.touched.items() if is_written]
             for storage in written:

@@ -1,0 +1,50 @@
+"""Those who are shown each instruction while a gradient is being taken; see _autodiff/."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+from ndarray._ir.instructions import Instruction, Storage
+from ndarray.errors import UnsupportedError
+
+
+class Listener:
+    """It keeps what it knows of a storage in that storage's `notes`, under its `key`."""
+
+    key: int
+
+    def hear(self, instruction: Instruction) -> Callable[[], None] | None:
+        """Called before an instruction is submitted. What it gives is called afterwards."""
+        raise NotImplementedError
+
+    def follows(self, storage: Storage) -> bool:
+        """Whether a gradient must be able to pass through what this thread does with it."""
+        return False
+
+    def hear_of_bypass(self) -> None:
+        """Memory is about to be used in a way that no instruction shows."""
+
+
+listeners: list[Listener] = []  # the outermost first
+
+
+def is_followed(storage: Storage) -> bool:
+    return storage.notes is not None and any(each.follows(storage) for each in listeners[:])
+
+
+def refuse_followed(storage: Storage, what: str) -> None:
+    """Raise if its values would leave the sight of a gradient that depends on them."""
+    if is_followed(storage):
+        raise UnsupportedError(
+            f"a gradient cannot pass through {what}, and this array depends on an argument that "
+            "is being differentiated; use stop_gradient for a constant, or custom_vjp for a rule"
+        )
+
+
+def bypass(storages: Iterable[Storage], what: str) -> None:
+    """Announce that `what` is about to read or write these storages, without an instruction."""
+    if listeners:
+        for storage in storages:
+            refuse_followed(storage, what)
+        for each in listeners[:]:
+            each.hear_of_bypass()
