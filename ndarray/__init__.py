@@ -222,7 +222,16 @@ __all__ = [
 # fmt: on
 __all__ += [name for name in _np.__all__ if name not in __all__ and not name.startswith("_")]
 _INTERACTIVE = "install", "load_ipython_extension"
+_GRADIENTS = "checkpoint", "custom_vjp", "grad", "stop_gradient", "value_and_grad", "vjp"
 if _typing.TYPE_CHECKING:
+    from ndarray._autodiff import (
+        checkpoint as checkpoint,
+        custom_vjp as custom_vjp,
+        grad as grad,
+        stop_gradient as stop_gradient,
+        value_and_grad as value_and_grad,
+        vjp as vjp,
+    )
     from ndarray._runner.interactive import install as install
 
 
@@ -232,6 +241,8 @@ def __getattr__(name: str) -> _typing.Any:
         return _importlib.import_module(f"ndarray.{name}")
     if name in _INTERACTIVE:
         return getattr(_importlib.import_module("ndarray._runner.interactive"), name)
+    if name in _GRADIENTS:
+        return getattr(_importlib.import_module("ndarray._autodiff"), name)
     if name in _moved.OF_THE_RUNNER:
         return _moved.of_the_runner(name)
     if name == "dtype":
@@ -243,7 +254,9 @@ def __getattr__(name: str) -> _typing.Any:
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__, *_SUBMODULES, *_INTERACTIVE, *_dtypes.EXTENDED})
+    return sorted(
+        {*globals(), *__all__, *_SUBMODULES, *_INTERACTIVE, *_GRADIENTS, *_dtypes.EXTENDED}
+    )
 
 
 _publish(

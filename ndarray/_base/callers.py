@@ -29,6 +29,16 @@ def caller() -> tuple[FrameType, int]:
     return frame, level
 
 
+def asking_routine(helpers: tuple[str, ...]) -> str | None:
+    """The package's function that led here through these files, or None if the user's code did."""
+    frame: FrameType | None = sys._getframe(_OWN_FRAMES)
+    while frame is not None and (path := frame.f_code.co_filename).startswith(PACKAGE):
+        if os.path.basename(path) not in helpers:
+            return frame.f_code.co_name.lstrip("_")
+        frame = frame.f_back
+    return None
+
+
 def callers_frame() -> FrameType | None:
     """That of the user's code. There is none if C code called us, as `atexit` does."""
     global _last_outside

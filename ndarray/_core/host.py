@@ -14,7 +14,9 @@ from ndarray._base.counters import counters, permit
 from ndarray._base.events import emit
 from ndarray._core.array import SCALAR, NDArray
 from ndarray._core.transfers import common_backend, download, upload
+from ndarray._core.trees import leaves, mapped
 from ndarray._ir.instructions import Backend
+from ndarray._ir.listeners import refuse_followed
 from ndarray.errors import DTypeError
 
 # The modules of NumPy's whose functions compute on plain arrays. Others are passed through.
@@ -26,6 +28,8 @@ class _Copies:
 
     def __init__(self, label: str, args: Any, options: dict[str, Any]) -> None:
         self.arrays = {id(array): array for array in arrays_in((args, options))}
+        for array in self.arrays.values():
+            refuse_followed(array._storage, f"{label}, which runs on the host")
         if self.arrays:
             _announce(label)
         self.before = {key: download(array) for key, array in self.arrays.items()}
@@ -33,7 +37,7 @@ class _Copies:
             key: values[()] if self.arrays[key]._flags & SCALAR else values.copy("K")
             for key, values in self.before.items()
         }
-        self.args, self.options = _mapped(
+        self.args, self.options = mapped(
             (args, options), lambda x: self.values[id(x)] if type(x) is NDArray else x
         )
 
@@ -50,12 +54,12 @@ def on_host(function: Callable[..., Any], label: str, args: Any, options: dict[s
     result = function(*copies.args, **copies.options)
     copies.write_back()
     if not copies.arrays:
-        if not any(map(_fits_a_device, _leaves(result))):
+        if not any(map(_fits_a_device, leaves(result))):
             return result
         _announce(label)
     backend = common_backend(copies.arrays.values())
     originals = {id(values): copies.arrays[key] for key, values in copies.values.items()}
-    return _mapped(
+    return mapped(
         result, lambda x: originals[id(x)] if id(x) in originals else _returned(x, backend)
     )
 
@@ -85,24 +89,9 @@ def _returned(value: Any, backend: Backend) -> Any:
     return array
 
 
-def _mapped(value: Any, function: Callable[[Any], Any]) -> Any:
-    """`value` with `function` applied to all that its lists, tuples and dictionaries hold."""
-    if type(value) is dict:
-        return {key: _mapped(each, function) for key, each in value.items()}
-    if isinstance(value, list | tuple):
-        return getattr(value, "_make", type(value))([_mapped(each, function) for each in value])
-    return function(value)
-
-
-def _leaves(value: Any) -> list[Any]:
-    found: list[Any] = []
-    _mapped(value, found.append)
-    return found
-
-
 def arrays_in(value: Any) -> list[NDArray]:
     """Our arrays among nested lists, tuples and dictionaries."""
-    return [each for each in _leaves(value) if type(each) is NDArray]
+    return [each for each in leaves(value) if type(each) is NDArray]
 
 
 @functools.cache

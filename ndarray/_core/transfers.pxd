@@ -5,7 +5,7 @@ from ndarray._core.array cimport Fields
 from ndarray._ir.instructions cimport Storage
 
 cdef object NDArray, counters, emit
-cdef list side_effects
+cdef list listeners, side_effects
 cdef dict _UNPACKERS
 cdef Py_ssize_t BLOCK_BYTES
 

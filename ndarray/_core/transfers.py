@@ -10,6 +10,7 @@ import numpy as np
 
 from ndarray._base import dtypes
 from ndarray._base.cache import Cache
+from ndarray._base.callers import asking_routine
 from ndarray._base.counters import counters, permit, side_effects
 from ndarray._base.events import emit
 from ndarray._base.layout import Ints, Layout, axis_order, dense
@@ -17,11 +18,13 @@ from ndarray._core.array import NDArray, new_array
 from ndarray._core.devices import backend_for
 from ndarray._core.dispatch import functions, methods
 from ndarray._ir.instructions import Backend, Storage
+from ndarray._ir.listeners import is_followed, listeners, refuse_followed
 from ndarray.errors import DeviceError, DTypeError
 
 BLOCK_BYTES = 1 << 16  # read at once for a loop over elements
 MAX_CONSTANT_BYTES = 512
 _UNPACKERS = {np.dtype(code): struct.Struct(code).unpack for code in "?bBhHiIqQfd"}
+_READERS = "array.py", "printing.py", "transfers.py"  # they read only when they are asked to
 _constants: Cache[tuple[Any, ...], NDArray] = Cache(64)
 
 
@@ -57,13 +60,20 @@ def constant_in(storage: Storage) -> NDArray | None:
 
 def download(array: NDArray) -> np.ndarray:
     """A copy on the host, in the same memory order."""
+    if listeners:
+        refuse_followed(array._storage, "a copy to the host or to another device")
+    return peek(array)
+
+
+def peek(array: NDArray) -> np.ndarray:
+    """As `download`, for values that are only shown, and so need no gradient."""
     layout, storage = array._layout, array._storage
     if layout.size == 1:
         return np.ndarray(layout.shape, layout.dtype, _element(array)).copy()
     if not layout.size:
         return _copied(storage, array._offset, layout.shape, layout.dtype)
     if not layout.is_dense(axes := axis_order("K", len(layout.shape), layout)):
-        return download(functions["copy"](array))
+        return peek(functions["copy"](array))
     shape = tuple([layout.shape[axis] for axis in axes])
     values = _copied(storage, array._offset, shape, layout.dtype)
     return values if list(axes) == sorted(axes) else values.transpose(np.argsort(axes))
@@ -86,6 +96,8 @@ def _note_download(backend: Backend, nbytes: int) -> None:
 
 def item(array: NDArray) -> Any:
     """The only element, as a Python scalar."""
+    if listeners and is_followed(array._known_storage) and (name := asking_routine(_READERS)):
+        refuse_followed(array._known_storage, f"a number that {name} reads on the host")
     dtype, found = array._known_layout.dtype, _element(array)
     unpack = _UNPACKERS.get(dtype)
     return np.frombuffer(found, dtype).item() if unpack is None else unpack(found)[0]

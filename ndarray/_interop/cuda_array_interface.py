@@ -12,6 +12,7 @@ from ndarray._core.array import READ_ONLY, NDArray, new_array
 from ndarray._core.devices import backend_for
 from ndarray._core.dispatch import method
 from ndarray._interop.dlpack import CUDA, borrowed
+from ndarray._ir.listeners import bypass
 from ndarray.cuda._context import LEGACY_STREAM, CudaEvent
 from ndarray.cuda._driver import device_of
 from ndarray.cuda._hooks import hooks_for
@@ -26,6 +27,7 @@ def _export(self: NDArray) -> dict[str, Any]:
         raise AttributeError(
             f"an array of {self.dtype} on {self.device} has no __cuda_array_interface__; use DLPack"
         )
+    bypass([storage], "an export to another library")
     ordering = storage.backend.lend(storage, None)
     if storage.leases is None:
         storage.leases = []

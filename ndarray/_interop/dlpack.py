@@ -20,6 +20,7 @@ from ndarray._core.devices import Device, backend_for
 from ndarray._core.dispatch import functions, method, routine
 from ndarray._core.transfers import download, upload
 from ndarray._ir.instructions import Backend, Storage
+from ndarray._ir.listeners import bypass
 from ndarray.errors import DTypeError, ExchangeError
 
 CPU, CUDA, CUDA_HOST, CUDA_MANAGED = 1, 2, 3, 13
@@ -105,6 +106,7 @@ class Loan:
 def shared_with_numpy(array: NDArray, stream: int | None) -> np.ndarray:
     """A NumPy array of unsigned integers at the same address, to which the memory is lent."""
     storage, is_read_only = array._storage, bool(array._flags & READ_ONLY)
+    bypass([storage], "an export to another library")
     loan = Loan(array, storage.backend.lend(storage, stream))
     pointer = storage.allocate().pointer + array._offset
     strides = tuple(s if n > 1 else abs(s) for s, n in zip(array.strides, array.shape, strict=True))

@@ -16,7 +16,7 @@ cdef class Token:
 
 @cython.final
 cdef class Storage:
-    cdef public object backend, empty_in, origin, uses, memo
+    cdef public object backend, empty_in, origin, uses, memo, notes
     cdef public Buffer buffer
     cdef readonly Token token
     cdef public list leases, suspects, watchers

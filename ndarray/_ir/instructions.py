@@ -48,6 +48,7 @@ class Storage:
         "leases",
         "memo",
         "nbytes",
+        "notes",
         "origin",
         "shift",
         "slot",
@@ -73,6 +74,7 @@ class Storage:
         self.writes = 0
         self.watchers: list[Any] | None = None  # see _core/recording/snapshots.py
         self.memo: Any = None  # what the host has learned of its values; see `recall`
+        self.notes: dict[int, Any] | None = None  # see listeners.py
         # What the `Batch` with this number has noted of it.
         self.batch = self.slot = self.shift = 0
         self.is_temporary = self.is_needed = False
@@ -86,6 +88,10 @@ class Storage:
         A weak reference to the array could not tell, for the reason given in _base/lifetimes.py.
         """
         return self._references() == _UNSHARED
+
+    def has_one_array(self) -> bool:
+        """Whether a single array, and no other library, can see it."""
+        return self._references() == _UNSHARED + 1 and not self.leases
 
     def _references(self) -> int:
         return intrinsics.references(self.token)

@@ -5,6 +5,7 @@ from ndarray._ir.instructions cimport Instruction, new_instruction
 
 cdef object NDArray, _find_trace
 cdef set ever_set
+cdef list listeners
 cdef Py_ssize_t MAX_LENGTH, CONSTANT
 
 

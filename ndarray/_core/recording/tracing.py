@@ -21,6 +21,7 @@ from ndarray._core.dispatch import Function
 from ndarray._core.recording.elementwise import fault_for
 from ndarray._core.transfers import constant_in
 from ndarray._ir.instructions import Instruction, new_instruction
+from ndarray._ir.listeners import listeners
 from ndarray._ir.opaque import OpaqueCall
 
 MAX_LENGTH = 128  # of a trace, and of a sequence among the arguments
@@ -54,7 +55,7 @@ def _call(function: Callable[..., Any], args: tuple[Any, ...], options: dict[str
         now = settings()
         parts += now.tf32, now.autotune
         is_usual = is_usual and now.fusion and not now.debug
-    if not is_usual:
+    if not is_usual or listeners:  # for a gradient, a routine may take another way
         return function(*args, **options)
     key = tuple(parts)
     found = _find_trace(key)

@@ -17,6 +17,7 @@ from ndarray._base import dtypes
 from ndarray._base.dtypes import FLOAT64, INT32, INT64, DType
 from ndarray._base.layout import layout_of
 from ndarray._core.array import NDArray, view_of
+from ndarray._core.derivatives import Recorded, differentiable, rule_for, with_gradient_of
 from ndarray._core.recording.elementwise import apply
 from ndarray._core.recording.indirect import Slices, gather, numbered, scatter
 from ndarray._ir.operations import ATOMICS, EXPONENT, Operation
@@ -81,31 +82,44 @@ def suits(slices: Slices, dtype: DType) -> bool:
 
 def add_at(slices: Slices, values: NDArray) -> None:
     """Add each of `values` to its element."""
-    values, count = values.astype(dtypes.widened(values.dtype), copy=False), slices.numbers.size
-    is_tabled = count >= max(MIN_TABLED, _rows(values.dtype)[0] * slices.span // 2)
-    totals = (_tabled_totals if is_tabled else _totals)(slices, values)
+    totals = _binned(values, slices.numbers, slices.span)
     del values
     array, size = slices.array, slices.array.itemsize
     layout = layout_of((slices.span,), (slices.unit * size,), array.dtype)
     bins = view_of(array, layout, slices.start * size - array._offset)
-    bins[...] = where(totals != 0, (bins + totals).astype(array.dtype), bins)
+    sums = (bins + totals).astype(array.dtype)
+    bins[...] = with_gradient_of(sums, where(totals != 0, sums, bins))
 
 
-def _totals(slices: Slices, values: NDArray) -> NDArray:
-    span, device, bits = slices.span, values.device, 62 - slices.numbers.size.bit_length()
-    peaks = numbered(zeros(span, INT32, device=device), slices.numbers)
+@differentiable("values")
+def _binned(values: NDArray, numbers: NDArray, span: int) -> NDArray:
+    values = values.astype(dtypes.widened(values.dtype), copy=False)
+    is_tabled = numbers.size >= max(MIN_TABLED, _rows(values.dtype)[0] * span // 2)
+    return (_tabled_totals if is_tabled else _totals)(values, numbers, span)
+
+
+@rule_for(_binned)
+def _binned_rule(values: NDArray, numbers: NDArray, span: int) -> Recorded:
+    return Recorded(
+        _binned(values, numbers, span), lambda g: [gather(numbered(g, numbers))], [numbers]
+    )
+
+
+def _totals(values: NDArray, numbers: NDArray, span: int) -> NDArray:
+    device, bits = values.device, 62 - numbers.size.bit_length()
+    peaks = numbered(zeros(span, INT32, device=device), numbers)
     words = [zeros(span, INT64, device=device) for _ in range(values.itemsize // 4)]
     scatter(peaks, apply(_MAGNITUDE, (values,)), ATOMICS["maximum"])
     own = gather(peaks)
     for number, word in enumerate(words):
         amounts = apply(_TO_FIXED, (values, own, bits, number))
-        scatter(numbered(word, slices.numbers), amounts, ATOMICS["add"])
+        scatter(numbered(word, numbers), amounts, ATOMICS["add"])
     high, low, *_ = *words, 0
     return apply(_FROM_FIXED, (high, low, peaks.array, bits))
 
 
-def _table(slices: Slices, values: NDArray) -> NDArray:
-    (rows, first), numbers, span = _rows(values.dtype), slices.numbers, slices.span
+def _table(values: NDArray, numbers: NDArray, span: int) -> NDArray:
+    rows, first = _rows(values.dtype)
     table = zeros((rows + SPECIAL_ROWS) * span, INT64, device=values.device)
 
     def add(row: NDArray, amount: NDArray) -> None:
@@ -125,8 +139,8 @@ def _table(slices: Slices, values: NDArray) -> NDArray:
     return table.reshape(-1, span)
 
 
-def _tabled_totals(slices: Slices, values: NDArray) -> NDArray:
-    table, (rows, first) = _table(slices, values), _rows(values.dtype)
+def _tabled_totals(values: NDArray, numbers: NDArray, span: int) -> NDArray:
+    table, (rows, first) = _table(values, numbers, span), _rows(values.dtype)
     row = arange(len(table), device=table.device)[:, None]
     exponents = where(row < rows, 8 * row + first - 24, 1 << 20)
     totals = ufuncs.ldexp(table.astype(dtypes.FLOAT64), exponents).sum(0)

@@ -7,6 +7,7 @@ from typing import Any
 from ndarray._base import dtypes
 from ndarray._base.layout import broadcast_strides, dense, layout_of
 from ndarray._core.array import READ_ONLY, NDArray, view_of
+from ndarray._core.derivatives import needs_gradient
 from ndarray._core.dispatch import method
 from ndarray._core.recording.elementwise import apply, filled, positions
 from ndarray._core.recording.indirect import Slices, gather, numbered, scatter, slices_of
@@ -50,7 +51,9 @@ def assign_slices(selection: Selection, values: NDArray) -> None:
     """As in NumPy, the last value for a slice wins."""
     slices, values = selection.slices, aligned(selection, values)
     numbers = slices.numbers
-    if selection.is_distinct or not values.size or not any(values.strides[: numbers.ndim]):
+    # Equal values may all be written, unless each would then get the cotangent.
+    are_equal = not any(values.strides[: numbers.ndim]) and not needs_gradient(values)
+    if selection.is_distinct or not values.size or are_equal:
         return scatter(slices, values)
     if slices.span > MAX_CONTESTED:
         slices, values, heads = _grouped(slices, values)

@@ -9,6 +9,7 @@ import numpy as np
 from ndarray._base import dtypes
 from ndarray._core.array import NDArray
 from ndarray._core.dispatch import method, routine
+from ndarray._core.transfers import peek
 from ndarray._numpy.joining import along, concatenate
 
 WHOLE_DOWNLOAD_BYTES = 1 << 24
@@ -26,7 +27,7 @@ def _shown(x: NDArray, threshold: int | None, edge: int | None) -> tuple[np.ndar
                 x = concatenate(
                     [x[along(axis, None, edge + 1)], x[along(axis, length - edge, None)]], axis
                 )
-    values = x.to_numpy()
+    values = peek(x)
     if dtypes.name(x.dtype) in dtypes.EXTENDED:
         values = values.astype(np.float32)
     return values, 0 if summarised else threshold

@@ -56,6 +56,14 @@ def cumprod(a: Any, axis: int | None = None, dtype: Any = None, out: Any = None)
     return _running(ufuncs.multiply, a, axis, dtype, out)
 
 
+def products_of_others(x: NDArray) -> NDArray:
+    """For each element, the product of the others along the last axis. It divides by none."""
+    before, after = (
+        cumulative_prod(each[..., :-1], axis=-1, include_initial=True) for each in (x, x[..., ::-1])
+    )
+    return before * after[..., ::-1]
+
+
 def _with_initial(
     ufunc: Ufunc, x: Any, axis: int | None, dtype: Any, out: Any, include_initial: bool
 ) -> NDArray:

@@ -1,0 +1,199 @@
+"""Calls that are one step of the backward pass: by a rule of ours or the user's, or by none."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from ndarray._autodiff.cotangents import Cotangents
+from ndarray._autodiff.history import History, histories
+from ndarray._autodiff.listening import noted, tap_devices
+from ndarray._autodiff.steps import Target
+from ndarray._autodiff.transforms import Place
+from ndarray._autodiff.windows import alias, real_dtype
+from ndarray._core import trees
+from ndarray._core.array import NDArray
+from ndarray._core.derivatives import Recorded, Rule
+from ndarray._core.devices import backends
+from ndarray._core.dispatch import method
+from ndarray._core.host import arrays_in
+from ndarray._core.recording.elementwise import filled
+from ndarray._core.transfers import as_operand
+from ndarray.errors import ArgumentError, DTypeError
+
+_signature = functools.lru_cache(1 << 10)(inspect.signature)
+
+
+class _Step(NamedTuple):
+    targets: list[Target | None]
+    backward: Callable[..., Sequence[NDArray | None]]
+    sources: list[Place | None]
+
+    def __call__(self, cotangents: Cotangents) -> None:
+        found = [each and each.take(cotangents) for each in self.targets]
+        if any(g is not None for g in found):
+            for place, g in zip(self.sources, self.backward(*found), strict=False):
+                if place and g is not None:
+                    place.add(cotangents, g)
+
+
+def _is_array(value: Any) -> bool:
+    return type(value) is NDArray
+
+
+def _on_arrays(function: Callable[[NDArray], NDArray], tree: Any) -> Any:
+    return trees.mapped(tree, lambda x: function(x) if _is_array(x) else x)
+
+
+def _copy(x: NDArray) -> NDArray:
+    return x.copy("K")
+
+
+def _follower(tree: Any) -> History | None:
+    """The innermost history for which some array depends on an argument."""
+    storages = [x._storage for x in arrays_in(tree)]
+    return next((each for each in histories() if any(map(each.follows, storages))), None)
+
+
+@contextlib.contextmanager
+def _unseen_by(*chosen: History) -> Iterator[None]:
+    for backend in list(backends.values()):
+        backend.count_masked()  # or the block might gather such a selection, unseen
+    with contextlib.ExitStack() as stack:
+        for history in chosen:
+            stack.enter_context(history.paused())
+        yield
+
+
+def _add_step(history: History, recorded: Recorded, sources: list[Place | None]) -> Any:
+    """Its result, whose arrays must be new. They become other objects than those that are saved."""
+    out = _on_arrays(alias, recorded.out)
+    for array in filter(_is_array, recorded.saved):
+        history.saver.keep(array)
+    targets = [
+        history.start(x) if _is_array(x) and x.size and real_dtype(x.dtype) is not None else None
+        for x in trees.leaves(out)
+    ]
+    history.steps.append(_Step(targets, recorded.backward, sources))
+    return out
+
+
+@method("call_by_rule")
+def _call_by_rule(
+    function: Callable[..., Any],
+    rule: Rule,
+    names: Sequence[str],
+    args: tuple[Any, ...],
+    options: dict[str, Any],
+) -> Any:
+    """See `differentiable`. The rule gets arrays of its own, which can be moved to copies."""
+    if (history := _follower((args, options))) is None:
+        return function(*args, **options)
+    try:
+        bound = _signature(function).bind(*args, **options)
+    except TypeError:
+        return function(*args, **options)  # for Python's own message
+    bound.apply_defaults()
+    given, sources = bound.arguments, []
+    for name, value in given.items():
+        if name not in names and any(history.follows(x._storage) for x in arrays_in(value)):
+            return function(*args, **options)
+        value = as_operand(value) if name in names and arrays_in(value) else value
+        sources.append(Place.of(value, history) if _is_array(value) else None)
+        given[name] = alias(value) if _is_array(value) else value
+    with _unseen_by(history):
+        recorded = rule(*bound.args, **bound.kwargs)
+    return function(*args, **options) if recorded is None else _add_step(history, recorded, sources)
+
+
+def stop_gradient(x: Any) -> Any:
+    """A copy that counts as a constant. `x` may be nested lists, tuples and dicts of arrays."""
+    with _unseen_by(*histories()):
+        return _on_arrays(_copy, x)
+
+
+class custom_vjp:
+    """A function whose gradient comes from the rule that `defvjp` gives it.
+
+    Under a gradient it gets copies of its arrays, and may use no others that are being
+    differentiated. The arguments at `nondiff_argnums` can be anything, and get no cotangent.
+    """
+
+    def __init__(self, f: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> None:
+        functools.update_wrapper(self, f)
+        self._function, self._fixed = f, sorted(nondiff_argnums)
+        self._name = getattr(f, "__name__", repr(f))
+        self._passes: tuple[Callable[..., Any], Callable[..., Any]] | None = None
+
+    def defvjp(self, forward: Callable[..., Any], backward: Callable[..., Any]) -> None:
+        """`forward(*args)` gives the result and residuals, such as nested tuples of arrays.
+
+        `backward(*fixed, residuals, cotangent)` gives a tuple with a cotangent for each argument,
+        or None for zeros. `fixed` are the arguments at `nondiff_argnums`, which it leaves out.
+        """
+        self._passes = forward, backward
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        if (history := _follower((args, options))) is None:
+            return self._function(*args, **options)
+        if self._passes is None:
+            raise ArgumentError(f"{self._name} has no rule yet; give it one with defvjp")
+        bound = inspect.signature(self._function).bind(*args, **options)
+        bound.apply_defaults()
+        if bound.kwargs:
+            raise DTypeError(f"{self._name} may have no keyword-only parameters under custom_vjp")
+        fixed = [bound.args[n] for n in self._fixed]
+        if any(noted(x._storage, history) for x in arrays_in(fixed)):
+            raise ArgumentError(
+                f"{self._name} gets an array that is being differentiated at its nondiff_argnums"
+            )
+        varied = tuple([x for n, x in enumerate(bound.args) if n not in self._fixed])
+        sources = [Place.of(x, history) if _is_array(x) else None for x in trees.leaves(varied)]
+        with _unseen_by(history):
+            copies = _on_arrays(_copy, bound.args)
+            fixed = _on_arrays(alias, [copies[n] for n in self._fixed])
+            with history.paused(self._name):
+                pair = self._passes[0](*copies)
+                if not isinstance(pair, tuple | list) or len(pair) != 2:
+                    raise DTypeError(
+                        f"the forward pass of {self._name} must return (result, residuals)"
+                    )
+                out, residuals = _on_arrays(_copy, pair[0]), _on_arrays(alias, pair[1])
+        tap_devices()  # the result may be the first array on its device
+        backward = self._backward(fixed, residuals, _zeros_like(out), varied, sources)
+        return _add_step(history, Recorded(out, backward, arrays_in((fixed, residuals))), sources)
+
+    def _backward(
+        self, fixed: list[Any], residuals: Any, zeros: Any, varied: Any, sources: list[Place | None]
+    ) -> Callable[..., list[NDArray | None]]:
+        """The user's backward pass, in the form and the convention of ours."""
+        assert self._passes
+        rule, what = self._passes[1], f"what the backward pass of {self._name} returns"
+        model = trees.mapped(varied, lambda _: None)
+
+        def backward(*found: NDArray | None) -> list[NDArray | None]:
+            pairs = zip(found, trees.leaves(zeros), strict=True)
+            given = [make and make() if g is None else _copy(g.conj()) for g, make in pairs]
+            results = rule(*fixed, residuals, trees.rebuilt(zeros, given))
+            if not isinstance(results, tuple | list):
+                raise DTypeError(f"{what} must be a tuple, not {type(results).__name__}")
+            return [
+                _copy(place.checked(g, what))
+                if place and place.variable and g is not None
+                else None
+                for place, g in zip(sources, trees.leaves_like(model, results, what), strict=True)
+            ]
+
+        return backward
+
+
+def _zeros_like(tree: Any) -> Any:
+    """For each array a function that makes zeros like it, and that does not hold it."""
+
+    def maker(x: Any) -> Callable[[], NDArray] | None:
+        return functools.partial(filled, x._storage.backend, x._layout, 0) if _is_array(x) else None
+
+    return trees.mapped(tree, maker)

@@ -1,0 +1,209 @@
+"""What a function did with the values that depend on its arguments, as steps to take backwards."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from threading import get_ident
+from typing import Any
+
+from ndarray._autodiff.cotangents import Cotangents, Variable
+from ndarray._autodiff.listening import note, noted
+from ndarray._autodiff.operands import Operand, Operands, operands_of
+from ndarray._autodiff.rules import accumulates, rule_of
+from ndarray._autodiff.rules.calling import needs_of
+from ndarray._autodiff.saved import Saver, note_recipe, version_of
+from ndarray._autodiff.steps import Link, Source, Step, Target, Value
+from ndarray._autodiff.windows import Window, real_dtype, window_of
+from ndarray._base.callers import callers_origin
+from ndarray._base.layout import overlap, overlaps_itself
+from ndarray._core.array import NDArray
+from ndarray._ir.epilogues import Matmul
+from ndarray._ir.instructions import Instruction, Storage
+from ndarray._ir.listeners import Listener, listeners
+from ndarray._ir.opaque import Opaque
+from ndarray.errors import UnsupportedError
+
+MAX_WINDOWS = 16  # that a variable tells apart; after more writes, any part may depend
+
+
+class History(Listener):
+    """A storage that depends on an argument has a `Variable` as its note."""
+
+    def __init__(self) -> None:
+        self.steps: list[Callable[[Cotangents], None]] = []
+        self.saver = Saver(self.steps)
+        self.thread = get_ident()
+        self._paused: dict[int, str | None] = {}  # by thread
+
+    def follows(self, storage: Storage) -> bool:
+        is_left_out = self.is_paused and self._paused[get_ident()] is None
+        return noted(storage, self) is not None and not is_left_out
+
+    @property
+    def is_paused(self) -> bool:
+        return get_ident() in self._paused
+
+    @contextlib.contextmanager
+    def paused(self, forbidden_to: str | None = None) -> Iterator[None]:
+        """What this thread does in the block is left out.
+
+        With the name of a function, it is an error there to use what depends on an argument.
+        """
+        thread, before = get_ident(), dict(self._paused)
+        self._paused[thread] = forbidden_to
+        try:
+            yield
+        finally:
+            if thread in before:
+                self._paused[thread] = before[thread]
+            else:
+                del self._paused[thread]
+
+    def variable_of(self, array: NDArray) -> Variable | None:
+        """That of an array whose values depend on an argument."""
+        variable = noted(array._storage, self)
+        if variable is not None:
+            _require_dtype(variable, array.dtype)
+        return variable if array.size else None
+
+    def start(self, array: NDArray) -> Target:
+        """Follow a new array from here on."""
+        storage, dtype = array._storage, real_dtype(array.dtype)
+        assert dtype is not None
+        note(storage, self, variable := Variable(storage.backend, storage.nbytes, dtype, None))
+        return Target(variable, window_of(array))
+
+    def hear(self, instruction: Instruction) -> Callable[[], None] | None:
+        variables = {each: noted(each, self) for each in instruction.storages}
+        if not any(variables.values()) or 0 in instruction.shaped.shape:
+            return None
+        if self.is_paused:
+            if (name := self._paused[get_ident()]) is None:
+                return None
+            raise UnsupportedError(
+                f"{name} uses an array that is being differentiated and is not among its "
+                "arguments, so its rule cannot give that a gradient; pass the array to it"
+            )
+        signature = instruction.shaped.signature
+        for storage, dtype in zip(instruction.storages, signature.dtypes, strict=True):
+            if variables[storage] is not None:
+                _require_dtype(variables[storage], dtype)
+        operands = operands_of(instruction, self.saver)
+        sources = {
+            name: self._sources(instruction, operands, name, variables) for name in operands.outputs
+        }
+        rules = [each.rule for own in sources.values() for each in own]
+        needs = {need for rule in rules if not isinstance(rule, str) for need in needs_of(rule)}
+        values = operands.options | self._saved(
+            instruction, operands.inputs, needs - {*operands.outputs}
+        )
+        origin = callers_origin()
+
+        def finish() -> None:
+            note_recipe(instruction)
+            links = [
+                Link(target, output.dtype, sources[name])
+                for name, output in operands.outputs.items()
+                if (target := self._written(instruction, output, bool(sources[name])))
+            ]
+            if links:
+                values.update(self._saved(instruction, operands.outputs, needs))
+                name = signature.operation.name
+                self.steps.append(Step(name, origin, links, values, operands.shape))
+
+        return finish
+
+    def _sources(
+        self,
+        instruction: Instruction,
+        operands: Operands,
+        output: str,
+        variables: dict[Storage, Variable | None],
+    ) -> list[Source]:
+        """The inputs through which an output depends on an argument."""
+        storage, part, dtype = operands.outputs[output]
+        signature, found = instruction.shaped.signature, []
+        held = part.layout.dtype if isinstance(part, Window) else dtype
+        if real_dtype(dtype) is None or real_dtype(held) is None:
+            return []
+        for name, each in operands.inputs.items():
+            variable = variables[each.storage]
+            if variable is not None and real_dtype(each.dtype) is not None:
+                rule = rule_of(signature, operands.options, output, name)
+                if rule is not None:
+                    found.append(Source(variable, each.part, rule))
+        if found and storage.leases:
+            raise UnsupportedError(
+                "a gradient cannot pass through memory that another library shares; write to a "
+                "copy of that array, or use stop_gradient on the values"
+            )
+        if (
+            (found or variables[storage])
+            and isinstance(part, Window)
+            and _repeats(part, instruction)
+        ):
+            raise UnsupportedError("a write to a view that overlaps itself has no gradient")
+        return found
+
+    def _saved(
+        self, instruction: Instruction, operands: dict[str, Operand], needs: set[str]
+    ) -> dict[str, Any]:
+        """A product or an opaque operation has its arrays in memory anyway, so they are kept."""
+        may_recompute = not isinstance(instruction.shaped.signature.operation, Matmul | Opaque)
+        wanted = [(name, each) for name, each in operands.items() if name in needs]
+        if len(wanted) > 1:  # the earlier first, since the later may follow from it
+            wanted.sort(key=lambda pair: version_of(pair[1].storage).depth)
+        return {
+            name: Value(self.saver.save(storage, window, may_recompute), dtype)
+            for name, (storage, window, dtype) in wanted
+            if isinstance(window, Window)
+        }
+
+    def _written(self, instruction: Instruction, output: Operand, depends: bool) -> Target | None:
+        """Note a write, and give its target unless no gradient can be affected by it."""
+        storage, part, dtype = output
+        window = part if isinstance(part, Window) else None
+        is_whole = window is not None and window.fills(storage.nbytes)
+        variable: Variable | None = noted(storage, self)
+        is_first = variable is None or is_whole
+        if variable is None or is_whole:
+            held = real_dtype(window.layout.dtype if window else dtype)
+            is_followed = depends and held is not None
+            variable = Variable(storage.backend, storage.nbytes, held, []) if is_followed else None
+            note(storage, self, variable)
+            if variable is None:
+                return None
+        earlier, hides = variable.written, False
+        if not is_first and not accumulates(instruction.shaped.signature.operation):
+            hides = earlier is None or not window or any(_overlap(window, x) for x in earlier)
+        if depends and earlier is not None:
+            is_listed = window and not is_whole and len(earlier) < MAX_WINDOWS
+            variable.written = [*earlier, window] if window and is_listed else None
+        return Target(variable, part, is_first, hides) if depends or hides else None
+
+
+def histories() -> list[History]:
+    """Those that are open, the innermost first."""
+    return [each for each in reversed(listeners[:]) if isinstance(each, History)]
+
+
+def _overlap(first: Window, second: Window) -> bool:
+    a, b = ((x.layout.shape, x.layout.strides, x.layout.dtype) for x in (first, second))
+    return overlap(a, b, second.offset - first.offset)
+
+
+def _repeats(window: Window, instruction: Instruction) -> bool:
+    """Whether an instruction writes some element more than once."""
+    signature, layout = instruction.shaped.signature, window.layout
+    if signature.fresh or isinstance(signature.operation, Opaque):
+        return False
+    return layout.shape != instruction.shaped.shape or overlaps_itself(layout)
+
+
+def _require_dtype(variable: Variable, dtype: Any) -> None:
+    if real_dtype(dtype) is None or real_dtype(dtype) != variable.dtype:
+        raise UnsupportedError(
+            f"a gradient cannot pass through a view of {variable.dtype} as {dtype}; "
+            "convert with astype, or use stop_gradient first"
+        )

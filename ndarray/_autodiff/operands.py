@@ -1,0 +1,119 @@
+"""An instruction's arrays and scalars under the names by which its rules ask for them."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ndarray._autodiff.cotangents import Chosen, Part
+from ndarray._autodiff.saved import Saver
+from ndarray._autodiff.windows import Window, layouts_of
+from ndarray._base.dtypes import POSITION, DType
+from ndarray._base.layout import Ints, dense, layout_of
+from ndarray._ir import operations
+from ndarray._ir.epilogues import Matmul
+from ndarray._ir.instructions import Instruction, Storage
+from ndarray._ir.opaque import ADD_ROWS, Opaque
+from ndarray._ir.signature import OpaqueSignature
+
+
+class Operand(NamedTuple):
+    """Part of a storage, and the dtype in which the operation takes or gives it."""
+
+    storage: Storage
+    part: Part
+    dtype: DType
+
+
+class Operands(NamedTuple):
+    """`options` has the scalars too. A fusible operation's inputs are x, y and z, and its result
+    is out. Where an input is broadcast to the `shape` of that, its cotangent is summed.
+    """
+
+    inputs: dict[str, Operand]
+    outputs: dict[str, Operand]
+    options: dict[str, Any]
+    shape: Ints | None = None
+
+
+def operands_of(instruction: Instruction, saver: Saver) -> Operands:
+    shaped = instruction.shaped
+    signature, operation = shaped.signature, shaped.signature.operation
+    places = zip(instruction.storages, layouts_of(shaped), instruction.offsets, strict=True)
+    arrays = [Operand(storage, Window(layout, at), layout.dtype) for storage, layout, at in places]
+    if isinstance(operation, Opaque):
+        assert type(shaped) is OpaqueSignature
+        return _of_opaque(operation, shaped, arrays, instruction.scalars[0].options, saver)
+    out, *others = arrays
+    remaining, scalars = iter(others), iter(instruction.scalars)
+    values = [
+        np.frombuffer(next(scalars), dtype)[0]
+        if is_scalar
+        else next(remaining)._replace(dtype=dtype)
+        for dtype, is_scalar in zip(signature.inputs, signature.is_scalar, strict=True)
+    ]
+    out = out._replace(dtype=signature.result)
+    if operation is operations.ROLLED:
+        return _of_roll(shaped.shape, out, *values)
+    if operation is operations.GATHER or operation.scatters:
+        return _of_indexing(shaped.shape, out, values, saver)
+    named = dict(zip([*"xyz", *map(str, range(3, len(values)))], values, strict=False))
+    inputs = {name: each for name, each in named.items() if type(each) is Operand}
+    options = {name: each for name, each in named.items() if name not in inputs}
+    options |= {"axes": signature.reduced, "space": shaped.shape, "operation": operation}
+    return Operands(
+        inputs, {"out": out}, options, None if isinstance(operation, Matmul) else shaped.shape
+    )
+
+
+def _window(operand: Operand) -> Window:
+    assert isinstance(operand.part, Window)
+    return operand.part
+
+
+def _of_roll(shape: Ints, out: Operand, *values: Any) -> Operands:
+    """The source is a view, which the instruction has only in its positions and scalars."""
+    memory, elements, along, shift, step, _ = values
+    layout, size = _window(elements).layout, memory.dtype.itemsize
+    steps = _window(along).layout.strides
+    axis = steps.index(1) if 1 in steps else None
+    start = int(step) + (0 if axis is None else int(shift) * layout.strides[axis])
+    strides = tuple([each * size for each in layout.strides])
+    source = memory._replace(
+        part=Window(layout_of(layout.shape, strides, memory.dtype), start * size)
+    )
+    return Operands({"x": source}, {"out": out}, {"axis": axis, "shift": int(shift)}, shape)
+
+
+def _of_indexing(shape: Ints, out: Operand, values: list[Any], saver: Saver) -> Operands:
+    """A gather or a scatter is a copy, of which one side is chosen by numbers."""
+    memory, within, numbers, *written, start, unit = values
+    saved = saver.save(numbers.storage, numbers.part, False)
+    chosen = Chosen(shape, memory.dtype, int(start), within.part.layout, saved, int(unit))
+    memory = memory._replace(part=chosen)
+    if written:
+        return Operands({"x": written[0]}, {"out": memory}, {}, shape)
+    return Operands({"x": memory}, {"out": out}, {})
+
+
+def _of_opaque(
+    operation: Opaque,
+    shaped: OpaqueSignature,
+    arrays: list[Operand],
+    options: dict[str, Any],
+    saver: Saver,
+) -> Operands:
+    """What it writes is also among its inputs, since it may read that first."""
+    names = [*operation.names, *map(str, range(shaped.count))]
+    inputs = {names[place]: each for place, each in zip(shaped.arguments, arrays, strict=True)}
+    outputs = dict(list(inputs.items())[: shaped.outputs])
+    if operation is ADD_ROWS:  # its keys count from 1, and its array is only the first of the rows
+        keys, first, rows = inputs["keys"], inputs["first"], _window(inputs["values"]).layout
+        column = Window(dense((rows.shape[0], 1), keys.dtype), _window(keys).offset)
+        start = _window(first).offset // first.dtype.itemsize - options["unit"]
+        within = dense((1, rows.shape[1]), POSITION)
+        saved = saver.save(keys.storage, column, False)
+        part = Chosen(rows.shape, first.dtype, start, within, saved, options["unit"], least=1)
+        outputs["first"] = first._replace(part=part)
+    return Operands(inputs, outputs, options)

@@ -1,0 +1,231 @@
+"""The values that a backward pass needs. Each stays where it is until that is overwritten.
+
+One that follows cheaply from values that are kept anyway is computed again instead.
+"""
+
+from __future__ import annotations
+
+import weakref
+from typing import Any, NamedTuple
+
+from ndarray._autodiff.windows import Window, array_over, point, submit_again
+from ndarray._base.dtypes import POSITION
+from ndarray._base.layout import axis_order, dense
+from ndarray._core.array import SCALAR, NDArray, new_array
+from ndarray._core.recording.elementwise import converted
+from ndarray._core.recording.inference import copy_signature
+from ndarray._ir.instructions import Backend, Instruction, Storage
+from ndarray._ir.signature import ShapedSignature
+
+MAX_RECOMPUTED_COST = 96  # device instructions for each element, counting one more for each step
+SMALL_SHARE = 8  # a view of less than this part of its storage is copied by itself
+_WHOLE = "whole"
+
+
+class Recipe(NamedTuple):
+    """An elementwise instruction that made a storage. An input of None is the positions."""
+
+    shaped: ShapedSignature
+    scalars: tuple[bytes, ...]
+    inputs: list[tuple[Version | None, int]]
+
+
+class Version:
+    """What a storage holds until its next write. It watches the storage, so must not hold it.
+
+    Before that write, each array in `kept` becomes a view of a copy.
+    """
+
+    __slots__ = ("depth", "kept", "recipe")
+
+    def __init__(self) -> None:
+        self.recipe: Recipe | None = None
+        self.depth = 0  # of its chain of recipes
+        self.kept: weakref.WeakValueDictionary[object, NDArray] | None = None
+
+    def owner(self) -> Version:
+        return self
+
+    def __call__(self, storage: Storage) -> None:
+        for array in list(self.kept.values()) if self.kept else ():
+            if array._known_storage is storage:
+                _move(array)
+
+    def find(self, key: object) -> NDArray | None:
+        array = self.kept.get(key) if self.kept else None
+        return None if array is None or is_released(array) else array
+
+
+def version_of(storage: Storage) -> Version:
+    for watcher in storage.watchers or ():
+        if type(watcher) is Version:
+            return watcher
+    with storage.backend.lock:
+        storage.watchers = [*(storage.watchers or ()), version := Version()]
+    return version
+
+
+def _move(array: NDArray) -> None:
+    copy = converted(array, array.dtype)
+    point(array, copy._storage, copy._layout, 0)
+
+
+def release(array: NDArray) -> None:
+    """Let go of a kept array's memory. It must be given other memory before it is used."""
+    array._known_storage, array._token = Storage(array._storage.backend, 0), None
+
+
+def is_released(array: NDArray) -> bool:
+    return array._token is None
+
+
+def note_recipe(instruction: Instruction) -> None:
+    """Remember how a new storage was made, if that could be done again."""
+    signature, positions = instruction.shaped.signature, instruction.storage(0).backend.positions
+    operation = signature.operation
+    if signature.fresh and not (
+        signature.reduced or operation.is_indirect or operation.can_fail or operation.source
+    ):
+        (output, *storages), offsets = instruction.storages, instruction.offsets[1:]
+        versions = [None if each is positions else version_of(each) for each in storages]
+        version = version_of(output)
+        inputs = list(zip(versions, offsets, strict=True))
+        version.recipe = Recipe(instruction.shaped, instruction.scalars, inputs)
+        version.depth = 1 + max([each.depth for each in versions if each], default=0)
+
+
+class Recomputed:
+    """A storage's values, from those of its recipe's inputs. `cost` includes theirs."""
+
+    __slots__ = ("__weakref__", "_array", "_backend", "_inputs", "_recipe", "cost")
+
+    def __init__(
+        self, recipe: Recipe, inputs: list[Recomputed | NDArray], backend: Backend, cost: int
+    ) -> None:
+        self._recipe, self._inputs, self._backend, self.cost = recipe, inputs, backend, cost
+        self._array: NDArray | None = None
+
+    def storage(self) -> Storage:
+        if self._array is None:
+            shaped, scalars, inputs = self._recipe
+            assert shaped.output
+            sources = zip(map(_storage_of, self._inputs), inputs, strict=True)
+            places = [(storage, offset) for storage, (_, offset) in sources]
+            array = new_array(self._backend, shaped.output)
+            submit_again(shaped, scalars, [(array._storage, 0), *places])
+            self._array = array
+        return self._array._storage
+
+    def forget(self) -> None:
+        self._array = None
+
+
+def _storage_of(holder: Recomputed | NDArray) -> Storage:
+    return holder.storage() if isinstance(holder, Recomputed) else holder._storage
+
+
+class Saved(NamedTuple):
+    """A window of all that `holder` has; or without a window, the array `holder` itself."""
+
+    holder: Recomputed | NDArray
+    window: Window | None = None
+
+    def load(self) -> NDArray:
+        if self.window is None:
+            assert type(self.holder) is NDArray
+            return self.holder
+        return array_over(_storage_of(self.holder), *self.window)
+
+
+class Saver:
+    """Saves values for one backward pass, to whose `steps` it adds those that free them.
+
+    `kept` leads to each array that it has kept.
+    """
+
+    def __init__(self, steps: list[Any]) -> None:
+        self._steps = steps
+        self.kept: list[weakref.ref[NDArray]] = []
+        self.recomputed = weakref.WeakValueDictionary[Version, Recomputed]()
+
+    def keep(self, array: NDArray, key: object = None) -> NDArray:
+        """Protect the values of an array that the user cannot reach."""
+        if array._storage.leases:  # another library writes without warning
+            _move(array)
+        else:
+            version = version_of(array._storage)
+            version.kept = version.kept or weakref.WeakValueDictionary()
+            version.kept[key or id(array)] = array
+        self.kept.append(weakref.ref(array))
+        return array
+
+    def _shared(self, storage: Storage, window: Window, key: object) -> NDArray:
+        found = None if storage.leases else version_of(storage).find(key)
+        return self.keep(array_over(storage, *window), key) if found is None else found
+
+    def keep_whole(self, storage: Storage) -> NDArray | None:
+        """An array over all of a storage, unless that is another library's."""
+        layout = storage.token.layout
+        if layout is None or storage.leases:
+            return None
+        return self._shared(storage, Window(layout, 0), _WHOLE)
+
+    def save(self, storage: Storage, window: Window, may_recompute: bool) -> Saved:
+        """The present values of a view."""
+        holder: Recomputed | NDArray | None = None
+        if window.layout.nbytes * SMALL_SHARE >= storage.nbytes:
+            if may_recompute and not storage.leases:
+                holder = self._held(version_of(storage), storage.backend, MAX_RECOMPUTED_COST)
+            holder = self.keep_whole(storage) if holder is None else holder
+        if holder is None:
+            return Saved(self._shared(storage, window, window))
+        return Saved(holder, window)
+
+    def _held(self, version: Version, backend: Backend, budget: int) -> Recomputed | NDArray | None:
+        """Its values, if they are kept already or follow within the budget from those that are."""
+        if (kept := version.find(_WHOLE)) is not None:
+            return kept
+        if (known := self.recomputed.get(version)) is not None:
+            return known if known.cost <= budget else None
+        if (recipe := version.recipe) is None:
+            return None
+        cost = recipe.shaped.signature.operation.cost + 1
+        inputs: list[Recomputed | NDArray] = []
+        for each, _ in recipe.inputs:
+            if cost > budget:
+                return None
+            if each is None:
+                inputs.append(array_over(backend.positions, dense((), POSITION)))
+            elif (held := self._held(each, backend, budget - cost)) is None:
+                return None
+            else:
+                inputs.append(held)
+                cost += getattr(held, "cost", 0)
+        self.recomputed[version] = found = Recomputed(recipe, inputs, backend, cost)
+        self._steps.append(_Forget(weakref.ref(found)))
+        return found
+
+
+class _Forget(NamedTuple):
+    """The step of a backward pass that follows the last use of a recomputed value."""
+
+    value: weakref.ref[Recomputed]
+
+    def __call__(self, _: object) -> None:
+        if (value := self.value()) is not None:
+            value.forget()
+
+
+def stand_in(array: NDArray) -> NDArray:
+    """A copy, which need not be saved while the original is kept."""
+    like = array._layout
+    layout = dense(like.shape, like.dtype, axis_order("K", len(like.shape), like))
+    copy, shaped = (
+        new_array(array._storage.backend, layout, array._flags & SCALAR),
+        copy_signature(like, layout, True),
+    )
+    submit_again(shaped, (), [(copy._storage, 0), (array._storage, array._offset)])
+    version_of(copy._storage).recipe = Recipe(
+        shaped, (), [(version_of(array._storage), array._offset)]
+    )
+    return copy

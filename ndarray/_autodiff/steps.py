@@ -1,0 +1,132 @@
+"""An instruction's step of the backward pass: it takes the cotangents of what it wrote, clears
+them, and adds to those of its inputs."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from ndarray._autodiff.cotangents import Chosen, Cotangents, Part, Variable
+from ndarray._autodiff.rules.calling import Rule, call
+from ndarray._autodiff.saved import Saved
+from ndarray._autodiff.windows import Window
+from ndarray._base import dtypes
+from ndarray._base.callers import Origin, described
+from ndarray._base.dtypes import DType
+from ndarray._base.layout import Ints
+from ndarray._core.array import NDArray
+from ndarray._core.recording.elementwise import converted
+from ndarray._numpy.shapes import broadcast_to
+from ndarray.errors import UnsupportedError
+
+
+class Source(NamedTuple):
+    """An input that depends on an argument. In place of a rule it may have the reason for none."""
+
+    variable: Variable
+    part: Part
+    rule: Rule | str
+
+
+class Target(NamedTuple):
+    """An output. If it `is_first`, nothing earlier wrote its variable.
+
+    It `hides` what it overwrites, if that may depend on an argument.
+    """
+
+    variable: Variable
+    part: Part
+    is_first: bool = True
+    hides: bool = False
+
+    def take(self, cotangents: Cotangents) -> NDArray | None:
+        if self.variable not in cotangents:
+            return None
+        found = cotangents[self.variable].read(self.part)
+        if self.is_first:
+            del cotangents[self.variable]
+        return found
+
+
+class Link(NamedTuple):
+    """An output, the dtype in which it was computed, and the inputs on which it depends."""
+
+    target: Target
+    dtype: DType
+    sources: list[Source]
+
+
+class Step(NamedTuple):
+    """`values` has what the rules ask for, by name: options, or a saved array and its dtype."""
+
+    name: str
+    origin: Origin
+    links: list[Link]
+    values: dict[str, Any]
+    shape: Ints | None
+
+    def __call__(self, cotangents: Cotangents) -> None:
+        additions = []
+        for target, dtype, sources in self.links:
+            if (g := target.take(cotangents)) is None:
+                continue
+            found = [(each, self._pulled(each, cast(g, dtype))) for each in sources]
+            if target.hides:
+                # For an update in place, the input's cotangent takes the place of the output's.
+                own = next((pair for pair in found if _is_same(pair[0], target)), None)
+                found = [pair for pair in found if pair is not own]
+                if own is None or own[1] is not g:
+                    value = 0 if own is None or own[1] is None else own[1]
+                    cotangents[target.variable].write(target.part, value)
+            additions += found
+        for source, value in additions:
+            if value is not None:
+                cotangents[source.variable].add(source.part, value)
+
+    def _load(self, name: str, part: Part) -> Any:
+        """A rule may also ask for the `layout` of its own input."""
+        found = part[0] if name == "layout" else self.values.get(name)
+        return cast(found.saved.load(), found.dtype) if type(found) is Value else found
+
+    def _pulled(self, source: Source, g: NDArray) -> NDArray | None:
+        if isinstance(source.rule, str):
+            raise UnsupportedError(
+                f"{self.name}, at {described(self.origin)}, has no gradient: {source.rule}; "
+                "use stop_gradient for a constant, or custom_vjp for a rule"
+            )
+        part = source.part
+        value = call(source.rule, g, lambda name: self._load(name, part))
+        if value is None:
+            return None
+        if isinstance(part, Chosen):
+            return cast(value, part.dtype)
+        if self.shape not in (None, part.layout.shape):
+            value = broadcast_to(value, self.shape)
+        return fitted(value, part.layout.shape, part.layout.dtype)
+
+
+class Value(NamedTuple):
+    """A saved array, and the dtype in which the operation had it."""
+
+    saved: Saved
+    dtype: DType
+
+
+def _is_same(source: Source, target: Target) -> bool:
+    is_window = isinstance(source.part, Window)
+    return is_window and source.variable is target.variable and source.part == target.part
+
+
+def cast(x: NDArray, dtype: DType) -> NDArray:
+    return x if x.dtype == dtype else converted(x, dtype)
+
+
+def fitted(value: NDArray, shape: Ints, dtype: DType) -> NDArray:
+    """A cotangent as `dtype`, summed over the axes along which `shape` was broadcast."""
+    extra = value.ndim - len(shape)
+    axes = [
+        n for n, length in enumerate(value.shape) if n < extra or shape[n - extra] == 1 != length
+    ]
+    if axes:
+        value = value.sum(tuple(axes), dtypes.widened(value.dtype), keepdims=True)
+        value = value.reshape(value.shape[extra:]) if extra > 0 else value
+    return cast(value, dtype)

@@ -1,0 +1,212 @@
+"""`grad`, `value_and_grad` and `vjp`."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ndarray._autodiff.cotangents import Cotangents, Variable
+from ndarray._autodiff.history import History
+from ndarray._autodiff.listening import listening
+from ndarray._autodiff.saved import stand_in
+from ndarray._autodiff.steps import fitted
+from ndarray._autodiff.windows import Window, layout_without_repeats, real_dtype, window_of
+from ndarray._base import dtypes
+from ndarray._base.layout import Layout
+from ndarray._core import trees
+from ndarray._core.array import NDArray
+from ndarray._core.recording.elementwise import filled
+from ndarray._core.transfers import as_operand, common_backend
+from ndarray._ir.instructions import Backend
+from ndarray.errors import ArgumentError, DeviceError, DTypeError, ShapeError
+
+
+class Place(NamedTuple):
+    """Where an array lay. Its variable is None if it depended on no argument."""
+
+    variable: Variable | None
+    window: Window
+    backend: Backend
+
+    @classmethod
+    def of(cls, array: NDArray, history: History) -> Place:
+        return cls(history.variable_of(array), window_of(array), array._storage.backend)
+
+    def checked(self, cotangent: Any, what: str) -> NDArray:
+        """A cotangent that the user gave for this array, in the convention of the rules."""
+        layout = self.window.layout
+        is_number = type(cotangent) in (int, float)
+        g = as_operand(cotangent, self.backend, layout.dtype if is_number else None)
+        if g.shape != layout.shape:
+            raise ShapeError(f"{what} must have the shape {layout.shape}, not {g.shape}")
+        if g._storage.backend is not self.backend:
+            raise DeviceError(f"{what} must be on {self.backend.name}, not {g.device}")
+        dtypes.require_cast(g.dtype, layout.dtype, "same_kind", what)
+        return g.conj()
+
+    def add(self, cotangents: Cotangents, g: NDArray) -> None:
+        if self.variable is not None:
+            layout = layout_without_repeats(self.window.layout)
+            g = fitted(g, layout.shape, layout.dtype)
+            cotangents[self.variable].add(Window(layout, self.window.offset), g)
+
+
+def _argument(leaf: Any, backend: Backend) -> NDArray | None:
+    if leaf is None:
+        return None
+    if not isinstance(leaf, NDArray | np.ndarray | np.generic | int | float | complex):
+        raise DTypeError(
+            "a gradient is taken by arrays and floats, which may nest in lists, tuples and dicts, "
+            f"not by {type(leaf).__name__}"
+        )
+    array = as_operand(leaf, backend)
+    if real_dtype(array.dtype) is None:
+        raise DTypeError(f"a gradient is taken by floats or complex numbers, not {array.dtype}")
+    return array if isinstance(leaf, NDArray | np.ndarray) else array[()]
+
+
+class _Pullback:
+    """A call of a function on copies of its arguments, and the way back through it."""
+
+    def __init__(
+        self, function: Callable[..., Any], arguments: Sequence[Any], has_aux: bool
+    ) -> None:
+        given = trees.leaves(arguments)
+        backend = common_backend([x for x in given if type(x) is NDArray][:1])
+        originals = [_argument(leaf, backend) for leaf in given]
+        self._arguments = trees.mapped(tuple(arguments), lambda _: None)
+        copies = [None if x is None else stand_in(x) for x in originals]
+        history = History()
+        # While these are held, what follows cheaply from an argument need not be saved.
+        held = [history.saver.keep_whole(x._storage) for x in originals if x is not None]
+        with listening(history):
+            self._inputs = [None if x is None else _started(x, history) for x in copies]
+            self.result = function(*trees.rebuilt(self._arguments, copies))
+            out = _without_aux(self.result) if has_aux else self.result
+            self._outputs = [_output(x, history) for x in trees.leaves(out)]
+        del held
+        self._out, self._steps = trees.mapped(out, lambda _: None), history.steps
+
+    def __call__(self, cotangent: Any, is_last: bool = False) -> tuple[Any, ...]:
+        """The last time, each step goes once it is taken, and with it the values that it saved."""
+        cotangents = Cotangents()
+        given = trees.leaves_like(self._out, cotangent, "the cotangent")
+        for place, g in zip(self._outputs, given, strict=True):
+            if place and g is not None and real_dtype(place.window.layout.dtype) is not None:
+                place.add(cotangents, place.checked(g, "a cotangent"))
+        steps = self._steps if is_last else self._steps[:]
+        while steps:
+            steps.pop()(cotangents)
+        gradients = [each and _gradient(cotangents, *each) for each in self._inputs]
+        return trees.rebuilt(self._arguments, gradients)
+
+
+def _started(copy: NDArray, history: History) -> tuple[Variable, Layout, int]:
+    return history.start(copy).variable, copy._layout, copy._flags
+
+
+def _gradient(cotangents: Cotangents, variable: Variable, layout: Layout, flags: int) -> NDArray:
+    if variable in cotangents:
+        gradient = cotangents.pop(variable).result(layout).conj()
+    else:
+        gradient = filled(variable.backend, layout, 0)
+    gradient._flags = flags
+    return gradient
+
+
+def _without_aux(result: Any) -> Any:
+    if not isinstance(result, tuple | list) or len(result) != 2:
+        raise DTypeError(f"with has_aux the function must return a pair, not {_described(result)}")
+    return result[0]
+
+
+def _output(leaf: Any, history: History) -> Place | None:
+    if leaf is not None and type(leaf) is not NDArray:
+        raise DTypeError(
+            f"the function must return arrays, not {_described(leaf)}, which no gradient can pass "
+            "through; return other values with has_aux"
+        )
+    return None if leaf is None else Place.of(leaf, history)
+
+
+def _described(value: Any) -> str:
+    if type(value) is NDArray:
+        return f"an array of shape {value.shape} and {value.dtype}"
+    return f"a {type(value).__name__}"
+
+
+def vjp(f: Callable[..., Any], *arguments: Any, has_aux: bool = False) -> tuple[Any, ...]:
+    """`f(*arguments)`, and the function from that result's cotangent to a tuple of the arguments'.
+
+    That function can be called many times, and holds what it needs until it is dropped. With
+    `has_aux`, `f` returns a pair, whose second part is not differentiated and comes third here.
+    """
+    pullback = _Pullback(f, arguments, has_aux)
+    result, pullback.result = pullback.result, None
+
+    def backward(cotangent: Any) -> tuple[Any, ...]:
+        return pullback(cotangent)
+
+    return (result[0], backward, result[1]) if has_aux else (result, backward)
+
+
+def _positions(argnums: Any) -> tuple[int, ...]:
+    numbers = tuple(argnums) if isinstance(argnums, tuple | list) else (argnums,)
+    if not all(type(number) is int for number in numbers):
+        raise DTypeError(f"argnums must be an integer or a tuple of them, not {argnums!r}")
+    return numbers
+
+
+def value_and_grad(
+    f: Callable[..., Any], argnums: int | Sequence[int] = 0, *, has_aux: bool = False
+) -> Callable[..., tuple[Any, Any]]:
+    """The function that gives both what `f` returns and its gradient, as `grad` describes."""
+    if not callable(f):
+        raise DTypeError(f"a gradient is taken of a function, not of {_described(f)}")
+    numbers = _positions(argnums)
+
+    @functools.wraps(f, updated=())
+    def call(*args: Any, **options: Any) -> tuple[Any, Any]:
+        if not all(-len(args) <= number < len(args) for number in numbers):
+            raise ArgumentError(f"argnums is {argnums}, for {len(args)} positional arguments")
+        chosen = [number % len(args) for number in numbers]
+        if len(set(chosen)) < len(chosen):
+            raise ArgumentError(f"argnums names an argument twice: {argnums}")
+
+        def partial(*values: Any) -> Any:
+            given = dict(enumerate(args)) | dict(zip(chosen, values, strict=True))
+            return f(*given.values(), **options)
+
+        pullback = _Pullback(partial, [args[number] for number in chosen], has_aux)
+        value = pullback.result[0] if has_aux else pullback.result
+        if type(value) is not NDArray or value.shape or dtypes.kind(value.dtype) != "f":
+            raise DTypeError(
+                f"a gradient is taken of one real float, and the function returned "
+                f"{_described(value)}; use vjp, or has_aux"
+            )
+        gradients = pullback(1, is_last=True)
+        return pullback.result, gradients[0] if isinstance(argnums, int) else gradients
+
+    return call
+
+
+def grad(
+    f: Callable[..., Any], argnums: int | Sequence[int] = 0, *, has_aux: bool = False
+) -> Callable[..., Any]:
+    """The function that gives the gradient of `f`, which returns one real number.
+
+    It is taken by the positional argument at `argnums`, or by each of a tuple of them. Those may be
+    nested lists, tuples and dicts of arrays, and `f` gets copies, which it may write. With
+    `has_aux`, `f` returns a pair, and the result is the gradient and that pair's second part.
+    """
+    both = value_and_grad(f, argnums, has_aux=has_aux)
+
+    @functools.wraps(f, updated=())
+    def call(*args: Any, **options: Any) -> Any:
+        result, gradient = both(*args, **options)
+        return (gradient, result[1]) if has_aux else gradient
+
+    return call
