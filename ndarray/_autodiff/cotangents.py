@@ -1,4 +1,4 @@
-"""The cotangent of a storage, which has the same size: reading, clearing and adding to its parts."""
+"""A storage's cotangent, which has the same size: reading, clearing and adding to its parts."""
 
 from __future__ import annotations
 

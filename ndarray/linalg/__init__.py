@@ -4,6 +4,7 @@ from numpy.linalg import LinAlgError
 
 from ndarray._base.public import publish as _publish
 from ndarray._numpy.shapes import matrix_transpose
+from ndarray.linalg import _gradients as _gradients
 from ndarray.linalg._equations import SlogdetResult as _SlogdetResult
 from ndarray.linalg._equations import det, inv, slogdet, solve, tensorinv, tensorsolve
 from ndarray.linalg._factors import QRResult as _QRResult

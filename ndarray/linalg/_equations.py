@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from ndarray._base.layout import as_ints, broadcast_shapes
 from ndarray._core.array import SCALAR, NDArray
+from ndarray._core.derivatives import differentiable
 from ndarray._core.recording.opaque import empty_output, record
 from ndarray._core.transfers import as_operand, as_operands
 from ndarray._ir.opaque import DETERMINANT, INVERT, SOLVE
@@ -32,6 +33,7 @@ class SlogdetResult(NamedTuple):
     logabsdet: NDArray
 
 
+@differentiable("a", "b")
 def solve(a: Any, b: Any) -> NDArray:
     """The `x` for which `a @ x` is `b`, which is one vector or else a stack of matrices."""
     a, b = as_operands((a, b))
@@ -55,6 +57,7 @@ def solve(a: Any, b: Any) -> NDArray:
     return result
 
 
+@differentiable("a")
 def attempt_inverse(a: NDArray) -> tuple[NDArray, NDArray]:
     """The inverses, and flags for the singular matrices, whose inverses are undefined."""
     stored, info = by_columns(a, common_dtype(a)), verdicts(a)
@@ -86,11 +89,13 @@ def _determinant(a: NDArray, as_logarithm: bool) -> list[NDArray]:
     return results
 
 
+@differentiable("a")
 def det(a: Any) -> NDArray:
     """The determinant."""
     return _determinant(square_matrices(a, "det"), False)[0]
 
 
+@differentiable("a")
 def slogdet(a: Any) -> SlogdetResult:
     """The determinant's sign and the logarithm of its size, which cannot overflow."""
     return SlogdetResult(*_determinant(square_matrices(a, "slogdet"), True))

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from ndarray._base.counters import warn
 from ndarray._core.array import NDArray
+from ndarray._core.derivatives import differentiable
 from ndarray._core.recording.opaque import empty_output, record
 from ndarray._ir.opaque import CHOLESKY, QR
 from ndarray._numpy.creation.arrays import eye, tril, triu
@@ -38,6 +39,7 @@ class QRResult(NamedTuple):
     R: NDArray
 
 
+@differentiable("a")
 def cholesky(a: Any, /, *, upper: bool = False) -> NDArray:
     """The triangular factor of a positive definite matrix, from that triangle alone."""
     a = square_matrices(a, "cholesky")
@@ -51,6 +53,7 @@ def cholesky(a: Any, /, *, upper: bool = False) -> NDArray:
     return result
 
 
+@differentiable("a")
 def qr(a: Any, mode: str = "reduced") -> Any:
     """Q and R, "reduced" or "complete"; only "r"; or LAPACK's "raw" reflectors and their scales."""
     if mode in _OLD_MODES:

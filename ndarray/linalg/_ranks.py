@@ -12,6 +12,7 @@ import numpy as np
 
 from ndarray._base import dtypes
 from ndarray._core.array import NDArray
+from ndarray._core.derivatives import differentiable
 from ndarray._core.recording.opaque import empty_output
 from ndarray._core.transfers import as_operand, as_operands
 from ndarray._numpy.elementwise import where
@@ -21,7 +22,7 @@ from ndarray.linalg._norms import squared_sizes
 from ndarray.linalg._operands import adjoint, by_rows, common_dtype, doubled, matrices, real_dtype
 from ndarray.linalg._spectra import svd
 
-_NOT_GIVEN: Any = object()
+NOT_GIVEN: Any = object()
 
 
 def _per_matrix(tolerance: Any, a: NDArray) -> NDArray:
@@ -47,21 +48,23 @@ def matrix_rank(A: Any, tol: Any = None, hermitian: bool = False, *, rtol: Any =
     return count_nonzero(s > s[..., :1] * share, -1)
 
 
-def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = _NOT_GIVEN) -> NDArray:
+@differentiable("a")
+def pinv(a: Any, rcond: Any = None, hermitian: bool = False, *, rtol: Any = NOT_GIVEN) -> NDArray:
     """The pseudo-inverse, without the singular values up to `rcond` or `rtol` times the largest."""
-    if rcond is not None and rtol is not _NOT_GIVEN:
+    if rcond is not None and rtol is not NOT_GIVEN:
         raise ArgumentError("give rcond or rtol, not both")
     a = matrices(a, "pinv")
     if 0 in a.shape[-2:]:
         return empty_output(a.mT)
     dtype = common_dtype(a)
     if rcond is None:
-        rcond = 1e-15 if rtol is _NOT_GIVEN else _usual_rtol(a, dtype) if rtol is None else rtol
+        rcond = 1e-15 if rtol is NOT_GIVEN else _usual_rtol(a, dtype) if rtol is None else rtol
     u, s, vh = svd(doubled(a), full_matrices=False, hermitian=hermitian)
     reciprocals = where(s > _per_matrix(rcond, a) * s[..., :1], 1 / s, 0)
     return by_rows((adjoint(vh) * reciprocals[..., None, :]) @ adjoint(u), dtype)
 
 
+@differentiable("a", "b")
 def lstsq(a: Any, b: Any, rcond: Any = None) -> tuple[NDArray, NDArray, NDArray, NDArray]:
     """The shortest `x` that minimises `norm(a @ x - b)`, the residuals, the rank and the SVD's S.
 

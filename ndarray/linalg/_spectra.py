@@ -11,6 +11,7 @@ import numpy as np
 
 from ndarray._base import dtypes
 from ndarray._core.array import NDArray
+from ndarray._core.derivatives import differentiable
 from ndarray._core.recording.opaque import empty_output, record
 from ndarray._ir.opaque import EIG, EIGH, SVD
 from ndarray._numpy import ufuncs
@@ -103,7 +104,9 @@ def _dithered(a: NDArray) -> NDArray:
     return a * (1 + np.finfo(a.dtype).eps * signs.astype(real_dtype(a.dtype)))
 
 
-def _hermitian(a: Any, triangle: str, vectors: bool, what: str) -> list[NDArray]:
+@differentiable("a")
+def hermitian_spectrum(a: Any, triangle: str, vectors: bool, what: str) -> list[NDArray]:
+    """The eigenvalues, and perhaps the eigenvectors, from one triangle."""
     if not isinstance(triangle, str) or triangle.upper() not in ("L", "U"):
         raise ArgumentError(f"UPLO must be 'L' or 'U', not {triangle!r}")
     a, upper = square_matrices(a, what), triangle.upper() == "U"
@@ -129,15 +132,17 @@ def _hermitian(a: Any, triangle: str, vectors: bool, what: str) -> list[NDArray]
 
 def eigh(a: Any, UPLO: str = "L") -> EighResult:
     """The eigenvalues and eigenvectors of a Hermitian matrix, given by one triangle."""
-    return EighResult(*_hermitian(a, UPLO, True, "eigh"))
+    return EighResult(*hermitian_spectrum(a, UPLO, True, "eigh"))
 
 
 def eigvalsh(a: Any, UPLO: str = "L") -> NDArray:
     """The eigenvalues of a Hermitian matrix, given by one triangle, in rising order."""
-    return _hermitian(a, UPLO, False, "eigvalsh")[0]
+    return hermitian_spectrum(a, UPLO, False, "eigvalsh")[0]
 
 
-def _general(a: Any, with_vectors: bool, what: str) -> list[NDArray]:
+@differentiable("a")
+def general_spectrum(a: Any, with_vectors: bool, what: str) -> list[NDArray]:
+    """The eigenvalues, and perhaps the right eigenvectors."""
     a = square_matrices(a, what)
     dtype = common_dtype(a)
     wide = dtypes.promote(dtype, dtypes.COMPLEX64)
@@ -158,12 +163,12 @@ def _general(a: Any, with_vectors: bool, what: str) -> list[NDArray]:
 
 def eig(a: Any) -> EigResult:
     """The eigenvalues and right eigenvectors. Before NumPy 2.5 they are real when they can be."""
-    return EigResult(*_general(a, True, "eig"))
+    return EigResult(*general_spectrum(a, True, "eig"))
 
 
 def eigvals(a: Any) -> NDArray:
     """The eigenvalues. Before NumPy 2.5 they are real when they can be."""
-    return _general(a, False, "eigvals")[0]
+    return general_spectrum(a, False, "eigvals")[0]
 
 
 def _decomposed(a: NDArray, batched: bool, vectors: bool, full: bool) -> list[NDArray]:
@@ -197,6 +202,7 @@ def _decomposed(a: NDArray, batched: bool, vectors: bool, full: bool) -> list[ND
     return [info, values, left.mT[..., : m if full else n], right.conj() if jacobi else right.mT]
 
 
+@differentiable("a")
 def singular_values(a: Any, allow_nan: bool = False) -> NDArray:
     """With `allow_nan`, a matrix that holds a NaN gives NaNs, and not an error."""
     a = matrices(a, "svd")
@@ -218,6 +224,7 @@ def _hermitian_svd(a: Any, compute_uv: bool) -> Any:
     return SVDResult(u, by_rows(abs(values)), by_rows(vh))
 
 
+@differentiable("a")
 def svd(
     a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
 ) -> Any:

@@ -1,6 +1,7 @@
 """Neural-network operations for float16, bfloat16, float32 and float64, with their backward passes.
 
-They compute in at least float32 and round once. `vjp` gives the gradients of any of them.
+They compute in at least float32 and round once. `ndarray.grad` uses those passes, and `vjp` gives
+that of a single operation.
 """
 
 from ndarray._base.public import publish as _publish

@@ -6,11 +6,12 @@ from typing import Any
 
 from ndarray._base import dtypes
 from ndarray._core.array import NDArray
+from ndarray._core.derivatives import Recorded, differentiable, rule_for
 from ndarray._core.recording.elementwise import apply, unary
 from ndarray._ir import activations as rows
 from ndarray._ir.activations import Activation
 from ndarray.errors import ArgumentError, ShapeError
-from ndarray.nn._gradients import Recorded, floats, known_floats, rule_for, widen
+from ndarray.nn._gradients import floats, known_floats, widen
 
 
 def _forward(row: Activation, x: Any, *parameters: float) -> NDArray:
@@ -84,6 +85,7 @@ def _halves(x: NDArray) -> tuple[NDArray, NDArray]:
     return x[..., : x.shape[-1] // 2], x[..., x.shape[-1] // 2 :]
 
 
+@differentiable("x", "y")
 def swiglu(x: Any, y: Any = None) -> NDArray:
     """`silu(x) * y`. Without `y`, the two are the halves of the last axis of `x`."""
     return _swiglu(x, y).out

@@ -11,6 +11,7 @@ from ndarray._base import dtypes
 from ndarray._base.cache import Cache
 from ndarray._base.layout import Ints, Layout, broadcast_strides, dense
 from ndarray._core.array import NDArray, new_array
+from ndarray._core.derivatives import Recorded, differentiable, rule_for
 from ndarray._core.recording.elementwise import converted
 from ndarray._core.recording.opaque import empty_output, record_strided
 from ndarray._core.transfers import as_operand, common_backend
@@ -25,7 +26,7 @@ from ndarray._ir.opaque import (
 from ndarray._numpy.creation.arrays import zeros_like
 from ndarray._numpy.elementwise import clip
 from ndarray.errors import ArgumentError, DTypeError, ShapeError
-from ndarray.nn._gradients import Recorded, floats, rule_for
+from ndarray.nn._gradients import floats
 
 
 class Call(NamedTuple):
@@ -172,6 +173,7 @@ def _forward(call: Call, statistics: NDArray | None) -> NDArray:
     return out
 
 
+@differentiable("q", "k", "v")
 def attention(
     q: Any,
     k: Any,
@@ -213,7 +215,9 @@ def _attention(
         if call.is_empty:
             return [zeros_like(each) for each in found]
         grad = _with_whole_rows(grad.astype(out.dtype, copy=False))
-        call.record(ATTENTION_BACKWARD, statistics, out, grad, *found)
+        # Its arrays may have been moved to copies since, which have other strides.
+        moved = checked_call(call[:5], causal, scale)
+        moved.record(ATTENTION_BACKWARD, statistics, out, grad, *found)
         return found
 
     return Recorded(out, backward, [*call[:5], out])

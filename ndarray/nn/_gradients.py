@@ -1,40 +1,17 @@
-"""`vjp`, and the table of backward passes."""
+"""`vjp`, which gives the backward pass of one operation, and the dtypes that those take."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from typing import Any
 
 from ndarray._base import dtypes
 from ndarray._core.array import NDArray
-from ndarray._core.dispatch import Function
+from ndarray._core.derivatives import rules
 from ndarray._core.transfers import as_operand, common_backend
 from ndarray.errors import ArgumentError, DTypeError, ShapeError, StaleError
 
-
-class Recorded(NamedTuple):
-    """A result, its backward pass, and the arrays of the caller's that this reads.
-
-    `backward` gives the gradients of the leading arguments.
-    """
-
-    out: NDArray
-    backward: Callable[[NDArray], Sequence[NDArray | None]]
-    saved: Sequence[Any] = ()
-
-
 known_floats: set[dtypes.DType] = set()  # the dtypes that `floats` has let pass
-_rules: dict[Callable[..., Any], Callable[..., Recorded]] = {}
-
-
-def rule_for(operation: Callable[..., Any]) -> Callable[[Function], Function]:
-    """Register what `vjp` calls in the place of `operation`, with the same arguments."""
-
-    def register(rule: Function) -> Function:
-        _rules[operation] = rule
-        return rule
-
-    return register
 
 
 def floats(x: Any, what: str, *near: Any) -> NDArray:
@@ -62,12 +39,14 @@ def vjp(
     number, such as a loss, the result's gradient is 1 unless given. It raises if an array that it
     needs has been written since.
     """
-    if op not in _rules:
-        names = ", ".join(sorted(each.__name__ for each in _rules))
+    if op not in rules or op.__module__ != __package__:
+        names = ", ".join(sorted(each.__name__ for each in rules if each.__module__ == __package__))
         raise ArgumentError(
             f"{getattr(op, '__name__', op)} has no backward pass; these do: {names}"
         )
-    out, inner, saved = _rules[op](*args, **options)
+    recorded = rules[op](*args, **options)
+    assert recorded
+    out, inner, saved = recorded
     watched = [(x._storage, x._storage.writes, x.shape) for x in saved if type(x) is NDArray]
     # The closure holds neither the result nor the arguments, so that they may die.
     shape, dtype, backend, count = out.shape, out.dtype, out._storage.backend, len(args)

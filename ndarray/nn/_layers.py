@@ -10,6 +10,7 @@ import numpy as np
 from ndarray._base import dtypes
 from ndarray._base.layout import as_shape
 from ndarray._core.array import NDArray
+from ndarray._core.derivatives import Recorded, differentiable, rule_for
 from ndarray._core.devices import Device, current_device
 from ndarray._core.recording.elementwise import apply
 from ndarray._core.recording.indirect import gather, slices_of
@@ -25,7 +26,7 @@ from ndarray._numpy.indexing.selections import Selection
 from ndarray._numpy.products.gemm.calls import gemm
 from ndarray.errors import ArgumentError, DTypeError, ShapeError
 from ndarray.nn import _activations as activations
-from ndarray.nn._gradients import Recorded, floats, rule_for, widen
+from ndarray.nn._gradients import floats, widen
 from ndarray.random._draws import Draw
 from ndarray.random._generators import Generator, RandomState, default_rng
 from ndarray.random._samplers import UNIFORM32
@@ -64,6 +65,7 @@ def _affine(x: NDArray, weight: NDArray, *bias: NDArray) -> NDArray:
     return y + bias[0].astype(y.dtype, copy=False) if bias else y
 
 
+@differentiable("x", "weight", "bias")
 def linear(x: Any, weight: Any, bias: Any = None, *, activation: Any = None) -> NDArray:
     """`activation(x @ weight + bias)`, where `weight` is (in, out).
 
@@ -100,6 +102,7 @@ def _linear(x: Any, weight: Any, bias: Any = None, *, activation: Any = None) ->
     return Recorded(out, backward, [x, weight, kept])
 
 
+@differentiable("table")
 def embedding(indices: Any, table: Any) -> NDArray:
     """The rows of `table` at `indices`. A negative index is out of range, as a large one is."""
     return _embedding(indices, table).out
@@ -131,6 +134,7 @@ def as_generator(rng: Any) -> Generator:
     return default_rng(rng)
 
 
+@differentiable("x")
 def dropout(x: Any, p: float, *, rng: Any) -> NDArray:
     """Each element is zero with probability `p`, and otherwise scaled by `1 / (1 - p)`."""
     return _dropout(x, p, rng=rng).out

@@ -10,6 +10,7 @@ from typing import Any
 from ndarray._base import dtypes
 from ndarray._base.dtypes import FLOAT64, INT32, INT64
 from ndarray._core.array import NDArray
+from ndarray._core.derivatives import Recorded, differentiable, rule_for
 from ndarray._core.recording.indirect import gather, slices_of
 from ndarray._core.recording.reductions import reduce
 from ndarray._core.transfers import as_operand
@@ -21,7 +22,7 @@ from ndarray._numpy.elementwise import where
 from ndarray._numpy.shapes import broadcast_to
 from ndarray.errors import ArgumentError, DTypeError, ShapeError
 from ndarray.nn._activations import sigmoid, softplus
-from ndarray.nn._gradients import Recorded, floats, rule_for, widen
+from ndarray.nn._gradients import floats, widen
 from ndarray.nn._normalization import exp_for
 
 
@@ -42,6 +43,7 @@ def _labels(targets: Any, logits: NDArray) -> NDArray:
     return labels
 
 
+@differentiable("logits")
 def cross_entropy(
     logits: Any,
     targets: Any,
@@ -138,6 +140,7 @@ def _opposed(slope: NDArray) -> list[NDArray]:
     return [slope, -slope]
 
 
+@differentiable("input", "target")
 def mse_loss(input: Any, target: Any, *, reduction: str = "mean") -> NDArray:
     """The squared differences between two arrays of one shape: their "mean", "sum" or "none"."""
     return _mse_loss(input, target, reduction=reduction).out
@@ -151,6 +154,7 @@ def _mse_loss(input: Any, target: Any, *, reduction: str = "mean") -> Recorded:
     )
 
 
+@differentiable("input", "target")
 def l1_loss(input: Any, target: Any, *, reduction: str = "mean") -> NDArray:
     """The absolute differences between two arrays of one shape."""
     return _l1_loss(input, target, reduction=reduction).out
@@ -164,6 +168,7 @@ def _l1_loss(input: Any, target: Any, *, reduction: str = "mean") -> Recorded:
     )
 
 
+@differentiable("logits", "targets")
 def binary_cross_entropy_with_logits(
     logits: Any, targets: Any, *, pos_weight: Any = None, reduction: str = "mean"
 ) -> NDArray:
@@ -198,6 +203,7 @@ def _binary_cross_entropy(
     return _elementwise(logits, targets, reduction, loss, slopes, pos_weight)
 
 
+@differentiable("input", "target")
 def kl_div(
     input: Any, target: Any, *, log_target: bool = False, reduction: str = "mean"
 ) -> NDArray:

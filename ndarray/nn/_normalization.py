@@ -9,13 +9,14 @@ from ndarray._base import dtypes
 from ndarray._base.dtypes import DType
 from ndarray._base.layout import as_axes
 from ndarray._core.array import NDArray
+from ndarray._core.derivatives import Recorded, differentiable, needs_gradient, rule_for
 from ndarray._core.recording.elementwise import apply
 from ndarray._core.recording.opaque import empty_output, record
 from ndarray._ir.activations import QUICK_EXP
 from ndarray._ir.opaque import NORM_BACKWARD
 from ndarray._numpy import ufuncs
 from ndarray.errors import ArgumentError, ShapeError
-from ndarray.nn._gradients import Recorded, floats, rule_for, widen
+from ndarray.nn._gradients import floats, widen
 
 ROWS_PER_PARTIAL, MAX_PARTIALS = 16, 1024  # of the sums that give a norm's weight its gradient
 
@@ -30,6 +31,7 @@ def _shifted(x: NDArray, axis: Any) -> NDArray:
     return wide - wide.max(as_axes(axis, x.ndim), keepdims=True) if x.size else wide
 
 
+@differentiable("x")
 def softmax(x: Any, axis: Any = -1) -> NDArray:
     """`exp(x)` over its sum along `axis`. A row of only `-inf` gives NaN, as that formula does."""
     x = floats(x, "the input of softmax")
@@ -50,6 +52,7 @@ def _softmax(x: Any, axis: Any = -1) -> Recorded:
     return Recorded(out, backward, [out])
 
 
+@differentiable("x")
 def log_softmax(x: Any, axis: Any = -1) -> NDArray:
     """The logarithm of `softmax`, which does not underflow."""
     x = floats(x, "the input of log_softmax")
@@ -128,7 +131,7 @@ def _in_one_pass(
 ) -> list[NDArray] | None:
     """The same from a kernel that leaves partial sums for each of its blocks, if it fits."""
     backend, length = x._storage.backend, x.shape[-1]
-    if not backend.is_accelerator or not x.size:
+    if not backend.is_accelerator or not x.size or needs_gradient(x, grad, weight):
         return None
     x, grad = (each.astype(x.dtype, "C", copy=False) for each in (x, grad))
     most = min(-(-x.size // length // ROWS_PER_PARTIAL), MAX_PARTIALS)
@@ -140,11 +143,13 @@ def _in_one_pass(
     return [result, totals[0], totals[1]]
 
 
+@differentiable("x", "weight", "bias")
 def layer_norm(x: Any, weight: Any = None, bias: Any = None, *, eps: float = 1e-5) -> NDArray:
     """Each row, along the last axis, with mean 0 and variance 1; times `weight`, plus `bias`."""
     return _layer_norm(x, weight, bias, eps=eps).out
 
 
+@differentiable("x", "weight")
 def rms_norm(x: Any, weight: Any = None, *, eps: float = 1e-6) -> NDArray:
     """Each row, along the last axis, over its root mean square; times `weight`."""
     return _rms_norm(x, weight, eps=eps).out

@@ -9,12 +9,13 @@ from typing import Any
 from ndarray._base import dtypes
 from ndarray._base.dtypes import FLOAT64
 from ndarray._core.array import NDArray
+from ndarray._core.derivatives import Recorded, differentiable, rule_for
 from ndarray._core.transfers import as_operand
 from ndarray._numpy import ufuncs
 from ndarray._numpy.creation.arrays import arange, empty_like
 from ndarray._numpy.shapes import broadcast_to, expand_dims, flip
 from ndarray.errors import ArgumentError, DTypeError, ShapeError
-from ndarray.nn._gradients import Recorded, floats, rule_for
+from ndarray.nn._gradients import floats
 
 
 def _positions(x: NDArray, offset: Any) -> NDArray:
@@ -42,6 +43,7 @@ def _turned_dims(dims: Any, shape: tuple[int, ...]) -> int:
     return int(dims)
 
 
+@differentiable("x")
 def rope(
     x: Any,
     *,

@@ -7,13 +7,13 @@ from typing import Any
 
 from ndarray._base import dtypes
 from ndarray._core.array import NDArray
+from ndarray._core.derivatives import Recorded, differentiable, rule_for
 from ndarray._numpy.creation.arrays import arange
 from ndarray._numpy.data_types import finfo
 from ndarray._numpy.elementwise import clip, where
 from ndarray._numpy.products.gemm.calls import gemm
 from ndarray._numpy.ufuncs import isfinite
 from ndarray.nn._attention import Call, checked_call
-from ndarray.nn._gradients import Recorded, rule_for
 
 
 def _hidden_as(fill: float, values: NDArray, call: Call) -> NDArray:
@@ -29,6 +29,7 @@ def _hidden_as(fill: float, values: NDArray, call: Call) -> NDArray:
     return where(arange(keys, device=device) < ends, values, fill)
 
 
+@differentiable("q", "k")
 def attention_scores(
     q: Any,
     k: Any,

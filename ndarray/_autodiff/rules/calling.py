@@ -38,7 +38,7 @@ CHAIN = Operation(
 
 
 def chain(g: NDArray, slope: Any) -> NDArray:
-    """`g * slope`, but zero where `g` is, whatever the slope. An unused element so spreads no NaN."""
+    """`g * slope`, but zero where `g` is, whatever the slope. So what is unused spreads no NaN."""
     if type(slope) is not NDArray and math.isfinite(abs(slope)):
         return g if slope == 1 else g * slope
     return binary(CHAIN, g, slope)

@@ -7,6 +7,7 @@ from typing import Any
 
 from ndarray._base import dtypes
 from ndarray._core.array import NDArray
+from ndarray._core.derivatives import needs_gradient, with_gradient_of
 from ndarray._core.dispatch import routine
 from ndarray._core.recording.indirect import gather, numbered
 from ndarray._core.transfers import as_operand, common_backend
@@ -26,7 +27,7 @@ def _on_segments(x: NDArray, xp: NDArray, fp: NDArray, start: NDArray, slopes: N
     forward, backward = slope * (x - x0) + f0, slope * (x - x1) + f1
     rescued = where(ufuncs.isnan(backward) & (f0 == f1), f0, backward)
     between = where(ufuncs.isnan(forward), rescued, forward)
-    return where(x == x1, f1, where(x == x0, f0, between))
+    return with_gradient_of(forward, where(x == x1, f1, where(x == x0, f0, between)))
 
 
 def _one_period(xp: NDArray, fp: NDArray, period: Any) -> tuple[NDArray, NDArray]:
@@ -88,5 +89,6 @@ def _fill(value: Any, fp: NDArray) -> NDArray:
 def sinc(x: Any) -> NDArray:
     """`sin(pi * x) / (pi * x)`, and 1 at zero."""
     angle = as_operand(x) * math.pi
-    result = where(angle == 0, 1, ufuncs.sin(angle) / angle)
+    top = 1 - angle * angle / 6 if needs_gradient(angle) else 1  # for the second derivative
+    result = where(angle == 0, top, ufuncs.sin(angle) / angle)
     return result if result.ndim else result[()]

@@ -6,6 +6,7 @@ from typing import Any
 
 from ndarray._base.settings import settings
 from ndarray._core.array import NDArray
+from ndarray._core.derivatives import needs_gradient
 from ndarray._core.transfers import as_operand, common_backend
 from ndarray._numpy.creation.arrays import empty_like
 from ndarray._numpy.products.gemm.arguments import Call
@@ -20,6 +21,8 @@ def _run(given: dict[str, Any], autotune: bool, stream: Any) -> tuple[NDArray, A
     if stream is not None:
         with Stream(stream, device=common_backend(given.values()).name):
             return _run(given, autotune, None)
+    if needs_gradient(*given.values()):
+        return in_steps(Call(**given), autotune), None
     key = key_of(given, autotune)
     if key and (known := recipes.get(key)) and known.product.gemm.algorithm:
         return follow(known, given)

@@ -9,6 +9,7 @@ from ndarray._base import dtypes
 from ndarray._base.layout import broadcast_strides, dense
 from ndarray._base.settings import configure
 from ndarray._core.array import NDArray, new_array
+from ndarray._core.derivatives import Recorded, differentiable, rule_for
 from ndarray._core.recording.elementwise import apply
 from ndarray._ir.activations import GELU_TANH, RELU
 from ndarray._ir.epilogues import keeps_operand, suits_library
@@ -89,13 +90,22 @@ def in_one_call(call: Call, autotune: bool) -> tuple[NDArray, Any, Recipe | None
     return *found, recipe if is_direct and not product.gemm.needs_trial else None
 
 
-def _product(call: Call, wide: dtypes.DType, autotune: bool) -> NDArray:
+@differentiable("a", "b")
+def _product(a: NDArray, b: NDArray, wide: dtypes.DType, tf32: bool, autotune: bool) -> NDArray:
     """`a @ b` without rounding to a narrow dtype."""
-    a, b = (x.astype("bfloat16") if x.itemsize == 1 else x for x in (call.a, call.b))
     if a.dtype != wide and (found := in_one_call(Call(a, b, dtype=wide), autotune)):
         return found[0]
-    with configure(tf32=call.tf32, autotune=autotune):
+    with configure(tf32=tf32, autotune=autotune):
         return a.astype(wide, copy=False) @ b.astype(wide, copy=False)
+
+
+@rule_for(_product)
+def _product_rule(a: NDArray, b: NDArray, wide: dtypes.DType, *modes: bool) -> Recorded:
+    def backward(g: NDArray) -> list[NDArray]:
+        g = g.astype(a.dtype, copy=False)
+        return [_product(g, b.conj().mT, wide, *modes), _product(a.conj().mT, g, wide, *modes)]
+
+    return Recorded(_product(a, b, wide, *modes), backward, [a, b])
 
 
 def in_steps(call: Call, autotune: bool) -> NDArray:
@@ -106,7 +116,8 @@ def in_steps(call: Call, autotune: bool) -> NDArray:
     def widen(x: Any) -> Any:
         return x.astype(wide, copy=False) if type(x) is NDArray else x
 
-    d = _product(call, wide, autotune)
+    a, b = (x.astype("bfloat16") if x.itemsize == 1 else x for x in (call.a, call.b))
+    d = _product(a, b, wide, call.tf32, autotune)
     for factor in (*call.scales.values(), call.alpha):
         d = d * widen(factor) if type(factor) is NDArray or factor != 1 else d
     d = d if call.c is None else d + widen(call.beta) * widen(call.c)
