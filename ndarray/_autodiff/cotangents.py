@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any, NamedTuple
 
+from ndarray._autodiff.rules.calling import Scaled
 from ndarray._autodiff.saved import SMALL_SHARE, Saved
 from ndarray._autodiff.windows import Window, array_over, ascending
 from ndarray._base import dtypes
@@ -69,18 +70,19 @@ Part = Window | Chosen
 class Cotangent:
     """It starts as another array where it can, and is copied before a write if others see that."""
 
-    __slots__ = ("_total", "_variable")
+    __slots__ = ("_factor", "_total", "_variable")
 
     def __init__(self, variable: Variable) -> None:
         self._variable = variable
-        self._total: NDArray | None = None  # it fills its storage, in the order of memory
+        self._total: NDArray | None = None  # its C order is the variable's order in memory
+        self._factor = 1.0  # by which it has yet to be multiplied
 
-    def read(self, part: Part) -> NDArray:
+    def read(self, part: Part) -> Scaled:
         if isinstance(part, Chosen):
-            return gather(self._elements(part), order="C")
+            return Scaled(gather(self._elements(part), order="C"), self._factor)
         view = self._view(part)
         # A small view would cost a copy of everything at the next write.
-        return converted(view, view.dtype) if self._is_small(part) else view
+        return Scaled(converted(view, view.dtype) if self._is_small(part) else view, self._factor)
 
     def write(self, part: Part, value: Any) -> None:
         self._own()
@@ -90,40 +92,41 @@ class Cotangent:
         else:
             self._view(part)[...] = value
 
-    def add(self, part: Part, value: NDArray) -> None:
-        """`value` has the part's dtype, and broadcasts to its shape."""
+    def add(self, part: Part, term: Scaled) -> None:
+        """The term has the part's dtype, and broadcasts to its shape."""
         if isinstance(part, Chosen):
-            return self._add_at(part, value)
-        layout, shift, axes = ascending(part.layout)
+            return self._add_at(part, term.product())
+        (layout, shift, axes), value = ascending(part.layout), term.array
         steps = broadcast_strides(value._layout, part.layout.shape)
         flipped = [axis for axis in axes if part.layout.strides[axis] < 0]
         offset = value._offset + sum((part.layout.shape[n] - 1) * steps[n] for n in flipped)
         strides = tuple([-steps[n] if n in flipped else steps[n] for n in axes])
         value = array_over(value._storage, layout_of(layout.shape, strides, value.dtype), offset)
-        return self._add(Window(layout, part.offset + shift), value)
+        return self._add(Window(layout, part.offset + shift), Scaled(value, term.factor))
 
-    def _add(self, window: Window, value: NDArray) -> None:
+    def _add(self, window: Window, term: Scaled) -> None:
         """Both are in the order of memory."""
         backend, nbytes = self._variable.backend, self._variable.nbytes
         if window.fills(nbytes):
-            total = value if self._total is None else self._view(window) + value
-            if not total._layout.c_contiguous or total._offset % PACK_BYTES:
-                total = filled(backend, window.layout, total)
-            self._total = array_over(total._storage, window.layout, total._offset)
+            if self._total is not None:
+                term = Scaled(Scaled(self._view(window), self._factor).product() + term.product())
+            total, self._factor = term
+            total = filled(backend, window.layout, total) if 0 in total.strides else total
+            self._total = array_over(total._storage, total._layout, total._offset)
         elif _overlaps_itself(window.layout):
-            self._add_overlapping(window, value)
+            self._add_overlapping(window, term)
         elif not self._is_small(window) and (grid := _grid_around(window, nbytes)):
             # The planner makes this a load under a condition, so a stencil's parts add up in one
             # kernel. Updates in place would take one each.
             padded = filled(backend, grid, 0)
-            array_over(padded._storage, *window)[...] = value
-            self._add(Window(grid, 0), padded)
+            array_over(padded._storage, *window)[...] = term.array
+            self._add(Window(grid, 0), Scaled(padded, term.factor))
         else:
             self._own()
             view = self._view(window)
-            view += value
+            view += term.product()
 
-    def _add_overlapping(self, window: Window, value: NDArray) -> None:
+    def _add_overlapping(self, window: Window, term: Scaled) -> None:
         (layout, offset), size = window, window.layout.dtype.itemsize
         shape, strides = layout.shape, layout.strides
 
@@ -135,14 +138,13 @@ class Cotangent:
         axis = min(range(len(shape)), key=lambda n: (_overlaps_itself(without(n)), shape[n]))
         if shape[axis] <= MAX_PEELED:
             for n in range(shape[axis]):
-                part = value[(*[slice(None)] * axis, n, ...)]
+                part = Scaled(term.array[(*[slice(None)] * axis, n, ...)], term.factor)
                 self._add(Window(without(axis), offset + n * strides[axis]), part)
         else:
             within = layout_of(shape, tuple([step // size for step in strides]), dtypes.POSITION)
             first = filled(self._variable.backend, dense((), dtypes.INT64), 0)
-            self._add_at(
-                Chosen(shape, layout.dtype, offset // size, within, Saved(first), 0), value
-            )
+            elements = Chosen(shape, layout.dtype, offset // size, within, Saved(first), 0)
+            self._add_at(elements, term.product())
 
     def _add_at(self, part: Chosen, value: NDArray) -> None:
         self._own()
@@ -179,8 +181,18 @@ class Cotangent:
         return self._view(Window(dense((self._variable.nbytes // dtype.itemsize,), dtype), 0))
 
     def _view(self, window: Window) -> NDArray:
-        assert self._total is not None
-        return array_over(self._total._storage, window.layout, self._total._offset + window.offset)
+        total, layout = self._total, window.layout
+        assert total is not None
+        if not _is_plain(total):
+            whole, shift, axes = ascending(layout)
+            is_same = (whole.shape, whole.dtype, shift) == (total.shape, total.dtype, 0)
+            if is_same and window.fills(self._variable.nbytes):
+                steps = dict(zip(axes, total.strides, strict=True))
+                strides = tuple([steps.get(axis, 0) for axis in range(len(layout.shape))])
+                own = layout_of(layout.shape, strides, layout.dtype)
+                return array_over(total._storage, own, total._offset)
+            self._total = total = converted(total, total.dtype, "C")
+        return array_over(total._storage, layout, total._offset + window.offset)
 
     def _is_small(self, window: Window) -> bool:
         return window.layout.nbytes * SMALL_SHARE < self._variable.nbytes
@@ -191,8 +203,9 @@ class Cotangent:
         if total is None:
             count = variable.nbytes // variable.dtype.itemsize
             self._total = filled(variable.backend, dense((count,), variable.dtype), 0)
-        elif not total._storage.has_one_array() or total._storage.nbytes != variable.nbytes:
-            self._total = converted(total, total.dtype)
+        elif self._factor != 1 or not (_is_plain(total) and _is_alone(total)):
+            total, self._factor = Scaled(total, self._factor).product(), 1.0
+            self._total = converted(total, total.dtype, "C")
 
     def result(self, layout: Layout) -> NDArray:
         """All of it, as an array that shares no memory."""
@@ -205,6 +218,15 @@ class Cotangents(dict[Variable, Cotangent]):
 
     def __missing__(self, variable: Variable) -> Cotangent:
         return self.setdefault(variable, Cotangent(variable))
+
+
+def _is_plain(total: NDArray) -> bool:
+    """Whether a view of the variable is the same view of it."""
+    return total._layout.c_contiguous and not total._offset % PACK_BYTES
+
+
+def _is_alone(total: NDArray) -> bool:
+    return total._storage.has_one_array() and total._storage.nbytes == total.nbytes
 
 
 _overlaps_itself = functools.lru_cache(1 << 12)(overlaps_itself)

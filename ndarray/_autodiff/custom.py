@@ -15,7 +15,7 @@ from ndarray._autodiff.steps import Target
 from ndarray._autodiff.transforms import Place
 from ndarray._autodiff.windows import alias, real_dtype
 from ndarray._core import trees
-from ndarray._core.array import NDArray
+from ndarray._core.array import READ_ONLY, NDArray
 from ndarray._core.derivatives import Recorded, Rule
 from ndarray._core.devices import backends
 from ndarray._core.dispatch import method
@@ -33,8 +33,9 @@ class _Step(NamedTuple):
     sources: list[Place | None]
 
     def __call__(self, cotangents: Cotangents) -> None:
-        found = [each and each.take(cotangents) for each in self.targets]
-        if any(g is not None for g in found):
+        taken = [each and each.take(cotangents) for each in self.targets]
+        found = [each and each.product() for each in taken]
+        if any(taken):
             for place, g in zip(self.sources, self.backward(*found), strict=False):
                 if place and g is not None:
                     place.add(cotangents, g)
@@ -50,6 +51,12 @@ def _on_arrays(function: Callable[[NDArray], NDArray], tree: Any) -> Any:
 
 def _copy(x: NDArray) -> NDArray:
     return x.copy("K")
+
+
+def _read_only_copy(x: NDArray) -> NDArray:
+    copy = _copy(x)
+    copy._flags |= READ_ONLY
+    return copy
 
 
 def _follower(tree: Any) -> History | None:
@@ -118,8 +125,8 @@ def stop_gradient(x: Any) -> Any:
 class custom_vjp:
     """A function whose gradient comes from the rule that `defvjp` gives it.
 
-    Under a gradient it gets copies of its arrays, and may use no others that are being
-    differentiated. The arguments at `nondiff_argnums` can be anything, and get no cotangent.
+    It may not write to its arguments, nor use other arrays that are being differentiated. Its
+    result shares no memory with them. The arguments at `nondiff_argnums` can be anything, and get no cotangent.
     """
 
     def __init__(self, f: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> None:
@@ -138,7 +145,9 @@ class custom_vjp:
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         if (history := _follower((args, options))) is None:
-            return self._function(*args, **options)
+            given = {x._storage for x in arrays_in((args, options))}
+            result = self._function(*args, **options)
+            return _on_arrays(lambda x: _copy(x) if x._storage in given else x, result)
         if self._passes is None:
             raise ArgumentError(f"{self._name} has no rule yet; give it one with defvjp")
         bound = inspect.signature(self._function).bind(*args, **options)
@@ -153,7 +162,7 @@ class custom_vjp:
         varied = tuple([x for n, x in enumerate(bound.args) if n not in self._fixed])
         sources = [Place.of(x, history) if _is_array(x) else None for x in trees.leaves(varied)]
         with _unseen_by(history):
-            copies = _on_arrays(_copy, bound.args)
+            copies = _on_arrays(_read_only_copy, bound.args)
             fixed = _on_arrays(alias, [copies[n] for n in self._fixed])
             with history.paused(self._name):
                 pair = self._passes[0](*copies)

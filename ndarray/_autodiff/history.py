@@ -16,7 +16,7 @@ from ndarray._autodiff.saved import Saver, note_recipe, version_of
 from ndarray._autodiff.steps import Link, Source, Step, Target, Value
 from ndarray._autodiff.windows import Window, real_dtype, window_of
 from ndarray._base.callers import callers_origin
-from ndarray._base.layout import overlap, overlaps_itself
+from ndarray._base.layout import overlap
 from ndarray._core.array import NDArray
 from ndarray._ir.epilogues import Matmul
 from ndarray._ir.instructions import Instruction, Storage
@@ -138,12 +138,6 @@ class History(Listener):
                 "a gradient cannot pass through memory that another library shares; write to a "
                 "copy of that array, or use stop_gradient on the values"
             )
-        if (
-            (found or variables[storage])
-            and isinstance(part, Window)
-            and _repeats(part, instruction)
-        ):
-            raise UnsupportedError("a write to a view that overlaps itself has no gradient")
         return found
 
     def _saved(
@@ -191,14 +185,6 @@ def histories() -> list[History]:
 def _overlap(first: Window, second: Window) -> bool:
     a, b = ((x.layout.shape, x.layout.strides, x.layout.dtype) for x in (first, second))
     return overlap(a, b, second.offset - first.offset)
-
-
-def _repeats(window: Window, instruction: Instruction) -> bool:
-    """Whether an instruction writes some element more than once."""
-    signature, layout = instruction.shaped.signature, window.layout
-    if signature.fresh or isinstance(signature.operation, Opaque):
-        return False
-    return layout.shape != instruction.shaped.shape or overlaps_itself(layout)
 
 
 def _require_dtype(variable: Variable, dtype: Any) -> None:

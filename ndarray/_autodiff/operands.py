@@ -77,13 +77,13 @@ def _of_roll(shape: Ints, out: Operand, *values: Any) -> Operands:
     memory, elements, along, shift, step, _ = values
     layout, size = _window(elements).layout, memory.dtype.itemsize
     steps = _window(along).layout.strides
-    axis = steps.index(1) if 1 in steps else None
-    start = int(step) + (0 if axis is None else int(shift) * layout.strides[axis])
+    axis, shift = (steps.index(1), int(shift)) if 1 in steps else (None, 0)
+    start = int(step) + (0 if axis is None else shift * layout.strides[axis])
     strides = tuple([each * size for each in layout.strides])
     source = memory._replace(
         part=Window(layout_of(layout.shape, strides, memory.dtype), start * size)
     )
-    return Operands({"x": source}, {"out": out}, {"axis": axis, "shift": int(shift)}, shape)
+    return Operands({"x": source}, {"out": out}, {"axis": axis, "shift": shift}, shape)
 
 
 def _of_indexing(shape: Ints, out: Operand, values: list[Any], saver: Saver) -> Operands:

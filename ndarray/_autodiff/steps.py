@@ -6,7 +6,7 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from ndarray._autodiff.cotangents import Chosen, Cotangents, Part, Variable
-from ndarray._autodiff.rules.calling import Rule, call
+from ndarray._autodiff.rules.calling import Rule, Scaled, call
 from ndarray._autodiff.saved import Saved
 from ndarray._autodiff.windows import Window
 from ndarray._base import dtypes
@@ -38,7 +38,7 @@ class Target(NamedTuple):
     is_first: bool = True
     hides: bool = False
 
-    def take(self, cotangents: Cotangents) -> NDArray | None:
+    def take(self, cotangents: Cotangents) -> Scaled | None:
         if self.variable not in cotangents:
             return None
         found = cotangents[self.variable].read(self.part)
@@ -65,43 +65,44 @@ class Step(NamedTuple):
     shape: Ints | None
 
     def __call__(self, cotangents: Cotangents) -> None:
-        additions = []
+        terms: list[tuple[Source, Scaled]] = []
         for target, dtype, sources in self.links:
             if (g := target.take(cotangents)) is None:
                 continue
-            found = [(each, self._pulled(each, cast(g, dtype))) for each in sources]
+            g = g if g.array.dtype == dtype else Scaled(converted(g.product(), dtype))
+            found = [(each, term) for each in sources if (term := self._pulled(each, g))]
             if target.hides:
                 # For an update in place, the input's cotangent takes the place of the output's.
-                own = next((pair for pair in found if _is_same(pair[0], target)), None)
-                found = [pair for pair in found if pair is not own]
-                if own is None or own[1] is not g:
-                    value = 0 if own is None or own[1] is None else own[1]
+                place = next((n for n, (x, _) in enumerate(found) if _is_same(x, target)), None)
+                own = None if place is None else found.pop(place)[1]
+                if own is None or own.array is not g.array or own.factor != g.factor:
+                    value = 0 if own is None else own.product()
                     cotangents[target.variable].write(target.part, value)
-            additions += found
-        for source, value in additions:
-            if value is not None:
-                cotangents[source.variable].add(source.part, value)
+            terms += found
+        for source, term in terms:
+            cotangents[source.variable].add(source.part, term)
 
     def _load(self, name: str, part: Part) -> Any:
         """A rule may also ask for the `layout` of its own input."""
         found = part[0] if name == "layout" else self.values.get(name)
         return cast(found.saved.load(), found.dtype) if type(found) is Value else found
 
-    def _pulled(self, source: Source, g: NDArray) -> NDArray | None:
-        if isinstance(source.rule, str):
+    def _pulled(self, source: Source, g: Scaled) -> Scaled | None:
+        _, part, rule = source
+        if isinstance(rule, str):
             raise UnsupportedError(
-                f"{self.name}, at {described(self.origin)}, has no gradient: {source.rule}; "
+                f"{self.name}, at {described(self.origin)}, has no gradient: {rule}; "
                 "use stop_gradient for a constant, or custom_vjp for a rule"
             )
-        part = source.part
-        value = call(source.rule, g, lambda name: self._load(name, part))
-        if value is None:
+        term = call(rule, g, lambda name: self._load(name, part))
+        if term is None:
             return None
-        if isinstance(part, Chosen):
-            return cast(value, part.dtype)
-        if self.shape not in (None, part.layout.shape):
-            value = broadcast_to(value, self.shape)
-        return fitted(value, part.layout.shape, part.layout.dtype)
+        own = part if isinstance(part, Chosen) else part.layout
+        if term.array.dtype == own.dtype and (self.shape or term.array.shape) == own.shape:
+            return term
+        value = term.product()
+        value = value if self.shape is None else broadcast_to(value, self.shape)
+        return Scaled(fitted(value, own.shape, own.dtype))
 
 
 class Value(NamedTuple):

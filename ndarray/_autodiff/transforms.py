@@ -11,6 +11,7 @@ import numpy as np
 from ndarray._autodiff.cotangents import Cotangents, Variable
 from ndarray._autodiff.history import History
 from ndarray._autodiff.listening import listening
+from ndarray._autodiff.rules.calling import Scaled
 from ndarray._autodiff.saved import stand_in
 from ndarray._autodiff.steps import fitted
 from ndarray._autodiff.windows import Window, layout_without_repeats, real_dtype, window_of
@@ -51,7 +52,7 @@ class Place(NamedTuple):
         if self.variable is not None:
             layout = layout_without_repeats(self.window.layout)
             g = fitted(g, layout.shape, layout.dtype)
-            cotangents[self.variable].add(Window(layout, self.window.offset), g)
+            cotangents[self.variable].add(Window(layout, self.window.offset), Scaled(g))
 
 
 def _argument(leaf: Any, backend: Backend) -> NDArray | None:

@@ -20,7 +20,7 @@ FUSIBLE: dict[str, Row] = {
     **SPECIAL,
     **REDUCTIONS,
     **dict.fromkeys(["gather", "scatter", "scatter_add"], (same,)),
-    "rolled": (lambda g, axis, shift: g if axis is None else roll(g, -shift, axis),),
+    "rolled": (lambda unscaled, axis, shift: roll(unscaled, -shift, axis),),
 }
 
 _WITHOUT = {

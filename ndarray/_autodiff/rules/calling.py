@@ -1,25 +1,30 @@
 """How a rule is called. Its parameters name what it needs, and only that is saved.
 
-A rule with the parameter `g`, the cotangent of an output, gives that of an input. Any other gives
-the slope of an elementwise operation. A complex cotangent is the derivative by the real part plus
-`1j` times that by the imaginary part, so that a view of either part needs no rule.
+A rule with the parameter `g`, the cotangent of an output, gives that of an input. One that only
+moves elements takes it `unscaled`. Any other gives the slope of an elementwise operation.
+
+A complex cotangent is the derivative by the real part plus `1j` times that by the imaginary part,
+so that a view of either part needs no rule.
 """
 
 from __future__ import annotations
 
 import functools
 import inspect
-import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from ndarray._base import dtypes
 from ndarray._base.layout import dense
 from ndarray._core.array import NDArray
 from ndarray._core.recording.elementwise import binary, filled
 from ndarray._ir.operations import Operation
 from ndarray._ir.typing_rules import Typed
+from ndarray._numpy import ufuncs
+
+MAX_FACTOR = 1e15  # so that it is far within the range of a float32
 
 Rule = Callable[..., Any]
 # For each input in turn: its rule, None if the result is level in it, or the reason for no rule.
@@ -37,11 +42,23 @@ CHAIN = Operation(
 )
 
 
-def chain(g: NDArray, slope: Any) -> NDArray:
+def chain(g: NDArray, slope: NDArray) -> NDArray:
     """`g * slope`, but zero where `g` is, whatever the slope. So what is unused spreads no NaN."""
-    if type(slope) is not NDArray and math.isfinite(abs(slope)):
-        return g if slope == 1 else g * slope
     return binary(CHAIN, g, slope)
+
+
+class Scaled(NamedTuple):
+    """An array times a constant. Thus a stencil's many multiples of a cotangent are not stored."""
+
+    array: NDArray
+    factor: float = 1.0
+
+    def product(self) -> NDArray:
+        array, factor = self
+        if factor == 1:
+            return array
+        wide = ufuncs.multiply(array, factor, dtype=dtypes.widened(array.dtype))
+        return wide.astype(array.dtype, copy=False)
 
 
 @functools.cache
@@ -49,15 +66,27 @@ def needs_of(rule: Rule) -> tuple[str, ...]:
     return tuple(inspect.signature(rule).parameters)
 
 
-def call(rule: Rule, g: NDArray, load: Callable[[str], Any]) -> NDArray | None:
-    """The cotangent of an input. A slope gets the instruction's scalars as arrays."""
-    needs = needs_of(rule)
-    values = [g if name == "g" else load(name) for name in needs]
-    if "g" in needs:
-        return rule(*values)
-    return chain(g, rule(*[beside(g, x) for x in values]).conjugate())
+def call(rule: Rule, g: Scaled, load: Callable[[str], Any]) -> Scaled | None:
+    """The cotangent of an input.
+
+    A slope that needs only scalars is found on the host. Any other gets its scalars as arrays.
+    """
+    values = {name: load(name) for name in needs_of(rule)}
+    if "unscaled" in values:
+        return Scaled(rule(**values | {"unscaled": g.array}), g.factor)
+    if "g" in values:
+        found = rule(**values | {"g": g.product()})
+        return None if found is None else Scaled(found)
+    if NDArray in map(type, values.values()):
+        slope = rule(*[_beside(g.array, x) for x in values.values()])
+    else:
+        with np.errstate(all="ignore"):
+            slope = np.asarray(rule(*[x.astype(np.result_type(x.item())) for x in values.values()]))
+        if slope.dtype.kind != "c" and 1 / MAX_FACTOR < abs(slope * g.factor) < MAX_FACTOR:
+            return Scaled(g.array, float(slope * g.factor))
+        slope = filled(g.array._storage.backend, dense((), g.array.dtype), slope[()])
+    return Scaled(chain(g.product(), slope.conj()))
 
 
-def beside(g: NDArray, x: Any) -> NDArray:
-    """An array or a NumPy scalar, as an array on the device of `g`."""
+def _beside(g: NDArray, x: Any) -> NDArray:
     return x if type(x) is NDArray else filled(g._storage.backend, dense((), x.dtype), x)

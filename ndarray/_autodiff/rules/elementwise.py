@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from ndarray._autodiff.rules.calling import Row, Rule, beside, chain
+from ndarray._autodiff.rules.calling import Row, Rule, chain
 from ndarray._core.array import NDArray
 from ndarray._core.recording.elementwise import apply
 from ndarray._ir import activations
@@ -16,8 +16,8 @@ from ndarray._numpy.elementwise import where
 LN2, LN10 = math.log(2), math.log(10)
 
 
-def same(g: NDArray) -> NDArray:
-    return g
+def same() -> int:
+    return 1
 
 
 def _extreme(beats: Any, skips_nan: bool = False) -> Row:
@@ -26,15 +26,6 @@ def _extreme(beats: Any, skips_nan: bool = False) -> Row:
         return where(wins, g, where(u.equal(own, other), g * 0.5, 0))
 
     return lambda g, x, y: share(g, x, y), lambda g, x, y: share(g, y, x)
-
-
-def _over(g: NDArray, y: Any) -> NDArray:
-    is_safe = type(y) is not NDArray and y == y and y != 0
-    return g / _conjugate(y) if is_safe else chain(g, 1 / _conjugate(beside(g, y)))
-
-
-def _conjugate(x: Any) -> Any:
-    return x.conjugate() if x.dtype.kind == "c" else x
 
 
 def _sign(g: NDArray, x: NDArray, out: NDArray) -> NDArray | None:
@@ -46,7 +37,7 @@ def _over_squared_radius(top: NDArray, x: NDArray, y: NDArray) -> NDArray:
     return top / radius / radius
 
 
-_PRODUCT: Row = lambda g, y: chain(g, _conjugate(y)), lambda g, x: chain(g, _conjugate(x))
+_PRODUCT: Row = lambda y: y, lambda x: x
 _POWER: Row = lambda x, y: chain(y, x ** (y - 1)), lambda x, out: chain(out, u.log(x))
 
 UFUNCS: dict[str, Row] = {
@@ -70,7 +61,7 @@ UFUNCS: dict[str, Row] = {
     "cos": (lambda x: -u.sin(x),),
     "cosh": (lambda x: u.sinh(x),),
     "deg2rad": (lambda: math.pi / 180,),
-    "divide": (_over, lambda y, out: -out / y),
+    "divide": (lambda y: 1 / y, lambda y, out: -out / y),
     "exp": (lambda out: out,),
     "exp2": (lambda out: out * LN2,),
     "expm1": (lambda x: u.exp(x),),
@@ -79,7 +70,7 @@ UFUNCS: dict[str, Row] = {
     "fmax": _extreme(u.greater, skips_nan=True),
     "fmin": _extreme(u.less, skips_nan=True),
     "fmod": (same, lambda x, y, out: u.rint((out - x) / y)),
-    "heaviside": (None, lambda x: (x == 0).astype(x.dtype)),
+    "heaviside": (None, lambda x, y: (x == 0).astype(y.dtype)),
     "hypot": (lambda x, out: chain(x, 1 / out), lambda y, out: chain(y, 1 / out)),
     "ldexp": (lambda g, y: u.ldexp(g, y), None),
     "log": (lambda x: 1 / x,),
@@ -91,7 +82,7 @@ UFUNCS: dict[str, Row] = {
     "maximum": _extreme(u.greater),
     "minimum": _extreme(u.less),
     "multiply": _PRODUCT,
-    "negative": (lambda g: -g,),
+    "negative": (lambda: -1,),
     "nextafter": (same, None),
     "positive": (same,),
     "power": _POWER,
@@ -104,7 +95,7 @@ UFUNCS: dict[str, Row] = {
     "sinh": (lambda x: u.cosh(x),),
     "sqrt": (lambda out: 0.5 / out,),
     "square": (lambda x: 2 * x,),
-    "subtract": (same, lambda g: -g),
+    "subtract": (same, lambda: -1),
     "tan": (lambda out: 1 + out * out,),
     "tanh": (lambda out: (1 - out) * (1 + out),),
     "where": (None, lambda g, x: where(x, g, 0), lambda g, x: where(x, 0, g)),

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ndarray import fft
-from ndarray._autodiff.rules.calling import Rule, call, chain
+from ndarray._autodiff.rules.calling import Rule, Scaled, call, chain
 from ndarray._autodiff.rules.elementwise import UFUNCS
 from ndarray._base.dtypes import INT64
 from ndarray._base.layout import Ints, Layout
@@ -42,8 +42,8 @@ def _scan(
     values = {"x": roll(target, 1, 1), "y": source.astype(target.dtype), "out": target}
 
     def pulled(rule: Any, cotangent: NDArray) -> NDArray:
-        found = None if rule is None else call(rule, cotangent, values.get)
-        return zeros_like(g) if found is None else found
+        found = None if rule is None else call(rule, Scaled(cotangent), values.get)
+        return zeros_like(g) if found is None else found.product()
 
     by_earlier, by_element = UFUNCS[operation.name]
     slopes, total, reach = roll(where(is_head, 0, pulled(by_earlier, ones_like(g))), -1, 1), g, 1

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from ndarray import special as s
 from ndarray._autodiff.rules.calling import Row, chain
 from ndarray._core.array import NDArray
@@ -82,6 +84,6 @@ SPECIAL: dict[str, Row] = {
     "psi": (_trigamma,),
     "rel_entr": (lambda x, y: u.log(x / y) + 1, lambda x, y: chain(-x, 1 / y)),
     "stdtr": (BY_SHAPE, _t_density),
-    "xlog1py": (lambda y: u.log1p(y), lambda x, y: chain(x, 1 / (1 + y))),
-    "xlogy": (lambda y: u.log(y), lambda x, y: chain(x, 1 / y)),
+    "xlog1py": (lambda y: np.log1p(y), lambda x, y: chain(x, 1 / (1 + y))),
+    "xlogy": (lambda y: np.log(y), lambda x, y: chain(x, 1 / y)),
 }
