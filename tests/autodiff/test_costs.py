@@ -10,7 +10,7 @@ from benchmarks import workloads
 from ndarray import nn
 from tests.autodiff.differences import assert_gradients, normal
 
-SIDE = 256
+SIDE = 512
 ARRAY_BYTES = SIDE * SIDE * 4
 
 
@@ -45,11 +45,11 @@ def plate(t, steps):
         old = t.copy()
         t[1:-1, 1:-1] = 0.25 * (old[2:, 1:-1] + old[:-2, 1:-1] + old[1:-1, 2:] + old[1:-1, :-2])
         t[:, 0], t[:, -1], t[0], t[-1] = t[:, 1], t[:, -2], 1.0, 0.0
-    return t * t
+    return t
 
 
 def test_a_step_of_a_stencil_takes_one_pass_over_memory_each_way():
-    few, more = (kernels_of(lambda t, n=n: plate(t, n), field()) for n in (3, 4))
+    few, more = (kernels_of(lambda t, n=n: plate(t, n) ** 2, field()) for n in (3, 4))
     added = sum(each.nbytes for each in more) - sum(each.nbytes for each in few)
     assert 3.9 * ARRAY_BYTES < added < 4.1 * ARRAY_BYTES
 
@@ -101,7 +101,7 @@ def layers(x, count):
 
 def test_cheap_values_and_linear_work_are_not_saved(held):
     x, count = held
-    for f in lambda x: workloads.gelu(nd, x).sum(), lambda x: plate(x, 3)[0, 0] + 0:
+    for f in lambda x: workloads.gelu(nd, x).sum(), lambda x: plate(x, 3).sum():
         _, backward = nd.vjp(f, x)
         assert count() == 0
 

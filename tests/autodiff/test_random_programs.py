@@ -24,6 +24,12 @@ class Writer(random_programs.Writer):
         line = line.replace("float32", "float64").replace("xp.rint", "xp.positive")
         return "attention" not in line and "seeded" not in line and super().run(line)
 
+    def bind(self, expression):
+        """A function of booleans gives float16, in which a small step is lost."""
+        super().bind(expression)
+        if self.names[self.alive[-1]].dtype == "float16":
+            self.run(f"del {self.alive.pop()}")
+
 
 class Inputs(dict):
     """Stands for `pattern`. Its floats are what a program is differentiated by."""
