@@ -143,7 +143,8 @@ struct Update {
     gradients.load(reinterpret_cast<const Gradient*>(entry.gradient) + start, left);
     if (!is_narrow<T> || rereads) values.load(address, left);
     ND_UNROLL (row, rows) held[row].load(state + row * span, left);
-    const Rule rule(*rate, settings[4 + entry.number], steps[entry.number] + 1, settings);
+    const int64 number = entry.number;
+    const Rule rule(rate[number], settings[4 + number], steps[number] + 1, settings);
     ND_UNROLL (v, kListWidth) {
       Wide own[Rule::slots + 1];
       ND_UNROLL (row, rows) own[row] = held[row].get(v);
