@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import abc
+import copy
 import functools
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -18,12 +19,14 @@ from ndarray._core.recording.opaque import record_strided
 from ndarray._core.transfers import as_operand, common_backend, upload
 from ndarray._ir.opaque import UPDATE
 from ndarray._numpy.conversion import asarray
-from ndarray._numpy.creation.arrays import full, zeros
+from ndarray._numpy.creation.arrays import zeros
 from ndarray._numpy.elementwise import where
 from ndarray.errors import ArgumentError, CaptureError, DTypeError, ShapeError
 from ndarray.optim._lists import (
+    flattened,
     has_no_gaps,
-    labelled,
+    matched,
+    nested,
     require_apart,
     require_writable_floats,
 )
@@ -31,7 +34,7 @@ from ndarray.optim._lists import (
 VERSION = 1  # of `state_dict`, and of pickles
 RULE_SETTINGS = 4  # at most; each parameter's weight decay follows them
 _OWN = """_backend _given _labels _layouts _numbers _params _places _rate _rule _seen _settings
-          _states _steps _storages""".split()  # attributes that a pickle has in another form
+          _states _steps _storages _tree""".split()  # attributes that a pickle has in another form
 
 
 class Rule(NamedTuple):
@@ -71,29 +74,28 @@ class Optimizer(abc.ABC):
     which takes over any element that the program writes.
     """
 
-    def __init__(self, params: Any, lr: float, weight_decay: Any, **settings: Any) -> None:
-        named = labelled(params, "params")
+    def __init__(self, params: Any, lr: Any, weight_decay: Any, **settings: Any) -> None:
+        self._tree = nested(params, "params")
+        named = flattened(self._tree)
         if not named:
             raise ArgumentError("an optimizer needs at least one parameter")
-        for label, x in named.items():
+        for label, x in named:
             require_writable_floats(x, "the parameter", label)
-        self._labels, self._params = list(named), list(named.values())
+        self._labels, self._params = [label for label, _ in named], [x for _, x in named]
         self._backend = common_backend(self._params)
         require_apart(self._params, "parameters")
         self._storages = {x._storage for x in self._params}
         self._given = [x._layout for x in self._params]
         # The settings are on the device, where a graph's replays find their latest values.
-        self._rate = full((), 0, FLOAT64, device=self._backend.name)
+        self._rate = zeros(len(named), FLOAT64, device=self._backend.name)
         self._numbers = zeros(RULE_SETTINGS + len(named), FLOAT64, device=self._backend.name)
         self._rule, self._states = Rule("none"), list[NDArray]()
         self._steps = zeros(len(named), INT64, device=self._backend.name)
         self._adopt(self._checked(lr=lr, weight_decay=weight_decay, **settings))
 
-    def _checked(self, lr: float, weight_decay: Any, **others: Any) -> dict[str, Any]:
-        is_single = not isinstance(weight_decay, Mapping | list | tuple)
-        decays = [weight_decay] * len(self._labels) if is_single else weight_decay
-        decays = [within("weight_decay", each) for each in self._in_order(decays, "weight_decay")]
-        return {"lr": within("lr", lr), "weight_decay": decays, **self._check(**others)}
+    def _checked(self, lr: Any, weight_decay: Any, **others: Any) -> dict[str, Any]:
+        decays = self._for_each("weight_decay", weight_decay)
+        return {"lr": self._rates(lr), "weight_decay": decays, **self._check(**others)}
 
     @abc.abstractmethod
     def _check(self, *args: Any, **settings: Any) -> dict[str, Any]:
@@ -148,28 +150,35 @@ class Optimizer(abc.ABC):
         }
 
     @property
-    def lr(self) -> float:
-        """The learning rate. Assign to it to follow a schedule."""
-        return self._settings["lr"]
+    def lr(self) -> Any:
+        """The learning rate, or a tuple of each parameter's. Assign to it to follow a schedule."""
+        rates = self._settings["lr"]
+        return tuple(rates) if type(rates) is list else rates
 
     @lr.setter
-    def lr(self, value: float) -> None:
-        self._rate[...] = self._settings["lr"] = within("lr", value)
+    def lr(self, value: Any) -> None:
+        rates = self._rates(value)
+        self._rate[...] = upload(np.array(rates), self._backend) if type(rates) is list else rates
+        self._settings["lr"] = rates
 
     weight_decay = setting("weight_decay", "One number, or one for each parameter.")
 
     def _in_order(self, values: Any, what: str) -> list[Any]:
-        """One value for each parameter, from a sequence or from a dict with the same keys."""
-        named = labelled(values, what)
-        if len(named) != len(self._labels):
-            raise ArgumentError(
-                f"{what} has {len(named)} entries, for {len(self._labels)} parameters"
-            )
-        if not isinstance(values, Mapping):
-            return list(named.values())
-        if missing := [label for label in self._labels if label not in named]:
-            raise ArgumentError(f"{what} has no entry for the parameter {missing[0]!r}")
-        return [named[label] for label in self._labels]
+        """One value for each parameter, from their own nesting or from one flat sequence."""
+        is_flat = isinstance(values, list | tuple) and len(values) == len(self._params)
+        if is_flat and len(values) != len(self._tree):
+            return list(values)
+        return matched(self._tree, values, what)
+
+    def _for_each(self, name: str, value: Any) -> list[float]:
+        """A setting for each parameter, from one for all or from the forms of `_in_order`."""
+        if not isinstance(value, Mapping | list | tuple):
+            return [within(name, value)] * len(self._params)
+        return [within(name, each) for each in self._in_order(value, name)]
+
+    def _rates(self, lr: Any) -> float | list[float]:
+        rates = self._for_each("lr", lr)
+        return rates[0] if len(set(rates)) == 1 else rates
 
     def _gradient(self, number: int, grad: Any) -> NDArray:
         """`grad`, checked, in memory of its own that is laid out like its parameter's."""
@@ -193,7 +202,7 @@ class Optimizer(abc.ABC):
     def step(self, grads: Any) -> None:
         """Update each parameter by its gradient. One whose gradient is None is left as it is.
 
-        `grads` is a sequence in the parameters' order, or a dict with their keys. A narrow
+        `grads` is nested as the parameters are, or is a sequence in their order. A narrow
         parameter's gradient may be of float32. Any error comes before a parameter changes.
         """
         grads, places, copied = self._in_order(grads, "grads"), [], []
@@ -234,8 +243,8 @@ class Optimizer(abc.ABC):
         self._steps += moves
         if capture := self._backend.capture():
             capture.before_launch[self] = functools.partial(self._require_state, self._states)
-        for x, copy in copied:
-            x[...] = copy
+        for x, updated in copied:
+            x[...] = updated
         for number in () if self._backend.capture() else self._seen:
             if is_given[number]:
                 self._seen[number] = self._params[number]._storage.writes
@@ -261,7 +270,7 @@ class Optimizer(abc.ABC):
         return {
             "version": VERSION,
             "optimizer": type(self).__name__,
-            "settings": self._settings | {"weight_decay": list(self._settings["weight_decay"])},
+            "settings": copy.deepcopy(self._settings),
             "steps": self._steps.copy(),
             "state": [{name: x.copy() for name, x in each.items()} for each in states],
         }
@@ -285,9 +294,8 @@ class Optimizer(abc.ABC):
             raise ArgumentError(f"the state is damaged: {error!r}") from None
         steps = self._loaded(steps, "steps", self._steps.shape, INT64)
         loaded = []
-        for label, x, state in zip(
-            self._labels, self._params, self._in_order(states, "the state"), strict=True
-        ):
+        states = matched(dict.fromkeys(self._labels), states, "the state")
+        for label, x, state in zip(self._labels, self._params, states, strict=True):
             names = {*self._rule_for(settings).slots, *["master"] * dtypes.is_narrow(x.dtype)}
             if not isinstance(state, Mapping) or set(state) != names:
                 raise ArgumentError(
@@ -305,9 +313,8 @@ class Optimizer(abc.ABC):
         self._seen = dict.fromkeys(self._seen, -1)
 
     def __getstate__(self) -> dict[str, Any]:
-        params = dict(zip(self._labels, self._params, strict=True))
         added = {name: x for name, x in vars(self).items() if name not in _OWN}
-        return {"params": params, "state": self.state_dict(), "attributes": added}
+        return {"params": self._tree, "state": self.state_dict(), "attributes": added}
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
         vars(self).update(saved["attributes"])

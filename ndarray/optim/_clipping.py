@@ -13,8 +13,9 @@ from ndarray._numpy import ufuncs
 from ndarray._numpy.creation.arrays import zeros
 from ndarray.errors import ArgumentError
 from ndarray.optim._lists import (
+    flattened,
     has_no_gaps,
-    labelled,
+    nested,
     require_apart,
     require_writable_floats,
 )
@@ -24,15 +25,15 @@ def clip_grad_norm(grads: Any, max_norm: float) -> NDArray:
     """Scale the gradients in place, so that their joint 2-norm is at most `max_norm`.
 
     It returns the norm that they had, on the device, and never waits for it. `grads` is an array,
-    a list or a dict, in which None is skipped. A norm that is not finite spoils the gradients.
+    or nested lists and dicts, in which None is skipped. A norm that is not finite spoils them.
     """
     if not (max_norm := float(max_norm)) >= 0:
         raise ArgumentError(f"max_norm must not be negative, and it is {max_norm}")
-    given = labelled([grads] if type(grads) is NDArray else grads, "the gradients")
-    given = {label: x for label, x in given.items() if x is not None}
-    for label, x in given.items():
+    tree = nested([grads] if type(grads) is NDArray else grads, "the gradients")
+    given = [(label, x) for label, x in flattened(tree) if x is not None]
+    for label, x in given:
         require_writable_floats(x, "the gradient", label)
-    backend, arrays = common_backend(given.values()), [x for x in given.values() if x._layout.size]
+    backend, arrays = common_backend(x for _, x in given), [x for _, x in given if x._layout.size]
     is_double = any(x._layout.dtype.itemsize == 8 for x in arrays)
     dtype = dtypes.FLOAT64 if is_double else dtypes.FLOAT32
     if not arrays:

@@ -6,10 +6,12 @@ import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 from ndarray._base import dtypes
 from ndarray._base.layout import Layout, axis_order
+from ndarray._core import trees
 from ndarray._core.array import READ_ONLY, NDArray
 from ndarray._numpy.shapes import shares_memory
 from ndarray.errors import ArgumentError, DTypeError
@@ -20,6 +22,39 @@ def labelled(arrays: Any, what: str) -> dict[Any, Any]:
     if type(arrays) is NDArray or not isinstance(arrays, Iterable):
         raise DTypeError(f"{what} must be a list or a dict of arrays, not {type(arrays).__name__}")
     return dict(arrays) if isinstance(arrays, Mapping) else dict(enumerate(arrays))
+
+
+def nested(arrays: Any, what: str) -> dict[Any, Any]:
+    """As `labelled`, and the same for the lists, tuples and dictionaries within it."""
+    return {
+        key: nested(each, what) if isinstance(each, Mapping | list | tuple) else each
+        for key, each in labelled(arrays, what).items()
+    }
+
+
+def flattened(tree: dict[Any, Any]) -> list[tuple[Any, Any]]:
+    """The leaves, each with its key; or with a tuple of keys, if it lies deeper."""
+    return [(path if len(path) > 1 else path[0], x) for path, x in trees.by_path(tree).items()]
+
+
+def matched(tree: dict[Any, Any], values: Any, what: str) -> list[Any]:
+    """A value for each leaf, by position or by key. A number or None serves a whole branch."""
+    named = labelled(values, what)
+    if len(named) != len(tree):
+        raise ArgumentError(f"{what} has {len(named)} entries, for {len(tree)} parameters")
+    if not isinstance(values, Mapping):
+        named = dict(zip(tree, named.values(), strict=True))
+    if missing := [key for key in tree if key not in named]:
+        raise ArgumentError(f"{what} has no entry for the parameter {missing[0]!r}")
+    found = []
+    for key, branch in tree.items():
+        if type(branch) is not dict:
+            found.append(named[key])
+        elif named[key] is None or isinstance(named[key], Real):
+            found += [named[key]] * len(trees.leaves(branch))
+        else:
+            found += matched(branch, named[key], f"{what}[{key!r}]")
+    return found
 
 
 def require_writable_floats(x: Any, what: str, label: Any) -> None:

@@ -11,7 +11,8 @@ from ndarray.optim._base import Optimizer, Rule, setting, within
 class SGD(Optimizer):
     """Gradient descent, with momentum if that is not zero.
 
-    `params` is a list or a dict of arrays. `weight_decay` is one number, or one for each of them.
+    `params` is nested lists, tuples and dicts of arrays. `lr` and `weight_decay` are each one
+    number, or are nested alike, with a number for each parameter or for each whole branch.
     """
 
     momentum = setting("momentum", "The share of its velocity that a parameter keeps in a step.")
@@ -21,7 +22,7 @@ class SGD(Optimizer):
     def __init__(
         self,
         params: Any,
-        lr: float = 1e-3,
+        lr: Any = 1e-3,
         *,
         momentum: float = 0.0,
         dampening: float = 0.0,
@@ -46,7 +47,8 @@ class SGD(Optimizer):
 class Adam(Optimizer):
     """Adam, in which `weight_decay` times a parameter is added to its gradient.
 
-    `params` is a list or a dict of arrays. `weight_decay` is one number, or one for each of them.
+    `params` is nested lists, tuples and dicts of arrays. `lr` and `weight_decay` are each one
+    number, or are nested alike, with a number for each parameter or for each whole branch.
     """
 
     betas = setting("betas", "The rates of decay of the mean gradient, and of its mean square.")
@@ -55,7 +57,7 @@ class Adam(Optimizer):
     def __init__(
         self,
         params: Any,
-        lr: float = 1e-3,
+        lr: Any = 1e-3,
         *,
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,
@@ -79,7 +81,7 @@ class AdamW(Adam):
     def __init__(
         self,
         params: Any,
-        lr: float = 1e-3,
+        lr: Any = 1e-3,
         *,
         betas: tuple[float, float] = (0.9, 0.999),
         eps: float = 1e-8,

@@ -259,3 +259,35 @@ def test_an_optimizer_is_copied_with_its_parameters(device, kind, duplicate):
     assert w.tolist() == before != twin_w.tolist() and twin.note == "kept"
     optimizer.step({"w": grad * 3})
     assert twin_w.tolist() == w.tolist()
+
+
+@pytest.mark.parametrize("name", ["SGD", "AdamW"])
+def test_nested_parameters_with_a_rate_for_each_group(device, name):
+    def tree(a, b, c, d):
+        return {"body": [{"w": a, "b": b}, (c,)], "head": d}
+
+    hosts, grads = ([noise(3, seed=n + start) for n in range(4)] for start in (0, 4))
+    params = tree(*map(nd.asarray, hosts))
+    rates, decays = {"head": 0.5, "body": 0.01}, {"body": [{"w": 0.1, "b": 0}, 0.2], "head": 0}
+    optimizer = getattr(optim, name)(params, rates, weight_decay=decays)
+    assert optimizer.lr == (0.01, 0.01, 0.01, 0.5) and optimizer.weight_decay == (0.1, 0, 0.2, 0)
+    optimizer.step(tree(*grads))
+    params, optimizer = pickle.loads(pickle.dumps((params, optimizer)))
+    optimizer.step({"body": None, "head": grads[3]})
+    optimizer.step([grads[0], None, None, None])
+    found = [*params["body"][0].values(), *params["body"][1], params["head"]]
+    for n, steps in enumerate([2, 1, 1, 2]):
+        settings = optimizer.lr[n], optimizer.weight_decay[n]
+        assert_same(found[n], formula(name, hosts[n], [grads[n]] * steps, *settings), 1e-12)
+    optimizer.lr = 0.25
+    assert optimizer.state_dict()["settings"]["lr"] == optimizer.lr == 0.25
+    with pytest.raises(
+        ValueError, match=r"grads\['body'\]\[0\] has no entry for the parameter 'b'"
+    ):
+        optimizer.step({"body": [{"w": None, "c": None}, None], "head": None})
+
+
+def test_nested_gradients_are_clipped_together(device):
+    grads = {"a": [nd.asarray([3.0]), None], "b": {"c": (nd.asarray([4.0]),)}}
+    assert float(optim.clip_grad_norm(grads, 1)) == 5
+    assert float(grads["b"]["c"][0][0]) == pytest.approx(0.8)
