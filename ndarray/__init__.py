@@ -73,6 +73,9 @@ from ndarray._numpy.io.printing import (
     array2string, array_repr, array_str, base_repr, binary_repr, format_float_positional,
     format_float_scientific,
 )
+from ndarray._numpy.io.weights import (
+    load_safetensors as load_safetensors, save_safetensors as save_safetensors,
+)
 from ndarray._numpy.joining import (
     array_split, column_stack, concat, concatenate, dstack, hstack, repeat, roll, split, stack,
     tile, unstack, vstack,
