@@ -116,6 +116,7 @@ def _call_by_rule(
     return function(*args, **options) if recorded is None else _add_step(history, recorded, sources)
 
 
+@method("stop_gradient")
 def stop_gradient(x: Any) -> Any:
     """A copy that counts as a constant. `x` may be nested lists, tuples and dicts of arrays."""
     with _unseen_by(*histories()):
@@ -126,7 +127,7 @@ class custom_vjp:
     """A function whose gradient comes from the rule that `defvjp` gives it.
 
     It may not write to its arguments, nor use other arrays that are being differentiated. Its
-    result shares no memory with them. The arguments at `nondiff_argnums` can be anything, and get no cotangent.
+    result shares no memory with them. The arguments at `nondiff_argnums` get no cotangent.
     """
 
     def __init__(self, f: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> None:

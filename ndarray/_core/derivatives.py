@@ -58,6 +58,11 @@ def needs_gradient(*values: Any) -> bool:
     return bool(listeners) and any(type(x) is NDArray and is_followed(x._storage) for x in values)
 
 
+def constant(x: NDArray) -> NDArray:
+    """Its values, through which no gradient passes."""
+    return methods["stop_gradient"](x) if needs_gradient(x) else x
+
+
 @differentiable("smooth", "exact")
 def with_gradient_of(smooth: NDArray, exact: NDArray) -> NDArray:
     """`exact`, which is a formula `smooth` with its special cases mended, and has its gradient."""

@@ -40,7 +40,8 @@ _ACTIVATIONS = {
 }
 
 
-def _activation(activation: Any) -> Activation | None:
+def activation_row(activation: Any) -> Activation | None:
+    """That of an `activation` argument."""
     name = getattr(activation, "__name__", "")
     name = name if getattr(activations, name, None) is activation else activation
     if activation is not None and not (isinstance(name, str) and name in _ACTIVATIONS):
@@ -71,13 +72,13 @@ def linear(x: Any, weight: Any, bias: Any = None, *, activation: Any = None) -> 
 
     `activation` is "relu", "gelu", "gelu_tanh", "silu" or "sigmoid", or the function of that name.
     """
-    row, y = _activation(activation), _affine(*_linear_operands(x, weight, bias))
+    row, y = activation_row(activation), _affine(*_linear_operands(x, weight, bias))
     return y if row is None else apply(row.forward, (y,))
 
 
 @rule_for(linear)
 def _linear(x: Any, weight: Any, bias: Any = None, *, activation: Any = None) -> Recorded:
-    row, operands = _activation(activation), _linear_operands(x, weight, bias)
+    row, operands = activation_row(activation), _linear_operands(x, weight, bias)
     (x, weight, *_), types = operands, [each.dtype for each in operands]
     if row is rows.GELU_TANH and x.ndim > 1 and len(set(types)) == 1 and x.itemsize == 2:
         inner = empty_output(x, (*x.shape[:-1], weight.shape[1]))

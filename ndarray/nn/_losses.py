@@ -16,14 +16,16 @@ from ndarray._core.recording.reductions import reduce
 from ndarray._core.transfers import as_operand
 from ndarray._ir.activations import LOG_SUM_EXP
 from ndarray._numpy import ufuncs
-from ndarray._numpy.creation.arrays import arange
+from ndarray._numpy.creation.arrays import arange, ones
 from ndarray._numpy.creation.grids import indices
 from ndarray._numpy.elementwise import where
 from ndarray._numpy.shapes import broadcast_to
 from ndarray.errors import ArgumentError, DTypeError, ShapeError
 from ndarray.nn._activations import sigmoid, softplus
 from ndarray.nn._gradients import floats, widen
-from ndarray.nn._normalization import exp_for
+from ndarray.nn._normalization import exp_for, log_softmax, softmax
+
+_TARGET = "a target of cross_entropy"
 
 
 def _check(reduction: str, *others: str) -> None:
@@ -31,10 +33,15 @@ def _check(reduction: str, *others: str) -> None:
         raise ArgumentError(f"reduction must be one of {allowed}, not {reduction!r}")
 
 
-def _labels(targets: Any, logits: NDArray) -> NDArray:
+def _targets(targets: Any, logits: NDArray) -> NDArray:
     labels = as_operand(targets, logits._storage.backend)
+    if dtypes.kind(labels.dtype) == "f" and labels.shape == logits.shape and any(labels.shape[-1:]):
+        return labels
     if labels.dtype.kind not in "iu":
-        raise DTypeError(f"the targets must be integers that number classes, not {labels.dtype}")
+        raise DTypeError(
+            "the targets must be integers that number classes, or probabilities of the logits' "
+            f"shape {logits.shape}, not {labels.shape} of {labels.dtype}"
+        )
     if not logits.ndim or not logits.shape[-1] or labels.shape != logits.shape[:-1]:
         raise ShapeError(
             f"logits of shape {logits.shape} need classes along their last axis and a target for "
@@ -52,11 +59,15 @@ def cross_entropy(
     label_smoothing: float = 0.0,
     reduction: str = "mean",
     dtype: Any = None,
+    weight: Any = None,
 ) -> NDArray:
     """`-log_softmax(logits)` at each row's target. The probabilities are never stored.
 
     The mean is over the targets other than `ignore_index`, and is NaN if there are none. Any other
     target outside the classes is an IndexError. The result has the logits' dtype, or `dtype`.
+
+    Float targets of the logits' shape are probabilities. `weight` has a factor for each class, and
+    with integer targets the mean then divides by the sum of their weights.
     """
     return _cross_entropy(**locals()).out
 
@@ -70,21 +81,23 @@ def _cross_entropy(
     label_smoothing: float = 0.0,
     reduction: str = "mean",
     dtype: Any = None,
+    weight: Any = None,
 ) -> Recorded:
     _check(reduction)
     if not 0 <= (smoothing := float(label_smoothing)) <= 1:
         raise ArgumentError(f"label_smoothing must be from 0 to 1, not {label_smoothing}")
     x = floats(logits, "the logits", targets)
-    labels, wide, classes = _labels(targets, x), dtypes.widened(x.dtype), x.shape[-1]
+    labels, wide, classes = _targets(targets, x), dtypes.widened(x.dtype), x.shape[-1]
     dtype = x.dtype if dtype is None else dtypes.as_dtype(dtype)
     if dtypes.kind(dtype) != "f":
         raise DTypeError(f"a loss is a float, not {dtype}")
+    if weight is not None or dtypes.kind(labels.dtype) == "f":
+        return _over_all_classes(x, labels, weight, ignore_index, smoothing, reduction, dtype)
 
     counts = labels != operator.index(ignore_index)
     chosen, last = where(counts, labels.astype(INT64), 0), x.ndim - 1
     places = [*indices(labels.shape, sparse=True, device=x.device), chosen]
-    what = "a target of cross_entropy"
-    picked = gather(slices_of(x, range(x.ndim), places, {last: last}, what, wraps=False))
+    picked = gather(slices_of(x, range(x.ndim), places, {last: last}, _TARGET, wraps=False))
     # The two parts of the logarithm stay apart, since a large peak would absorb the other.
     peak = widen(x).max(-1)
     log_sum = reduce(LOG_SUM_EXP, x, (last,), False, wide) if classes > 1 else peak - peak
@@ -107,6 +120,50 @@ def _cross_entropy(
         return [where(counts[..., None], slopes, 0).astype(x.dtype, copy=False)]
 
     return Recorded(out.astype(dtype, copy=False), backward, [x])
+
+
+def _over_all_classes(
+    x: NDArray,
+    targets: NDArray,
+    weight: Any,
+    ignore_index: int,
+    smoothing: float,
+    reduction: str,
+    dtype: dtypes.DType,
+) -> Recorded:
+    """The cross entropy in which every class may have a share of a row's loss."""
+    wide, classes = dtypes.widened(x.dtype), x.shape[-1]
+    factors = (
+        ones(classes, wide, device=x.device) if weight is None else floats(weight, "weight", x)
+    )
+    if factors.shape != (classes,):
+        raise ShapeError(f"weight must have the shape {(classes,)}, not {factors.shape}")
+    factors, is_soft = factors.astype(wide), dtypes.kind(targets.dtype) == "f"
+    count: Any = x.size // classes or math.nan
+    if not is_soft:
+        counts = targets != operator.index(ignore_index)
+        chosen = where(counts, targets.astype(INT64), 0)
+        own = slices_of(factors, [0], [chosen], {0: x.ndim - 1}, _TARGET, wraps=False)
+        count = where(counts, gather(own), 0).sum()
+    count = count if reduction == "mean" else 1
+
+    def shares() -> NDArray:  # anew for each pass, so that they are never stored
+        chances = targets if is_soft else arange(classes, device=x.device) == chosen[..., None]
+        found = (chances.astype(wide) * (1 - smoothing) + smoothing / classes) * factors
+        return found if is_soft else where(counts[..., None], found, 0)
+
+    def backward(grad: NDArray) -> list[NDArray]:
+        own, scale = shares(), ufuncs.divide(grad, count, dtype=wide)[..., None]
+        slopes = (softmax(widen(x)) * own.sum(-1, keepdims=True) - own) * scale
+        slopes = slopes if is_soft else where(counts[..., None], slopes, 0)
+        return [slopes.astype(x.dtype, copy=False)]
+
+    # A class without a share costs nothing, even if its logit is -inf.
+    logarithms, portions = log_softmax(widen(x)), shares()
+    is_void = (portions == 0) & ~ufuncs.isfinite(logarithms)
+    losses = -(portions * where(is_void, 0, logarithms)).sum(-1)
+    out = losses if reduction == "none" else losses.sum() / count
+    return Recorded(out.astype(dtype, copy=False), backward, [x, targets if is_soft else None])
 
 
 Pair = Callable[[NDArray, NDArray], Any]

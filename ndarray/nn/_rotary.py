@@ -8,6 +8,7 @@ from typing import Any
 
 from ndarray._base import dtypes
 from ndarray._base.dtypes import FLOAT64
+from ndarray._base.layout import broadcast_strides
 from ndarray._core.array import NDArray
 from ndarray._core.derivatives import Recorded, differentiable, rule_for
 from ndarray._core.transfers import as_operand
@@ -18,9 +19,22 @@ from ndarray.errors import ArgumentError, DTypeError, ShapeError
 from ndarray.nn._gradients import floats
 
 
-def _positions(x: NDArray, offset: Any) -> NDArray:
+def _reals(value: Any, name: str, x: NDArray) -> NDArray:
+    array = as_operand(value, x._storage.backend)
+    if dtypes.kind(array.dtype) not in "iuf":
+        raise DTypeError(f"{name} must be real numbers, not {array.dtype}")
+    return array.astype(FLOAT64, copy=False)
+
+
+def _positions(x: NDArray, offset: Any, given: Any) -> NDArray:
     """Each row's position as float64, in a shape that broadcasts against all but the last axis."""
-    steps = arange(x.shape[-2], dtype=FLOAT64, device=x.device)
+    if given is None:
+        steps = arange(x.shape[-2], dtype=FLOAT64, device=x.device)
+    else:
+        steps = _reals(given, "positions", x)
+        if x.ndim > 3 and steps.ndim == 2:  # the heads of a sequence share its positions
+            steps = steps[(slice(None), *[None] * (x.ndim - 3))]
+        broadcast_strides(steps._layout, x.shape[:-1])  # for the error that names both shapes
     if isinstance(offset, numbers.Integral) and not isinstance(offset, bool):
         return steps + float(offset)
     offset = as_operand(offset, x._storage.backend)
@@ -51,12 +65,17 @@ def rope(
     base: float = 10000.0,
     interleaved: bool = False,
     dims: int | None = None,
+    positions: Any = None,
+    frequencies: Any = None,
 ) -> NDArray:
     """Turn pair `i` of the row at position `n` by the angle `n * base ** (-2 * i / dims)`.
 
     `x` is (..., length, dim). Positions start at `offset`: an integer, which may be on the device,
     or one for each index of the first axis. A pair is elements `i` and `i + dims / 2`, or if
     `interleaved`, `2 * i` and `2 * i + 1`. Elements from `dims` on, by default none, are unchanged.
+
+    `positions`, of shape (length,) or (batch, length), replace the count from 0. `frequencies` has
+    each pair's angle for a step of one position, and replaces `base`.
     """
     return _rope(**locals()).out
 
@@ -69,6 +88,8 @@ def _rope(
     base: float = 10000.0,
     interleaved: bool = False,
     dims: int | None = None,
+    positions: Any = None,
+    frequencies: Any = None,
 ) -> Recorded:
     x = floats(x, "the input of rope", offset)
     if x.ndim < 2:
@@ -76,13 +97,20 @@ def _rope(
     if not isinstance(base, numbers.Real) or not 0 < float(base) < math.inf:
         raise ArgumentError(f"base must be a positive number, not {base!r}")
     shape, dtype, wide = x.shape, x.dtype, dtypes.widened(x.dtype)
+    if frequencies is not None:
+        frequencies = _reals(frequencies, "frequencies", x)
+        dims = 2 * frequencies.size if dims is None else dims
     half = _turned_dims(dims, shape) // 2
+    if frequencies is not None and frequencies.shape != (half,):
+        raise ShapeError(f"frequencies must have the shape {(half,)}, not {frequencies.shape}")
     # In float32, an angle at position 100,000 would be off by a hundredth.
-    positions = _positions(x, offset)[..., None]
+    positions = _positions(x, offset, positions)[..., None]
     pairs = broadcast_to(
         arange(half, dtype=FLOAT64, device=x.device), (*positions.shape[:-1], half)
     )
-    angles = positions * float(base) ** (pairs / -(half or 1))
+    angles = positions * (
+        float(base) ** (pairs / -(half or 1)) if frequencies is None else frequencies
+    )
     axis, split = (-1, (half, 2)) if interleaved else (-2, (2, half))
     cosines, sines = (expand_dims(f(angles).astype(wide), axis) for f in (ufuncs.cos, ufuncs.sin))
 

@@ -7,11 +7,15 @@ import numbers
 from typing import Any
 
 from ndarray._base.dtypes import FLOAT64
+from ndarray._base.layout import as_axis
 from ndarray._core.array import NDArray
 from ndarray._core.recording.indirect import gather, slices_of
+from ndarray._core.transfers import as_operand
 from ndarray._numpy import ufuncs
 from ndarray._numpy.creation.arrays import arange
 from ndarray._numpy.elementwise import where
+from ndarray._numpy.indexing.functions import take_along_axis
+from ndarray._numpy.joining import along
 from ndarray._numpy.sorting.sort import MIN_SELECTED_LENGTH, argsort, sort
 from ndarray.errors import ArgumentError, DTypeError, ShapeError
 from ndarray.nn._gradients import floats
@@ -94,6 +98,19 @@ def _masked(x: NDArray, k: int | None, p: float, temperature: float = 1.0) -> ND
         floor = where(running >= p * total, top, floor).max(-1, keepdims=True)
         floor = where(peak == math.inf, peak, floor)
     return where(x < floor, -math.inf, x)
+
+
+def top_k(x: Any, k: int, *, axis: int = -1, largest: bool = True) -> tuple[NDArray, NDArray]:
+    """The `k` largest along an axis in falling order, or else the smallest; and their indices.
+
+    Of equal elements the first comes first. NaN comes last either way.
+    """
+    x = as_operand(x)
+    axis, k = as_axis(axis, x.ndim), _count(k, "k")
+    if k > x.shape[axis]:
+        raise ShapeError(f"k is {k}, and axis {axis} of the shape {x.shape} is shorter")
+    indices = argsort(x, axis, descending=bool(largest))[along(axis, None, k)].copy()
+    return take_along_axis(x, indices, axis), indices
 
 
 def top_k_mask(logits: Any, k: int) -> NDArray:

@@ -49,7 +49,7 @@ def plate(t, steps):
 
 
 def test_a_step_of_a_stencil_takes_one_pass_over_memory_each_way():
-    few, more = (kernels_of(lambda t, n=n: plate(t, n) ** 2, field()) for n in (3, 4))
+    few, more = (kernels_of(lambda t, n=n: plate(t, n) ** 2, field()) for n in (4, 5))
     added = sum(each.nbytes for each in more) - sum(each.nbytes for each in few)
     assert 3.9 * ARRAY_BYTES < added < 4.1 * ARRAY_BYTES
 
@@ -103,7 +103,7 @@ def test_cheap_values_and_linear_work_are_not_saved(held):
     x, count = held
     for f in lambda x: workloads.gelu(nd, x).sum(), lambda x: plate(x, 3).sum():
         _, backward = nd.vjp(f, x)
-        assert count() == 0
+        assert count() == 0 and backward(1.0)[0].shape == x.shape
 
 
 def test_saved_values_go_as_the_backward_pass_uses_them(held):

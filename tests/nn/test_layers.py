@@ -80,7 +80,7 @@ def test_one_gradient_for_each_positional_argument(device):
         ("nn.linear(x, x.T, x[0])", ValueError, "bias"),
         ("nn.linear(x, x.T, activation=abs)", ValueError, "activation"),
         ("nn.embedding(x, x)", TypeError, "integers"),
-        ("nn.cross_entropy(x, x)", TypeError, "integers"),
+        ("nn.cross_entropy(x, x[0])", TypeError, "integers"),
         ("nn.cross_entropy(x.T, i)", ValueError, "a target for"),
         ("nn.cross_entropy(x, i, label_smoothing=2)", ValueError, "label_smoothing"),
         ("nn.mse_loss(x[:, :1], x[:, 0])", ValueError, "the target"),

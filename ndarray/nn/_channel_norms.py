@@ -1,0 +1,140 @@
+"""The norms whose weights go by channel, which is the second axis."""
+
+from __future__ import annotations
+
+import math
+import operator
+from typing import Any
+
+from ndarray._base.layout import Ints
+from ndarray._core.array import READ_ONLY, NDArray
+from ndarray._core.derivatives import Recorded, constant, differentiable, rule_for
+from ndarray._numpy import ufuncs
+from ndarray._numpy.creation.arrays import zeros_like
+from ndarray.errors import ArgumentError, DTypeError, ShapeError
+from ndarray.nn._gradients import floats, widen
+
+
+def _input(name: str, x: Any, eps: float, *near: Any) -> NDArray:
+    x = floats(x, f"the input of {name}", *near)
+    if x.ndim < 2:
+        raise ShapeError(f"{name} takes an input (batch, channels, ...), not of shape {x.shape}")
+    if not eps >= 0:
+        raise ArgumentError(f"eps must not be negative, and it is {eps}")
+    return x
+
+
+def _by_channel(value: Any, name: str, x: NDArray) -> NDArray | None:
+    """A view that broadcasts against `x`."""
+    array = None if value is None else floats(value, name, x)
+    if array is not None and array.shape != x.shape[1:2]:
+        raise ShapeError(f"{name} must have the shape {x.shape[1:2]}, not {array.shape}")
+    return None if array is None else array[(..., *[None] * (x.ndim - 2))]
+
+
+def _affine(y: NDArray, weight: NDArray | None, bias: NDArray | None) -> NDArray:
+    y = y if weight is None else ufuncs.multiply(y, weight, dtype=y.dtype)
+    return y if bias is None else ufuncs.add(y, bias, dtype=y.dtype)
+
+
+@differentiable("x", "weight", "bias")
+def _standardised(
+    x: NDArray, weight: NDArray | None, bias: NDArray | None, axes: Ints, eps: float
+) -> tuple[NDArray, NDArray, NDArray]:
+    """The result; and the means and variances along `axes`, which a gradient passes through too."""
+    mean, variance = widen(x).mean(axes, keepdims=True), widen(x).var(axes, keepdims=True)
+    y = _affine((widen(x) - mean) * (1 / ufuncs.sqrt(variance + eps)), weight, bias)
+    return y.astype(x.dtype, copy=False), mean, variance
+
+
+@rule_for(_standardised)
+def _standardised_rule(
+    x: NDArray, weight: NDArray | None, bias: NDArray | None, axes: Ints, eps: float
+) -> Recorded:
+    """It saves the input alone, and none of the wider arrays in between."""
+    _, mean, variance = out = _standardised(x, weight, bias, axes, eps)
+
+    def backward(grad: NDArray | None, by_mean: Any, by_variance: Any) -> list[NDArray]:
+        grad = zeros_like(x) if grad is None else grad
+
+        def normal() -> NDArray:  # anew for each pass, so that it is never stored
+            return (widen(x) - mean) * scale
+
+        def pulled() -> NDArray:
+            return _affine(widen(grad), weight, None)
+
+        scale = 1 / ufuncs.sqrt(variance + eps)
+        level, tilt = (each.mean(axes, keepdims=True) for each in (pulled(), pulled() * normal()))
+        by_x, count = (pulled() - level - normal() * tilt) * scale, x.size / (mean.size or 1)
+        # Only a second derivative has these.
+        by_x = by_x if by_mean is None else by_x + by_mean / count
+        by_x = by_x if by_variance is None else by_x + (widen(x) - mean) * (2 * by_variance / count)
+        return [by_x, widen(grad) * normal(), widen(grad)]
+
+    return Recorded(out, backward, [x, weight])
+
+
+def batch_norm(
+    x: Any,
+    running_mean: Any = None,
+    running_var: Any = None,
+    weight: Any = None,
+    bias: Any = None,
+    *,
+    training: bool = False,
+    momentum: float = 0.1,
+    eps: float = 1e-5,
+) -> NDArray:
+    """Each channel of (batch, channels, ...), standardised; times `weight`, plus `bias`.
+
+    In `training` it uses the batch's mean and variance. It then moves any running ones towards
+    them in place, by the share `momentum`, and with the unbiased variance. Otherwise it uses those.
+    """
+    x = _input("batch_norm", x, eps, running_mean, running_var, weight, bias)
+    given = {
+        "running_mean": running_mean,
+        "running_var": running_var,
+        "weight": weight,
+        "bias": bias,
+    }
+    mean, variance, weight, bias = (_by_channel(each, name, x) for name, each in given.items())
+    if (mean is None) != (variance is None) or (mean is None and not training):
+        raise ArgumentError("give both running_mean and running_var; only training needs neither")
+    if mean is not None and variance is not None and not training:
+        y = (widen(x) - widen(mean)) * (1 / ufuncs.sqrt(widen(variance) + float(eps)))
+        return _affine(y, weight, bias).astype(x.dtype, copy=False)
+    if (count := len(x) * math.prod(x.shape[2:])) < 2:
+        raise ShapeError(
+            f"training needs several values for each channel, unlike the shape {x.shape}"
+        )
+    if not 0 <= (share := float(momentum)) <= 1:
+        raise ArgumentError(f"momentum must be from 0 to 1, not {momentum}")
+    running = [] if mean is None else [running_mean, running_var]
+    if any(type(each) is not NDArray or each._flags & READ_ONLY for each in running):
+        raise DTypeError(
+            "training updates running_mean and running_var, so they must be writable NDArrays"
+        )
+    y, *moments = _standardised(x, weight, bias, (0, *range(2, x.ndim)), float(eps))
+    for old, new, factor in zip(running, moments, (1, count / (count - 1)), strict=False):
+        old[...] = widen(old) * (1 - share) + constant(new).reshape(-1) * (share * factor)
+    return y
+
+
+def group_norm(
+    x: Any, num_groups: int, weight: Any = None, bias: Any = None, *, eps: float = 1e-5
+) -> NDArray:
+    """Each run of channels in each of (batch, channels, ...), standardised as a whole.
+
+    `weight` and `bias` have one number for each channel.
+    """
+    x, groups = _input("group_norm", x, eps, weight, bias), operator.index(num_groups)
+    if groups < 1 or x.shape[1] % groups:
+        raise ArgumentError(f"num_groups must divide the {x.shape[1]} channels, and it is {groups}")
+    split = groups, x.shape[1] // groups
+    weight, bias = (
+        None if each is None else each.reshape(*split, *each.shape[1:])
+        for each in (_by_channel(weight, "weight", x), _by_channel(bias, "bias", x))
+    )
+    grouped = x.reshape(len(x), *split, *x.shape[2:])
+    y, _, _ = _standardised(grouped, weight, bias, tuple(range(2, x.ndim + 1)), float(eps))
+    return y.reshape(x.shape)

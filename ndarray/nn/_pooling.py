@@ -1,0 +1,96 @@
+"""The largest and the mean of each patch of an image."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from ndarray._base import dtypes
+from ndarray._core.array import NDArray
+from ndarray._core.derivatives import Recorded, differentiable, rule_for
+from ndarray._numpy.creation.arrays import arange
+from ndarray._numpy.elementwise import where
+from ndarray._numpy.shapes import moveaxis
+from ndarray.errors import ArgumentError, ShapeError
+from ndarray.nn._gradients import floats
+from ndarray.nn._patches import Sweeps, covered, folded, per_axis, sweeps_over, unfolded
+
+_TAPS = -3, -2
+
+
+def _image(
+    name: str, x: Any, size: Any, stride: Any, padding: Any, dilation: Any
+) -> tuple[NDArray, Sweeps]:
+    x, widths = floats(x, f"the input of {name}"), per_axis(size, 2, "kernel_size", 1)
+    if x.ndim not in (3, 4):
+        raise ShapeError(f"{name} takes (batch, channels, height, width), not {x.shape}")
+    padding = per_axis(padding, 2, "padding", 0)
+    if any(2 * each > width for each, width in zip(padding, widths, strict=True)):
+        raise ArgumentError(f"the padding {padding} is more than half of the kernel {widths}")
+    stride = widths if stride is None else stride
+    return moveaxis(x, -3, -1), sweeps_over(x.shape[-2:], widths, stride, padding, dilation)
+
+
+def _is_inside(sweeps: Sweeps, like: NDArray) -> NDArray:
+    pairs = zip(covered(sweeps, like), sweeps, strict=True)
+    rows, columns = ((index >= 0) & (index < each.size) for index, each in pairs)
+    return (rows & columns)[..., None]
+
+
+def _candidates(image: NDArray, sweeps: Sweeps) -> NDArray:
+    """(..., *places, taps, channels), with -inf in the padding."""
+    patches = unfolded(image, sweeps)
+    if any(each.before for each in sweeps):
+        patches = where(_is_inside(sweeps, image), patches, -math.inf)
+    *front, rows, columns, channels = patches.shape
+    return patches.reshape(*front, rows * columns, channels)
+
+
+@differentiable("image")
+def _largest(image: NDArray, sweeps: Sweeps) -> NDArray:
+    return _candidates(image, sweeps).max(-2)
+
+
+@rule_for(_largest)
+def _largest_rule(image: NDArray, sweeps: Sweeps) -> Recorded:
+    """Only each winner's tap is saved. The first of several equals takes the whole cotangent."""
+    candidates, (rows, columns) = _candidates(image, sweeps), (each.width for each in sweeps)
+    dtype = dtypes.UINT8 if rows * columns <= 256 else dtypes.INT64
+    winners = candidates.argmax(-2).astype(dtype)
+
+    def backward(g: NDArray) -> list[NDArray]:
+        taps = arange(rows * columns, dtype=dtype, device=g.device).reshape(rows, columns, 1)
+        return [
+            folded(where(winners[..., None, None, :] == taps, g[..., None, None, :], 0), sweeps)
+        ]
+
+    return Recorded(candidates.max(-2), backward)
+
+
+def max_pool2d(
+    x: Any, kernel_size: Any, *, stride: Any = None, padding: Any = 0, dilation: Any = 1
+) -> NDArray:
+    """The largest of each patch of (batch, channels, height, width); the batch axis is optional.
+
+    `stride` is by default `kernel_size`. The padding never wins.
+    """
+    return moveaxis(
+        _largest(*_image("max_pool2d", x, kernel_size, stride, padding, dilation)), -1, -3
+    )
+
+
+def avg_pool2d(
+    x: Any,
+    kernel_size: Any,
+    *,
+    stride: Any = None,
+    padding: Any = 0,
+    count_include_pad: bool = True,
+) -> NDArray:
+    """The mean of each patch, as for `max_pool2d`. By default the padding counts as zeros."""
+    image, sweeps = _image("avg_pool2d", x, kernel_size, stride, padding, 1)
+    wide = dtypes.widened(image.dtype)
+    count: Any = math.prod(each.width for each in sweeps)
+    count = count if count_include_pad else _is_inside(sweeps, image).sum(_TAPS, wide)
+    means = unfolded(image, sweeps).sum(_TAPS, wide) / count
+    return moveaxis(means.astype(image.dtype, copy=False), -1, -3)
