@@ -8,6 +8,7 @@ from typing import Any
 from ndarray._base import dtypes
 from ndarray._base.dtypes import DType
 from ndarray._core.array import NDArray
+from ndarray._core.derivatives import constant, needs_gradient, with_gradient_of
 from ndarray._core.transfers import as_operand, common_backend
 from ndarray._numpy import ufuncs
 from ndarray._numpy.elementwise import where
@@ -68,6 +69,7 @@ def logsumexp(
         *(as_operand(x, backend, wide).astype(wide, copy=False) for x in operands)
     )
     a, b = a if a.ndim else a[None], weights[0] if weights else None
+    exponents = a
     if b is not None:
         a = where(b == 0, -math.inf, a)  # a term without weight is left out, even if it is NaN
     if dtype.kind == "c":
@@ -79,6 +81,9 @@ def logsumexp(
     else:
         size, sign = _real_sum(a, b, axis)
         size = size if return_sign or b is None else where(sign < 0, math.nan, size)
+    if needs_gradient(b):  # even a weight of zero has one
+        total = (ufuncs.exp(exponents - constant(size.real)) * b).sum(axis, keepdims=True)
+        size = with_gradient_of(ufuncs.log(abs(total) if return_sign else total), size)
     results = [size, sign] if return_sign else [size]
     results = [x.astype(dtype) if dtype != wide else x for x in results]
     if not keepdims:
