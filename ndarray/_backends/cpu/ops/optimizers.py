@@ -52,8 +52,8 @@ def update(
         if rereads:
             differs = dtypes.host_cast(exact, x.dtype) != x
             np.copyto(exact, dtypes.host_cast(x, exact.dtype), where=differs)
-        own = float(rate[number]), float(numbers[4 + number]), int(steps[number]) + 1
-        own += tuple(numbers[:4].tolist())
+        step = int(steps[number]) + 1
+        own = float(rate[number]), float(numbers[4 + number]), step, *numbers[:4].tolist()
         exact[...] = RULES[rule](exact, dtypes.host_cast(gradient, state.dtype), state, *own)
         x[...] = dtypes.host_cast(exact, x.dtype)
 
