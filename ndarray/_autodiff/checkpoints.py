@@ -11,6 +11,7 @@ from collections.abc import Callable
 from threading import get_ident
 from typing import Any, NamedTuple, cast
 
+from ndarray._autodiff.arguments import is_unmade
 from ndarray._autodiff.history import History, histories
 from ndarray._autodiff.listening import listening, note, noted
 from ndarray._autodiff.saved import is_released, release
@@ -63,7 +64,7 @@ class _Region(Listener):
         is_foreign = any(
             each.leases or each.token.layout is None for each in storages if each.nbytes
         )
-        self._can_repeat &= not (shaped.is_urgent or is_foreign)
+        self._can_repeat &= not (shaped.is_urgent or is_foreign or len(_own_histories()) > 1)
         if not self._can_repeat:
             return None
         numbers = tuple([self._number(each, n < shaped.outputs) for n, each in enumerate(storages)])
@@ -75,7 +76,8 @@ class _Region(Listener):
         if (number := self._known(storage)) is not None:
             return number
         number, layout = len(self._origins), storage.token.layout
-        if is_output and layout and storage.buffer is None:  # earlier work was flushed
+        is_new = storage.buffer is None and not is_unmade(storage)  # earlier work was flushed
+        if is_output and layout and is_new:
             note(storage, self, number)
             self._origins.append(_Made(storage.backend, layout))
         else:
@@ -96,6 +98,7 @@ class _Region(Listener):
             self._origins, self._instructions = [], []
         self._older.clear()
         self._saver.recomputed.clear()  # those may rest on what is about to go
+        del self._saver  # which leads back here
         self.release(None)
 
     def release(self, _: object) -> None:
@@ -110,7 +113,7 @@ class _Region(Listener):
         for place, (shaped, scalars, numbers, offsets) in enumerate(self._instructions):
             arrays.update({n: self._again(n) for n in numbers if n not in arrays})
             storages = [getattr(arrays[n], "_storage", arrays[n]) for n in numbers]
-            submit_again(shaped, scalars, zip(storages, offsets, strict=True))
+            submit_again(shaped, scalars, [*zip(storages, offsets, strict=True)])
             for number in {n for n in numbers if last[n] == place} - wanted:
                 del arrays[number]
         for array, number in self._released:
@@ -120,8 +123,13 @@ class _Region(Listener):
         origin = self._origins[number]
         if isinstance(origin, _Made):
             return new_array(*origin)
-        is_changed = number in self._written and isinstance(origin, NDArray)
-        return converted(origin, origin.dtype) if is_changed else origin
+        if isinstance(origin, NDArray) and number in self._written:
+            return converted(origin, origin.dtype)
+        return origin
+
+
+def _own_histories() -> list[History]:
+    return [each for each in histories() if each.thread == get_ident()]
 
 
 def checkpoint(f: Function) -> Function:
@@ -129,7 +137,7 @@ def checkpoint(f: Function) -> Function:
 
     @functools.wraps(f, updated=())
     def call(*args: Any, **options: Any) -> Any:
-        own = [each for each in histories() if each.thread == get_ident()]
+        own = _own_histories()
         if len(own) != 1 or own[0].is_paused:  # an outer gradient could not follow the repeat
             return f(*args, **options)
         for backend in list(backends.values()):

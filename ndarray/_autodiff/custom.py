@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 from ndarray._autodiff.cotangents import Cotangents
 from ndarray._autodiff.history import History, histories
@@ -27,7 +28,8 @@ from ndarray.errors import ArgumentError, DTypeError
 _signature = functools.lru_cache(1 << 10)(inspect.signature)
 
 
-class _Step(NamedTuple):
+@dataclasses.dataclass(slots=True)
+class _Step:
     targets: list[Target | None]
     backward: Callable[..., Sequence[NDArray | None]]
     sources: list[Place | None]

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator
 from threading import get_ident
 from typing import Any
 
+from ndarray._autodiff import arguments
 from ndarray._autodiff.cotangents import Cotangents, Variable
 from ndarray._autodiff.listening import note, noted
 from ndarray._autodiff.operands import Operand, Operands, operands_of
@@ -39,6 +40,9 @@ class History(Listener):
     def follows(self, storage: Storage) -> bool:
         is_left_out = self.is_paused and self._paused[get_ident()] is None
         return noted(storage, self) is not None and not is_left_out
+
+    def expose(self, storage: Storage) -> None:
+        arguments.make(storage)
 
     @property
     def is_paused(self) -> bool:

@@ -8,9 +8,10 @@ import threading
 from collections.abc import Iterator
 from typing import Any
 
+from ndarray._autodiff.arguments import redirected
 from ndarray._core.devices import backends
 from ndarray._ir.instructions import Backend, Instruction, Storage
-from ndarray._ir.listeners import Listener, listeners
+from ndarray._ir.listeners import Listener, announce, listeners
 
 _lock = threading.Lock()
 _keys = itertools.count()
@@ -20,14 +21,13 @@ class _Tap:
     """Takes the place of a back end's `submit`."""
 
     def __init__(self, backend: Backend) -> None:
-        self.submit, self._lock = backend.submit, backend.lock
+        self.unheard = backend.submit
 
     def __call__(self, instruction: Instruction) -> None:
-        with self._lock:
-            sequels = [each.hear(instruction) for each in listeners[:]]
-            self.submit(instruction)
-            for sequel in filter(None, sequels):
-                sequel()
+        announce(instruction, self._pass_on)
+
+    def _pass_on(self, instruction: Instruction) -> None:
+        self.unheard(redirected(instruction))
 
 
 def tap_devices() -> None:
@@ -38,7 +38,7 @@ def tap_devices() -> None:
             if listeners and not isinstance(submit, _Tap):
                 backend.submit = _Tap(backend)
             elif not listeners and isinstance(submit, _Tap):
-                backend.submit = submit.submit
+                backend.submit = submit.unheard
 
 
 @contextlib.contextmanager

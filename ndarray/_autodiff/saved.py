@@ -10,12 +10,12 @@ from typing import Any, NamedTuple
 
 from ndarray._autodiff.windows import Window, array_over, point, submit_again
 from ndarray._base.dtypes import POSITION
-from ndarray._base.layout import axis_order, dense
-from ndarray._core.array import SCALAR, NDArray, new_array
+from ndarray._base.layout import dense
+from ndarray._core.array import NDArray, new_array
 from ndarray._core.recording.elementwise import converted
-from ndarray._core.recording.inference import copy_signature
 from ndarray._ir.instructions import Backend, Instruction, Storage
 from ndarray._ir.signature import ShapedSignature
+from ndarray.errors import CaptureError
 
 MAX_RECOMPUTED_COST = 96  # device instructions for each element, counting one more for each step
 SMALL_SHARE = 8  # a view of less than this part of its storage is copied by itself
@@ -36,10 +36,11 @@ class Version:
     Before that write, each array in `kept` becomes a view of a copy.
     """
 
-    __slots__ = ("depth", "kept", "recipe")
+    __slots__ = ("capture", "depth", "kept", "recipe")
 
     def __init__(self) -> None:
         self.recipe: Recipe | None = None
+        self.capture: object = None  # the key of the graph in which arrays were first kept
         self.depth = 0  # of its chain of recipes
         self.kept: weakref.WeakValueDictionary[object, NDArray] | None = None
 
@@ -47,9 +48,17 @@ class Version:
         return self
 
     def __call__(self, storage: Storage) -> None:
-        for array in list(self.kept.values()) if self.kept else ():
-            if array._known_storage is storage:
-                _move(array)
+        for array in self.arrays_in(storage):
+            if (capture := storage.backend.capture()) and capture.key != self.capture:
+                raise CaptureError(
+                    "this graph writes an array that the backward pass of an earlier vjp needs; "
+                    "drop that function before the capture"
+                )
+            _move(array)
+
+    def arrays_in(self, storage: Storage) -> list[NDArray]:
+        """Those that are kept, and have not been moved or released."""
+        return [x for x in self.kept.values() if x._known_storage is storage] if self.kept else []
 
     def find(self, key: object) -> NDArray | None:
         array = self.kept.get(key) if self.kept else None
@@ -87,6 +96,8 @@ def note_recipe(instruction: Instruction) -> None:
         signature.reduced or operation.is_indirect or operation.can_fail or operation.source
     ):
         (output, *storages), offsets = instruction.storages, instruction.offsets[1:]
+        if any(each.leases for each in storages):  # another library writes without warning
+            return
         versions = [None if each is positions else version_of(each) for each in storages]
         version = version_of(output)
         inputs = list(zip(versions, offsets, strict=True))
@@ -154,7 +165,12 @@ class Saver:
             _move(array)
         else:
             version = version_of(array._storage)
-            version.kept = version.kept or weakref.WeakValueDictionary()
+            if not version.kept:
+                version.kept, capture = (
+                    weakref.WeakValueDictionary(),
+                    array._storage.backend.capture(),
+                )
+                version.capture = capture and capture.key
             version.kept[key or id(array)] = array
         self.kept.append(weakref.ref(array))
         return array
@@ -214,18 +230,3 @@ class _Forget(NamedTuple):
     def __call__(self, _: object) -> None:
         if (value := self.value()) is not None:
             value.forget()
-
-
-def stand_in(array: NDArray) -> NDArray:
-    """A copy, which need not be saved while the original is kept."""
-    like = array._layout
-    layout = dense(like.shape, like.dtype, axis_order("K", len(like.shape), like))
-    copy, shaped = (
-        new_array(array._storage.backend, layout, array._flags & SCALAR),
-        copy_signature(like, layout, True),
-    )
-    submit_again(shaped, (), [(copy._storage, 0), (array._storage, array._offset)])
-    version_of(copy._storage).recipe = Recipe(
-        shaped, (), [(version_of(array._storage), array._offset)]
-    )
-    return copy

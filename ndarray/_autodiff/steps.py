@@ -3,6 +3,7 @@ them, and adds to those of its inputs."""
 
 from __future__ import annotations
 
+import dataclasses
 from typing import Any, NamedTuple
 
 from ndarray._autodiff.cotangents import Chosen, Cotangents, Part, Variable
@@ -55,7 +56,8 @@ class Link(NamedTuple):
     sources: list[Source]
 
 
-class Step(NamedTuple):
+@dataclasses.dataclass(slots=True)
+class Step:
     """`values` has what the rules ask for, by name: options, or a saved array and its dtype."""
 
     name: str

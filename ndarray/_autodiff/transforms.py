@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ndarray._autodiff.arguments import Copies
 from ndarray._autodiff.cotangents import Cotangents, Variable
 from ndarray._autodiff.history import History
 from ndarray._autodiff.listening import listening
 from ndarray._autodiff.rules.calling import Scaled
-from ndarray._autodiff.saved import stand_in
 from ndarray._autodiff.steps import fitted
 from ndarray._autodiff.windows import Window, layout_without_repeats, real_dtype, window_of
 from ndarray._base import dtypes
@@ -79,16 +79,18 @@ class _Pullback:
         backend = common_backend([x for x in given if type(x) is NDArray][:1])
         originals = [_argument(leaf, backend) for leaf in given]
         self._arguments = trees.mapped(tuple(arguments), lambda _: None)
-        copies = [None if x is None else stand_in(x) for x in originals]
         history = History()
-        # While these are held, what follows cheaply from an argument need not be saved.
-        held = [history.saver.keep_whole(x._storage) for x in originals if x is not None]
+        copies = Copies(history.saver)
         with listening(history):
-            self._inputs = [None if x is None else _started(x, history) for x in copies]
-            self.result = function(*trees.rebuilt(self._arguments, copies))
-            out = _without_aux(self.result) if has_aux else self.result
-            self._outputs = [_output(x, history) for x in trees.leaves(out)]
-        del held
+            try:
+                own = [None if x is None else copies.of(x) for x in originals]
+                self._inputs = [None if x is None else _started(x, history) for x in own]
+                self.result = function(*trees.rebuilt(self._arguments, own))
+                del own
+                out = _without_aux(self.result) if has_aux else self.result
+                self._outputs = [_output(x, history) for x in trees.leaves(out)]
+            finally:
+                copies.end()
         self._out, self._steps = trees.mapped(out, lambda _: None), history.steps
 
     def __call__(self, cotangent: Any, is_last: bool = False) -> tuple[Any, ...]:

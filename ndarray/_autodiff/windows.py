@@ -11,7 +11,7 @@ from ndarray._base.dtypes import DType
 from ndarray._base.layout import Layout, layout_of
 from ndarray._core.array import NDArray, new_array
 from ndarray._core.recording.elementwise import fault_for
-from ndarray._ir.instructions import Storage, new_instruction
+from ndarray._ir.instructions import Instruction, Storage, new_instruction
 from ndarray._ir.opaque import OpaqueCall
 from ndarray._ir.signature import OpaqueSignature, ShapedSignature
 
@@ -97,17 +97,25 @@ def window_of(array: NDArray) -> Window:
     return Window(array._layout, array._offset)
 
 
-def submit_again(
+def instruction_of(
     shaped: ShapedSignature, scalars: tuple[Any, ...], places: Iterable[tuple[Storage, int]]
+) -> Instruction:
+    """One on these storages and offsets."""
+    output, *inputs = places
+    instruction = new_instruction(shaped, scalars, *output)
+    for place in inputs:
+        instruction.add(*place)
+    return instruction
+
+
+def submit_again(
+    shaped: ShapedSignature, scalars: tuple[Any, ...], places: list[tuple[Storage, int]]
 ) -> None:
     """Submit an earlier instruction on these storages and offsets."""
-    (output, offset), *inputs = places
+    backend = places[0][0].backend
     if type(shaped) is OpaqueSignature:
         scalars = (OpaqueCall(scalars[0].options),)
     elif shaped.signature.operation.can_fail:
         fault = scalars[-1]
-        scalars = *scalars[:-1], fault_for(output.backend, fault.error, fault.message, fault.what)
-    instruction = new_instruction(shaped, scalars, output, offset)
-    for place in inputs:
-        instruction.add(*place)
-    output.backend.submit(instruction)
+        scalars = *scalars[:-1], fault_for(backend, fault.error, fault.message, fault.what)
+    backend.submit(instruction_of(shaped, scalars, places))

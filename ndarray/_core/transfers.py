@@ -18,7 +18,7 @@ from ndarray._core.array import NDArray, new_array
 from ndarray._core.devices import backend_for
 from ndarray._core.dispatch import functions, methods
 from ndarray._ir.instructions import Backend, Storage
-from ndarray._ir.listeners import is_followed, listeners, refuse_followed
+from ndarray._ir.listeners import expose, listeners, refuse_followed
 from ndarray.errors import DeviceError, DTypeError
 
 BLOCK_BYTES = 1 << 16  # read at once for a loop over elements
@@ -68,6 +68,8 @@ def download(array: NDArray) -> np.ndarray:
 def peek(array: NDArray) -> np.ndarray:
     """As `download`, for values that are only shown, and so need no gradient."""
     layout, storage = array._layout, array._storage
+    if listeners:
+        expose(storage)
     if layout.size == 1:
         return np.ndarray(layout.shape, layout.dtype, _element(array)).copy()
     if not layout.size:
@@ -96,8 +98,10 @@ def _note_download(backend: Backend, nbytes: int) -> None:
 
 def item(array: NDArray) -> Any:
     """The only element, as a Python scalar."""
-    if listeners and is_followed(array._known_storage) and (name := asking_routine(_READERS)):
-        refuse_followed(array._known_storage, f"a number that {name} reads on the host")
+    if listeners:
+        if name := asking_routine(_READERS):
+            refuse_followed(array._known_storage, f"a number that {name} reads on the host")
+        expose(array._known_storage)
     dtype, found = array._known_layout.dtype, _element(array)
     unpack = _UNPACKERS.get(dtype)
     return np.frombuffer(found, dtype).item() if unpack is None else unpack(found)[0]

@@ -22,7 +22,7 @@ def mapped(tree: Any, function: Callable[[Any], Any]) -> Any:
 
 
 def by_path(tree: Any, path: Path = ()) -> dict[Path, Any]:
-    """The leaves, in their order."""
+    """The leaves in their order, each under its path."""
     if not isinstance(tree, dict | list | tuple):
         return {path: tree}
     found = {}
@@ -33,7 +33,9 @@ def by_path(tree: Any, path: Path = ()) -> dict[Path, Any]:
 
 def leaves(tree: Any) -> list[Any]:
     """The leaves, in their order."""
-    return list(by_path(tree).values())
+    found: list[Any] = []
+    mapped(tree, found.append)
+    return found
 
 
 def rebuilt(tree: Any, values: Iterable[Any]) -> Any:

@@ -21,11 +21,29 @@ class Listener:
         """Whether a gradient must be able to pass through what this thread does with it."""
         return False
 
+    def expose(self, storage: Storage) -> None:
+        """Its memory is about to be used without an instruction."""
+
     def hear_of_bypass(self) -> None:
-        """Memory is about to be used in a way that no instruction shows."""
+        """Memory may be about to change in a way that no instruction shows."""
 
 
 listeners: list[Listener] = []  # the outermost first
+
+
+def announce(instruction: Instruction, submit: Callable[[Instruction], None]) -> None:
+    """Submit an instruction in the hearing of the listeners."""
+    with instruction.storage(0).backend.lock:
+        sequels = [each.hear(instruction) for each in listeners[:]]
+        submit(instruction)
+        for sequel in filter(None, sequels):
+            sequel()
+
+
+def expose(storage: Storage) -> None:
+    """Announce that its memory is about to be used without an instruction."""
+    for each in listeners[:]:
+        each.expose(storage)
 
 
 def is_followed(storage: Storage) -> bool:
@@ -46,5 +64,6 @@ def bypass(storages: Iterable[Storage], what: str) -> None:
     if listeners:
         for storage in storages:
             refuse_followed(storage, what)
+            expose(storage)
         for each in listeners[:]:
             each.hear_of_bypass()

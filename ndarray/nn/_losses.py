@@ -250,8 +250,8 @@ def _binary_cross_entropy(
 
     def loss(x: NDArray, y: NDArray) -> NDArray:
         # A term without weight is left out, so that a logit which is rightly infinite costs 0.
-        positive = where(y == 0, 0, weighted(y) * softplus(-x))
-        return positive + where(y == 1, 0, (1 - y) * softplus(x))
+        positive = where((y == 0) & ufuncs.isinf(x), 0, weighted(y) * softplus(-x))
+        return positive + where((y == 1) & ufuncs.isinf(x), 0, (1 - y) * softplus(x))
 
     def slopes(x: NDArray, y: NDArray) -> list[NDArray]:
         by_logit = (1 - y) * sigmoid(x) - weighted(y) * sigmoid(-x)

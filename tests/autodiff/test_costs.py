@@ -131,11 +131,13 @@ def test_a_checkpoint_keeps_only_what_it_starts_from(held):
     x, count = held
     block = nd.checkpoint(lambda x: layers(x, 4))
     _, backward = nd.vjp(lambda x: block(block(block(x))).sum(), x)
-    assert count() == 3
+    assert count() == 2
     expected = nd.grad(lambda x: layers(x, 12).sum())(x).tobytes()
     for _ in range(2):
         assert backward(1.0)[0].tobytes() == expected
-        assert count() == 3
+        assert count() == 2
+    del backward
+    assert count() == 0
 
 
 def test_a_checkpoint_repeats_draws_and_writes_but_not_the_function(device):
@@ -174,3 +176,18 @@ def test_a_checkpoint_around_a_custom_kernel_keeps_its_values():
         return (x * factor).sum()
 
     np.testing.assert_array_equal(nd.grad(f)(nd.ones(2)).to_numpy(), [3, 3])
+
+
+def test_arguments_that_are_only_read_are_not_copied(held):
+    (x, count), counts = held, []
+
+    def f(w):
+        total = (nn.linear(x[:2], w.T) @ w)[[1, 1]].sum()
+        counts.append(count())
+        return total
+
+    _, backward = nd.vjp(f, x)
+    assert counts == [0] and count() == 0
+    expected = backward(1.0)[0].tobytes()
+    x *= 2
+    assert backward(1.0)[0].tobytes() == expected

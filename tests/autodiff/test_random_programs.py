@@ -24,6 +24,12 @@ class Writer(random_programs.Writer):
         line = line.replace("float32", "float64").replace("xp.rint", "xp.positive")
         return "attention" not in line and "seeded" not in line and super().run(line)
 
+    def create(self, shape=None):
+        """Even an array of ones depends on an input."""
+        super().create(shape)
+        if self.names[name := self.alive[-1]].dtype == "float64":
+            self.run(f"{name} += xp.asarray(pattern({name}.shape, 'float64', {self.made + 100}))")
+
     def bind(self, expression):
         """A function of booleans gives float16, in which a small step is lost."""
         super().bind(expression)
@@ -100,4 +106,4 @@ def is_checked(seed, checkpoints):
 )
 def test_gradients_of_random_programs(device, count, checkpoints):
     checked = [is_checked(SEED * 10_000 + number, checkpoints) for number in range(count)]
-    assert sum(checked) >= 0.6 * count
+    assert sum(checked) >= 0.7 * count

@@ -138,6 +138,8 @@ def test_functions_of_complex_numbers(program, device):
         (lambda x: (x**3 + x**0 + 0.0 ** (x + 2)).sum(), [-1, 0, 1], [3, 0, 3]),
         (lambda x: nd.sqrt(x).sum(), [0, 1, -1], [np.inf, 0.5, np.nan]),
         (lambda x: nd.log(x)[1] + (x / 0.0)[1:1].sum(), [0, 1, np.nan], [0, 1, 0]),
+        (lambda x: nd.modf(x)[0].sum(), [-1.5, 0, 1.5], [1, 1, 1]),
+        (lambda x: nd.special.logsumexp(nd.zeros(3), b=x), [0, 1, 0], [1, 1, 1]),
         (lambda x: nd.logaddexp(x, 0).sum(), [-np.inf, 0, np.inf], [0, 0.5, 1]),
     ],
 )

@@ -146,6 +146,20 @@ def test_a_gradient_can_be_captured_in_a_graph():
     assert out.tolist() == [4, 6, 8]
 
 
+def test_a_graph_may_not_overwrite_what_an_earlier_pass_saved():
+    x = vector()
+    _, backward = nd.vjp(nd.sin, x)
+    with pytest.raises(nd.errors.CaptureError, match="earlier vjp"), nd.cuda.Graph():
+        x += 1
+    np.testing.assert_allclose(backward(nd.ones(3))[0].to_numpy(), np.cos([1, 2, 3]))
+    del backward
+    with nd.cuda.Graph() as graph:
+        x -= nd.grad(lambda x: (x.__imul__(x)).sum())(x) / 4
+    graph.launch()
+    graph.launch()
+    assert x.tolist() == [0.25, 0.5, 0.75]
+
+
 def test_constants(device, capsys):
     def f(x):
         print(x, f"{x[0]:.1f}", repr(x[1]))
@@ -301,3 +315,18 @@ def test_bad_custom_rules(error, message, forward, backward):
 def test_the_functions_pickle_by_their_public_names():
     assert pickle.loads(pickle.dumps(nd.grad)) is copy.copy(nd.grad) is nd.grad
     assert nd.custom_vjp.__module__ == nd.checkpoint.__module__ == "ndarray"
+
+
+def test_an_argument_is_a_copy_whoever_writes_or_keeps_it(device):
+    x, y, kept = vector(), vector(), []
+
+    def f(a, b):
+        first = a * a
+        x[1:] = a[:-1] * 10
+        kept.extend([b, b[::-1]])
+        return (first + a * x).sum()
+
+    by_a, _ = nd.grad(f, (0, 1))(x, y)
+    y += 1
+    assert by_a.tolist() == [23, 44, 26] and x.tolist() == [1, 10, 20]
+    assert [each.tolist() for each in kept] == [[1, 2, 3], [3, 2, 1]]

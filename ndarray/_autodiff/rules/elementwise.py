@@ -65,7 +65,7 @@ UFUNCS: dict[str, Row] = {
     "exp": (lambda out: out,),
     "exp2": (lambda out: out * LN2,),
     "expm1": (lambda x: u.exp(x),),
-    "fabs": (lambda x: u.sign(x),),
+    "fabs": (lambda x: u.copysign(1, x),),  # at zero too, as `modf` needs
     "float_power": _POWER,
     "fmax": _extreme(u.greater, skips_nan=True),
     "fmin": _extreme(u.less, skips_nan=True),
