@@ -1,42 +1,36 @@
-"""Trains a small network to read scikit-learn's handwritten digits, and tests it on others."""
+"""Trains a convolutional network on scikit-learn's handwritten digits, and tests it on others."""
 
 import argparse
+import itertools
 
 from sklearn.datasets import load_digits
 
 import ndarray as nd
 from ndarray import nn
 
-HIDDEN, BATCH, HELD_OUT = 128, 120, 357
+WIDTHS, BATCH, HELD_OUT = (1, 8, 16), 120, 357  # the widths count channels
+
+Layer = dict[str, nd.NDArray]
 
 
-def initial_weights(rng: nd.random.Generator, dtype: str) -> dict[str, nd.NDArray]:
-    return {
-        "w1": nn.kaiming_uniform((64, HIDDEN), rng=rng, dtype=dtype),
-        "b1": nd.zeros(HIDDEN, dtype),
-        "w2": nn.kaiming_uniform((HIDDEN, 10), rng=rng, dtype=dtype),
-        "b2": nd.zeros(10, dtype),
-    }
+def initial_layers(rng: nd.random.Generator, dtype: str) -> list[Layer]:
+    """Two convolutions, each of which halves the 8 by 8 pixels, and a linear layer."""
+    shapes = [(3, 3, *pair) for pair in itertools.pairwise(WIDTHS)] + [(4 * WIDTHS[-1], 10)]
+    weights = [nn.kaiming_uniform(shape, rng=rng, dtype=dtype) for shape in shapes]
+    return [{"weight": w, "bias": nd.zeros(w.shape[-1], dtype)} for w in weights]
 
 
-def predict(p: dict[str, nd.NDArray], pixels: nd.NDArray) -> nd.NDArray:
-    return (nn.relu(pixels @ p["w1"] + p["b1"]) @ p["w2"] + p["b2"]).argmax(-1)
+def logits(layers: list[Layer], x: nd.NDArray) -> nd.NDArray:
+    *convolutions, last = layers
+    for layer in convolutions:
+        weight = layer["weight"].transpose(3, 2, 0, 1)
+        x = nn.max_pool2d(nn.conv2d(x, weight, layer["bias"], padding=1, activation="relu"), 2)
+    return nn.linear(x.reshape(len(x), -1), **last)
 
 
-def loss_and_gradients(
-    p: dict[str, nd.NDArray], pixels: nd.NDArray, labels: nd.NDArray, rng: nd.random.Generator
-) -> tuple[nd.NDArray, dict[str, nd.NDArray]]:
-    hidden, first = nn.vjp(nn.linear, pixels, p["w1"], p["b1"], activation="relu")
-    thinned, dropout = nn.vjp(nn.dropout, hidden, 0.1, rng=rng)
-    logits, second = nn.vjp(nn.linear, thinned, p["w2"], p["b2"])
-    loss, last = nn.vjp(nn.cross_entropy, logits, labels)
-
-    grads = {}
-    grad, _ = last()
-    grad, grads["w2"], grads["b2"] = second(grad)
-    grad, _ = dropout(grad)
-    _, grads["w1"], grads["b1"] = first(grad)
-    return loss, grads
+@nd.value_and_grad
+def loss_and_gradients(layers: list[Layer], pixels: nd.NDArray, labels: nd.NDArray) -> nd.NDArray:
+    return nn.cross_entropy(logits(layers, pixels), labels, dtype="float32")
 
 
 def main() -> None:
@@ -47,20 +41,20 @@ def main() -> None:
 
     rng, digits = nd.random.default_rng(0), load_digits()
     order = rng.permutation(len(digits.target))
-    pixels = nd.asarray(digits.data / 16, options.dtype)[order]
+    pixels = nd.asarray(digits.images[:, None] / 16, options.dtype)[order]
     labels = nd.asarray(digits.target)[order]
-    weights = initial_weights(rng, options.dtype)
-    optimizer = nd.optim.AdamW(weights, lr=0.01)
+    layers = initial_layers(rng, options.dtype)
+    optimizer = nd.optim.AdamW(layers, lr=0.02)
 
     for epoch in range(1, options.epochs + 1):
         for batch in (HELD_OUT + rng.permutation(len(labels) - HELD_OUT)).reshape(-1, BATCH):
-            loss, grads = loss_and_gradients(weights, pixels[batch], labels[batch], rng)
+            loss, grads = loss_and_gradients(layers, pixels[batch], labels[batch])
             nd.optim.clip_grad_norm(grads, 1.0)
             optimizer.step(grads)
         optimizer.lr *= 0.9
         print(f"epoch {epoch:2}: loss {float(loss):.3f}")
 
-    right = predict(weights, pixels[:HELD_OUT]) == labels[:HELD_OUT]
+    right = logits(layers, pixels[:HELD_OUT]).argmax(-1) == labels[:HELD_OUT]
     print(f"held-out accuracy on {pixels.device}: {float(right.mean()):.1%}")
 
 

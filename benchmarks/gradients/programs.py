@@ -1,0 +1,113 @@
+"""The gradients of plain NumPy: single expressions, and loops of stencils."""
+
+import functools
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+import ndarray as nd
+from benchmarks import networks, workloads
+from benchmarks.cases import Array, Case, Namespace
+from benchmarks.gradients.timing import require_close, seconds
+
+
+def _weighted(case: Case, xp: Namespace, *inputs: Array) -> Array:
+    """The sum of the results, weighted along the last axis: a softmax's plain sum is constant."""
+    *arrays, weights = inputs
+    results = case.program(xp, *arrays)
+    results = results if isinstance(results, tuple) else (results,)
+    return sum((x * weights[: x.shape[-1]] if x.ndim == 2 else x).sum() for x in results)
+
+
+def _workload(case: Case) -> networks.Functions:
+    import torch
+
+    torch.compiler.reset()
+    tensors = [torch.rand(shape, device="cuda") * 0.9 + 0.1 for shape in [*case.shapes, (8192,)]]
+    arrays, every = [nd.asarray(x, copy=True) for x in tensors], tuple(range(len(case.shapes)))
+    ours = nd.value_and_grad(functools.partial(_weighted, case, nd), every)
+    theirs = torch.func.grad_and_value(functools.partial(_weighted, case, torch), every)
+    compiled = torch.compile(theirs, dynamic=False, fullgraph=True)
+    return {
+        "ndarray": lambda: (lambda value, grads: (*grads, value))(*ours(*arrays)),
+        "torch.compile": lambda: (lambda grads, value: (*grads, value))(*compiled(*tensors)),
+    }
+
+
+def time_workloads() -> None:
+    for case in workloads.NUMPY:
+        if case.program is not workloads.nearest:
+            contest = networks.Contest(case.name, functools.partial(_workload, case))
+            print(networks.report(contest, 1), flush=True)
+
+
+def _assigned(x: Array, key: Any, value: Any) -> Array:
+    """JAX has no writes in place."""
+    if hasattr(x, "at"):
+        return x.at[key].set(value)
+    x[key] = value
+    return x
+
+
+def plate(xp: Namespace, steps: int, t: Array) -> Array:
+    """As in loops/programs.py, from a given start."""
+    for _ in range(steps):
+        old = t.copy()
+        mean = 0.25 * (old[2:, 1:-1] + old[:-2, 1:-1] + old[1:-1, 2:] + old[1:-1, :-2])
+        t = _assigned(t, np.s_[1:-1, 1:-1], mean)
+        del mean
+        t = _assigned(t, np.s_[:, 0], t[:, 1])
+        t = _assigned(t, np.s_[:, -1], t[:, -2])
+        t = _assigned(_assigned(t, 0, 1.0), -1, 0.0)
+    return t
+
+
+def ripples(xp: Namespace, steps: int, now: Array) -> Array:
+    """As in loops/programs.py, from a given start."""
+    before = now
+    for _ in range(steps):
+        p = xp.pad(now, 1, mode="edge")
+        curve = p[2:, 1:-1] + p[:-2, 1:-1] + p[1:-1, 2:] + p[1:-1, :-2] - 4 * now
+        drift = xp.roll(now, 1, axis=0) - xp.roll(now, -1, axis=1)
+        now, before = 1.99 * now - 0.99 * before + 0.1 * curve + 1e-4 * drift, now
+    return now
+
+
+def _time_loop(program: Callable[..., Array], size: int, steps: int) -> str:
+    def energy(xp: Namespace, x: Array) -> Array:
+        return (program(xp, steps, x.copy()) ** 2).sum()
+
+    host = np.random.default_rng(0).random((size, size))
+    x, gradient = nd.asarray(host), nd.grad(functools.partial(energy, nd))
+    start = time.perf_counter()
+    found = gradient(x).to_numpy()
+    first = time.perf_counter() - start
+    rise = (energy(nd, x * (1 + 1e-4)) - energy(nd, x * (1 - 1e-4))) / 2e-4
+    require_close((found * host).sum(), rise, 1e-6, f"the gradient of {program.__name__}")
+    forward, both = seconds(lambda: energy(nd, x)), seconds(lambda: gradient(x))
+    with nd.cuda.Graph() as graph:
+        captured = gradient(x)
+    replayed = seconds(graph.launch)
+    require_close(captured, found, 1e-12, "the captured gradient")
+    row = (
+        f"{program.__name__:8} forward {forward * 1e3:.1f} ms; gradient {both * 1e3:.1f} ms "
+        f"({both / forward:.1f}x), as a graph {replayed * 1e3:.1f} ms ({replayed / forward:.1f}x), "
+        f"first {first:.2f} s"
+    )
+    try:
+        import jax
+    except ImportError:
+        return row
+    jax.config.update("jax_enable_x64", True)
+    y, start = jax.numpy.asarray(host), time.perf_counter()
+    theirs = np.asarray(jax.jit(jax.grad(functools.partial(energy, jax.numpy)))(y))
+    row += f"; JAX's first {time.perf_counter() - start:.2f} s"
+    require_close(found, theirs, 1e-9, "beside JAX's, the gradient")
+    return row
+
+
+def time_loops(size: int = 2048, steps: int = 100) -> None:
+    for program in plate, ripples:
+        print(_time_loop(program, size, steps), flush=True)

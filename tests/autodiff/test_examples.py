@@ -1,0 +1,37 @@
+"""The examples and the benchmarks of gradients, at small sizes."""
+
+import re
+
+import numpy as np
+import pytest
+
+import ndarray as nd
+from benchmarks.gradients import models, programs
+from docs.examples import waves
+from docs.examples.gpt2.model import Config
+from tests.autodiff.differences import assert_gradients, normal
+from tests.checks import python
+
+
+@pytest.mark.parametrize(
+    "device", ["cpu", pytest.param("cuda:0", marks=pytest.mark.exhaustive)], indirect=True
+)
+def test_the_gradient_of_the_wave_simulation(device):
+    assert_gradients(waves.echoes, np.ones((6, 6)) + normal(6, 6) / 20)
+
+
+@pytest.mark.exhaustive
+def test_the_medium_is_recovered():
+    result = python("docs/examples/waves.py", "--size", 16, "--steps", 40, NDARRAY_DEVICE="cpu")
+    found = re.search(r"off by (\d+)%", result.stdout)
+    assert found and int(found[1]) < 30, result.stdout + result.stderr
+
+
+@pytest.mark.exhaustive
+def test_the_benchmarks_find_right_gradients(capsys):
+    with nd.Device("cuda:0"):
+        programs.time_loops(24, 4)
+        models.time_gpt2(Config(vocab_size=61, n_positions=16, n_embd=32, n_layer=1, n_head=2), 2)
+    assert re.search(
+        r"plate.*as a graph.*ripples.*by hand.*value_and_grad", capsys.readouterr().out, re.DOTALL
+    )
