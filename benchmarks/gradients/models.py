@@ -43,7 +43,7 @@ def _time_gpt2_step(config: Config, batch: int, is_derived: bool) -> list[float]
     return losses
 
 
-def time_gpt2(config: Config | None = None, batch: int = 8) -> None:
+def time_gpt2(config: Config | None = None, batch: int = 16) -> None:
     """The peak is that of the process so far, so the second is never below the first."""
     by_hand, derived = (_time_gpt2_step(config or Config(), batch, each) for each in (False, True))
     require_close(derived, by_hand, 3e-3, "the loss")
