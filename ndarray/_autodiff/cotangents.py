@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import functools
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from ndarray._autodiff.rules.calling import Scaled
 from ndarray._autodiff.saved import SMALL_SHARE, Saved
-from ndarray._autodiff.windows import Window, array_over, ascending
+from ndarray._autodiff.windows import Window, array_over, ascending, real_dtype
 from ndarray._base import dtypes
 from ndarray._base.dtypes import DType
 from ndarray._base.layout import (
@@ -23,7 +23,7 @@ from ndarray._core.array import NDArray
 from ndarray._core.recording.elementwise import converted, filled, positions
 from ndarray._core.recording.indirect import Slices, gather, numbered, scatter
 from ndarray._fusion.rewrites import boxes, draft
-from ndarray._ir.instructions import Backend
+from ndarray._ir.instructions import Storage
 from ndarray._ir.operations import OUTSIDE
 from ndarray._numpy import ufuncs
 from ndarray._numpy.elementwise import where
@@ -43,10 +43,9 @@ class Variable:
 
     __slots__ = ("backend", "dtype", "nbytes", "written")
 
-    def __init__(
-        self, backend: Backend, nbytes: int, dtype: Any, written: list[Window] | None
-    ) -> None:
-        self.backend, self.nbytes, self.dtype, self.written = backend, nbytes, dtype, written
+    def __init__(self, storage: Storage, dtype: DType, written: list[Window] | None) -> None:
+        self.backend, self.nbytes, self.written = storage.backend, storage.nbytes, written
+        self.dtype = cast(DType, real_dtype(dtype))
 
 
 class Chosen(NamedTuple):
@@ -97,6 +96,8 @@ class Cotangent:
         if isinstance(part, Chosen):
             return self._add_at(part, term.product())
         (layout, shift, axes), value = ascending(part.layout), term.array
+        if layout is part.layout and value.shape == layout.shape:
+            return self._add(part, term)
         steps = broadcast_strides(value._layout, part.layout.shape)
         flipped = [axis for axis in axes if part.layout.strides[axis] < 0]
         offset = value._offset + sum((part.layout.shape[n] - 1) * steps[n] for n in flipped)

@@ -73,13 +73,12 @@ class History(Listener):
 
     def start(self, array: NDArray) -> Target:
         """Follow a new array from here on."""
-        storage, dtype = array._storage, real_dtype(array.dtype)
-        assert dtype is not None
-        note(storage, self, variable := Variable(storage.backend, storage.nbytes, dtype, None))
+        note(array._storage, self, variable := Variable(array._storage, array.dtype, None))
         return Target(variable, window_of(array))
 
     def hear(self, instruction: Instruction) -> Callable[[], None] | None:
-        variables = {each: noted(each, self) for each in instruction.storages}
+        storages = instruction.storages
+        variables = {each: each.notes.get(self.key) for each in storages if each.notes}
         if not any(variables.values()) or 0 in instruction.shaped.shape:
             return None
         if self.is_paused:
@@ -90,19 +89,18 @@ class History(Listener):
                 "arguments, so its rule cannot give that a gradient; pass the array to it"
             )
         signature = instruction.shaped.signature
-        for storage, dtype in zip(instruction.storages, signature.dtypes, strict=True):
-            if variables[storage] is not None:
-                _require_dtype(variables[storage], dtype)
+        for storage, dtype in zip(storages, signature.dtypes, strict=True):
+            if (variable := variables.get(storage)) and dtype is not variable.dtype:
+                _require_dtype(variable, dtype)
         operands = operands_of(instruction, self.saver)
-        sources = {
-            name: self._sources(instruction, operands, name, variables) for name in operands.outputs
-        }
-        rules = [each.rule for own in sources.values() for each in own]
-        needs = {need for rule in rules if not isinstance(rule, str) for need in needs_of(rule)}
-        values = operands.options | self._saved(
-            instruction, operands.inputs, needs - {*operands.outputs}
-        )
-        origin = callers_origin()
+        sources, needs, origin = {}, set[str](), callers_origin()
+        for name in operands.outputs:
+            sources[name] = self._sources(instruction, operands, name, variables)
+            for _, _, rule in sources[name]:
+                needs.update(() if isinstance(rule, str) else needs_of(rule))
+        values = dict(operands.options)
+        if before := needs.intersection(operands.inputs).difference(operands.outputs):
+            values |= self._saved(instruction, operands.inputs, before)
 
         def finish() -> None:
             note_recipe(instruction)
@@ -112,7 +110,8 @@ class History(Listener):
                 if (target := self._written(instruction, output, bool(sources[name])))
             ]
             if links:
-                values.update(self._saved(instruction, operands.outputs, needs))
+                if after := needs.intersection(operands.outputs):
+                    values.update(self._saved(instruction, operands.outputs, after))
                 name = signature.operation.name
                 self.steps.append(Step(name, origin, links, values, operands.shape))
 
@@ -128,11 +127,10 @@ class History(Listener):
         """The inputs through which an output depends on an argument."""
         storage, part, dtype = operands.outputs[output]
         signature, found = instruction.shaped.signature, []
-        held = part.layout.dtype if isinstance(part, Window) else dtype
-        if real_dtype(dtype) is None or real_dtype(held) is None:
+        if real_dtype(dtype) is None or real_dtype(part.dtype) is None:
             return []
         for name, each in operands.inputs.items():
-            variable = variables[each.storage]
+            variable = variables.get(each.storage)
             if variable is not None and real_dtype(each.dtype) is not None:
                 rule = rule_of(signature, operands.options, output, name)
                 if rule is not None:
@@ -160,25 +158,22 @@ class History(Listener):
 
     def _written(self, instruction: Instruction, output: Operand, depends: bool) -> Target | None:
         """Note a write, and give its target unless no gradient can be affected by it."""
-        storage, part, dtype = output
+        storage, part, _ = output
         window = part if isinstance(part, Window) else None
         is_whole = window is not None and window.fills(storage.nbytes)
         variable: Variable | None = noted(storage, self)
-        is_first = variable is None or is_whole
         if variable is None or is_whole:
-            held = real_dtype(window.layout.dtype if window else dtype)
-            is_followed = depends and held is not None
-            variable = Variable(storage.backend, storage.nbytes, held, []) if is_followed else None
+            written = [window] if window and not is_whole else None
+            variable = Variable(storage, part.dtype, written) if depends else None
             note(storage, self, variable)
-            if variable is None:
-                return None
-        earlier, hides = variable.written, False
-        if not is_first and not accumulates(instruction.shaped.signature.operation):
-            hides = earlier is None or not window or any(_overlap(window, x) for x in earlier)
+            return None if variable is None else Target(variable, part)
+        earlier = variable.written
+        hides = not accumulates(instruction.shaped.signature.operation) and (
+            earlier is None or window is None or any(_overlap(window, each) for each in earlier)
+        )
         if depends and earlier is not None:
-            is_listed = window and not is_whole and len(earlier) < MAX_WINDOWS
-            variable.written = [*earlier, window] if window and is_listed else None
-        return Target(variable, part, is_first, hides) if depends or hides else None
+            variable.written = [*earlier, window] if window and len(earlier) < MAX_WINDOWS else None
+        return Target(variable, part, False, hides) if depends or hides else None
 
 
 def histories() -> list[History]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,12 +11,12 @@ from ndarray._autodiff.cotangents import Chosen, Part
 from ndarray._autodiff.saved import Saver
 from ndarray._autodiff.windows import Window, layouts_of
 from ndarray._base.dtypes import POSITION, DType
-from ndarray._base.layout import Ints, dense, layout_of
+from ndarray._base.layout import Ints, Layout, dense, layout_of
 from ndarray._ir import operations
 from ndarray._ir.epilogues import Matmul
 from ndarray._ir.instructions import Instruction, Storage
 from ndarray._ir.opaque import ADD_ROWS, Opaque
-from ndarray._ir.signature import OpaqueSignature
+from ndarray._ir.signature import OpaqueSignature, ShapedSignature
 
 
 class Operand(NamedTuple):
@@ -37,34 +38,44 @@ class Operands(NamedTuple):
     shape: Ints | None = None
 
 
+class _Names(NamedTuple):
+    """Of a fusible instruction's inputs, each with the dtype in which it is taken."""
+
+    arrays: list[tuple[str, Layout, DType]]
+    scalars: list[tuple[str, DType]]
+    options: dict[str, Any]
+
+
+@functools.lru_cache(1 << 13)
+def _names_of(shaped: ShapedSignature) -> _Names:
+    signature, layouts = shaped.signature, iter(layouts_of(shaped)[1:])
+    options = {"axes": signature.reduced, "space": shaped.shape, "operation": signature.operation}
+    names, found = [*"xyz", *map(str, range(3, len(signature.inputs)))], _Names([], [], options)
+    for name, dtype, is_scalar in zip(names, signature.inputs, signature.is_scalar, strict=False):
+        if is_scalar:
+            found.scalars.append((name, dtype))
+        else:
+            found.arrays.append((name, next(layouts), dtype))
+    return found
+
+
 def operands_of(instruction: Instruction, saver: Saver) -> Operands:
     shaped = instruction.shaped
-    signature, operation = shaped.signature, shaped.signature.operation
-    places = zip(instruction.storages, layouts_of(shaped), instruction.offsets, strict=True)
-    arrays = [Operand(storage, Window(layout, at), layout.dtype) for storage, layout, at in places]
-    if isinstance(operation, Opaque):
-        assert type(shaped) is OpaqueSignature
-        return _of_opaque(operation, shaped, arrays, instruction.scalars[0].options, saver)
-    out, *others = arrays
-    remaining, scalars = iter(others), iter(instruction.scalars)
-    values = [
-        np.frombuffer(next(scalars), dtype)[0]
-        if is_scalar
-        else next(remaining)._replace(dtype=dtype)
-        for dtype, is_scalar in zip(signature.inputs, signature.is_scalar, strict=True)
-    ]
-    out = out._replace(dtype=signature.result)
+    if type(shaped) is OpaqueSignature:
+        return _of_opaque(instruction, shaped, saver)
+    operation, names = shaped.signature.operation, _names_of(shaped)
+    window = Window(layouts_of(shaped)[0], instruction.offset(0))
+    out, inputs, scalars = Operand(instruction.storage(0), window, shaped.signature.result), {}, {}
+    for n, (name, layout, dtype) in enumerate(names.arrays, 1):
+        inputs[name] = Operand(instruction.storage(n), Window(layout, instruction.offset(n)), dtype)
+    for (name, dtype), data in zip(names.scalars, instruction.scalars, strict=True):
+        scalars[name] = np.frombuffer(data, dtype)[0]
     if operation is operations.ROLLED:
-        return _of_roll(shaped.shape, out, *values)
+        return _of_roll(shaped.shape, out, *inputs.values(), *scalars.values())
     if operation is operations.GATHER or operation.scatters:
-        return _of_indexing(shaped.shape, out, values, saver)
-    named = dict(zip([*"xyz", *map(str, range(3, len(values)))], values, strict=False))
-    inputs = {name: each for name, each in named.items() if type(each) is Operand}
-    options = {name: each for name, each in named.items() if name not in inputs}
-    options |= {"axes": signature.reduced, "space": shaped.shape, "operation": operation}
-    return Operands(
-        inputs, {"out": out}, options, None if isinstance(operation, Matmul) else shaped.shape
-    )
+        return _of_indexing(shaped.shape, out, [*inputs.values(), *scalars.values()], saver)
+    shape = None if type(operation) is Matmul else shaped.shape
+    return Operands(inputs, {"out": out}, scalars | names.options, shape)
 
 
 def _window(operand: Operand) -> Window:
@@ -97,16 +108,16 @@ def _of_indexing(shape: Ints, out: Operand, values: list[Any], saver: Saver) -> 
     return Operands({"x": memory}, {"out": out}, {})
 
 
-def _of_opaque(
-    operation: Opaque,
-    shaped: OpaqueSignature,
-    arrays: list[Operand],
-    options: dict[str, Any],
-    saver: Saver,
-) -> Operands:
+def _of_opaque(instruction: Instruction, shaped: OpaqueSignature, saver: Saver) -> Operands:
     """What it writes is also among its inputs, since it may read that first."""
+    operation, options = shaped.signature.operation, instruction.scalars[0].options
+    assert isinstance(operation, Opaque)
     names = [*operation.names, *map(str, range(shaped.count))]
-    inputs = {names[place]: each for place, each in zip(shaped.arguments, arrays, strict=True)}
+    arrays = shaped.arguments, instruction.storages, shaped.layouts, instruction.offsets
+    inputs = {
+        names[place]: Operand(storage, Window(layout, offset), layout.dtype)
+        for place, storage, layout, offset in zip(*arrays, strict=True)
+    }
     outputs = dict(list(inputs.items())[: shaped.outputs])
     if operation is ADD_ROWS:  # its keys count from 1, and its array is only the first of the rows
         keys, first, rows = inputs["keys"], inputs["first"], _window(inputs["values"]).layout

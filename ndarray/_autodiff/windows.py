@@ -22,6 +22,10 @@ class Window(NamedTuple):
     layout: Layout
     offset: int
 
+    @property
+    def dtype(self) -> DType:
+        return self.layout.dtype
+
     def fills(self, nbytes: int) -> bool:
         """Whether it has each byte of a storage of this size exactly once."""
         return self.layout.nbytes == nbytes and ascending(self.layout).layout.c_contiguous
@@ -53,9 +57,7 @@ def layout_without_repeats(layout: Layout) -> Layout:
 
 @functools.lru_cache(1 << 13)
 def layouts_of(shaped: ShapedSignature) -> list[Layout]:
-    """Of an instruction's arrays."""
-    if type(shaped) is OpaqueSignature:
-        return shaped.layouts
+    """Of a fusible instruction's arrays."""
     arrays = zip(shaped.strides, shaped.signature.dtypes, strict=True)
     return [
         layout_without_repeats(Layout(shaped.shape, tuple(own), dtype)) for own, dtype in arrays

@@ -80,12 +80,19 @@ def call(rule: Rule, g: Scaled, load: Callable[[str], Any]) -> Scaled | None:
     if NDArray in map(type, values.values()):
         slope = rule(*[_beside(g.array, x) for x in values.values()])
     else:
-        with np.errstate(all="ignore"):
-            slope = np.asarray(rule(*[x.astype(np.result_type(x.item())) for x in values.values()]))
-        if slope.dtype.kind != "c" and 1 / MAX_FACTOR < abs(slope * g.factor) < MAX_FACTOR:
-            return Scaled(g.array, float(slope * g.factor))
-        slope = filled(g.array._storage.backend, dense((), g.array.dtype), slope[()])
+        slope = _on_host(rule, *[x.item() for x in values.values()])
+        if type(slope) is not complex and 1 / MAX_FACTOR < abs(slope * g.factor) < MAX_FACTOR:
+            return Scaled(g.array, slope * g.factor)
+        slope = filled(g.array._storage.backend, dense((), g.array.dtype), slope)
     return Scaled(chain(g.product(), slope.conj()))
+
+
+def _on_host(rule: Rule, *scalars: complex) -> Any:
+    """In double precision, and with NumPy's infinities in place of Python's exceptions."""
+    if not scalars:
+        return rule()
+    with np.errstate(all="ignore"):
+        return rule(*map(np.asarray, scalars)).item()
 
 
 def _beside(g: NDArray, x: Any) -> NDArray:
