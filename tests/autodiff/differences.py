@@ -7,6 +7,10 @@ import ndarray as nd
 from ndarray._core import trees
 
 STEP = 1e-6
+# For a test with `device` whose kernels take the simulator long to compile.
+exhaustive_on_the_gpu = pytest.mark.parametrize(
+    "device", ["cpu", pytest.param("cuda:0", marks=pytest.mark.exhaustive)], indirect=True
+)
 
 
 def swept(cases, sampled):

@@ -8,7 +8,7 @@ import pytest
 import ndarray as nd
 from benchmarks import workloads
 from ndarray import nn
-from tests.autodiff.differences import assert_gradients, normal
+from tests.autodiff.differences import assert_gradients, exhaustive_on_the_gpu, normal
 
 SIDE = 512
 ARRAY_BYTES = SIDE * SIDE * 4
@@ -140,6 +140,7 @@ def test_a_checkpoint_keeps_only_what_it_starts_from(held):
     assert count() == 0
 
 
+@exhaustive_on_the_gpu
 def test_a_checkpoint_repeats_draws_and_writes_but_not_the_function(device):
     calls = []
 

@@ -9,13 +9,11 @@ import ndarray as nd
 from benchmarks.gradients import models, programs
 from docs.examples import waves
 from docs.examples.gpt2.model import Config
-from tests.autodiff.differences import assert_gradients, normal
+from tests.autodiff.differences import assert_gradients, exhaustive_on_the_gpu, normal
 from tests.checks import python
 
 
-@pytest.mark.parametrize(
-    "device", ["cpu", pytest.param("cuda:0", marks=pytest.mark.exhaustive)], indirect=True
-)
+@exhaustive_on_the_gpu
 def test_the_gradient_of_the_wave_simulation(device):
     assert_gradients(waves.echoes, np.ones((6, 6)) + normal(6, 6) / 20)
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import ndarray as nd
-from tests.autodiff.differences import assert_gradients, normal, swept
+from tests.autodiff.differences import assert_gradients, exhaustive_on_the_gpu, normal, swept
 
 # `a` is two matrices of 4 by 4, and `b` is 4 by 6.
 PROGRAMS = [
@@ -28,7 +28,7 @@ PROGRAMS = [
 ]  # fmt: skip
 
 
-@pytest.mark.parametrize(("program", "device"), swept(PROGRAMS, 2), indirect=["device"])
+@pytest.mark.parametrize(("program", "device"), swept(PROGRAMS, 0), indirect=["device"])
 def test_real_matrices(program, device):
     assert_gradients(program, normal(2, 4, 4), normal(4, 6), order=1 + (device == "cpu"), rtol=1e-5)
 
@@ -53,6 +53,7 @@ def test_singular_matrices_and_repeated_values(program, a):
         assert_gradients(program, np.asarray(a))
 
 
+@exhaustive_on_the_gpu
 def test_a_gradient_that_does_not_exist_is_an_error(device):
     a = nd.asarray(normal(3, 2))
     with pytest.raises(NotImplementedError, match="complete a basis"):

@@ -26,12 +26,12 @@ ATTENTION = [
 ]  # fmt: skip
 
 
-@pytest.mark.parametrize(("program", "device"), swept(PROGRAMS, 1), indirect=["device"])
+@pytest.mark.parametrize(("program", "device"), swept(PROGRAMS, 0), indirect=["device"])
 def test_operations(program, device):
     assert_gradients(program, normal(4, 6), normal(4, 6, seed=1), order=1 + (device == "cpu"))
 
 
-@pytest.mark.parametrize(("program", "device"), swept(ATTENTION, 1), indirect=["device"])
+@pytest.mark.parametrize(("program", "device"), swept(ATTENTION, 0), indirect=["device"])
 def test_attention_whose_arrays_are_overwritten(program, device):
     assert_gradients(program, normal(4, 6), normal(4, 6, seed=1))
 
@@ -50,7 +50,9 @@ def test_the_second_derivative_of_a_norm_on_the_gpu():
     assert_gradients("nn.layer_norm(a, b[0], b[1])", normal(4, 8), normal(2, 8), order=2)
 
 
-@pytest.mark.parametrize("dtype", ["bfloat16", "float32"])
+@pytest.mark.parametrize(
+    "dtype", ["bfloat16", pytest.param("float32", marks=pytest.mark.exhaustive)]
+)
 def test_the_tuned_backward_passes_are_used(dtype):
     x, w, b = (nd.asarray(normal(*shape), dtype) for shape in [(8, 16), (16, 16), (16,)])
     targets = nd.arange(8)

@@ -97,8 +97,7 @@ def is_checked(seed, checkpoints):
 @pytest.mark.parametrize(
     ("device", "count"),
     [
-        ("cpu", 40),
-        ("cuda:0", 3),
+        ("cpu", 30),
         pytest.param("cpu", 1000, marks=pytest.mark.exhaustive),
         pytest.param("cuda:0", 40, marks=pytest.mark.exhaustive),
     ],

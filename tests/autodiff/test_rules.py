@@ -11,9 +11,9 @@ from ndarray._autodiff import rules
 from ndarray._ir.epilogues import Matmul
 from ndarray._ir.opaque import Opaque
 from ndarray._ir.operations import Operation
-from tests.autodiff.differences import assert_gradients, normal, swept
+from ndarray.cuda import _bindings, _jit
+from tests.autodiff.differences import assert_gradients, exhaustive_on_the_gpu, normal, swept
 
-LEVEL = "ceil floor floor_divide rint sign spacing trunc".split()
 UFUNCS = [
     name for name in rules.UFUNCS if hasattr(np, name) and name not in ("copy", "where", "ldexp")
 ]
@@ -114,11 +114,9 @@ REAL = [
 
 
 @pytest.mark.parametrize(
-    ("program", "device"), swept(GENERAL, 4) + swept(REAL, 1), indirect=["device"]
+    ("program", "device"), swept(GENERAL, 1) + swept(REAL, 0), indirect=["device"]
 )
 def test_functions(program, device):
-    if "random" in program and device != "cpu":
-        program = program.replace("r.normal(a, abs(b))", "a")  # its last digits differ by device
     assert_gradients(program, normal(4, 6), normal(4, 6, seed=1), order=1 + (device == "cpu"))
 
 
@@ -143,6 +141,7 @@ def test_functions_of_complex_numbers(program, device):
         (lambda x: nd.logaddexp(x, 0).sum(), [-np.inf, 0, np.inf], [0, 0.5, 1]),
     ],
 )
+@exhaustive_on_the_gpu
 def test_ties_and_poles(function, x, expected, device):
     np.testing.assert_array_equal(nd.grad(function)(nd.asarray(x, float)).to_numpy(), expected)
 
@@ -150,3 +149,16 @@ def test_ties_and_poles(function, x, expected, device):
 def test_a_cotangent_of_zero_keeps_its_own_derivative(device):
     """At a least-squares minimum every cotangent is zero, and the curvature is not."""
     assert float(nd.grad(nd.grad(lambda x: (nd.exp(x) - 1) ** 2))(0.0)) == 2
+
+
+@pytest.mark.exhaustive
+def test_the_chain_rule_compiles_with_nvrtc(monkeypatch):
+    arrays = [nd.ones(9, dtype) for dtype in ("bfloat16", "float32", "float64", "complex64")]
+    nd.eval()
+    gradients = nd.grad(lambda arrays: sum(nd.sin(x).real.sum() for x in arrays))(arrays)
+    sources = [each.source for each in nd.explain(gradients).kernels if "chain" in each.operations]
+    monkeypatch.setitem(_bindings.loaded, "nvrtc", importlib.import_module("cuda.bindings.nvrtc"))
+    assert sources
+    for source in sources:
+        assert _jit.compile_cubin(source, "sm_90a", _jit.OPTIONS, _jit.kernel_headers())
+    del gradients

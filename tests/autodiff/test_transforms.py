@@ -12,7 +12,7 @@ import ndarray as nd
 from ndarray._core.devices import backend_for
 from ndarray._ir.listeners import listeners
 from ndarray.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
-from tests.autodiff.differences import assert_gradients, normal
+from tests.autodiff.differences import assert_gradients, exhaustive_on_the_gpu, normal
 
 Pair = collections.namedtuple("Pair", "left right")
 
@@ -21,6 +21,7 @@ def vector():
     return nd.asarray([1.0, 2.0, 3.0])
 
 
+@exhaustive_on_the_gpu
 def test_arguments_and_results_may_nest(device):
     def f(scale, params, *, shift):
         total = (params["w"][0] * params["w"][1].left).sum() * scale + params["b"] ** 2
@@ -36,6 +37,7 @@ def test_arguments_and_results_may_nest(device):
     assert float(by_scale) == 6 and aux["label"] == "anything"
 
 
+@exhaustive_on_the_gpu
 def test_each_argument_is_its_own_variable(device):
     x = vector()
     assert nd.grad(lambda y: (x * y).sum())(x).tolist() == [1, 2, 3]
@@ -79,6 +81,7 @@ def test_what_another_library_writes_later_is_not_seen():
         assert backward(np.ones(3))[0].tolist() == [2, 8, 18]
 
 
+@exhaustive_on_the_gpu
 def test_complex_numbers_follow_jax(device):
     assert complex(nd.grad(lambda z: abs(z) ** 2)(3 + 4j)) == pytest.approx(6 - 8j)
     assert complex(nd.vjp(lambda z: z * z, 3 + 4j)[1](1j)[0]) == 1j * (6 + 8j)
@@ -94,6 +97,7 @@ def test_third_derivatives_and_no_confusion_between_levels():
 
 
 @pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@exhaustive_on_the_gpu
 def test_narrow_floats_are_summed_and_scaled_in_float32(dtype, device):
     x, bias = nd.ones((70_000, 2), dtype), nd.zeros(2, dtype)
     found = nd.grad(lambda bias: (x + bias).mean() * 1024)(bias)
@@ -115,6 +119,7 @@ def test_routines_that_have_been_traced_hide_nothing():
         assert nd.grad(f)(x).tolist() == [1, 1, 2, 2, 2, 3]
 
 
+@exhaustive_on_the_gpu
 def test_threads_take_gradients_together_and_may_help_with_one(device):
     x = vector()
 
@@ -160,6 +165,7 @@ def test_a_graph_may_not_overwrite_what_an_earlier_pass_saved():
     assert x.tolist() == [0.25, 0.5, 0.75]
 
 
+@exhaustive_on_the_gpu
 def test_constants(device, capsys):
     def f(x):
         print(x, f"{x[0]:.1f}", repr(x[1]))
@@ -278,6 +284,7 @@ def test_a_custom_rule(dtype):
         assert_gradients(f, normal(3, dtype=dtype), normal(3, seed=1, dtype=dtype))
 
 
+@exhaustive_on_the_gpu
 def test_a_custom_rule_replaces_the_gradient_and_can_be_differentiated(device):
     clipped = nd.custom_vjp(lambda limit, x: x, nondiff_argnums=(0,))
     clipped.defvjp(lambda limit, x: (x, None), lambda limit, _, g: (g.clip(-limit, limit),))

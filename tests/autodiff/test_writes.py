@@ -67,7 +67,7 @@ PROGRAMS = [
 ]  # fmt: skip
 
 
-@pytest.mark.parametrize(("program", "device"), swept(PROGRAMS, 5), indirect=["device"])
+@pytest.mark.parametrize(("program", "device"), swept(PROGRAMS, 3), indirect=["device"])
 def test_gradients(program, device):
     assert_gradients(program, normal(4, 6), normal(4, 6, seed=1))
 

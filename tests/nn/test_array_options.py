@@ -7,10 +7,11 @@ import pytest
 
 import ndarray as nd
 from ndarray import nn
-from tests.autodiff.differences import assert_gradients, normal, swept
+from tests.autodiff.differences import assert_gradients, exhaustive_on_the_gpu, normal, swept
 from tests.checks import assert_same
 
 
+@exhaustive_on_the_gpu
 def test_top_k(device):
     x = nd.asarray([[1.0, 5, np.nan, 5], [4, 3, 2, 1]])
     assert_same(nn.top_k(x, 2), (np.array([[5.0, 5], [4, 3]]), np.array([[1, 3], [0, 1]])))
@@ -21,7 +22,7 @@ def test_top_k(device):
 LOSSES = list(itertools.product([0.2, 0], ["mean", "sum", "none"]))
 
 
-@pytest.mark.parametrize(("case", "device"), swept(LOSSES, 1), indirect=["device"])
+@pytest.mark.parametrize(("case", "device"), swept(LOSSES, 0), indirect=["device"])
 def test_class_weights_and_soft_targets(case, device):
     (smoothing, reduction), x, weight = case, normal(4, 5), abs(normal(5))
     labels, chances = np.array([0, 4, -100, 4]), abs(normal(4, 5, seed=1))
@@ -40,6 +41,7 @@ def test_class_weights_and_soft_targets(case, device):
     )
 
 
+@exhaustive_on_the_gpu
 def test_a_class_without_a_share_may_be_ruled_out_and_a_bad_label_is_an_error(device):
     x = nd.asarray([[0, 0, -np.inf]])
     assert float(nn.cross_entropy(x, [[0.5, 0.5, 0]])) == pytest.approx(np.log(2))
@@ -47,6 +49,7 @@ def test_a_class_without_a_share_may_be_ruled_out_and_a_bad_label_is_an_error(de
         float(nn.cross_entropy(x, [3], weight=nd.ones(3)))
 
 
+@exhaustive_on_the_gpu
 def test_rope_takes_positions_and_frequencies(device):
     x = nd.asarray(normal(2, 2, 3, 6))
     expected = nn.rope(x, offset=nd.asarray([4, 9]), base=100.0, dims=4).to_numpy()

@@ -5,7 +5,7 @@ import pytest
 
 import ndarray as nd
 from ndarray import nn
-from tests.autodiff.differences import assert_gradients, normal, swept
+from tests.autodiff.differences import assert_gradients, exhaustive_on_the_gpu, normal, swept
 from tests.checks import assert_same, pattern
 
 
@@ -55,7 +55,7 @@ def test_convolutions(options, device):
     assert_gradients(program, normal(*x.shape), weight / 9, bias, order=1 + (device == "cpu"))
 
 
-@pytest.mark.parametrize(("options", "device"), swept(OPTIONS[:3], 1), indirect=["device"])
+@pytest.mark.parametrize(("options", "device"), swept(OPTIONS[:3], 0), indirect=["device"])
 def test_a_transposed_convolution_is_the_transpose(options, device):
     weight = pattern((2, 4 // options.get("groups", 1), 3, 2), "float64", 1)
     units = np.eye(4 * 6 * 7).reshape(-1, 4, 6, 7)
@@ -98,7 +98,7 @@ def test_a_convolution_is_a_gather_and_a_product_with_its_epilogue():
 POOLS = [(3, {"stride": 2, "padding": 1}), (2, {}), ((3, 2), {"stride": 1, "padding": (0, 1)})]
 
 
-@pytest.mark.parametrize(("case", "device"), swept(POOLS, 1), indirect=["device"])
+@pytest.mark.parametrize(("case", "device"), swept(POOLS, 0), indirect=["device"])
 def test_pooling(case, device):
     (size, options), x = case, normal(2, 3, 7, 6) - 2
     windows = patches(x, size, **{"stride": size} | options, fill=np.nan)
@@ -122,6 +122,7 @@ def standardised(x, axes):
     return (x - x.mean(axes, keepdims=True)) / np.sqrt(x.var(axes, keepdims=True) + 1e-5)
 
 
+@exhaustive_on_the_gpu
 def test_batch_norm(device):
     x, weight, bias = normal(4, 3, 5) * 2 + 7, normal(3), normal(3, seed=1)
     mean, variance = nd.zeros(3), nd.ones(3)
@@ -137,6 +138,7 @@ def test_batch_norm(device):
     assert_same(nn.batch_norm(x, mean, variance), expected, 1e-12)
 
 
+@exhaustive_on_the_gpu
 def test_group_norm_rounds_once(device):
     x, weight = (pattern((2, 6, 5), "float64") + 100, normal(6))
     expected = standardised(x.reshape(2, 3, -1), 2).reshape(x.shape) * weight[:, None]
@@ -152,7 +154,7 @@ NORMS = [
 ]
 
 
-@pytest.mark.parametrize(("program", "device"), swept(NORMS, 1), indirect=["device"])
+@pytest.mark.parametrize(("program", "device"), swept(NORMS, 0), indirect=["device"])
 def test_gradients_of_the_norms(program, device):
     assert_gradients(program, normal(3, 4, 5), normal(2, 4), order=1 + (device == "cpu"))
 
