@@ -48,10 +48,12 @@ def plate(t, steps):
     return t
 
 
-def test_a_step_of_a_stencil_takes_one_pass_over_memory_each_way():
-    few, more = (kernels_of(lambda t, n=n: plate(t, n) ** 2, field()) for n in (4, 5))
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_step_of_a_stencil_takes_one_pass_over_memory_each_way(dtype):
+    x = field().astype(dtype)
+    few, more = (kernels_of(lambda t, n=n: plate(t, n) ** 2, x) for n in (4, 5))
     added = sum(each.nbytes for each in more) - sum(each.nbytes for each in few)
-    assert 3.9 * ARRAY_BYTES < added < 4.1 * ARRAY_BYTES
+    assert 3.9 * x.nbytes < added < 4.1 * x.nbytes
 
 
 def test_the_backward_pass_of_an_activation_joins_a_product():

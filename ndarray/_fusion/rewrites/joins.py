@@ -72,7 +72,7 @@ def forward_joins(draft: Draft, joins: Joins) -> bool:
     operands: dict[int, dict[int, Window]] = {}
     # A later one goes first, since it may take in the earlier ones whole.
     for slot in sorted(filter(contents, slots), key=lambda each: -accesses.writes[each][-1]):
-        for kind in _Producers, _Parts:
+        for kind in [_Producers] if _is_patched(draft, contents(slot)) else [_Producers, _Parts]:
             with contextlib.suppress(Refused):
                 forwarders, windows = _forward(draft, accesses, slot, kind, contents)
                 for each in forwarders:
@@ -85,6 +85,17 @@ def forward_joins(draft: Draft, joins: Joins) -> bool:
         for place, windows in operands.items()
     }
     return draft.replace(changes, live)
+
+
+def _is_patched(draft: Draft, contents: Contents | None) -> bool:
+    """Whether it is a large array that is computed whole and then changed in places.
+
+    Its first part would be stored all the same, and the changes are cheaper where they are.
+    """
+    assert contents
+    first, shape = contents.writes[0], contents.grid.shape
+    is_computed = len(draft.instructions[first.place].slots) > 1
+    return is_computed and first.box == whole(shape) and math.prod(shape) > MINOR_SIZE
 
 
 class _Parts(Forwarder):
