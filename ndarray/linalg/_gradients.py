@@ -8,6 +8,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from ndarray._core.array import NDArray
 from ndarray._core.derivatives import Recorded, rule_for
 from ndarray._core.recording.deferred_checks import require_later
@@ -57,6 +59,18 @@ def _leading(g: Cotangent, count: int, axis: int, what: str) -> Cotangent:
     message = "the vectors that only complete a basis have no gradient; ask for the reduced form"
     require_later(vectors[..., count:] == 0, message, UnsupportedError, what)
     return vectors[..., :count].swapaxes(axis, -1)
+
+
+def _require_free_phases(turns: NDArray, what: str, where_complex: Any = True) -> None:
+    """`turns` is the adjoint of some vectors times their cotangents.
+
+    A complex vector's phase is arbitrary, so a result that changes with it has no gradient.
+    """
+    if turns.dtype.kind == "c":
+        noise = float(np.finfo(turns.dtype).eps) ** 0.5 * (1 + abs(turns).max((-2, -1))[..., None])
+        is_turned = (abs(turns.diagonal(0, -2, -1).imag) > 8 * noise) & where_complex
+        message = "the result depends on the phase of a complex vector, which is arbitrary"
+        require_later(~is_turned, message, UnsupportedError, what)
 
 
 @rule_for(solve)
@@ -152,6 +166,7 @@ def _hermitian(a: NDArray, triangle: str, vectors: bool, what: str) -> Recorded:
         found: Any = 0 if by_values is None else v * by_values[..., None, :]
         if by_vectors is not None:
             turns = adjoint(v) @ by_vectors
+            _require_free_phases(turns, what)
             found = found + v @ _over_gaps((turns - adjoint(turns)) / 2, w)
         return [_in_triangle(found @ adjoint(v), triangle.upper() == "U")]
 
@@ -161,11 +176,13 @@ def _hermitian(a: NDArray, triangle: str, vectors: bool, what: str) -> Recorded:
 @rule_for(general_spectrum)
 def _general(a: NDArray, with_vectors: bool, what: str) -> Recorded:
     w, v = out = general_spectrum(a, True, what)
+    is_complex = a.dtype.kind == "c"
 
     def backward(by_values: Cotangent, by_vectors: Cotangent = None) -> list[NDArray]:
         inner = zeros_like(v)
         if by_vectors is not None:  # less the part that would change the vectors' lengths
             turns = adjoint(v) @ by_vectors
+            _require_free_phases(turns, what, is_complex or w.imag != 0)
             turns = turns - adjoint(v) @ (v * turns.diagonal(0, -2, -1).real[..., None, :])
             inner = _over_gaps(turns, w.conj())
         inner = inner if by_values is None else _with_diagonal(inner, by_values[..., None])
@@ -198,6 +215,7 @@ def _svd(a: NDArray, full_matrices: bool, compute_uv: bool, hermitian: bool) -> 
             return [found]
         by_u, by_vh = (zeros_like(x) if g is None else g for x, g in ((u, by_u), (vh, by_vh)))
         of_u, of_v = adjoint(u) @ by_u, vh @ adjoint(by_vh)
+        _require_free_phases(of_u + of_v, "svd")
         turns_u, turns_v = of_u - adjoint(of_u), of_v - adjoint(of_v)
         inner = _over_gaps(turns_u * row + column * turns_v, s * s)
         if u.dtype.kind == "c":

@@ -60,3 +60,9 @@ def test_a_gradient_that_does_not_exist_is_an_error(device):
         nd.grad(lambda a: nd.linalg.svd(a).U.sum())(a).to_numpy()
     with pytest.raises(NotImplementedError, match=r"qr, at .*test_linalg.py"):
         nd.grad(lambda a: nd.linalg.qr(a, "raw")[0].sum())(a)
+
+
+@pytest.mark.parametrize("name", ["eig", "eigh", "svd"])
+def test_a_result_may_not_depend_on_an_arbitrary_phase(name):
+    with nd.Device("cpu"), pytest.raises(NotImplementedError, match=f"phase.*{name}"):
+        nd.grad(lambda a: getattr(nd.linalg, name)(a)[-1].real.sum())(normal(3, 3, dtype=complex))
