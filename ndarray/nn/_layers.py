@@ -10,6 +10,7 @@ import numpy as np
 from ndarray._base import dtypes
 from ndarray._base.layout import as_shape
 from ndarray._core.array import NDArray
+from ndarray._core.derivatives import Recorded, differentiable, rule_for
 from ndarray._core.devices import Device, current_device
 from ndarray._core.recording.elementwise import apply
 from ndarray._core.recording.indirect import gather, slices_of
@@ -25,7 +26,7 @@ from ndarray._numpy.indexing.selections import Selection
 from ndarray._numpy.products.gemm.calls import gemm
 from ndarray.errors import ArgumentError, DTypeError, ShapeError
 from ndarray.nn import _activations as activations
-from ndarray.nn._gradients import Recorded, floats, rule_for, widen
+from ndarray.nn._gradients import floats, widen
 from ndarray.random._draws import Draw
 from ndarray.random._generators import Generator, RandomState, default_rng
 from ndarray.random._samplers import UNIFORM32
@@ -39,7 +40,8 @@ _ACTIVATIONS = {
 }
 
 
-def _activation(activation: Any) -> Activation | None:
+def activation_row(activation: Any) -> Activation | None:
+    """That of an `activation` argument."""
     name = getattr(activation, "__name__", "")
     name = name if getattr(activations, name, None) is activation else activation
     if activation is not None and not (isinstance(name, str) and name in _ACTIVATIONS):
@@ -64,18 +66,19 @@ def _affine(x: NDArray, weight: NDArray, *bias: NDArray) -> NDArray:
     return y + bias[0].astype(y.dtype, copy=False) if bias else y
 
 
+@differentiable("x", "weight", "bias")
 def linear(x: Any, weight: Any, bias: Any = None, *, activation: Any = None) -> NDArray:
     """`activation(x @ weight + bias)`, where `weight` is (in, out).
 
     `activation` is "relu", "gelu", "gelu_tanh", "silu" or "sigmoid", or the function of that name.
     """
-    row, y = _activation(activation), _affine(*_linear_operands(x, weight, bias))
+    row, y = activation_row(activation), _affine(*_linear_operands(x, weight, bias))
     return y if row is None else apply(row.forward, (y,))
 
 
 @rule_for(linear)
 def _linear(x: Any, weight: Any, bias: Any = None, *, activation: Any = None) -> Recorded:
-    row, operands = _activation(activation), _linear_operands(x, weight, bias)
+    row, operands = activation_row(activation), _linear_operands(x, weight, bias)
     (x, weight, *_), types = operands, [each.dtype for each in operands]
     if row is rows.GELU_TANH and x.ndim > 1 and len(set(types)) == 1 and x.itemsize == 2:
         inner = empty_output(x, (*x.shape[:-1], weight.shape[1]))
@@ -100,6 +103,7 @@ def _linear(x: Any, weight: Any, bias: Any = None, *, activation: Any = None) ->
     return Recorded(out, backward, [x, weight, kept])
 
 
+@differentiable("table")
 def embedding(indices: Any, table: Any) -> NDArray:
     """The rows of `table` at `indices`. A negative index is out of range, as a large one is."""
     return _embedding(indices, table).out
@@ -131,6 +135,7 @@ def as_generator(rng: Any) -> Generator:
     return default_rng(rng)
 
 
+@differentiable("x")
 def dropout(x: Any, p: float, *, rng: Any) -> NDArray:
     """Each element is zero with probability `p`, and otherwise scaled by `1 / (1 - p)`."""
     return _dropout(x, p, rng=rng).out
