@@ -2,6 +2,7 @@
 
 Version 1 holds the dtype's name, the shape, the axes from outermost to innermost, whether the array
 stands in for a scalar, the device's name, and the elements' little-endian bytes in that axis order.
+Version 2 is written only for records, and holds their dtype itself in the place of its name.
 """
 
 from __future__ import annotations
@@ -17,9 +18,10 @@ from ndarray._core.array import SCALAR, NDArray
 from ndarray._core.devices import backend_for, devices
 from ndarray._core.dispatch import method
 from ndarray._core.transfers import download, upload
+from ndarray._ir.records import as_dtype_or_record
 from ndarray.errors import ArgumentError
 
-VERSION = 1
+VERSION = 2
 
 
 @method("__reduce__")
@@ -27,18 +29,19 @@ def _reduce(self: NDArray) -> tuple[Any, ...]:
     axes = tuple(axis_order("K", self.ndim, self._layout))
     data = download(self).transpose(axes).tobytes()
     is_scalar, device = bool(self._flags & SCALAR), str(self.device)
-    return restore, (VERSION, dtypes.name(self.dtype), self.shape, axes, is_scalar, device, data)
+    version, dtype = (2, self.dtype) if self.dtype.names else (1, dtypes.name(self.dtype))
+    return restore, (version, dtype, self.shape, axes, is_scalar, device, data)
 
 
 def restore(version: int, *fields: Any) -> NDArray:
     """The array, on the device that it came from if this machine has it, or on the current one."""
-    if version != VERSION:
+    if version not in (1, VERSION):
         raise ArgumentError(
             f"this array was pickled in version {version} of the format, and this release of "
-            f"ndarray reads version {VERSION}; upgrade ndarray"
+            f"ndarray reads up to version {VERSION}; upgrade ndarray"
         )
     name, shape, axes, is_scalar, device, data = fields
-    dtype = dtypes.as_dtype(name)
+    dtype = as_dtype_or_record(name)
     if len(data) != math.prod(shape) * dtype.itemsize:
         raise ArgumentError(f"the pickle is damaged: {len(data)} bytes are not {shape} of {dtype}")
     values = np.frombuffer(data, dtype).reshape([shape[axis] for axis in axes])

@@ -8,7 +8,7 @@ cdef class Layout:
     cdef readonly tuple shape, strides
     cdef readonly object dtype, size, nbytes
     cdef readonly long long number
-    cdef readonly bint is_regular
+    cdef readonly bint is_record, is_regular
     cdef object _c_contiguous
 
 

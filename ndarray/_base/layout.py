@@ -32,6 +32,7 @@ class Layout:
     __slots__ = (
         "_c_contiguous",
         "dtype",
+        "is_record",
         "is_regular",
         "nbytes",
         "number",
@@ -46,6 +47,7 @@ class Layout:
         self._c_contiguous: bool | None = None
         self.size = math.prod(shape)
         self.nbytes = self.size * dtype.itemsize
+        self.is_record = dtype.names is not None
         self.is_regular = (
             self.size > 1
             and strides[-1] != 0

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ndarray._base import intrinsics
-from ndarray._base.dtypes import DType, as_dtype, kind
+from ndarray._base.dtypes import DType, kind
 from ndarray._base.layout import (
     Ints,
     Layout,
@@ -23,6 +23,7 @@ from ndarray._core.devices import Device, backend_for
 from ndarray._core.dispatch import functions, methods
 from ndarray._core.indexing import select
 from ndarray._ir.instructions import Backend, Storage, new_storage
+from ndarray._ir.records import as_dtype_or_record
 from ndarray.errors import ArgumentError, DTypeError, ShapeError
 
 READ_ONLY, SCALAR = 1, 2  # SCALAR marks a stand-in for a NumPy scalar
@@ -145,7 +146,7 @@ class NDArray(Fields):
         device: str | Device | None = None,
     ) -> NDArray:
         shape = as_shape(shape)
-        layout = dense(shape, as_dtype(dtype), axis_order(order, len(shape)))
+        layout = dense(shape, as_dtype_or_record(dtype), axis_order(order, len(shape)))
         return new_array(backend_for(device), layout)
 
     def __init_subclass__(cls) -> None:

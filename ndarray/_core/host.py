@@ -26,12 +26,12 @@ _COMPUTING = "numpy.lib.scimath", "numpy.polynomial"
 class _Copies:
     """Host copies of the arrays among a call's arguments, and those arguments with the copies."""
 
-    def __init__(self, label: str, args: Any, options: dict[str, Any]) -> None:
+    def __init__(self, label: str, args: Any, options: dict[str, Any], cause: str = "") -> None:
         self.arrays = {id(array): array for array in arrays_in((args, options))}
         for array in self.arrays.values():
             refuse_followed(array._storage, f"{label}, which runs on the host")
         if self.arrays:
-            _announce(label)
+            _announce(label, cause)
         self.before = {key: download(array) for key, array in self.arrays.items()}
         self.values = {
             key: values[()] if self.arrays[key]._flags & SCALAR else values.copy("K")
@@ -48,9 +48,11 @@ class _Copies:
                 self.before[key] = values.copy()
 
 
-def on_host(function: Callable[..., Any], label: str, args: Any, options: dict[str, Any]) -> Any:
+def on_host(
+    function: Callable[..., Any], label: str, args: Any, options: dict[str, Any], cause: str = ""
+) -> Any:
     """Call one of NumPy's functions. If arrays go in or come out, the user hears of `label`."""
-    copies = _Copies(label, args, options)
+    copies = _Copies(label, args, options, cause)
     result = function(*copies.args, **copies.options)
     copies.write_back()
     if not copies.arrays:
@@ -64,8 +66,9 @@ def on_host(function: Callable[..., Any], label: str, args: Any, options: dict[s
     )
 
 
-def _announce(label: str) -> None:
-    permit("host_fallback", f"{label} has no device version, so it runs on the host")
+def _announce(label: str, cause: str = "") -> None:
+    what = f"{label} has no device version{cause and f' for this call ({cause})'}"
+    permit("host_fallback", f"{what}, so it runs on the host")
     counters.host_fallbacks += 1
     emit("fallback", function=label)
 

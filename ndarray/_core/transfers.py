@@ -32,6 +32,8 @@ def upload(values: np.ndarray, backend: Backend, order: str = "K") -> NDArray:
     """A copy on the device of a host array whose dtype is supported."""
     like = Layout(values.shape, values.strides, values.dtype)
     axes = axis_order(order, values.ndim, like)
+    if like.is_record:
+        return methods["upload_records"](values, backend, dense(values.shape, values.dtype, axes))
     result = new_array(backend, dense(values.shape, values.dtype, axes))
     if values.size:
         backend.upload(result._storage, np.asarray(values.transpose(axes), order="C"))
@@ -70,6 +72,8 @@ def peek(array: NDArray) -> np.ndarray:
     layout, storage = array._layout, array._storage
     if listeners:
         expose(storage)
+    if layout.is_record:
+        return methods["download_records"](array)
     if layout.size == 1:
         return np.ndarray(layout.shape, layout.dtype, _element(array)).copy()
     if not layout.size:
@@ -102,6 +106,8 @@ def item(array: NDArray) -> Any:
         if name := asking_routine(_READERS):
             refuse_followed(array._known_storage, f"a number that {name} reads on the host")
         expose(array._known_storage)
+    if array._known_layout.is_record:
+        return peek(array).item()
     dtype, found = array._known_layout.dtype, _element(array)
     unpack = _UNPACKERS.get(dtype)
     return np.frombuffer(found, dtype).item() if unpack is None else unpack(found)[0]

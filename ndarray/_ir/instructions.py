@@ -17,6 +17,7 @@ from ndarray._base.callers import NOWHERE, Origin, callers_frame, described
 from ndarray._base.dtypes import UINT8, DType
 from ndarray._base.layout import Ints, Layout
 from ndarray._ir.opaque import Opaque
+from ndarray._ir.records import stored_size
 from ndarray._ir.signature import ShapedSignature
 from ndarray.errors import Error
 
@@ -150,7 +151,8 @@ _UNSHARED = Storage(cast("Backend", None), 0)._references()
 def new_storage(backend: Backend, layout: Layout) -> Storage:
     """The storage of a new array, which must keep its token."""
     storage = Storage.__new__(Storage)
-    storage._start(backend, layout.nbytes, layout)
+    nbytes = layout.size * stored_size(layout.dtype) if layout.is_record else layout.nbytes
+    storage._start(backend, nbytes, layout)
     return storage
 
 

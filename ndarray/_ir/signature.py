@@ -18,6 +18,7 @@ from ndarray._base.dtypes import DType
 from ndarray._base.layout import Footprint, Ints, Layout
 from ndarray._ir.opaque import Opaque
 from ndarray._ir.operations import Operation
+from ndarray.errors import DTypeError
 
 KEPT_SCALARS = 8
 EVERYTHING = (1 << 56,)  # the shape of a whole storage, whatever its size
@@ -46,6 +47,10 @@ class Signature:
     is_whole: bool = False  # every array moves along every axis
     outputs: int = 1
     number: int = dataclasses.field(default_factory=_numbers.__next__)
+
+    def __post_init__(self) -> None:
+        if records := [dtype for dtype in self.dtypes if dtype.names]:
+            raise DTypeError(f"{self.operation} does not take records of {records[0]}; use a field")
 
     def is_address(self, position: int) -> bool:
         """Whether that array is a whole storage, in which the operation chooses its elements."""

@@ -15,6 +15,8 @@ from ndarray._core.dispatch import functions, method, methods, routine
 from ndarray._core.recording.elementwise import converted, filled
 from ndarray._core.recording.tracing import traced
 from ndarray._core.transfers import as_mask, as_operand, common_backend, download, upload
+from ndarray._ir.records import alignment, as_dtype_or_record, padded
+from ndarray._numpy.records import padding_of
 from ndarray.errors import ArgumentError, DTypeError, ShapeError
 
 DeviceLike = str | Device | None
@@ -52,7 +54,7 @@ def asarray(
 
     `copy=True` always copies, and `copy=False` raises where a copy cannot be avoided.
     """
-    dtype = None if dtype is None else dtypes.as_dtype(dtype)
+    dtype = None if dtype is None else as_dtype_or_record(dtype)
     device = device if like is None else chosen_device(device, like)
     if type(obj) is not NDArray:
         if not isinstance(obj, _HOST_TYPES) and (shared := _from_a_gpu(obj)) is not None:
@@ -83,6 +85,8 @@ def asarray(
 
 
 def _from_a_gpu(obj: Any) -> NDArray | None:
+    if hasattr(type(obj), "_as_ours"):  # an array of a script under the runner
+        return found if type(found := obj._as_ours()) is NDArray else None
     if hasattr(obj, "__dlpack_device__") and obj.__dlpack_device__()[0] in (2, 13):
         return functions["from_dlpack"](obj)
     interface = getattr(obj, "__cuda_array_interface__", None)
@@ -96,6 +100,9 @@ def _has_order(x: NDArray, order: str | None) -> bool:
 
 
 def _from_host(obj: Any, dtype: dtypes.DType | None, order: str, device: DeviceLike) -> NDArray:
+    if getattr(getattr(obj, "dtype", None) if dtype is None else dtype, "names", None):
+        records = np.asarray(obj, as_dtype_or_record(obj.dtype) if dtype is None else dtype)
+        return upload(records, backend_for(device), order)
     if isinstance(obj, list | tuple) and (inside := _arrays_in(obj)):
         backend = common_backend(inside)
         parts = [asarray(part, dtype, device=backend.name) for part in obj]
@@ -216,7 +223,7 @@ def _astype(
     subok: bool = True,
     copy: bool = True,
 ) -> NDArray:
-    dtype = dtypes.as_dtype(dtype)
+    dtype = as_dtype_or_record(dtype)
     dtypes.require_cast(self.dtype, dtype, casting, "the array")
     if not copy and dtype == self.dtype and _has_order(self, order):
         return self
@@ -229,7 +236,7 @@ def _astype(
 
 @method("view")
 def _view(self: NDArray, dtype: Any = None) -> NDArray:
-    dtype = self.dtype if dtype is None or dtype is NDArray else dtypes.as_dtype(dtype)
+    dtype = self.dtype if dtype is None or dtype is NDArray else as_dtype_or_record(dtype)
     shape, strides, old, new = self.shape, self.strides, self.itemsize, dtype.itemsize
     if new != old:
         if (
@@ -246,8 +253,14 @@ def _view(self: NDArray, dtype: Any = None) -> NDArray:
 
 
 def _reinterpreted(x: NDArray, layout: Layout, offset: int) -> NDArray:
+    if layout.dtype != x.dtype and (padding_of(x) or (layout.is_record and padded(layout.dtype))):
+        raise ArgumentError(
+            f"{x.dtype} cannot be viewed as {layout.dtype}: packed records with misaligned fields "
+            "are stored with padding; give the dtype align=True"
+        )
+    unit = alignment(layout.dtype)
     steps = [stride for stride, n in zip(layout.strides, layout.shape, strict=True) if n > 1]
-    if x.size and any(n % layout.dtype.itemsize for n in (x._offset + offset, *steps)):
+    if x.size and layout.dtype != x.dtype and any(n % unit for n in (x._offset + offset, *steps)):
         raise ArgumentError(
             f"the elements of this view as {layout.dtype} would be misaligned; copy the array first"
         )

@@ -49,6 +49,7 @@ def _operator(ours: Function, theirs: Function, is_reflected: bool = False) -> F
     def call(self: NDArray, other: Any) -> Any:
         if type(other) in _USUAL:
             return ours(self, other)
+        other = other._as_ours() if hasattr(type(other), "_as_ours") else other
         if type(other) is np.ndarray or not isinstance(other, np.ndarray):  # not a matrix
             try:
                 if (result := ours(self, other)) is not NotImplemented:
@@ -58,7 +59,8 @@ def _operator(ours: Function, theirs: Function, is_reflected: bool = False) -> F
         is_repeated = self._flags & SCALAR and isinstance(other, str | bytes | list | tuple)
         if is_repeated or getattr(other, "__array_ufunc__", True) is None:
             return NotImplemented
-        return in_numpy(theirs, label, (other, self) if is_reflected else (self, other), {})
+        operands = (other, self) if is_reflected else (self, other)
+        return in_numpy(theirs, label, operands, {}, f"an operand is a {type(other).__name__}")
 
     return call
 
@@ -74,7 +76,7 @@ def _conversion(name: str) -> Function:
         if name == "view" and args and args[0] is ndarray:
             return ours(self)
         if any(map(is_swapped, (*args, *options.values()))):
-            return in_numpy(theirs, label, (self, *args), options)
+            return in_numpy(theirs, label, (self, *args), options, "the other byte order")
         return first_on_device(ours, theirs, label, (self, *args), options)
 
     return call

@@ -30,16 +30,19 @@ def is_swapped(spec: Any) -> bool:
     return isinstance(spec, np.dtype) and not spec.isnative
 
 
-def _needs_numpy(value: Any, converts: bool) -> bool:
-    """A Series, a masked array and the like give NumPy's functions meanings of their own."""
+def _needs_numpy(value: Any, converts: bool) -> str:
+    """Why, if it does. A Series or a masked array gives functions meanings of its own."""
     if type(value) is np.ndarray:
-        return not value.dtype.isnative
-    if isinstance(value, np.generic | flatiter):
-        return False
-    return is_swapped(value) or (not converts and hasattr(type(value), "__array__"))
+        return (
+            "" if value.dtype.isnative and not value.dtype.names else f"an array of {value.dtype}"
+        )
+    if is_swapped(value):
+        return f"the dtype {value}"
+    is_foreign = hasattr(type(value), "__array__") and not isinstance(value, np.generic | flatiter)
+    return f"an operand is a {type(value).__name__}" if is_foreign and not converts else ""
 
 
-def in_numpy(function: Function, label: str, args: Any, options: dict[str, Any]) -> Any:
+def in_numpy(function: Function, label: str, args: Any, options: dict[str, Any], cause: str) -> Any:
     """Call NumPy's function, and leave its results on the host.
 
     It is a host fallback, with its warning, only if arrays must leave the device for it.
@@ -54,7 +57,7 @@ def in_numpy(function: Function, label: str, args: Any, options: dict[str, Any])
         originals = zip((*given, *named.values()), (*args, *options.values()), strict=True)
         results.append(next((old for new, old in originals if new is result), result))
 
-    on_host(call, label, args, options)
+    on_host(call, label, args, options, cause)
     return results[0]
 
 
@@ -63,11 +66,15 @@ def first_on_device(
 ) -> Any:
     """Call ours, and NumPy's if ours refuses the types. A refused call has changed no array."""
     try:
-        return ours(*args, **options)
-    except (TypeError, NotImplementedError):
+        result = ours(*args, **options)
+        if type(result) is not NDArray or not result.dtype.names:
+            return result
+        cause = "a script's records are NumPy's"
+    except (TypeError, NotImplementedError) as error:
+        cause = str(error)
         if any(isinstance(each, Iterator) for each in (*args, *options.values())):
             raise  # some of its items may be gone
-    return in_numpy(theirs, label, args, options)
+    return in_numpy(theirs, label, args, options, cause)
 
 
 class Routed:
@@ -83,10 +90,10 @@ class Routed:
         if self._is_ufunc and not options and SCALARS.issuperset(map(type, args)):
             return self.__wrapped__(*args)  # `sqrt(2)` involves no array
         for value in (*args, *options.values()):
-            if type(value) not in _PLAIN and _needs_numpy(value, self._converts):
-                return in_numpy(self.__wrapped__, self._label, args, options)
+            if type(value) not in _PLAIN and (cause := _needs_numpy(value, self._converts)):
+                return in_numpy(self.__wrapped__, self._label, args, options, cause)
         if options and _shares_host_memory(args, options):
-            return in_numpy(self.__wrapped__, self._label, args, options)
+            return in_numpy(self.__wrapped__, self._label, args, options, "it shares host memory")
         result = first_on_device(self._ours, self.__wrapped__, self._label, args, options)
         if type(result) is NDArray and result._flags & SCALAR and NDArray not in map(type, args):
             return result.to_numpy()[()]  # as of `max([a, b])`: host data gives a host scalar

@@ -60,9 +60,8 @@ def test_complex_ufuncs(name, device):
 @pytest.mark.parametrize(("name", "device"), swept(list(rules.SPECIAL), 0), indirect=["device"])
 def test_special_functions(name, device):
     row, shares = rules.SPECIAL[name], np.linspace(0.05, 0.95, 7)
-    is_signed = (
-        name.startswith(("erf", "exp", "i", "log_", "stdtr")) or name in "ndtr psi gamma gammaln"
-    )
+    is_signed = name.startswith(("erf", "expi", "expr", "i", "j", "log_", "stdtr", "rgamma"))
+    is_signed |= name in "ndtr psi gamma gammaln gammasgn"
     x = (
         np.array([-4.3, -1.6, -0.2, 0.3, 1.1, 2.5, 6.0])
         if is_signed and "inv" not in name

@@ -63,8 +63,8 @@ def test_it_opens_with_no_gpu():
 
 def test_newer_and_damaged_pickles_are_refused():
     restore, fields = nd.asarray([1, 2]).__reduce__()
-    with pytest.raises(ValueError, match=r"version 2 .* upgrade"):
-        restore(2, "other fields")
+    with pytest.raises(ValueError, match=r"version 3 .* upgrade"):
+        restore(3, "other fields")
     with pytest.raises(ValueError, match="damaged"):
         restore(*fields[:-1], b"short")
 

@@ -151,6 +151,24 @@ def test_a_script_that_uses_ndarray_itself_has_its_arrays_on_the_device(run):
     ], result.stderr
 
 
+def test_a_gradient_follows_a_script_s_own_arrays_and_scalars(run):
+    result = run(
+        """
+        import ndarray as nd, numpy as np
+        weights, scratch = np.arange(3.0), np.zeros(3)
+
+        def loss(x):
+            scratch[:] = x * weights
+            padded = np.zeros(4)
+            padded[1:] = scratch
+            return np.sum(padded**2) * np.sqrt(scratch[1])
+
+        print(nd.grad(loss)(np.ones(3)))
+        """
+    )
+    assert (result.stdout, result.stderr) == ("[0.  4.5 8. ]\n", "")
+
+
 def test_the_profile_says_why_each_line_stayed_on_the_host(run):
     result = run(
         """

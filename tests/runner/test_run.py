@@ -18,7 +18,7 @@ def test_a_script_prints_what_it_prints_under_numpy():
     for device in ("cuda:0", "cpu"):
         found = python("-m", "ndarray", "run", "--device", device, ORDINARY, device)
         assert found.stdout.splitlines() == expected.stdout.splitlines(), found.stderr
-        assert "HostWarning: numpy.where has no device version" in found.stderr
+        assert re.search("HostWarning: numpy.where has no device .*dtype <U3", found.stderr)
 
 
 def test_only_the_scripts_own_code_gets_the_device(run, tmp_path):

@@ -35,7 +35,8 @@ _WITHOUT = {
         imaginary_part inside load_if real_part sum_of written_attention""",
     "a draw by rejection is no smooth function of its parameters": "draw_gamma draw_vonmises",
     "the function that records it has a rule, but not for this use": """
-        cholesky determinant eig eigh gemm invert qr solve svd""",
+        cholesky determinant eig eigh gemm invert qr solve svd triangular_solve""",
+    "use solve, cho_solve or solve_triangular, which have rules": "lu lu_solve sparse_solve",
     "a mask's gradient and a second derivative need the scores; use attention_scores": "attention",
     "it is a backward pass that has no backward pass of its own": """
         attention_backward norm_backward""",

@@ -12,10 +12,10 @@ from ndarray._base.layout import Ints, Layout
 from ndarray._core.array import NDArray
 from ndarray._core.recording.indirect import gather, numbered, scatter, slices_of
 from ndarray._core.recording.opaque import empty_output, record
-from ndarray._ir.opaque import COMPACT
+from ndarray._ir.opaque import COMPACT, RECURSIVE_FILTER
 from ndarray._ir.operations import Operation
 from ndarray._numpy import ufuncs
-from ndarray._numpy.creation.arrays import arange, ones_like, zeros, zeros_like
+from ndarray._numpy.creation.arrays import arange, eye, ones_like, zeros, zeros_like
 from ndarray._numpy.elementwise import where
 from ndarray._numpy.indexing.functions import take_along_axis
 from ndarray._numpy.joining import roll
@@ -96,6 +96,26 @@ def _by_weights(g: NDArray, signal: NDArray, first: int, layout: Layout) -> NDAr
     return correlate(pad(signal, (-first, beyond)), g).conj()
 
 
+def _filtered(sections: NDArray, x: NDArray, first: NDArray | None, memory: int) -> NDArray:
+    y, last = empty_output(x), None if first is None else empty_output(first)
+    record(RECURSIVE_FILTER, sections.conj(), x, first, y, last, memory=memory)
+    return y
+
+
+def _by_filtered(g: NDArray, sections: NDArray, memory: int) -> NDArray:
+    """The same filter, backwards in time."""
+    return _filtered(sections, g[:, ::-1], None, memory)[:, ::-1]
+
+
+def _by_first_state(g: NDArray, sections: NDArray, memory: int, layout: Layout) -> NDArray:
+    """From what silence gives after each state that has a single one."""
+    count, order = len(sections), sections.shape[2] - 1
+    units = eye(count * order, dtype=g.dtype, device=g.device).reshape(count, 1, order, -1)
+    silence = zeros((1, g.shape[1], count * order), g.dtype, device=g.device)
+    found = _filtered(sections, silence, units, memory)[0].T @ g
+    return found.reshape(len(g), count, order, -1).swapaxes(0, 1).reshape(layout.shape)
+
+
 def _sparse_rows(indptr: NDArray, indices: NDArray) -> NDArray:
     return searchsorted(indptr, arange(indices.size, device=indices.device), "right") - 1
 
@@ -131,6 +151,7 @@ OPAQUE: dict[str, dict[str, dict[str, Rule]]] = {
     "compact": {"target": {"values": _compact}},
     "fft": {"target": {"source": _fft}},
     "fft_to_real": {"target": {"source": _fft_to_real}},
+    "recursive_filter": {"target": {"source": _by_filtered, "first": _by_first_state}},
     "scan": {"target": {"source": _scan}},
     "select": {"target": {"source": _select}},
     "sliding_sums": {"results": {"signal": _by_signal, "weights": _by_weights}},

@@ -247,6 +247,9 @@ def converted(array: NDArray, dtype: DType, order: str = "K") -> NDArray:
     like = array._layout
     layout = dense(like.shape, dtype, axis_order(order, len(like.shape), like))
     result = new_array(array._storage.backend, layout)
+    if layout.is_record:
+        result[...] = array
+        return result
     submit(copy_signature(like, layout, True), result, 0, (array,))
     return result
 
@@ -263,6 +266,8 @@ def _copy_signature(source: Layout | None, target: Layout, fresh: bool) -> Shape
 
 def snapshot(array: NDArray, layout: Layout, offset: int) -> NDArray:
     """The element `offset` bytes into `array`, as a stand-in for a NumPy scalar."""
+    if layout.is_record:  # as in NumPy, its fields can be written
+        return view_of(array, layout, offset)
     storage = array._known_storage
     result = new_array(storage.backend, layout, SCALAR)
     shaped = _copy_signature(layout, layout, True)
@@ -278,6 +283,8 @@ def assign(
     array: NDArray, layout: Layout, offset: int, is_element: bool, value: Any, fresh: bool = False
 ) -> None:
     """Write `value` to the view of `array` that has this layout and offset."""
+    if layout.is_record:
+        return methods["write_records"](view_of(array, layout, offset), ..., value)
     backend = array._known_storage.backend
     if type(value) is not NDArray and type(value) not in _SCALARS and not np.isscalar(value):
         value = as_operand(value, backend, layout.dtype)

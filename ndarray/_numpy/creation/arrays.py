@@ -17,6 +17,7 @@ from ndarray._core.recording.elementwise import filled, positions
 from ndarray._core.recording.tracing import traced
 from ndarray._core.transfers import as_operand, as_operands, common_backend
 from ndarray._ir.instructions import Backend
+from ndarray._ir.records import as_dtype_or_record
 from ndarray._numpy import ufuncs
 from ndarray._numpy.conversion import DeviceLike, asarray, chosen_device
 from ndarray._numpy.elementwise import where
@@ -45,7 +46,7 @@ def _new(
 ) -> NDArray:
     shape = as_shape(shape)
     layout = fitting(
-        backend, dense(shape, dtypes.as_dtype(dtype), axis_order(order, len(shape), like))
+        backend, dense(shape, as_dtype_or_record(dtype), axis_order(order, len(shape), like))
     )
     if value is not None:
         return filled(backend, layout, value)

@@ -63,6 +63,8 @@ def take(
         a, axis = a.reshape(a.size), axis or 0
     axis = as_axis(axis, a.ndim)
     indices = _in_mode(_integers(indices, a, "take"), a.shape[axis], mode)
+    if a.dtype.names:
+        return deliver(a[*[slice(None)] * axis, indices], out, "unsafe")
     slices = resolve(Key(a, {axis: indices}, axis), "take").slices
     return deliver(gather(slices, axis, "C"), out, "unsafe")
 

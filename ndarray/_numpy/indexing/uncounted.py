@@ -126,12 +126,17 @@ def _is_everything(item: Any) -> bool:
 
 
 def _read(array: NDArray, key: Any) -> NDArray:
+    if array._known_layout.is_record:
+        return methods["read_records"](array, key)
     mask = _leading_mask(array, key)
     return methods["read_indexed"](array, key) if mask is None else select(array, mask)
 
 
 def _write(array: NDArray, key: Any, values: Any) -> None:
     mask, layout = _leading_mask(array, key), array._known_layout
+    if layout.is_record:
+        methods["write_records"](array, key, values)
+        return
     if mask is not None:
         is_whole = len(mask._known_layout.shape) == len(layout.shape)
         if is_whole and layout.dtype.kind in _KINDS_THAT_HOLD.get(type(values), ""):

@@ -185,6 +185,10 @@ class Array(View, metaclass=_Kind):
         self._device = None  # the next one is read-only if this one has been made so
         return values.flags
 
+    def _as_ours(self) -> Any:
+        """For ndarray's own functions: an NDArray of the same memory, unless that is pinned."""
+        return _OURS(self)
+
     def to_numpy(self) -> np.ndarray:
         return self.__array__().copy("K")
 
@@ -203,6 +207,7 @@ class Array(View, metaclass=_Kind):
         self._device = None
 
 
+_OURS = Function("ndarray", None, lambda x: x)
 _HOST = Function("numpy.ndarray.", operator.call)
 
 
@@ -227,7 +232,9 @@ def _operator(name: str, ufunc: str, is_in_place: bool = False) -> Function:
 
 def _members() -> Iterator[tuple[str, Any]]:
     public = [name for name in dir(np.ndarray) if name[0] != "_" and not hasattr(Array, name)]
-    special = [f"__{name}__" for name in (*_OTHERS.split(), "array_namespace", "dlpack", "dlpack_device")]
+    special = [
+        f"__{name}__" for name in (*_OTHERS.split(), "array_namespace", "dlpack", "dlpack_device")
+    ]
     for name in public + special:
         yield name, _method(name, getattr(np.ndarray, name))
     for name, ufunc in (_OPERATORS | _COMPARISONS).items():

@@ -20,7 +20,7 @@ from ndarray._runner.placement.scipy_calls import version_of as scipy_version
 
 # Calls of ndarray's own functions that leave placement on.
 _PASSIVE = frozenset(
-    """config configure cuda_available cuda_version current_device devices eval history install
+    """config configure cuda_available cuda_version current_device devices history install
     jit_cache_stats stats subscribe synchronize""".split()
 )
 _OURS = Function("ndarray", None, operator.call)

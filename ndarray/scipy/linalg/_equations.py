@@ -13,12 +13,13 @@ from ndarray._base.counters import warn
 from ndarray._base.dtypes import FLOAT32, FLOAT64, INT32
 from ndarray._base.layout import broadcast_shapes
 from ndarray._core.array import NDArray
+from ndarray._core.derivatives import Recorded, differentiable, rule_for
 from ndarray._core.recording.deferred_checks import require_later
 from ndarray._core.recording.opaque import empty_output, record
 from ndarray._core.transfers import as_operand, as_operands
 from ndarray._ir.opaque import LU, LU_SOLVE, TRIANGULAR_SOLVE
 from ndarray._numpy import ufuncs
-from ndarray._numpy.creation.arrays import tri
+from ndarray._numpy.creation.arrays import tri, tril, triu
 from ndarray._numpy.elementwise import where
 from ndarray._numpy.shapes import broadcast_to
 from ndarray.errors import ArgumentError, ShapeError, UnsupportedError
@@ -70,6 +71,7 @@ def _for_each(a: NDArray, x: NDArray, rank: int = 2) -> NDArray:
     return a if a.ndim == rank else broadcast_to(a, x.shape[:-2] + a.shape[-rank:])
 
 
+@differentiable("a", "b")
 def substitute(a: NDArray, b: NDArray, lower: bool, unit: bool = False) -> NDArray:
     """Solve with one triangle of `a`, which is not copied if it lies by rows or by columns."""
     by_rows = not a.mT._layout.c_contiguous
@@ -78,6 +80,20 @@ def substitute(a: NDArray, b: NDArray, lower: bool, unit: bool = False) -> NDArr
         {"lower": bool(lower) != by_rows, "transposed": by_rows, "unit": bool(unit)},
     )
     return _for_sides(a, b, lambda x: record(TRIANGULAR_SOLVE, _for_each(stored, x), x, **options))
+
+
+@rule_for(substitute)
+def _substitute(a: NDArray, b: NDArray, lower: bool, unit: bool = False) -> Recorded:
+    x, is_vector = substitute(a, b, lower, unit), b.ndim == 1
+
+    def backward(g: NDArray) -> list[NDArray]:
+        g, columns = (each[..., None] if is_vector else each for each in (g, x))
+        by_b = substitute(adjoint(a), g, not lower, unit)
+        by_a = -by_b @ adjoint(columns)
+        by_a = tril(by_a, -int(unit)) if lower else triu(by_a, int(unit))
+        return [by_a, by_b[..., 0] if is_vector else by_b]
+
+    return Recorded(x, backward, [a, x])
 
 
 def _transposition(trans: Any) -> int:
