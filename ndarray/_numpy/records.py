@@ -22,7 +22,8 @@ def padding_of(x: NDArray) -> Padded | None:
 
 
 def _field(x: NDArray, name: str) -> NDArray:
-    if name not in (fields := x.dtype.fields or {}):
+    fields: Any = x.dtype.fields
+    if name not in fields:
         raise ArgumentError(f"no field of name {name!r}; the fields are {x.dtype.names}")
     (dtype, offset), strides = fields[name][:2], x.strides
     if not dtype.names and (padding := padding_of(x)):

@@ -50,6 +50,9 @@ def run(
     if is_placed and sys.stderr.isatty():
         sys.stdout.flush()
         print(closing_line(), file=sys.stderr)
+    if status is KeyboardInterrupt:  # Python then ends by the signal, which a shell can tell
+        sys.excepthook = lambda *_: None
+        raise KeyboardInterrupt
     return status
 
 
@@ -86,7 +89,7 @@ def _status_of(action: Callable[[], object]) -> object:
     except BaseException as error:
         trace = _without_runner(error.__traceback__)
         sys.excepthook(type(error), error.with_traceback(trace), trace)
-        return 130 if isinstance(error, KeyboardInterrupt) else 1
+        return KeyboardInterrupt if isinstance(error, KeyboardInterrupt) else 1
     return 0
 
 

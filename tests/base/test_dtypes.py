@@ -111,7 +111,7 @@ def test_float8_is_only_stored_and_cast(device, name):
             compute()
 
 
-@pytest.mark.parametrize("dtype", ["U3", "O", "M8[s]", [("a", "i4")], np.longdouble, "nonsense"])
+@pytest.mark.parametrize("dtype", ["U3", "O", "M8[s]", [("a", "U4")], np.longdouble, "nonsense"])
 def test_unsupported_dtypes_are_type_errors(device, dtype):
     for make in (
         lambda: nd.zeros(2, dtype),

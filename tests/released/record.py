@@ -86,7 +86,9 @@ def script_numpy():
     else:
         names = generators.replacements(lambda _: False)
     special = {f"numpy.random.{k}": v for k, v in names.items()}
-    return imports._stand_in(np, nd, special | {"numpy.ndarray": methods.ndarray})
+    return imports._stand_in(
+        np, getattr(imports, "_routed", nd), special | {"numpy.ndarray": methods.ndarray}
+    )
 
 
 def is_ours(value):

@@ -71,6 +71,7 @@ def test_modules_beside_the_script_reach_libraries_too(run, tmp_path):
         "import numpy as np\nnp.ones(2).reshape(3)",
         "import numpy as np\nprint(1 is 1)\nnp.ones(2)[5]",
         "def (",
+        "import os, signal, time\nos.kill(os.getpid(), signal.SIGINT); time.sleep(9)",
     ],
 )
 def test_a_traceback_is_python_s(run, tmp_path, code):

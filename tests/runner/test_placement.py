@@ -28,8 +28,9 @@ xp = imports._stand_in(np, namespace.stand_in_for, {"numpy.ndarray": Array})
 
 
 @pytest.fixture(autouse=True)
-def gpu_in_use():
+def gpu_in_use(monkeypatch):
     """As after much work, with no compile able to use up the savings."""
+    monkeypatch.setattr(generators.mode, "is_fast", False)
     account.__init__()
     account.opening, account.is_in_use, account.savings = lambda: True, True, 1e15
     yield
@@ -206,6 +207,11 @@ def test_compiles_that_use_up_the_savings_send_work_home():
     x = to_device(xp.ones(LARGE))
     account.savings, account.kernels = 1e6, nd.stats().compiles + nd.stats().disk_hits - 1
     assert side(x + 1) == "host" and not account.is_in_use
+
+
+def test_what_the_device_has_no_room_for_stays_on_the_host(backend, monkeypatch):
+    monkeypatch.setattr(backend, "capacity", 1 << 20)
+    assert side(xp.ones(LARGE)) == "host"
 
 
 def test_threads_that_write_parts_of_one_array_lose_nothing():

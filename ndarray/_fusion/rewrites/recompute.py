@@ -12,6 +12,7 @@ first unrolled over slices of its input. Unlike a loop, it can then keep a row's
 from __future__ import annotations
 
 import math
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from typing import NamedTuple
 
@@ -73,7 +74,8 @@ def find_candidates(structure: Structure) -> Candidates | None:
         if not (structure.dead[slot] and uses and len(writes[slot]) == 1 and _repeats(signature)):
             continue
         # Its inputs must not change before its last reader, or the copies could not join that.
-        if any(number < at < uses[-1][0] for view in inputs for at in writes[slots[view]]):
+        changes = [writes[slots[view]] for view in inputs]
+        if any(bisect_right(each, number) < bisect_left(each, uses[-1][0]) for each in changes):
             continue
         if any(_needs_memory(structure.statements[at], view) for at, view in uses):
             continue

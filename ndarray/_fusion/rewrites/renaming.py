@@ -46,8 +46,10 @@ def find_overwrites(structure: Structure) -> Overwrites | None:
     last_write: dict[int, int] = {}  # by slot
     copies: dict[int, int] = {}  # by the slot that was copied
     feeding: dict[int, dict[int, tuple[int, int]]] = {}  # by temporary, a read of each view
-    for number in live:
-        signature, _, (output, *inputs), _ = statement = structure.statements[number]
+    statements = [structure.statements[number] for number in live]
+    updated = {slots[each.views[0]] for each in statements if not each.signature.fresh}
+    for number, statement in zip(live, statements, strict=True):
+        signature, _, (output, *inputs), _ = statement
         slot, reads = slots[output], dict[int, tuple[int, int]]()
         if is_elementwise(signature):
             for position, view in enumerate(inputs, 1):
@@ -64,8 +66,12 @@ def find_overwrites(structure: Structure) -> Overwrites | None:
             last_write[slots[view]] = number
             copies.pop(slots[view], None)
             feeding.pop(slots[view], None)
-        if signature.fresh and structure.dead[slot] and reads:
-            feeding[slot] = reads
+        if signature.fresh and structure.dead[slot] and is_elementwise(signature) and inputs:
+            feeding[slot] = {  # only those that can still matter, or a long chain would keep all
+                view: at
+                for view, at in reads.items()
+                if slots[view] in updated and at[0] > last_write.get(slots[view], -1)
+            }
         if _is_copy(statement):
             copies[slots[inputs[0]]] = number
     return Overwrites(live, found) if found else None

@@ -24,7 +24,7 @@ from ndarray._runner.placement.policy import (
     balance_of,
     charge_move,
 )
-from ndarray.errors import AxisError, DeviceError, ShapeError
+from ndarray.errors import AxisError, DeviceError, OutOfMemoryError, ShapeError
 
 FREE = _FREE = 0.0
 READS = -1.0  # the weights of views, and of calls that only show elements
@@ -37,7 +37,7 @@ _GENERATORS = np.random.Generator, np.random.RandomState
 _SCALARS = frozenset((bool, int, float, complex, *(each.type for each in DTYPES)))
 INERT = _INERT = _SCALARS | {type(None), type(...), slice, range, str, type, *_GENERATORS}
 # A call that raises one of these has changed nothing, so NumPy can have its turn.
-REFUSALS = TypeError, NotImplementedError, ShapeError, AxisError, DeviceError
+REFUSALS = TypeError, NotImplementedError, ShapeError, AxisError, DeviceError, OutOfMemoryError
 _DEPTH, _LONG = 4, 32  # how far to look into containers, and which are judged by their first item
 _run: Any = None
 real_classes: dict[type, type] = {}  # what libraries get for the script's stand-ins

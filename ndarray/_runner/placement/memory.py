@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ndarray._base import intrinsics
-from ndarray._base.dtypes import UINT8, is_numeric_record
+from ndarray._base.dtypes import STANDARD, UINT8, as_dtype, is_numeric_record
 from ndarray._base.layout import dense, layout_of
 from ndarray._core.array import READ_ONLY, SCALAR, NDArray, view_of
 from ndarray._core.devices import backend_for
@@ -25,6 +25,7 @@ DTYPES = _DTYPES = frozenset(map(np.dtype, "?bhilqBHILQefdFD"))
 lock = threading.RLock()  # held while memory moves, and while an operation on it is recorded
 _NDARRAY, _INTEGER = np.ndarray, np.integer
 _SCALARS = frozenset((bool, int, float, complex, *(each.type for each in DTYPES)))
+_TYPES = {np.dtype(name): np.dtype(name).type for name in STANDARD}
 _FEW = 1024  # elements; an assignment of no more is not worth weighing
 _kind: Any = None
 _get_item: Any = None
@@ -83,7 +84,7 @@ class Memory:
             self.is_fixed |= not is_dense or flat.dtype not in _DTYPES
             if self.is_fixed or (is_written and not may_stay):
                 raise NotImplementedError
-            self.device = upload(flat, backend_for(None))
+            self.device = upload(flat.view(as_dtype(flat.dtype)), backend_for(None))
         finally:
             self.on_device = self.device is not None
         return may_stay
@@ -321,7 +322,7 @@ def device_view(view: View) -> NDArray:
     if array is not None:  # the memory has been away since
         layout, offset, flags = array._layout, array._offset, array._flags
     elif _is_aligned(values := view._host):
-        layout = layout_of(values.shape, values.strides, values.dtype)
+        layout = layout_of(values.shape, values.strides, as_dtype(values.dtype))
         offset, flags = _offset(values, view._memory.host), READ_ONLY * (not values.flags.writeable)
     else:
         raise NotImplementedError
@@ -392,7 +393,7 @@ def _adopted(values: Any, known: list[View]) -> View:
 def from_device(array: NDArray, known: list[View], balance: float) -> Any:
     """The same for an array on the device. A scalar is read."""
     if array._flags & SCALAR:
-        return array._known_layout.dtype.type(array.item())
+        return _TYPES[array._known_layout.dtype](array.item())
     if array._known_layout.dtype.names:
         raise NotImplementedError
     for parent in known:

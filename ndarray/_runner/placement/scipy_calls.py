@@ -57,5 +57,5 @@ def _placed(module: str, name: str) -> Callable[..., Any] | None:
 
 def _parameter(value: Any) -> Any:
     """Footprints and coefficients decide what is recorded, so they are best left on the host."""
-    is_small = isinstance(value, View) and value._base is None and value.size <= PARAMETER_SIZE
-    return value.__array__() if is_small else value
+    is_own = isinstance(value, View) and value._base is None and not value._memory.is_held
+    return value.__array__() if is_own and value.size <= PARAMETER_SIZE else value
