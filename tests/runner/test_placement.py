@@ -174,6 +174,18 @@ def test_a_loop_over_elements_brings_an_array_home_once():
     assert x[4999] == 4999 * 2500
 
 
+def test_a_loop_whose_phases_favour_either_side_settles():
+    uploads = []
+    with nd.Device("cpu"):
+        x = xp.ones((48, 48))
+        for step in range(4000):
+            x[1:-1] = 0.5 * (x[2:] + x[:-2]) * 1 + 0
+            for _ in range(8 * (step // 50 % 2)):
+                x[0] = x[1]
+            uploads.append(nd.stats().uploads)
+    assert uploads[0] < uploads[2000] == uploads[-1]
+
+
 def test_reads_of_results_bring_their_source_home():
     x = to_device(xp.ones(5000))
     for _ in range(200):

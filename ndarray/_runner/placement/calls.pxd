@@ -6,7 +6,7 @@ from ndarray._runner.placement.memory cimport (
     View, device_view, from_device, from_numpy, host_view, is_basic, lend, shape_of, size_of,
 )
 from ndarray._runner.placement.policy cimport (
-    Account, balance_of, charge_move, charge_reads, charge_work, gain_of, gain_of_read,
+    Account, inherit, charge_move, charge_reads, charge_work, gain_of, gain_of_read,
     stays_because,
 )
 
@@ -36,7 +36,6 @@ cdef _simply_on_device(Function function, tuple args)
 @cython.locals(view=View, gain=double, downloads=cython.longlong)
 cdef _placed(Call call, tuple args, dict options)
 
-@cython.locals(view=View)
 cdef _at_home(Call call, tuple args, dict options)
 cdef bint _is_vector(View view) except -1
 cdef _watched(Call call, tuple args, dict options)

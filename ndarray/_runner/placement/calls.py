@@ -37,12 +37,12 @@ from ndarray._runner.placement.memory import (
 from ndarray._runner.placement.policy import (
     NO_DEVICE_FORM,
     account,
-    balance_of,
     charge_move,
     charge_reads,
     charge_work,
     gain_of,
     gain_of_read,
+    inherit,
     stays_because,
     why_refused,
 )
@@ -158,12 +158,12 @@ def _simply_on_device(function: Function, args: tuple[Any, ...]) -> Any:
             return _NOT_TAKEN
         downloads, result = counters.downloads, function.device(*given)
         if type(result) is NDArray:
-            result = from_device(result, views, balance_of(views, gain))
+            result = inherit(from_device(result, views), views, gain)
         elif result is not None:
             call = scanned(function, args, _NO_OPTIONS)
             call.gain = gain
             result = call.from_device(result)
-        charge_work(gain, counters.downloads - downloads)
+        charge_work(views, gain, counters.downloads - downloads)
         return result
     except REFUSALS:
         return _NOT_TAKEN
@@ -189,13 +189,13 @@ def _placed(call: Call, args: tuple[Any, ...], options: Options) -> Any:
             except REFUSALS:
                 call.reason = why_refused(call.views)
             else:
-                charge_work(gain, counters.downloads - downloads)
+                charge_work(call.views, gain, counters.downloads - downloads)
                 return result
         _account.note(call.reason, gain)
         for view in call.views:
             if not view._memory.on_host:
                 view._memory.move_to_host()
-                charge_move(view)
+                charge_move(view, call.reason)
     return None
 
 
@@ -203,10 +203,7 @@ def _at_home(call: Call, args: tuple[Any, ...], options: Options) -> Any:
     result = call.on_host(args, options)
     if call.gain > 0 and isinstance(result, _GENERIC):
         charge_reads(1)  # on the device it would have been read
-    elif isinstance(result, View):
-        view = result
-        view._memory.balance = view._memory.balance or balance_of(call.views, call.gain)
-    return result
+    return inherit(result, call.views, call.gain)
 
 
 def _watched(call: Call, args: tuple[Any, ...], options: Options) -> Any:

@@ -4,7 +4,7 @@ from ndarray._base cimport intrinsics
 from ndarray._runner.placement.memory cimport (
     Memory, View, device_view, from_device, from_host, lend, size_of,
 )
-from ndarray._runner.placement.policy cimport Account, balance_of, charge_move
+from ndarray._runner.placement.policy cimport Account, charge_move, inherit
 
 cdef Account _account
 cdef object _NDARRAY, _run

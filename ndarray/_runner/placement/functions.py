@@ -21,8 +21,8 @@ from ndarray._runner.placement.memory import (
 )
 from ndarray._runner.placement.policy import (
     account,
-    balance_of,
     charge_move,
+    inherit,
 )
 from ndarray.errors import AxisError, DeviceError, OutOfMemoryError, ShapeError
 
@@ -212,7 +212,7 @@ class Call:
     def from_device(self, result: Any) -> Any:
         if type(result) is not NDArray:
             return self.each_of(result, self.from_device)
-        return from_device(result, self.views, balance_of(self.views, self.gain))
+        return inherit(from_device(result, self.views), self.views, self.gain)
 
     def each_of(self, result: Any, leaf: Callable[[Any], Any]) -> Any:
         """For several results. A library may keep a list that it returns, so that stays."""
@@ -266,7 +266,7 @@ class Call:
                     is_written = "out" in options or (function.writes_first and view is args[0])
                     if not memory.move_to_device(is_written):
                         pinned.append(memory)
-                    charge_move(view)
+                    charge_move(view, None)
                 if memory.on_host:
                     watched.append((memory, memory.device._known_storage.writes))
             args = self.mapped(args, self.for_device, _DEPTH)

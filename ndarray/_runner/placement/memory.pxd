@@ -16,7 +16,7 @@ cdef class Memory:
     cdef public object host, token
     cdef public Fields device
     cdef public bint on_host, on_device, is_fixed, is_held
-    cdef public double balance
+    cdef public double balance, inertia
     cdef double known_bytes
 
     cpdef bint is_pinned(self)
@@ -79,4 +79,4 @@ cpdef from_host(values, list known)
 cdef View _adopted(values, list known)
 
 @cython.locals(view=View, parent=View, whole=Fields)
-cpdef from_device(Fields array, list known, double balance)
+cpdef from_device(Fields array, list known)

@@ -37,13 +37,15 @@ class Memory:
 
     `host` is the NumPy array that owns them there, and `device` any array over them on the GPU.
     Memory that `is_fixed` never leaves the host. Memory that `is_held` is known to ndarray's own
-    arrays, so its copy on the host is never taken for current. `balance` belongs to the policy.
+    arrays, so its copy on the host is never taken for current.
+    `balance` and `inertia` are the policy's.
     """
 
     __slots__ = (
         "balance",
         "device",
         "host",
+        "inertia",
         "is_fixed",
         "is_held",
         "known_bytes",
@@ -54,6 +56,7 @@ class Memory:
     balance: float
     device: Any
     host: Any
+    inertia: float
     is_fixed: bool
     is_held: bool
     known_bytes: float
@@ -127,7 +130,7 @@ def _new_memory(host: Any, device: Any) -> Memory:
     memory.host, memory.on_host, memory.token = host, host is not None, Token.__new__(Token)
     memory.device, memory.on_device = device, device is not None
     memory.is_fixed = memory.is_held = False
-    memory.balance, memory.known_bytes = 0.0, -1.0
+    memory.balance, memory.inertia, memory.known_bytes = 0.0, 1.0, -1.0
     return memory
 
 
@@ -390,7 +393,7 @@ def _adopted(values: Any, known: list[View]) -> View:
     return view
 
 
-def from_device(array: NDArray, known: list[View], balance: float) -> Any:
+def from_device(array: NDArray, known: list[View]) -> Any:
     """The same for an array on the device. A scalar is read."""
     if array._flags & SCALAR:
         return _TYPES[array._known_layout.dtype](array.item())
@@ -404,6 +407,5 @@ def from_device(array: NDArray, known: list[View], balance: float) -> Any:
         if whole is not None and whole._known_storage is array._known_storage:
             return _new_view(parent._memory, None, array, parent)
     view = _new_view(_new_memory(None, array), None, array, None)
-    view._memory.balance = balance
     known.append(view)
     return view

@@ -4,7 +4,7 @@ from ndarray._runner.placement.memory cimport Memory, View
 
 cdef object SMALL, TOO_LITTLE
 cdef double BEFORE_OPENING, BEFORE_USE, DEVICE_CALL, READ
-cdef double MOVE, MOVED_BYTE, COMPILE, BEST_TREND, WORST_TREND
+cdef double MOVE, MOVED_BYTE, MAX_INERTIA, COMPILE, BEST_TREND, WORST_TREND
 
 
 @cython.final
@@ -32,13 +32,15 @@ cdef Account _account
 cdef double _between(double value, double low, double high) noexcept
 cpdef double gain_of(double work) noexcept
 
-@cython.locals(view=View, memory=Memory, lean=double, cost=double)
+@cython.locals(view=View, memory=Memory, previous=Memory, lean=double, cost=double)
 cpdef stays_because(list views, double gain)
 
 cpdef double gain_of_read(double count) noexcept
 cpdef charge_reads(long long count)
-cpdef charge_work(double gain, long long reads)
-cpdef charge_move(View view)
 
-@cython.locals(view=View, total=double)
-cpdef double balance_of(list views, double gain) except? -1
+@cython.locals(view=View)
+cpdef charge_work(list views, double gain, long long reads)
+cpdef charge_move(View view, reason)
+
+@cython.locals(view=View, memory=Memory, total=double)
+cpdef inherit(result, list views, double gain)

@@ -6,7 +6,7 @@ Nothing is bought until the gains that were missed would have paid for it, which
 - `savings` are all the gains, less the GPU's start, its compiles, reads and moves. The GPU is in
   use only while they last.
 - Each memory's `balance` sums the gains of its own operations, and it moves when that reaches the
-  cost of moving. Results inherit their operands' balances.
+  cost of moving. That cost doubles whenever it is sent home. Results inherit both.
 - `trend` is the recent part of the savings. While reads and moves make it negative, it counts
   against every gain: the array that feeds `(x * 2).sum()` is not the one that is read.
 """
@@ -23,8 +23,9 @@ from ndarray._runner.placement.memory import View, all_memories
 from ndarray.cuda import _background
 from ndarray.errors import Error
 
-DEVICE_CALL, READ = 1_500.0, 25_000.0
+DEVICE_CALL, READ = 1_100.0, 35_000.0
 MOVE, MOVED_BYTE = 20_000.0, 0.2  # there and back
+MAX_INERTIA = 64.0
 COMPILE = 40e6
 BEFORE_OPENING, BEFORE_USE = 250e6, 350e6  # the context opens in the background between the two
 BEST_TREND, WORST_TREND = 1e6, -250e3
@@ -110,9 +111,7 @@ class Account:
             self.is_in_use = self.has_gpu = self.opening()  # type: ignore[misc]
             if self.is_in_use and self.when_used:
                 self.when_used()
-        if self.is_in_use:
-            return None
-        return TOO_LITTLE
+        return None if self.is_in_use else TOO_LITTLE
 
 
 account = _account = Account()  # compiled, the second name costs no look-up
@@ -132,7 +131,7 @@ def _between(value: float, low: float, high: float) -> float:
 
 def gain_of(work: float) -> float:
     """For that many steps of a simple operation, which are slower once they leave the cache."""
-    return _account.host_call + work * (0.5 if work < 200_000 else 1.5) - DEVICE_CALL
+    return _account.host_call + work * (0.6 if work < 200_000 else 1.5) - DEVICE_CALL
 
 
 def gain_of_read(count: float) -> float:
@@ -144,10 +143,12 @@ def charge_reads(count: int) -> None:
     _account.earn(-READ * count)
 
 
-def charge_work(gain: float, reads: int) -> None:
+def charge_work(views: list[View], gain: float, reads: int) -> None:
     """For an operation that went to the device. A positive gain has been counted already."""
     _account.note(None, gain)
     _account.earn(_between(gain, -DEVICE_CALL, 0.0) - READ * reads)
+    for view in views:
+        view._memory.balance -= READ * reads
 
 
 def stays_because(views: list[View], gain: float) -> str | None:
@@ -161,32 +162,42 @@ def stays_because(views: list[View], gain: float) -> str | None:
     if gain and _account.trend < 0:
         gain += _account.trend
     lean = gain if views else gain - MOVE  # a new array may be meant for the host
-    reason = NOT_WORTH_MOVING if gain > 0 else SMALL
+    reason, previous = NOT_WORTH_MOVING if gain > 0 else SMALL, None
     for view in views:
         memory = view._memory
-        cost = MOVE + MOVED_BYTE * memory.nbytes()
+        if memory is previous:
+            continue
+        cost, previous = MOVE + MOVED_BYTE * memory.nbytes(), memory
         if not memory.on_device and memory.is_pinned():  # it is copied for every use
             lean, reason = lean - cost, SHARED
             continue
+        cost *= memory.inertia
         lean += _between(memory.balance, -cost, cost)
         lean += cost * (int(memory.on_device) - int(memory.on_host))
         memory.balance = _between(memory.balance + gain, -cost, cost)
-    return reason if lean <= 0 else closed
+    return closed if lean > 0 else reason
 
 
 def why_refused(views: list[View]) -> str:
     return SHARED if any(each._memory.is_pinned() for each in views) else NO_DEVICE_FORM
 
 
-def charge_move(view: View) -> None:
+def charge_move(view: View, reason: str | None) -> None:
     """Half of a round trip, and the memory starts afresh."""
     _account.earn(-(MOVE + MOVED_BYTE * view._memory.nbytes()) / 2)
     view._memory.balance = 0.0
+    if reason is SMALL or reason is NOT_WORTH_MOVING:
+        view._memory.inertia = min(2 * view._memory.inertia, MAX_INERTIA)
 
 
-def balance_of(views: list[View], gain: float) -> float:
-    """That of an operation's results."""
-    total = 0.0
-    for view in views:
-        total += view._memory.balance
-    return total or gain
+def inherit(result: Any, views: list[View], gain: float) -> Any:
+    """Give a new array the standing of its operands, and return it."""
+    if isinstance(result, View):
+        view = result
+        memory, total = view._memory, 0.0
+        if not memory.balance:
+            for view in views:
+                total += view._memory.balance
+                memory.inertia = max(memory.inertia, view._memory.inertia)
+            memory.balance = total or gain
+    return result
