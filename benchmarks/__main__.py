@@ -14,9 +14,7 @@ from benchmarks import (
     overhead,
     primitives,
     runtime,
-    scipy_calls,
     shapes,
-    sparse,
     summaries,
     transforms,
     workloads,
@@ -25,6 +23,7 @@ from benchmarks.cases import Case
 from benchmarks.libraries import LOADERS, Library, installed
 from benchmarks.loops import idioms
 from benchmarks.measure import copy_bandwidth, measure
+from benchmarks.scipy import calls, sparse
 
 SUITES = {
     "numpy": workloads.NUMPY,
@@ -42,7 +41,7 @@ SUITES = {
     "linalg": linalg.LINALG,
     "fft": transforms.FFT,
     "contractions": transforms.CONTRACTIONS,
-    "scipy": scipy_calls.SCIPY,
+    "scipy": calls.SCIPY,
     "overhead": overhead.OVERHEAD,
 }
 CONTESTS = networks.CONTESTS | {"runtime": runtime.RUNTIME, "sparse": sparse.SPARSE}

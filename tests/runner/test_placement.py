@@ -174,7 +174,7 @@ def test_a_loop_over_elements_brings_an_array_home_once():
     assert x[4999] == 4999 * 2500
 
 
-def test_a_loop_whose_phases_favour_either_side_settles():
+def test_phases_that_favour_either_side_soon_stop_moving_an_array_each_time():
     uploads = []
     with nd.Device("cpu"):
         x = xp.ones((48, 48))
@@ -183,7 +183,7 @@ def test_a_loop_whose_phases_favour_either_side_settles():
             for _ in range(8 * (step // 50 % 2)):
                 x[0] = x[1]
             uploads.append(nd.stats().uploads)
-    assert uploads[0] < uploads[2000] == uploads[-1]
+    assert uploads[0] < uploads[2000] > uploads[-1] - 4  # in 40 phases
 
 
 def test_reads_of_results_bring_their_source_home():

@@ -1,0 +1,1 @@
+"""`ndarray.scipy` and sparse products, beside CuPy."""
