@@ -19,7 +19,7 @@ def _evaluated(key: Any, *args: Any, **options: Any) -> Any:
     key = _plain(key, *args, **options)
     if type(key) is NDArray:
         return as_numpy(key)
-    return key.__array__() if type(key).__module__.startswith("ndarray.") else key  # a script's
+    return key.__array__() if hasattr(type(key), "_as_ours") else key  # a script's
 
 
 common.apply_if_callable = _evaluated

@@ -21,7 +21,7 @@ from ndarray._runner.placement import generators as placed_generators
 from ndarray._runner.placement import namespace
 from ndarray._runner.placement.array import Array
 from ndarray._runner.placement.policy import account
-from ndarray._runner.routing import Routed, RoutedSubscript
+from ndarray._runner.routing import routed
 
 Choice = Callable[[ModuleType, str], Any]
 
@@ -47,25 +47,13 @@ def _stand_in(theirs: ModuleType, choose: Choice, special: dict[str, Any]) -> Mo
     return module
 
 
-def _routed(theirs: ModuleType, name: str) -> Any:
-    """Without placement: our own version, or NumPy's where there is none."""
-    found, own = getattr(theirs, name), nd
-    for part in (*theirs.__name__.split(".")[1:], name):
-        own = getattr(own, part, found)
-    if own is found or found is np.ufunc:
-        return found
-    if isinstance(found, type) and isinstance(own, type):
-        return own
-    return (Routed if callable(own) else RoutedSubscript)(own, found, f"{theirs.__name__}.{name}")
-
-
 class StandIns:
     def __init__(self, is_placed: bool) -> None:
         self.is_placed = is_placed
         draws = (placed_generators if is_placed else generators).replacements()
         special = {f"numpy.random.{name}": each for name, each in draws.items()}
         special["numpy.ndarray"] = Array if is_placed else methods.ndarray
-        numpy = _stand_in(np, namespace.stand_in_for if is_placed else _routed, special)
+        numpy = _stand_in(np, namespace.stand_in_for if is_placed else routed, special)
         self._roots = {"numpy": numpy, "time": clocks.install()}
         self._plain_import = builtins.__import__
 

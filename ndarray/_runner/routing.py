@@ -5,10 +5,12 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Callable, Iterator
+from types import ModuleType
 from typing import Any
 
 import numpy as np
 
+import ndarray as nd
 from ndarray._base.events import emit
 from ndarray._core.array import SCALAR, NDArray
 from ndarray._core.host import arrays_in, on_host
@@ -119,6 +121,18 @@ class RoutedSubscript(Routed):
     @functools.cached_property
     def _subscript(self) -> Routed:
         return Routed(self._ours.__getitem__, self.__wrapped__.__getitem__, self._label)
+
+
+def routed(theirs: ModuleType, name: str) -> Any:
+    """Without placement: our own version, or NumPy's where there is none."""
+    found, own = getattr(theirs, name), nd
+    for part in (*theirs.__name__.split(".")[1:], name):
+        own = getattr(own, part, found)
+    if own is found or found is np.ufunc:
+        return found
+    if isinstance(found, type) and isinstance(own, type):
+        return own
+    return (Routed if callable(own) else RoutedSubscript)(own, found, f"{theirs.__name__}.{name}")
 
 
 def _refuse(*args: Any, **options: Any) -> Any:

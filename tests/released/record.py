@@ -87,7 +87,7 @@ def script_numpy():
         names = generators.replacements(lambda _: False)
     special = {f"numpy.random.{k}": v for k, v in names.items()}
     return imports._stand_in(
-        np, getattr(imports, "_routed", nd), special | {"numpy.ndarray": methods.ndarray}
+        np, getattr(imports, "routed", nd), special | {"numpy.ndarray": methods.ndarray}
     )
 
 

@@ -125,3 +125,30 @@ print(
 print(
     np.vectorize(lambda a: a + 1)(x[:2]), np.poly1d(WEIGHTS)(x[:2]), np.ma.masked_less(x[:3], 0.1)
 )
+
+
+# NumPy's protocols and classes, used by the script's own.
+class Wrapped:
+    def __array__(self, dtype=None, copy=None):
+        return x[:2] * 2
+
+
+class Doubling(np.ndarray):
+    def __new__(cls, length):
+        return np.ndarray.__new__(cls, length, buffer=np.ones(length))
+
+    def __add__(self, other):
+        return np.ndarray.__add__(self, other * 2)
+
+    def __getitem__(self, key):
+        return np.ndarray.__getitem__(self, key)
+
+
+print(np.sum(Wrapped()), (Doubling(3) + WEIGHTS)[1:], np.hstack([0] * 40 + [x])[-1], (x + 1).device)
+print(type(x).__module__, type(table.to_numpy()) is np.ndarray, isinstance(np.sin, np.ufunc))
+print(isinstance(np.random.default_rng().spawn(1)[0], np.random.Generator))
+try:
+    with np.errstate(divide="raise"):
+        (x + 1) / 0
+except FloatingPointError as error:
+    print(error)

@@ -142,12 +142,20 @@ def test_a_script_that_uses_ndarray_itself_has_its_arrays_on_the_device(run):
             print(x[0], x)
         scipy.ndimage.shift(np.asarray([1.0, 2, 3]), 0, output=x, order=0)
         graph.launch()
+        rows = np.arange(4.0).reshape(2, 2)
+        for rng in np.random.RandomState(0), np.random.default_rng(3):
+            rng.shuffle(rows)
+        with np.nditer(rows, op_flags=["readwrite"]) as cells:
+            for cell in cells:
+                cell += 1
+        print(sorted(rows.ravel().tolist()))
         print(x, (x * 2).device, np.ones(1).device, np.concatenate([names, names]))
         """
     )
     assert result.stdout.splitlines() == [
         "1.0 [1. 1. 1.]",
         "2.0 [2. 2. 2.]",
+        "[1.0, 2.0, 3.0, 4.0]",
         "[2. 3. 4.] cuda:0 cuda:0 ['a' 'a']",
     ], result.stderr
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import copyreg
 import operator
 from collections.abc import Callable, Iterator
-from types import GenericAlias
+from types import GenericAlias, WrapperDescriptorType
 from typing import Any
 
 import numpy as np
@@ -41,6 +42,8 @@ _COMPARISONS = {
     "ne": "not_equal",
 }
 _OTHERS = "abs bool complex contains copy float format index int invert neg pos reduce_ex repr str"
+_SLOTS = {name for name, x in vars(np.ndarray).items() if type(x) is WrapperDescriptorType}
+_SLOTS |= {"__array_finalize__", "__array_wrap__", "__reduce__", "__setstate__"}
 ufuncs: dict[Any, Function] = {}  # by NumPy's own
 _unheard: list[Error] = []
 
@@ -63,6 +66,12 @@ class _Kind(type):
 
     def __repr__(cls) -> str:
         return repr(np.ndarray)
+
+    def __getattribute__(cls, name: str) -> Any:
+        """A subclass may call `numpy.ndarray.__add__(self, other)`, which must not dispatch."""
+        if name in _SLOTS:
+            return Function(f"numpy.ndarray.{name}", getattr(np.ndarray, name))
+        return type.__getattribute__(cls, name)
 
 
 def _attribute(name: str) -> property:
@@ -187,6 +196,8 @@ class Array(View, metaclass=_Kind):
 
     def _as_ours(self) -> Any:
         """For ndarray's own functions: an NDArray of the same memory, unless that is pinned."""
+        if memory.lock._is_owned():  # type: ignore[attr-defined]
+            raise NotImplementedError  # a call that is being placed has hidden it in a container
         return _OURS(self)
 
     def to_numpy(self) -> np.ndarray:
@@ -249,7 +260,8 @@ def _members() -> Iterator[tuple[str, Any]]:
 
 for _name, _member in list(_members()):
     setattr(Array, _name, _member)
-Array.__name__ = "ndarray"
+Array.__module__, Array.__name__, Array.__qualname__ = "numpy", "ndarray", "ndarray"
+copyreg.pickle(_Kind, lambda _: (operator.getitem, ((np.ndarray,), 0)))
 real_classes[Array] = np.ndarray
 _GET = Function("indexing", operator.getitem, operator.getitem, 1, work.selection)
 _SET = Function("assignment", operator.setitem, operator.setitem, 1, work.selection, True)

@@ -76,8 +76,10 @@ def run(function: Function, args: tuple[Any, ...], options: Options) -> Any:
         if result is not _NOT_TAKEN:
             return result
     call = scanned(function, args, options)
-    if call.has_ours and (function.host is None or not _refusal(call, args, options)):
-        return call.with_ours(args, options)
+    if call.has_ours:
+        is_always = function.host is None or function.unplaced is not None
+        if is_always or not _refusal(call, args, options):
+            return call.with_ours(args, options)
     call.gain = _gain(function, call.largest, args, options)
     is_weighed = function.device is not None or not call.views  # the rest get their reason noted
     if not call.touches_device and is_weighed and _account.is_at_home(call.gain):

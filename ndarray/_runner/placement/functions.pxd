@@ -17,6 +17,7 @@ cdef int _DEPTH, _LONG
 cdef class Function:
     cdef readonly object label, host, device, count
     cdef readonly dict methods
+    cdef public object unplaced
     cdef public bint may_write
     cdef public Py_ssize_t inputs
     cdef readonly double weight

@@ -60,6 +60,7 @@ class Function:
         "label",
         "may_write",
         "methods",
+        "unplaced",
         "weight",
         "writes_first",
     )
@@ -80,6 +81,7 @@ class Function:
         # How many of the first arguments are known to be only read, unless it `writes_first`.
         self.inputs = getattr(host, "nin", 2 * (self.is_elementwise or self.is_product))
         self.may_write = device is None  # to any argument, without returning it
+        self.unplaced: Any = None  # what `--device cuda` has, for when placement is off
         self.methods: dict[str, Function] = {}  # a ufunc's
 
     def __call__(self, *args: Any, **options: Any) -> Any:
@@ -89,6 +91,16 @@ class Function:
         if name in self.methods:
             return self.methods[name]
         return self.host if name == "__wrapped__" else getattr(self.host, name)
+
+    def __eq__(self, other: object) -> bool:
+        return self is other or self.host == other
+
+    def __hash__(self) -> int:
+        return hash(self.host)
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return np.ufunc if isinstance(self.host, np.ufunc) else Function
 
     def __repr__(self) -> str:
         return repr(self.host)
@@ -283,8 +295,8 @@ class Call:
         if not _account.is_off:
             _account.turn_off()
         given, named = self.mapped((args, options), self.for_ours, _DEPTH + 1)
-        if self.function.host is None:
-            return self.function.device(*given, **named)
+        if self.function.host is None or self.function.unplaced is not None:
+            return (self.function.unplaced or self.function.device)(*given, **named)
         try:
             result = self.function.device(*given, **named)
         except REFUSALS:

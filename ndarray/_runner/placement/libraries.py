@@ -12,10 +12,12 @@ from typing import Any
 import numpy as np
 
 from ndarray._base.callers import callers_frame
+from ndarray._core.host import Iterator
 from ndarray._runner.ownership import script
 from ndarray._runner.placement.calls import run
-from ndarray._runner.placement.functions import Function
+from ndarray._runner.placement.functions import Function, real_classes
 from ndarray._runner.placement.memory import View, lend
+from ndarray._runner.placement.policy import account
 from ndarray._runner.placement.scipy_calls import version_of as scipy_version
 
 # Calls of ndarray's own functions that leave placement on.
@@ -31,7 +33,7 @@ _PARTIAL, _FUNCTION, _METHOD, _BUILT_IN = (
     BuiltinFunctionType,
 )
 _SCIPY = Function("scipy.", operator.call)
-_UFUNC, _GENERIC = np.ufunc, np.generic
+_UFUNC, _GENERIC, _NDITER = np.ufunc, np.generic, np.nditer
 _callers: dict[
     Any, Any
 ] = {}  # by module: what calls its functions, or None if they take our arrays
@@ -50,14 +52,25 @@ def callee(function: Any) -> Any:
     """What a script calls in place of `function`; rewriting.py puts this around each."""
     if isinstance(function, Function):
         return function
-    if type(function) is type and issubclass(function, _GENERIC):
-        return function
+    if type(function) is type:
+        if function is type:
+            return _type_of
+        if issubclass(function, _GENERIC):
+            return function
+        if function is _NDITER and account.is_off:  # only ours brings back the writes
+            function = Iterator
     caller = _caller_for(_module_of(function))
     if caller is None or (caller is _OURS and getattr(function, "__name__", "") in _PASSIVE):
         return function
     if caller is _SCIPY:
         return scipy_version(function) or _METHOD(caller, function)
     return _METHOD(caller, function)
+
+
+def _type_of(*args: Any) -> Any:
+    """NumPy's own arrays are of the script's `numpy.ndarray` too."""
+    kind: Any = type(*args)
+    return next(iter(real_classes)) if kind is np.ndarray else kind
 
 
 def _module_of(function: Any) -> Any:

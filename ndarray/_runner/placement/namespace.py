@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import operator
 import os
 import sys
+from collections.abc import Callable
 from importlib.machinery import PathFinder
 from types import ModuleType
 from typing import Any
@@ -17,7 +19,8 @@ from ndarray._interop.adapters import when_imported
 from ndarray._runner.placement import compilers, libraries, memory, rewriting, sparse_products, work
 from ndarray._runner.placement.array import ufuncs
 from ndarray._runner.placement.functions import Function
-from ndarray._runner.placement.policy import account
+from ndarray._runner.placement.policy import TRAPS, account
+from ndarray._runner.routing import routed
 
 # Modules with device versions. Those of their names that are not our own run in NumPy.
 _OURS = "numpy", "numpy.fft", "numpy.linalg", "numpy.lib.stride_tricks"
@@ -47,9 +50,11 @@ def _ufunc(theirs: np.ufunc) -> Function:
     name = theirs.__name__
     ours, (weight, count) = _device_version("numpy", name), work.work_of(name)
     function = Function(f"numpy.{name}", theirs, ours, weight, count)
+    function.unplaced = routed(np, name)
     for method in "accumulate", "at", "outer", "reduce", "reduceat":
         pair = getattr(theirs, method), getattr(ours, method, None)
         function.methods[method] = Function(f"numpy.{name}.{method}", *pair, *work.work_of(method))
+        function.methods[method].unplaced = getattr(function.unplaced, method)
     return function
 
 
@@ -59,6 +64,8 @@ ufuncs.update({x: _ufunc(x) for x in vars(np).values() if isinstance(x, np.ufunc
 def stand_in_for(module: ModuleType, name: str) -> Any:
     """What the script gets for an attribute of NumPy or of one of its modules."""
     found, label = getattr(module, name), f"{module.__name__}.{name}"
+    if found is np.errstate:
+        return errstate
     if isinstance(found, np.ufunc):
         return ufuncs.get(found) or Function(label, found)
     if label in ("numpy.mgrid", "numpy.ogrid", "numpy.r_", "numpy.c_"):
@@ -66,7 +73,24 @@ def stand_in_for(module: ModuleType, name: str) -> Any:
         return _Subscripted(Function(label, found.__getitem__, ours, *work.work_of(name)))
     if not inspect.isroutine(found):
         return found
-    return Function(label, found, _device_version(module.__name__, name), *work.work_of(name))
+    if found is np.seterr:
+        return _noting_traps(found)
+    function = Function(label, found, _device_version(module.__name__, name), *work.work_of(name))
+    function.unplaced = found if module is np.random else routed(module, name)
+    return function
+
+
+def _noting_traps(function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def call(*args: Any, **options: Any) -> Any:
+        account.may_trap |= not TRAPS.isdisjoint(map(str, (*args, *options.values())))
+        return function(*args, **options)
+
+    return call
+
+
+class errstate(np.errstate):
+    __init__ = _noting_traps(np.errstate.__init__)
 
 
 def _before_fork() -> None:

@@ -11,7 +11,7 @@ cdef double MOVE, MOVED_BYTE, MAX_INERTIA, COMPILE, BEST_TREND, WORST_TREND
 cdef class Account:
     cdef public double savings, trend, small, waiting, on_device, host_call
     cdef public long long kernels
-    cdef public bint is_in_use, is_off, has_gpu
+    cdef public bint is_in_use, is_off, has_gpu, may_trap
     cdef public dict tally
     cdef public object opening, watcher, when_off, when_used
 

@@ -17,6 +17,8 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from ndarray._base.counters import counters
 from ndarray._core.devices import backend_for, current_device
 from ndarray._runner.placement.memory import View, all_memories
@@ -34,6 +36,8 @@ SMALL = "the arrays are too small"
 TOO_LITTLE = "there was too little work to pay for starting the GPU and compiling"
 NOT_WORTH_MOVING = "moving the arrays and reading results would cost more than it saves"
 SHARED = "a library, a buffer or a file shares an array"
+TRAPS = frozenset(("call", "log", "raise"))
+TRAPPED = "the script traps floating-point errors"
 NO_GPU = "there is no GPU"
 NO_DEVICE_FORM = "an argument has no device form"
 
@@ -46,7 +50,7 @@ class Account:
 
     def __init__(self) -> None:
         self.savings, self.trend, self.kernels = -BEFORE_OPENING, 0.0, 0
-        self.host_call = 500.0
+        self.host_call, self.may_trap = 500.0, False
         self.is_in_use, self.is_off, self.has_gpu = False, False, True
         self.when_off: Callable[[], object] | None = None
         self.small, self.waiting, self.on_device = 0.0, 0.0, 0.0
@@ -156,6 +160,8 @@ def stays_because(views: list[View], gain: float) -> str | None:
     for view in views:
         if view._memory.is_fixed:
             return SHARED
+    if _account.may_trap and not TRAPS.isdisjoint(np.geterr().values()):
+        return TRAPPED
     if gain > 0:
         _account.earn(gain)
     closed = _account.closed_because()

@@ -11,7 +11,7 @@ import builtins
 import collections
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from types import CodeType
 from typing import Any
@@ -47,6 +47,15 @@ def _is_text(node: ast.expr) -> bool:
     return isinstance(node, ast.JoinedStr) or type(getattr(node, "value", None)) is str
 
 
+def _returns(node: ast.AST) -> Iterator[Any]:
+    """Those of a function's own statements that return a value."""
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.Return) and child.value:
+            yield child
+        elif not isinstance(child, ast.FunctionDef | ast.AsyncFunctionDef):
+            yield from _returns(child)
+
+
 class Calls(ast.NodeTransformer):
     """For a module, or a notebook's cell."""
 
@@ -63,6 +72,9 @@ class Calls(ast.NodeTransformer):
 
     def _visit_definition(self, node: Any) -> ast.AST:
         self.generic_visit(node)
+        if node.name == "__array__":  # NumPy insists on its own array
+            for each in _returns(node):
+                each.value = ast.Call(ast.Attribute(each.value, "__array__", ast.Load()), [], [])
         node.decorator_list = [self._wrapped(each) for each in node.decorator_list]
         return node
 
@@ -74,6 +86,8 @@ class Calls(ast.NodeTransformer):
         if any(map(_is_text, given)) and all(isinstance(each, _LITERALS) for each in given):
             return True
         function = call.func
+        if getattr(function, "id", None) == "type" and len(given) == 1:
+            return False
         if isinstance(function, ast.Attribute):
             is_own = (
                 getattr(function.value, "id", None) == "self" and function.attr in self._defined
