@@ -105,6 +105,7 @@ a.data[0] = 3
 moves("written", lambda x: a @ x + 1, u.ravel())
 values = a.data[:]
 moves("shared", lambda x: values.fill(0.1 + x[0] / 9) or a @ x + 1, u.ravel())
+print(special.expit((u * 9).astype("i1")).dtype)
 labels = np.zeros((20, 20), np.int32) + 0
 print(ndimage.label(u > 0, None, labels), (labels + 0).max())
 """

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 import ndarray as nd
+from ndarray._core.host import arrays_in
 from ndarray._runner.placement import work
 from ndarray._runner.placement.functions import PARAMETER_SIZE, Function
 from ndarray._runner.placement.memory import View
@@ -36,6 +37,8 @@ def _placed(module: str, name: str) -> Callable[..., Any] | None:
         return None
 
     def on_device(*args: Any, **options: Any) -> Any:
+        if module == "special" and not all(x.dtype.char in "fdFD" for x in arrays_in(args)):
+            raise NotImplementedError  # SciPy's releases differ in the dtypes that those give
         try:
             with nd.configure(host_fallback="raise"):
                 return getattr(ours, name)(*args, **options)
