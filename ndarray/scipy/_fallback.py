@@ -12,6 +12,7 @@ from typing import Any, cast
 import numpy as np
 
 from ndarray._base.public import publish
+from ndarray._core.derivatives import needs_gradient
 from ndarray._core.dispatch import Function
 from ndarray._core.host import arrays_in
 from ndarray._core.transfers import as_operand
@@ -35,6 +36,8 @@ def device_version(function: Function) -> Function:
         try:
             return function(*args, **options)
         except UnsupportedError as error:
+            if needs_gradient(*arrays_in((args, options))):  # SciPy could not give it either
+                raise
             module, name = scipy_module(call.__module__), call.__name__  # as it was published
             label = f"{module}.{name} with {error}"
         return with_scipy(getattr(importlib.import_module(module), name), label, args, options)
@@ -47,6 +50,8 @@ class _FallsBack(type):
         try:
             return super().__call__(*args, **options)
         except UnsupportedError as error:
+            if needs_gradient(*arrays_in((args, options))):
+                raise
             label = f"{scipy_module(cls.__module__)}.{cls.__name__} with {error}"
         return _made_on_host(with_scipy(cls._twin_class(), label, args, options), label)
 

@@ -41,3 +41,9 @@ def test_against_differences(program, device):
 def test_what_has_no_rule_says_so(f):
     with nd.Device("cpu"), pytest.raises(nd.errors.UnsupportedError, match=r"lu_solve|recursive"):
         nd.grad(lambda a: f(a).sum())(nd.ones(2))
+
+
+def test_a_parameter_that_is_read_is_refused_once():
+    with nd.Device("cpu"), pytest.raises(nd.errors.UnsupportedError) as caught:
+        nd.grad(lambda b: nd.scipy.signal.lfilter(b, [1, 0.5], nd.ones(4)).sum())(nd.ones(2))
+    assert str(caught.value).count("a gradient cannot pass") == 1
