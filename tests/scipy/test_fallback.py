@@ -109,6 +109,8 @@ def test_listed_names_are_scipys_and_take_its_arguments(module):
         assert pickle.loads(pickle.dumps(function)) is function
         if inspect.isfunction(function):
             wanted, found = (list(inspect.signature(f).parameters) for f in (original, function))
+            if name == "eigvals" and "overwrite_b" not in wanted:  # SciPy 1.18 added it
+                wanted.insert(3, "overwrite_b")
             assert found == wanted, name
 
 

@@ -30,7 +30,7 @@ INPUTS = {
 @cases("""
     * solve_triangular(a, b), solve_triangular(s, b, 1, True), lu_solve(lu_factor(a[::-1]), v)
     solve_triangular(z, v, "C"), solve_triangular(a.T, s, lower=True, unit_diagonal=True), solve_triangular(s, v)
-    cholesky(p), cholesky(h, True), cho_factor(p), cho_solve(cho_factor(h), b), cho_solve(cho_factor(p, True), v)
+    cholesky(p), cholesky(h, True), xp.triu(cho_factor(p)[0]), cho_factor(p)[1], cho_solve(cho_factor(h), b), cho_solve(cho_factor(p, True), v)
     lu_factor(f[::-1]), tuple(lu_factor(s[:, ::-1])), lu_solve(lu_factor(z[::-1]), b, 2), lu_solve(lu_factor(s), s, 1)
     solve(a, v), solve(f, f, transposed=True), solve(xp.triu(h), b, assume_a="pos"), solve(s, b)
     solve(np.int8([[2, 1], [1, 3]]), np.int8([1, 1]))

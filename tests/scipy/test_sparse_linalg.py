@@ -118,7 +118,7 @@ def test_a_singular_matrix_warns_and_gives_nans(device, monkeypatch, limit, matr
 
 
 @errors("""
-    L(z) @ b; L(z) @ L(p); L(z) + L(p); L(t) ** 2; L(z).matvec(z); L(z).matmat(z[0]); LinearOperator((2,), abs)
+    L(z) @ b; L(z) @ L(p); L(z) + L(p); L(t) ** 2; L(z).matvec(z[0, 1:]); L(z).matmat(z[0]); LinearOperator((2,), abs)
     cg(t, b); cg(p, b[1:]); cg(p, b, b[1:]); cg(p, b, M=z); bicgstab(p, b, atol=-1); gmres(p, b, callback_type="r")
     lsqr(t, b[1:]); eigsh(t); eigsh(p, 0); eigsh(p, 5, ncv=5); eigsh(p, maxiter=0); spsolve(S(t), b); spsolve(S(p), z); norm(p)
 """)

@@ -133,13 +133,8 @@ def cholesky(
 def cho_factor(
     a: Any, lower: bool = False, overwrite_a: bool = False, check_finite: bool = True
 ) -> tuple[NDArray, bool]:
-    """What `cho_solve` takes. The factor's other triangle is that of `a`."""
-    (a,) = operands(check_finite, a)
-    factor, below = (
-        linalg.cholesky(a, upper=not lower),
-        tri(a.shape[-1], dtype=bool, device=a.device),
-    )
-    return where(below if lower else below.T, factor, a), lower
+    """What `cho_solve` takes. The factor's other triangle is zero."""
+    return linalg.cholesky(*operands(check_finite, a), upper=not lower), lower
 
 
 @device_version
