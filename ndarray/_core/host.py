@@ -37,7 +37,7 @@ class _Copies:
             key: values[()] if self.arrays[key]._flags & SCALAR else values.copy("K")
             for key, values in self.before.items()
         }
-        self.args, self.options = mapped(
+        self.args, self.options = replaced(
             (args, options), lambda x: self.values[id(x)] if type(x) is NDArray else x
         )
 
@@ -61,7 +61,7 @@ def on_host(
         _announce(label)
     backend = common_backend(copies.arrays.values())
     originals = {id(values): copies.arrays[key] for key, values in copies.values.items()}
-    return mapped(
+    return replaced(
         result, lambda x: originals[id(x)] if id(x) in originals else _returned(x, backend)
     )
 
@@ -90,6 +90,17 @@ def _returned(value: Any, backend: Backend) -> Any:
     array = upload(dtypes.host_array(value), backend)
     array._flags = SCALAR if isinstance(value, np.generic) else 0
     return array
+
+
+def replaced(value: Any, function: Callable[[Any], Any]) -> Any:
+    """A host function's arguments or results, with `function` applied to what they hold."""
+    return mapped(value, function, _is_object)
+
+
+def _is_object(container: Any) -> bool:
+    """A subclass such as a DOK matrix or an `OptimizeResult` is more than its items."""
+    is_plain = type(container) in (dict, list, tuple) or hasattr(type(container), "_make")
+    return not is_plain and not arrays_in(container)
 
 
 def arrays_in(value: Any) -> list[NDArray]:

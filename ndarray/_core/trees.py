@@ -11,14 +11,16 @@ from ndarray.errors import ArgumentError
 Path = tuple[Any, ...]  # the keys and positions that lead to a leaf
 
 
-def mapped(tree: Any, function: Callable[[Any], Any]) -> Any:
-    """The same tree, with `function` applied to each leaf."""
+def mapped(
+    tree: Any, function: Callable[[Any], Any], is_leaf: Callable[[Any], bool] | None = None
+) -> Any:
+    """The same tree, with `function` applied to each leaf. `is_leaf` can make a container one."""
+    if not isinstance(tree, dict | list | tuple) or (is_leaf and is_leaf(tree)):
+        return function(tree)
     if isinstance(tree, dict):
-        items = {key: mapped(each, function) for key, each in tree.items()}
+        items = {key: mapped(each, function, is_leaf) for key, each in tree.items()}
         return OrderedDict(items) if type(tree) is OrderedDict else items
-    if isinstance(tree, list | tuple):
-        return getattr(tree, "_make", type(tree))([mapped(each, function) for each in tree])
-    return function(tree)
+    return getattr(tree, "_make", type(tree))([mapped(each, function, is_leaf) for each in tree])
 
 
 def by_path(tree: Any, path: Path = ()) -> dict[Path, Any]:
@@ -33,9 +35,9 @@ def by_path(tree: Any, path: Path = ()) -> dict[Path, Any]:
 
 def leaves(tree: Any) -> list[Any]:
     """The leaves, in their order."""
-    found: list[Any] = []
-    mapped(tree, found.append)
-    return found
+    if not isinstance(tree, dict | list | tuple):
+        return [tree]
+    return [x for each in (tree.values() if isinstance(tree, dict) else tree) for x in leaves(each)]
 
 
 def rebuilt(tree: Any, values: Iterable[Any]) -> Any:

@@ -123,3 +123,15 @@ def test_the_older_modules_name_the_same_objects():
 def test_no_import_of_ours_imports_scipy():
     imports = ", ".join(f"ndarray.scipy.{module}" for module in MODULES)
     run_python(f"import sys, {imports}; assert 'scipy' not in sys.modules", simulated=False)
+
+
+def test_subclasses_of_dict_and_tuple_stay_what_they_are(device):
+    x, expected = nd.arange(4.0), np.diag([1.0, 2.0])
+    with nd.configure(host_fallback="allow"):
+        keys = nd.sparse.csr_array(expected).todok()
+        solution = nd.scipy.sparse.linalg.spsolve(keys, x[1:3], permc_spec="NATURAL")
+        fit = nd.scipy.optimize.lsq_linear(nd.asarray(expected), x[1:3])
+        line = nd.scipy.stats.linregress(x, 2 * x + 1)
+    np.testing.assert_array_equal(keys.toarray(), expected)
+    assert solution.tolist() == [1, 1]
+    assert [*fit.x, line.slope, line.intercept] == pytest.approx([1, 1, 2, 1])
