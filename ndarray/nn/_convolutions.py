@@ -54,10 +54,9 @@ def _spread(rows: NDArray, kernel: NDArray, sweeps: Sweeps) -> NDArray:
 
 
 def _operands(
-    name: str, rank: int, x: Any, weight: Any, bias: Any, groups: int, is_transposed: bool
+    name: str, rank: int, x: NDArray, weight: Any, bias: Any, groups: int, is_transposed: bool
 ) -> tuple[NDArray, NDArray, NDArray | None]:
     """The input as an image, and the weight and the bias, all checked and of one dtype."""
-    x = floats(x, f"the input of {name}", weight, bias)
     weight = floats(weight, "weight", x)
     if (groups := operator.index(groups)) < 1:
         raise ArgumentError(f"groups must be at least 1, not {groups}")

@@ -26,14 +26,14 @@ def is_sparse(x: Any) -> bool:
     return hasattr(type(x), "tocsr")
 
 
-def _is_scalar(x: Any) -> bool:
+def is_scalar(x: Any) -> bool:
     return np.isscalar(x) or getattr(x, "shape", None) == ()
 
 
 def _is_foreign(x: Any) -> bool:
     """Such as a linear operator, which may know what to do with a matrix."""
     return not (
-        _is_scalar(x) or is_sparse(x) or isinstance(x, list | tuple) or hasattr(x, "__array__")
+        is_scalar(x) or is_sparse(x) or isinstance(x, list | tuple) or hasattr(x, "__array__")
     )
 
 
@@ -43,7 +43,7 @@ def _sparse_where_false(function: Operator, name: str) -> Operator:
     def method(self: Matrix, other: Any) -> Any:
         if _is_foreign(other):
             return NotImplemented
-        if not (is_sparse(other) or _is_scalar(other)):
+        if not (is_sparse(other) or is_scalar(other)):
             return function(self.toarray(), other)
         if function(0, 0 if is_sparse(other) else other):
             return self._on_host(name, other)
@@ -78,7 +78,7 @@ class Matrix(Stored):
             return NotImplemented
         if is_sparse(other):
             return self._combined(function, other)
-        if not _is_scalar(other):
+        if not is_scalar(other):
             return function(self.toarray(), broadcast_to(self._dense_operand(other), self.shape))
         if other != 0:
             raise UnsupportedError("a scalar other than 0 cannot be added to a sparse matrix")
@@ -98,7 +98,7 @@ class Matrix(Stored):
 
     def _scaled(self, function: Operator, name: str, other: Any) -> Any:
         """A function of the stored values, and of a scalar or a dense array's values there."""
-        if _is_scalar(other):
+        if is_scalar(other):
             return self._holding(function(self.data, other))
         shape = other.shape if is_sparse(other) else (other := self._dense_operand(other)).shape
         if (
@@ -120,31 +120,31 @@ class Matrix(Stored):
     def __mul__(self, other: Any) -> Any:
         if _is_foreign(other):
             return NotImplemented
-        return self.multiply(other) if self._kind == "array" or _is_scalar(other) else self @ other
+        return self.multiply(other) if self._kind == "array" or is_scalar(other) else self @ other
 
     def __rmul__(self, other: Any) -> Any:
         return (
-            self * other if self._kind == "array" or _is_scalar(other) else self.__rmatmul__(other)
+            self * other if self._kind == "array" or is_scalar(other) else self.__rmatmul__(other)
         )
 
     def __truediv__(self, other: Any) -> Any:
         return self._scaled(operator.truediv, "__truediv__", other)
 
     def __imul__(self, other: Any) -> Any:
-        if not _is_scalar(other):
+        if not is_scalar(other):
             return NotImplemented
         self.data *= other
         return self
 
     def __itruediv__(self, other: Any) -> Any:
-        if not _is_scalar(other):
+        if not is_scalar(other):
             return NotImplemented
         self.data /= other
         return self
 
     def power(self, n: Any, dtype: Any = None) -> Self:
         """The elementwise power."""
-        if not _is_scalar(n) or n == 0:
+        if not is_scalar(n) or n == 0:
             raise UnsupportedError(
                 f"the power of a sparse matrix must be a scalar other than 0, not {n!r}"
             )
@@ -179,7 +179,7 @@ class Matrix(Stored):
 
     def dot(self, other: Any) -> Any:
         """The matrix product, or that with a scalar."""
-        return self * other if _is_scalar(other) else self @ other
+        return self * other if is_scalar(other) else self @ other
 
     __eq__ = _sparse_where_false(operator.eq, "__eq__")
     __ne__ = _sparse_where_false(operator.ne, "__ne__")

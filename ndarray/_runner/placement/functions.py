@@ -12,6 +12,7 @@ from ndarray._base import intrinsics
 from ndarray._core.array import NDArray
 from ndarray._runner.placement.memory import (
     DTYPES,
+    SCALARS,
     View,
     device_view,
     from_device,
@@ -34,8 +35,7 @@ Count = Callable[[tuple[Any, ...], Options], float]
 
 _account, _NDARRAY = account, np.ndarray
 _GENERATORS = np.random.Generator, np.random.RandomState
-_SCALARS = frozenset((bool, int, float, complex, *(each.type for each in DTYPES)))
-INERT = _INERT = _SCALARS | {type(None), type(...), slice, range, str, type, *_GENERATORS}
+INERT = _INERT = SCALARS | {type(None), type(...), slice, range, str, type, *_GENERATORS}
 # A call that raises one of these has changed nothing, so NumPy can have its turn.
 REFUSALS = TypeError, NotImplementedError, ShapeError, AxisError, DeviceError, OutOfMemoryError
 _DEPTH, _LONG = 4, 32  # how far to look into containers, and which are judged by their first item

@@ -24,7 +24,7 @@ from ndarray._ir.instructions import Token
 DTYPES = _DTYPES = frozenset(map(np.dtype, "?bhilqBHILQefdFD"))
 lock = threading.RLock()  # held while memory moves, and while an operation on it is recorded
 _NDARRAY, _INTEGER = np.ndarray, np.integer
-_SCALARS = frozenset((bool, int, float, complex, *(each.type for each in DTYPES)))
+SCALARS = _SCALARS = frozenset((bool, int, float, complex, *(each.type for each in DTYPES)))
 _TYPES = {np.dtype(name): np.dtype(name).type for name in STANDARD}
 _FEW = 1024  # elements; an assignment of no more is not worth weighing
 _kind: Any = None

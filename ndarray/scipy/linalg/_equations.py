@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -37,14 +38,19 @@ def require(is_valid: NDArray, message: str) -> None:
         raise ArgumentError(message)
 
 
+def require_finite(*arrays: NDArray) -> None:
+    """SciPy's `check_finite`, with one read for all of them."""
+    flags = [ufuncs.isfinite(each).all() for each in arrays]
+    require(functools.reduce(ufuncs.logical_and, flags), "an array must not contain infs or NaNs")
+
+
 def operands(check_finite: bool, *given: Any) -> list[NDArray]:
     """The arrays in one of LAPACK's dtypes. The first is a matrix or a stack of them."""
     arrays = as_operands(given)
     if arrays[0].ndim < 2 or not all(each.size and each.ndim for each in arrays):
         raise UnsupportedError("an operand that is empty or lacks axes")
     if check_finite:
-        flags = [ufuncs.isfinite(each).all() for each in arrays]
-        require(flags[0] & flags[-1], "an array must not contain infs or NaNs")
+        require_finite(*arrays)
     dtype = dtypes.promote(*(each.dtype for each in arrays), FLOAT32)
     return [each.astype(dtype, copy=False) for each in arrays]
 
@@ -183,7 +189,7 @@ def lu_solve(
             f"pivots must be {factors.shape[:-1]} integers, not {pivots.shape} of {pivots.dtype}"
         )
     if check_finite:
-        require(ufuncs.isfinite(b), "an array must not contain infs or NaNs")
+        require_finite(b)
     swaps = pivots.clip(0, n - 1)
     require_later(swaps == pivots, f"a pivot is not below {n}", ArgumentError, "lu_solve")
 

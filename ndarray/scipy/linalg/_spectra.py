@@ -11,13 +11,12 @@ from ndarray._base import dtypes
 from ndarray._base.dtypes import COMPLEX64
 from ndarray._core.array import NDArray
 from ndarray._core.transfers import as_operand
-from ndarray._numpy import ufuncs
 from ndarray._numpy.creation.arrays import tri, zeros
 from ndarray._numpy.elementwise import where
 from ndarray.errors import ArgumentError, ShapeError, UnsupportedError
 from ndarray.linalg._operands import adjoint, square_matrices
 from ndarray.scipy._fallback import device_version
-from ndarray.scipy.linalg._equations import operands, require, substitute
+from ndarray.scipy.linalg._equations import operands, require_finite, substitute
 
 
 def _unsupported(**is_given: Any) -> None:
@@ -210,7 +209,7 @@ def norm(
     """A vector or matrix norm, as NumPy's."""
     a = as_operand(a)
     if check_finite:
-        require(ufuncs.isfinite(a), "an array must not contain infs or NaNs")
+        require_finite(a)
     if a.ndim == 1 and a.size and a.dtype.kind in "fc" and ord in (None, 2):
         # Like BLAS, it is scaled so that the squares neither overflow nor underflow.
         scale = abs(a).max().clip(np.finfo(a.dtype).tiny, np.finfo(a.dtype).max)

@@ -122,6 +122,12 @@ def as_cval(cval: Any, x: NDArray) -> float | complex:
     return value if isinstance(value, complex) else float(value)
 
 
+def as_element(value: Any, dtype: DType) -> Any:
+    """The scalar that an array of `dtype` would hold for it."""
+    with np.errstate(all="ignore"):
+        return dtypes.host_cast(np.asarray(value), dtype).item()
+
+
 def spread(kernel: Any, axes: Ints, rank: int, name: str) -> Any:
     """A kernel over some axes, with a length of 1 on the others. As in SciPy it is not turned."""
     if kernel.ndim != len(axes) or 0 in kernel.shape:
@@ -172,8 +178,7 @@ def extended(x: NDArray, widths: Sequence[tuple[int, int]], mode: str, cval: Any
         raise UnsupportedError("an input without axes")
     if x.size and PADDING[mode] != "constant":
         return pad(x, widths, PADDING[mode])
-    with np.errstate(all="ignore"):
-        held = dtypes.host_cast(np.asarray(cval), x.dtype).item()
+    held = as_element(cval, x.dtype)
     if held != cval and (held == held or cval == cval):
         x, held = x.astype(dtypes.promote(x.dtype, dtypes.FLOAT64)), cval
     return pad(x, widths, constant_values=held)

@@ -54,10 +54,8 @@ def grey_erosion(
     axes: Any = None,
 ) -> NDArray:
     """The minimum over each window of the input less `structure`."""
-    x, element = (
-        real_image(input, output),
-        _Element(size, footprint, structure, mode, cval, origin, axes),
-    )
+    x = real_image(input, output)
+    element = _Element(size, footprint, structure, mode, cval, origin, axes)
     return element.erode(x, output)
 
 
@@ -75,10 +73,8 @@ def grey_dilation(
     axes: Any = None,
 ) -> NDArray:
     """The maximum over each mirrored window of the input plus `structure`."""
-    x, element = (
-        real_image(input, output),
-        _Element(size, footprint, structure, mode, cval, origin, axes),
-    )
+    x = real_image(input, output)
+    element = _Element(size, footprint, structure, mode, cval, origin, axes)
     return element.dilate(x, output)
 
 
@@ -96,10 +92,8 @@ def grey_opening(
     axes: Any = None,
 ) -> NDArray:
     """The dilation of the erosion."""
-    x, element = (
-        real_image(input, output),
-        _Element(size, footprint, structure, mode, cval, origin, axes),
-    )
+    x = real_image(input, output)
+    element = _Element(size, footprint, structure, mode, cval, origin, axes)
     return element.dilate(element.erode(x), output)
 
 
@@ -117,10 +111,8 @@ def grey_closing(
     axes: Any = None,
 ) -> NDArray:
     """The erosion of the dilation."""
-    x, element = (
-        real_image(input, output),
-        _Element(size, footprint, structure, mode, cval, origin, axes),
-    )
+    x = real_image(input, output)
+    element = _Element(size, footprint, structure, mode, cval, origin, axes)
     return element.erode(element.dilate(x), output)
 
 
@@ -138,10 +130,8 @@ def morphological_gradient(
     axes: Any = None,
 ) -> NDArray:
     """The dilation less the erosion."""
-    x, element = (
-        real_image(input, output),
-        _Element(size, footprint, structure, mode, cval, origin, axes),
-    )
+    x = real_image(input, output)
+    element = _Element(size, footprint, structure, mode, cval, origin, axes)
     return _difference(element.dilate(x), element.erode(x, _dtype(output, x)), output)
 
 
@@ -159,10 +149,8 @@ def morphological_laplace(
     axes: Any = None,
 ) -> NDArray:
     """The dilation plus the erosion, less twice the input."""
-    x, element = (
-        real_image(input, output),
-        _Element(size, footprint, structure, mode, cval, origin, axes),
-    )
+    x = real_image(input, output)
+    element = _Element(size, footprint, structure, mode, cval, origin, axes)
     return _difference(element.dilate(x) + element.erode(x, _dtype(output, x)) - x, x, output)
 
 
@@ -180,10 +168,8 @@ def white_tophat(
     axes: Any = None,
 ) -> NDArray:
     """The input less its opening."""
-    x, element = (
-        real_image(input, output),
-        _Element(size, footprint, structure, mode, cval, origin, axes),
-    )
+    x = real_image(input, output)
+    element = _Element(size, footprint, structure, mode, cval, origin, axes)
     return _difference(x, element.dilate(element.erode(x), _dtype(output, x)), output)
 
 
@@ -201,8 +187,6 @@ def black_tophat(
     axes: Any = None,
 ) -> NDArray:
     """The closing less the input."""
-    x, element = (
-        real_image(input, output),
-        _Element(size, footprint, structure, mode, cval, origin, axes),
-    )
+    x = real_image(input, output)
+    element = _Element(size, footprint, structure, mode, cval, origin, axes)
     return _difference(element.erode(element.dilate(x), _dtype(output, x)), x, output)

@@ -19,7 +19,8 @@ from ndarray._core.array import NDArray
 from ndarray._core.recording.indirect import Slices, gather
 from ndarray._core.recording.tracing import traced
 from ndarray._numpy import ufuncs
-from ndarray._numpy.creation.arrays import arange, full
+from ndarray._numpy.creation.arrays import full
+from ndarray._numpy.creation.grids import indices
 from ndarray._numpy.elementwise import clip, where
 from ndarray._numpy.shapes import moveaxis
 from ndarray.errors import DTypeError, UnsupportedError
@@ -195,8 +196,7 @@ def _rounded(values: NDArray, dtype: DType) -> NDArray:
 
 def _grid(x: NDArray, shape: Ints) -> list[NDArray]:
     """The indices along each axis of `shape`, as floats that broadcast."""
-    indices = (arange(n, dtype=FLOAT64, device=x.device) for n in shape)
-    return [each[:, *[None] * (len(shape) - 1 - n)] for n, each in enumerate(indices)]
+    return list(indices(shape, FLOAT64, sparse=True, device=x.device))
 
 
 def _mapped(grid: list[NDArray], matrix: np.ndarray, offsets: Any) -> list[Any]:

@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 
-from ndarray._base import dtypes
 from ndarray._base.counters import warn
 from ndarray._base.dtypes import FLOAT64, DType
 from ndarray._base.layout import Ints, as_axis
@@ -25,6 +24,7 @@ from ndarray.scipy.ndimage._arguments import (
     Window,
     as_axes,
     as_cval,
+    as_element,
     delivered,
     output_dtype,
     per_axis,
@@ -96,7 +96,7 @@ def extreme(
     window, dtype = Window.of(footprint.shape, origin, axes), output_dtype(output, x.dtype, x.shape)
     if mirrors:
         window, footprint = window.mirrored(), np.flip(footprint)
-    cval = _as_element(as_cval(cval, x), x.dtype)
+    cval = as_element(as_cval(cval, x), x.dtype)
     if structure is None:
         return delivered(_extreme_of(ufunc, x, window, footprint, dtype, mode, cval), output)
     structure = spread(np.flip(structure) if mirrors else structure, axes, x.ndim, "the structure")
@@ -109,14 +109,9 @@ def extreme(
         raise UnsupportedError("a structure for boolean input")
     # SciPy adds the first height in double precision, and the others in the input's dtype.
     first, *others = slices(window.padded(x, mode, cval), footprint)
-    terms = map(operator.add, others, [_as_element(each, x.dtype) for each in heights[1:]])
+    terms = map(operator.add, others, [as_element(each, x.dtype) for each in heights[1:]])
     result = functools.reduce(ufunc, terms, first.astype(FLOAT64) + heights[0])
     return delivered(stored(result, dtype), output)
-
-
-def _as_element(value: Any, dtype: DType) -> Any:
-    with np.errstate(all="ignore"):
-        return dtypes.host_cast(np.asarray(value), dtype).item()
 
 
 def _extreme1d(

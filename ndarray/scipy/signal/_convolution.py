@@ -10,7 +10,6 @@ import numpy as np
 
 from ndarray import fft
 from ndarray._base import dtypes
-from ndarray._base.dtypes import FLOAT32, FLOAT64
 from ndarray._base.layout import Ints, as_axis, as_ints
 from ndarray._core.array import NDArray
 from ndarray._core.transfers import as_operand, common_backend
@@ -21,6 +20,7 @@ from ndarray._numpy.products import convolution as vectors
 from ndarray.errors import ArgumentError, ShapeError, UnsupportedError
 from ndarray.scipy._fallback import device_version, parameter
 from ndarray.scipy._windows import MAX_SLICES, traced_for_kernel, weighted_sums
+from ndarray.scipy.fft._fourier import as_samples
 
 MODES = "valid", "same", "full"
 BOUNDARIES = {
@@ -103,7 +103,7 @@ def _by_spectra(x: NDArray, kernel: Any, mode: str, axes: Any) -> NDArray:
         is_complex = "c" in (x.dtype.kind, kernel.dtype.kind)
         forward, inverse = (fft.fftn, fft.ifftn) if is_complex else (fft.rfftn, fft.irfftn)
         lengths = [_quick_length(whole[axis]) for axis in axes]
-        first, second = (forward(_inexact(each), lengths, axes) for each in (x, kernel))
+        first, second = (forward(as_samples(each), lengths, axes) for each in (x, kernel))
         result = inverse(first * second, lengths, axes)
     else:
         result = x * kernel
@@ -112,12 +112,6 @@ def _by_spectra(x: NDArray, kernel: Any, mode: str, axes: Any) -> NDArray:
         wanted[axis] = x.shape[axis] - kernel.shape[axis] + 1
     middle = [slice((m - n) // 2, (m + n) // 2) for m, n in zip(whole, wanted, strict=True)]
     return result[*middle].copy() if x.ndim else result
-
-
-def _inexact(x: NDArray) -> NDArray:
-    return x.astype(
-        FLOAT64 if x.dtype.kind in "biu" else dtypes.promote(x.dtype, FLOAT32), copy=False
-    )
 
 
 @device_version
@@ -151,10 +145,6 @@ def _convolve(x: NDArray, kernel: Any, mode: str, method: str) -> NDArray:
     return result.astype(dtype, copy=False)
 
 
-def _conjugate(kernel: Any) -> Any:
-    return kernel.conj() if kernel.dtype.kind == "c" else kernel
-
-
 @device_version
 def convolve(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> NDArray:
     """The convolution wherever the two overlap, in the shape of `in1`, or only where "valid"."""
@@ -165,7 +155,7 @@ def convolve(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> ND
 def correlate(in1: Any, in2: Any, mode: str = "full", method: str = "auto") -> NDArray:
     """The convolution with the flipped conjugate of `in2`."""
     x, kernel = _operands(in1, in2, mode)
-    return _convolve(x, _conjugate(np.flip(kernel) if x.ndim else kernel), mode, method)
+    return _convolve(x, (np.flip(kernel) if x.ndim else kernel).conj(), mode, method)
 
 
 @traced_for_kernel
@@ -185,10 +175,10 @@ def _in_a_plane(
         or not np.can_cast(fill.dtype, complex if dtype.kind == "c" else float)
     ):
         raise UnsupportedError("an empty input, or this fillvalue")
-    weights = np.flip(kernel) if flips else _conjugate(kernel)
+    weights = np.flip(kernel) if flips else kernel.conj()
     if mode == "valid":
         if not flips and _is_inside_out(x.shape, kernel.shape, range(2)):
-            x, weights = _conjugate(x), kernel  # SciPy conjugates whichever is the smaller
+            x, weights = x.conj(), kernel  # SciPy conjugates whichever is the smaller
         return direct(x, np.flip(weights), mode)
     widths = [_overhang(n, mode)[:: 1 if flips else -1] for n in kernel.shape]
     if BOUNDARIES[boundary] == "constant":

@@ -20,7 +20,7 @@ from ndarray._core.array import NDArray
 from ndarray._core.recording.opaque import empty_output, record
 from ndarray._core.transfers import as_operand, common_backend, upload_constant
 from ndarray._ir.opaque import MAX_FILTER_ORDER, RECURSIVE_FILTER
-from ndarray._numpy.joining import concatenate
+from ndarray._numpy.joining import along, concatenate
 from ndarray._numpy.manipulation.padding import pad
 from ndarray._numpy.shapes import broadcast_to, flip
 from ndarray.errors import ArgumentError, ShapeError, UnsupportedError
@@ -56,10 +56,6 @@ def _memory(denominators: tuple[tuple[complex, ...], ...], dtype: DType) -> int:
 
 def _with_length(shape: Ints, axis: int, length: int) -> Ints:
     return *shape[:axis], length, *shape[axis + 1 :]
-
-
-def _along(x: NDArray, axis: int, start: int | None, stop: int | None) -> NDArray:
-    return x[*[slice(None)] * axis, start:stop]
 
 
 def _recur(
@@ -129,9 +125,9 @@ def lfilter(b: Any, a: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
     if len(a) == 1:
         y = direct(x, section[0, 0].reshape(_with_length((1,) * x.ndim, axis, -1)), "full")
         if state is None:
-            return _along(y, axis, 0, length)
-        _along(y, axis, 0, order)[...] += state
-        return _along(y, axis, 0, length), _along(y, axis, length, None)
+            return y[along(axis, 0, length)]
+        y[along(axis, 0, order)] += state
+        return y[along(axis, 0, length)], y[along(axis, length, None)]
     if order > MAX_FILTER_ORDER:
         raise UnsupportedError(f"a recursive filter of an order above {MAX_FILTER_ORDER}")
     y, last = _recur(section, x, axis, None if state is None else state[None])
@@ -184,8 +180,8 @@ def _there_and_back(
     shape = *state.shape[:-1], *_with_length((1,) * x.ndim, axis, state.shape[-1])
     unit = upload_constant(state.reshape(shape), x._storage.backend)
     for _ in range(2):
-        x = flip(apply(x, axis, unit * _along(x, axis, 0, 1))[0], axis)
-    return _along(x, axis, edge, edge + length)
+        x = flip(apply(x, axis, unit * x[along(axis, 0, 1)])[0], axis)
+    return x[along(axis, edge, edge + length)]
 
 
 def _inexact(*arrays: np.ndarray) -> DType:

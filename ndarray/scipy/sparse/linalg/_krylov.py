@@ -146,7 +146,7 @@ def orthogonalised(w: NDArray, basis: NDArray) -> tuple[NDArray, NDArray]:
 
     Classical Gram-Schmidt is two products, and done twice it is as exact as the modified one.
     """
-    rows = basis.conj() if basis.dtype.kind == "c" else basis
+    rows = basis.conj()
     parts = rows @ w
     w = w - parts @ basis
     more = rows @ w

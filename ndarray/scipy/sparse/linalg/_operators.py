@@ -19,18 +19,11 @@ from ndarray._numpy.shapes import atleast_2d
 from ndarray.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
 from ndarray.scipy._fallback import device_version
 from ndarray.sparse import csr_array, issparse
+from ndarray.sparse._arithmetic import is_scalar
 from ndarray.sparse._host import HasTwin, device_arrays
 from ndarray.sparse._parts import Shape, as_matrix_shape
 
 Product = Callable[[NDArray], Any]
-
-
-def _conjugate(x: NDArray) -> NDArray:
-    return x.conj() if x.dtype.kind == "c" else x
-
-
-def _is_scalar(x: Any) -> bool:
-    return np.isscalar(x) or getattr(x, "shape", None) == ()
 
 
 class LinearOperator(HasTwin):
@@ -136,15 +129,15 @@ class LinearOperator(HasTwin):
         """The transpose."""
         return self._derived(
             self.shape[::-1],
-            lambda x: _conjugate(self._adjoint_product(_conjugate(x))),
-            lambda x: _conjugate(self._product(_conjugate(x))),
+            lambda x: self._adjoint_product(x.conj()).conj(),
+            lambda x: self._product(x.conj()).conj(),
         )
 
     H, T = property(adjoint), property(transpose)
 
     def dot(self, x: Any) -> Any:
         """The product with an array; or with a scalar or another operator, as an operator."""
-        if _is_scalar(x):
+        if is_scalar(x):
             return self._derived(
                 self.shape,
                 lambda v: x * self._product(v),
@@ -165,12 +158,12 @@ class LinearOperator(HasTwin):
     __call__ = __mul__ = __matmul__ = dot
 
     def __rmul__(self, x: Any) -> Any:
-        return self.dot(x) if _is_scalar(x) else self.T.dot(as_operand(x, self._backend).T).T
+        return self.dot(x) if is_scalar(x) else self.T.dot(as_operand(x, self._backend).T).T
 
     __rmatmul__ = __rmul__
 
     def __truediv__(self, x: Any) -> LinearOperator:
-        return self.dot(1 / x) if _is_scalar(x) else NotImplemented
+        return self.dot(1 / x) if is_scalar(x) else NotImplemented
 
     def __neg__(self) -> LinearOperator:
         return self.dot(-1)
@@ -248,7 +241,7 @@ def _as_operator(a: Any, backend: Backend, is_constant: bool) -> LinearOperator:
     return _of_products(
         a.shape,
         lambda x: a @ x,
-        lambda x: _conjugate(transpose() @ _conjugate(x)),
+        lambda x: (transpose() @ x.conj()).conj(),
         a.dtype,
         backend,
     )
