@@ -1,8 +1,9 @@
 """`python -m benchmarks.loops.npbench PATH` times a checkout of spcl/npbench.
 
 ndarray runs each benchmark's NumPy version, unmodified but for what `np` means. CuPy runs NPBench's
-own CuPy version. A time is the best of the runs after the first, from inputs that are on the device
-until the device is idle. Results are checked against NumPy's, with NPBench's tolerances.
+own CuPy version, if there is one. A time is the best of the runs after the first, from inputs that
+are on the device until the device is idle. Results are checked against NumPy's, with NPBench's
+tolerances.
 """
 
 import argparse
@@ -41,8 +42,9 @@ class Benchmark:
             self.inputs.update(zip(names, made if len(names) > 1 else [made], strict=True))
 
     def function(self, xp: Any) -> Any:
-        version = "cupy" if xp.__name__ == "cupy" else "numpy"
-        function = runpy.run_path(f"{self._stem}_{version}.py")[self.info["func_name"]]
+        own = Path(f"{self._stem}_{xp.__name__}.py")
+        source = own if own.exists() else f"{self._stem}_numpy.py"
+        function = runpy.run_path(str(source))[self.info["func_name"]]
         function.__globals__["np"] = xp
         return function
 
@@ -101,7 +103,7 @@ def main() -> int:
     add("--preset", choices=["S", "M", "L", "paper"], default="M")
     add("--only", nargs="+", help="names, as in its folder bench_info")
     add("--peers", nargs="*", choices=LIBRARIES, default=list(LIBRARIES))
-    add("--limit", type=float, default=math.inf, help="seconds above which a first run is the last")
+    add("--limit", type=float, default=math.inf, help="seconds above which CuPy runs only once")
     add("--runner", action="store_true", help="time ndarray as a script gets it, with placement")
     options = parser.parse_args()
     ours = "runner" if options.runner else "ndarray"
@@ -119,7 +121,8 @@ def main() -> int:
             times = {"numpy": seconds}
             for library in dict.fromkeys([ours, *options.peers]):
                 if library != "numpy":
-                    times[library] = benchmark.warm_seconds(library, expected, options.limit)
+                    limit = math.inf if library == ours else options.limit
+                    times[library] = benchmark.warm_seconds(library, expected, limit)
                 row += f"{times[library] * 1e3:10.1f}"
                 if library != ours:
                     ratios[library].append(times[library] / times[ours])

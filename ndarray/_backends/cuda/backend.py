@@ -182,10 +182,9 @@ class CudaBackend(Backend):
 
     def compile(self, executables: list[Any]) -> None:
         """A launch then waits for its own kernel alone, and that is where a failure shows."""
-        for executable in executables:
-            for kernel in executable.kernels:
-                if kernel.function is None:
-                    begin_compiling(kernel.source.text, self.context.target.architecture)
+        kernels = [x for each in executables for x in each.kernels if x.function is None]
+        for kernel in dict.fromkeys(kernels):
+            begin_compiling(kernel.source.text, self.context.target.architecture)
 
     def fit(self, operation: Opaque, arrays: Sequence[Any], **options: Any) -> Any:
         from ndarray._backends.cuda.opaque import FITS

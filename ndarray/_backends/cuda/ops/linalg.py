@@ -93,6 +93,10 @@ class Batch:
         self.held.append(info := np.zeros(1, INT32))
         self.blas(name, *arguments, info.ctypes.data)
 
+    def batches_sides(self, b: Dense) -> bool:
+        """Whether a batched routine may solve for the columns of `b`."""
+        return self.is_batched and b.size // (self.count * self.rows) <= MAX_BATCHED_SIDES
+
     def solve_small(self, a: Dense, sides: Dense, inverts: bool) -> bool:
         """Give each thread a system if they are small enough, and say whether they were."""
         columns = sides.size // (self.count * self.rows)
@@ -158,7 +162,7 @@ def solve(batch: Batch, a: Dense, b: Dense, info: Dense) -> None:
 def _solve(batch: Batch, a: Dense, b: Dense) -> None:
     if batch.is_batched and batch.solve_small(a, b, False):
         return
-    batch.is_batched &= b.size // (batch.count * batch.rows) <= MAX_BATCHED_SIDES
+    batch.is_batched = batch.batches_sides(b)
     _substitute(batch, a, *batch.lu(a), b, AS_STORED)
 
 
@@ -186,8 +190,8 @@ def lu(batch: Batch, a: Dense, pivots: Dense, info: Dense) -> None:
 @_prepared
 def lu_solve(batch: Batch, a: Dense, pivots: Dense, b: Dense, *, transposition: int) -> None:
     """As `solve`, from the results of `lu`. The pivots must be in range."""
-    is_batched = batch.is_batched and b.size // (batch.count * batch.rows) <= MAX_BATCHED_SIDES
-    _substitute(batch, a, pivots, batch.addresses(a) if is_batched else None, b, transposition)
+    table = batch.addresses(a) if batch.batches_sides(b) else None
+    _substitute(batch, a, pivots, table, b, transposition)
 
 
 @_prepared
@@ -206,7 +210,7 @@ def triangular_solve(
         columns,
         one.ctypes.data,
     )
-    if batch.is_batched and columns <= MAX_BATCHED_SIDES:
+    if batch.batches_sides(b):
         return batch.blas(
             "trsm", *job, batch.addresses(a).pointer, n, batch.addresses(b).pointer, n
         )
