@@ -5,7 +5,7 @@ from __future__ import annotations
 import copyreg
 import operator
 from collections.abc import Callable, Iterator
-from types import GenericAlias, WrapperDescriptorType
+from types import GenericAlias
 from typing import Any
 
 import numpy as np
@@ -14,8 +14,9 @@ from ndarray._core.array import SCALAR, NDArray
 from ndarray._core.dispatch import methods
 from ndarray._runner.placement import libraries, memory, work
 from ndarray._runner.placement.calls import as_method, binary_operator
-from ndarray._runner.placement.functions import FREE, READS, Function, real_classes
+from ndarray._runner.placement.functions import Function, real_classes
 from ndarray._runner.placement.memory import View, either_view, host_view, lend
+from ndarray._runner.placement.work import FREE, READS
 from ndarray.errors import Error
 
 _OPERATORS = {
@@ -42,8 +43,6 @@ _COMPARISONS = {
     "ne": "not_equal",
 }
 _OTHERS = "abs bool complex contains copy float format index int invert neg pos reduce_ex repr str"
-_SLOTS = {name for name, x in vars(np.ndarray).items() if type(x) is WrapperDescriptorType}
-_SLOTS |= {"__array_finalize__", "__array_wrap__", "__reduce__", "__setstate__"}
 ufuncs: dict[Any, Function] = {}  # by NumPy's own
 _unheard: list[Error] = []
 
@@ -67,11 +66,7 @@ class _Kind(type):
     def __repr__(cls) -> str:
         return repr(np.ndarray)
 
-    def __getattribute__(cls, name: str) -> Any:
-        """A subclass may call `numpy.ndarray.__add__(self, other)`, which must not dispatch."""
-        if name in _SLOTS:
-            return Function(f"numpy.ndarray.{name}", getattr(np.ndarray, name))
-        return type.__getattribute__(cls, name)
+    __getattribute__ = libraries.class_attribute
 
 
 def _attribute(name: str) -> property:

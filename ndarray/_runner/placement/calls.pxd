@@ -25,18 +25,21 @@ cpdef run(Function function, tuple args, dict options)
     call=Call, view=View, first=View, given=list, largest=double, gain=double, position=Py_ssize_t,
     are_alike=cython.bint,
 )
-cdef _simply_on_host(Function function, tuple args)
+cdef _simply_on_host(Function function, tuple args, dict options)
 
 @cython.locals(
     call=Call, view=View, given=list, views=list, largest=double, gain=double,
     downloads=cython.longlong, are_alike=cython.bint, may_write=cython.bint,
 )
-cdef _simply_on_device(Function function, tuple args)
+cdef _simply_on_device(Function function, tuple args, dict options)
 
 @cython.locals(view=View, gain=double, downloads=cython.longlong)
 cdef _placed(Call call, tuple args, dict options)
 
 cdef _at_home(Call call, tuple args, dict options)
+cdef bint _is_plain(value) except -1
+cdef bint _are_plain(dict options) except -1
+cdef _called(function, list given, dict options)
 cdef bint _is_vector(View view) except -1
 cdef _watched(Call call, tuple args, dict options)
 cdef _refusal(Call call, tuple args, dict options)

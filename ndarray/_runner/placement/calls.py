@@ -11,17 +11,7 @@ import numpy as np
 from ndarray._base import intrinsics
 from ndarray._base.counters import counters
 from ndarray._core.array import NDArray
-from ndarray._runner.placement.functions import (
-    FREE,
-    INERT,
-    READS,
-    REFUSALS,
-    Call,
-    Function,
-    Options,
-    register,
-    scanned,
-)
+from ndarray._runner.placement.functions import INERT, REFUSALS, Call, Function, register, scanned
 from ndarray._runner.placement.memory import (
     View,
     device_view,
@@ -46,6 +36,7 @@ from ndarray._runner.placement.policy import (
     stays_because,
     why_refused,
 )
+from ndarray._runner.placement.work import FREE, READS, Options
 from ndarray._runner.routing import is_swapped
 
 _account, _NDARRAY, _GENERIC = account, np.ndarray, np.generic
@@ -69,10 +60,10 @@ def _gain(function: Function, largest: float, args: tuple[Any, ...], options: Op
 
 
 def run(function: Function, args: tuple[Any, ...], options: Options) -> Any:
-    if not options:
-        result = _simply_on_host(function, args)
+    if not options or _are_plain(options):
+        result = _simply_on_host(function, args, options)
         if result is _NOT_TAKEN and _account.is_in_use and function.device is not None:
-            result = _simply_on_device(function, args)
+            result = _simply_on_device(function, args, options)
         if result is not _NOT_TAKEN:
             return result
     call = scanned(function, args, options)
@@ -90,7 +81,19 @@ def run(function: Function, args: tuple[Any, ...], options: Options) -> Any:
     return result if call.reason is None else _at_home(call, args, options)
 
 
-def _simply_on_host(function: Function, args: tuple[Any, ...]) -> Any:
+def _is_plain(value: Any) -> bool:
+    """Whether it means the same on both sides. A string may name the other byte order."""
+    return type(value) is not str and (type(value) in _INERT or is_basic(value))
+
+
+def _are_plain(options: Options) -> bool:
+    for value in options.values():  # noqa: SIM110 (a generator is slow when compiled)
+        if not _is_plain(value):
+            return False
+    return True
+
+
+def _simply_on_host(function: Function, args: tuple[Any, ...], options: Options) -> Any:
     """A short cut for scalars and arrays that are on the host alone."""
     given, first, largest, are_alike = [], None, 0.0, True
     for value in args:
@@ -105,7 +108,7 @@ def _simply_on_host(function: Function, args: tuple[Any, ...]) -> Any:
             first = view if first is None else first
             largest = max(largest, intrinsics.size_of(value))
             are_alike &= intrinsics.same_shape(value, first._host)
-        elif type(value) not in _INERT:
+        elif type(value) not in _INERT and not is_basic(value):
             return _NOT_TAKEN
         given.append(value)
     if function.device is None:
@@ -113,10 +116,10 @@ def _simply_on_host(function: Function, args: tuple[Any, ...]) -> Any:
     elif are_alike and (function.is_elementwise or (function.is_product and _is_vector(first))):
         gain = gain_of(largest * function.weight)
     else:
-        gain = _gain(function, largest, args, _NO_OPTIONS)
+        gain = _gain(function, largest, args, options)
     if function.host is None or not _account.is_at_home(gain):
         return _NOT_TAKEN
-    result = function.host(given[0], given[1]) if len(given) == 2 else function.host(*given)
+    result = _called(function.host, given, options)
     if type(result) in _INERT:
         return result
     if type(result) is _NDARRAY:
@@ -125,17 +128,18 @@ def _simply_on_host(function: Function, args: tuple[Any, ...]) -> Any:
                 return args[position]
         if (found := from_numpy(result, first)) is not None:
             return found
-    call = scanned(function, args, _NO_OPTIONS)
+    call = scanned(function, args, options)
     call.lent = list(zip(given, args, strict=True))
     return call.from_host(result)
 
 
-def _simply_on_device(function: Function, args: tuple[Any, ...]) -> Any:
+def _simply_on_device(function: Function, args: tuple[Any, ...], options: Options) -> Any:
     """The same for arrays that are on the device already."""
     if _account.watcher is not None or _account.is_off or function.may_write:
         return _NOT_TAKEN
     given: list[Any] = []
-    views, shape, are_alike = [], None, function.is_elementwise
+    views: list[View] = []
+    are_alike = function.is_elementwise
     _acquire()
     try:
         for value in args:
@@ -144,25 +148,25 @@ def _simply_on_device(function: Function, args: tuple[Any, ...]) -> Any:
                 may_write = len(given) >= function.inputs or (function.writes_first and not given)
                 if not view._memory.on_device or (view._memory.on_host and may_write):
                     return _NOT_TAKEN
-                are_alike &= shape is None or shape == shape_of(view)
-                value, shape = device_view(view), shape_of(view)
+                if are_alike and views:
+                    are_alike = shape_of(view) == shape_of(views[0])
+                value = device_view(view)
                 views.append(view)
-            elif type(value) is str or not (type(value) in _INERT or is_basic(value)):
+            elif not _is_plain(value):
                 return _NOT_TAKEN
             given.append(value)
         largest = size_of(views[0]) if views else 0.0
-        gain = (
-            gain_of(largest * function.weight)
-            if are_alike
-            else _gain(function, largest, args, _NO_OPTIONS)
-        )
+        if are_alike:
+            gain = gain_of(largest * function.weight)
+        else:
+            gain = _gain(function, largest, args, options)
         if not views or stays_because(views, gain) is not None:
             return _NOT_TAKEN
-        downloads, result = counters.downloads, function.device(*given)
+        downloads, result = counters.downloads, _called(function.device, given, options)
         if type(result) is NDArray:
             result = inherit(from_device(result, views), views, gain)
         elif result is not None:
-            call = scanned(function, args, _NO_OPTIONS)
+            call = scanned(function, args, options)
             call.gain = gain
             result = call.from_device(result)
         charge_work(views, gain, counters.downloads - downloads)
@@ -171,6 +175,13 @@ def _simply_on_device(function: Function, args: tuple[Any, ...]) -> Any:
         return _NOT_TAKEN
     finally:
         _release()
+
+
+def _called(function: Any, given: list[Any], options: Options) -> Any:
+    """Compiled, a call without stars builds no tuple."""
+    if options or not 0 < len(given) < 3:
+        return function(*given, **options)
+    return function(given[0]) if len(given) == 1 else function(given[0], given[1])
 
 
 def _is_vector(view: View | None) -> bool:

@@ -20,20 +20,13 @@ from ndarray._runner.placement.memory import (
     lend,
     size_of,
 )
-from ndarray._runner.placement.policy import (
-    account,
-    charge_move,
-    inherit,
-)
+from ndarray._runner.placement.policy import account, charge_move, inherit
+from ndarray._runner.placement.work import FREE, Count, Options, broadcast, product
 from ndarray.errors import AxisError, DeviceError, OutOfMemoryError, ShapeError
 
-FREE = _FREE = 0.0
-READS = -1.0  # the weights of views, and of calls that only show elements
 PARAMETER_SIZE = 128
-Options = dict[str, Any]
-Count = Callable[[tuple[Any, ...], Options], float]
 
-_account, _NDARRAY = account, np.ndarray
+_account, _FREE, _NDARRAY = account, FREE, np.ndarray
 _GENERATORS = np.random.Generator, np.random.RandomState
 INERT = _INERT = SCALARS | {type(None), type(...), slice, range, str, type, *_GENERATORS}
 # A call that raises one of these has changed nothing, so NumPy can have its turn.
@@ -76,8 +69,7 @@ class Function:
     ) -> None:
         self.label, self.host, self.device = label, host, device
         self.weight, self.count, self.writes_first = weight, count, writes_first
-        self.is_elementwise = getattr(count, "__name__", None) == "broadcast"
-        self.is_product = getattr(count, "__name__", None) == "product"
+        self.is_elementwise, self.is_product = count is broadcast, count is product
         # How many of the first arguments are known to be only read, unless it `writes_first`.
         self.inputs = getattr(host, "nin", 2 * (self.is_elementwise or self.is_product))
         self.may_write = device is None  # to any argument, without returning it

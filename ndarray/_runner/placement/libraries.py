@@ -6,7 +6,7 @@ import functools
 import operator
 import sys
 from collections.abc import Callable
-from types import BuiltinFunctionType, FunctionType, MethodType
+from types import BuiltinFunctionType, FunctionType, MethodType, WrapperDescriptorType
 from typing import Any
 
 import numpy as np
@@ -32,11 +32,13 @@ _PARTIAL, _FUNCTION, _METHOD, _BUILT_IN = (
     MethodType,
     BuiltinFunctionType,
 )
+_SLOTS = {name for name, x in vars(np.ndarray).items() if type(x) is WrapperDescriptorType}
+_SLOTS |= {"__array_finalize__", "__array_wrap__", "__reduce__", "__setstate__"}
+_attribute_of_class = type.__getattribute__
 _SCIPY = Function("scipy.", operator.call)
 _UFUNC, _GENERIC, _NDITER = np.ufunc, np.generic, np.nditer
-_callers: dict[
-    Any, Any
-] = {}  # by module: what calls its functions, or None if they take our arrays
+# By module: what calls its functions, or None if they take our arrays.
+_callers: dict[Any, Any] = {}
 adapters: dict[str, Callable[..., Any]] = {}  # by package: what to call in place of `operator.call`
 _is_installed = False
 
@@ -51,6 +53,8 @@ def install() -> None:
 def callee(function: Any) -> Any:
     """What a script calls in place of `function`; rewriting.py puts this around each."""
     if isinstance(function, Function):
+        return function
+    if type(function) is _METHOD and isinstance(function.__self__, View):
         return function
     if type(function) is type:
         if function is type:
@@ -112,6 +116,16 @@ def _new_caller(module: str) -> Any:
     if package == "scipy":
         return _SCIPY
     return Function(f"{package}.", adapters.get(package, operator.call))
+
+
+def class_attribute(cls: Any, name: str) -> Any:
+    """Of the script's `numpy.ndarray`. NumPy asks for several in each `scalar * x`.
+
+    A subclass may call `numpy.ndarray.__add__(self, other)`, which must not dispatch.
+    """
+    if name in _SLOTS:
+        return Function(f"numpy.ndarray.{name}", getattr(np.ndarray, name))
+    return _attribute_of_class(cls, name)
 
 
 def for_caller(result: Any) -> Any:

@@ -6,16 +6,19 @@ A weight of 1 is an addition. A count gets a call's arguments, which need not be
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 from ndarray._ir.operations import UFUNCS
 from ndarray._runner.draws.methods import MIN_ON_DEVICE
-from ndarray._runner.placement.functions import FREE, READS, Count, Options
 from ndarray._runner.placement.memory import View, is_basic, shape_of, size_of
 
+FREE, READS = 0.0, -1.0  # the weights of views, and of calls that only show elements
 Arguments = tuple[Any, ...]
+Options = dict[str, Any]
+Count = Callable[[Arguments, Options], float]
 Work = tuple[float, Count | None]
 
 _NDARRAY = np.ndarray
@@ -180,10 +183,7 @@ _NAMES: dict[Work, str] = {
     (2, _grid): "meshgrid",
     (2, _ranges): "mgrid",
     (2, _contraction): "einsum",
-    (
-        1,
-        _factorisation,
-    ): "cho_factor cholesky det inv lstsq lu_factor qr slogdet solve",
+    (1, _factorisation): "cho_factor cholesky det inv lstsq lu_factor qr slogdet solve",
     (4, _factorisation): "cond eigvalsh expm matrix_power matrix_rank pinv svdvals",
     (1, _sized(0, "shape")): "empty full indices ones zeros",
     (2, _sized(2, "num")): "geomspace linspace logspace",
