@@ -151,6 +151,12 @@ def host_cast(values: np.ndarray, dtype: DType) -> np.ndarray:
         return values.astype(dtype)
 
 
+@functools.cache
+def limits(dtype: DType) -> tuple[int, int]:
+    """The least and the greatest value of an integer or boolean dtype."""
+    return (0, 1) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+
+
 def host_array(value: Any, dtype: DType | None = None) -> np.ndarray:
     """Host data as a NumPy array of a supported dtype."""
     try:

@@ -28,6 +28,8 @@ from ndarray.errors import ArgumentError, DTypeError, ShapeError
 
 READ_ONLY, SCALAR = 1, 2  # SCALAR marks a stand-in for a NumPy scalar
 
+NUMPY_SCALARS = np.float32, np.float64, np.complex128, np.int32, np.int64  # the usual ones
+
 Operator = Callable[["NDArray", Any], "NDArray"]
 
 
@@ -472,7 +474,8 @@ class NDArray(Fields):
 
 
 _ARRAY_TYPE = NDArray  # compiled, this name costs no look-up
-_OPERANDS = frozenset((NDArray, int, float, bool, complex))
+# The types that operators take without a closer look.
+OPERANDS = _OPERANDS = frozenset((NDArray, int, float, bool, complex, *NUMPY_SCALARS))
 
 
 def new_array(backend: Backend, layout: Layout, flags: int = 0) -> NDArray:

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable
 
 import numpy as np
 
+from ndarray._base.dtypes import limits
 from ndarray._fusion.equality import SEARCHED, last_write
 from ndarray._ir.instructions import Instruction, Storage
 from ndarray._ir.operations import COPY, UFUNCS, Operation
@@ -35,7 +35,7 @@ def range_of(pending: list[Instruction], storage: Storage, dtype: np.dtype) -> R
 def _range(
     recent: list[Instruction], before: int, storage: Storage, dtype: np.dtype, depth: int
 ) -> Range:
-    whole = _limits(dtype)
+    whole = limits(dtype)
     place = last_write(recent, storage, before)
     if place < 0 or not depth or storage.leases is not None:
         return whole
@@ -52,8 +52,3 @@ def _range(
         for is_scalar in signature.is_scalar
     ]
     return rule(*inputs)
-
-
-@functools.cache
-def _limits(dtype: np.dtype) -> Range:
-    return np.iinfo(dtype).min, np.iinfo(dtype).max

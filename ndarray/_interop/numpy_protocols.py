@@ -14,14 +14,17 @@ from ndarray._base import dtypes
 from ndarray._base.callers import caller
 from ndarray._base.counters import permit
 from ndarray._base.layout import dense, extent
-from ndarray._core.array import SCALAR, NDArray, view_of
+from ndarray._core.array import OPERANDS, SCALAR, NDArray, view_of
 from ndarray._core.dispatch import functions, method, methods
 from ndarray._core.host import arrays_in, on_host
 from ndarray._core.transfers import common_backend, download, upload
 from ndarray._interop.dlpack import shared_with_numpy
+from ndarray._ir.operations import UFUNCS
+from ndarray._numpy import ufuncs
 from ndarray.errors import ArgumentError, UnsupportedError
 
 _AS_STRIDED = inspect.unwrap(np.lib.stride_tricks.as_strided).__code__
+_PLAIN_CALLS = {getattr(np, name): ufuncs.named(name)._plain for name in UFUNCS}
 _SUBMODULES = {
     f"numpy.{name}": f"ndarray.{name}" for name in ("fft", "lib.stride_tricks", "linalg")
 }
@@ -85,6 +88,9 @@ def _device_ufunc(ufunc: np.ufunc) -> Any:
 
 @method("__array_ufunc__")
 def _ufunc(self: NDArray, ufunc: np.ufunc, name: str, *inputs: Any, **options: Any) -> Any:
+    is_plain = name == "__call__" and not options and OPERANDS.issuperset(map(type, inputs))
+    if is_plain and ufunc in _PLAIN_CALLS:  # as is every `numpy_scalar * x`
+        return _PLAIN_CALLS[ufunc](*inputs)
     outputs = options.get("out", ())
     for operand in (*inputs, *outputs):
         if type(operand) is not NDArray and not _is_ours_or_numpys(

@@ -105,10 +105,14 @@ def _signature(operation: Operation, places: Layout) -> ShapedSignature:
 
 
 def plain_draws(bits: Philox4x32, operation: Operation, size: Any) -> NDArray | None:
-    """A short cut for `Draw(bits, size)(operation)`, which takes a length outside any capture."""
-    if type(size) is not int or not 0 <= size <= NEXT_BLOCK or settings().streams:
+    """A short cut for `Draw(bits, size)(operation)`, for a plain size outside any capture."""
+    shape = size if type(size) is tuple and size else (size,)
+    for length in shape:
+        if type(length) is not int or length < 0:
+            return None
+    if math.prod(shape) > NEXT_BLOCK or settings().streams:
         return None
-    places = _places(backend_for(None), (size,))
+    places = _places(backend_for(None), shape)
     shaped = _signature(operation, places._layout)
     (pack_key, pack_call), (key, call) = shaped.signature.packers, bits.claim()
     return computed(shaped, places, None, (pack_key(key), pack_call(call)))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ndarray._base import dtypes
-from ndarray._base.dtypes import BOOL, INT64, UINT64, DType
+from ndarray._base.dtypes import INT64, UINT64, DType
 from ndarray._core.array import NDArray
 from ndarray.errors import DTypeError
 from ndarray.random._bit_generator import Philox4x32
@@ -29,7 +29,7 @@ def _whole(bound: Any) -> Any:
 
 def _included(bound: Any, name: str, dtype: DType, beyond: int) -> Any:
     """`bound - beyond`, which must fit `dtype`, in the widest type of its kind."""
-    least, most = (0, 1) if dtype == BOOL else (np.iinfo(dtype).min, np.iinfo(dtype).max)
+    least, most = dtypes.limits(dtype)
     least, most, bound = least + beyond, most + beyond, _whole(bound)
     is_valid = (bound >= least) & (bound <= most)
     require(is_valid, f"{name} must be from {least} to {most} for {dtype}", bound)

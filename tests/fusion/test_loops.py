@@ -108,11 +108,11 @@ def test_replay_changes_no_bit_and_no_count_of_launches():
 
 
 @pytest.mark.parametrize("method", ["random", "standard_normal"])
-@pytest.mark.parametrize("size", [0, 1, 37])
-def test_a_length_draws_what_a_shape_draws(method, size, device):
+@pytest.mark.parametrize("size", [0, 1, 37, (5,), (3, 1, 7), (2, 0)])
+def test_a_plain_size_draws_what_a_list_draws(method, size, device):
     quick, general = (getattr(nd.random.default_rng(2**63 + 5), method) for _ in range(2))
     for _ in range(2):
-        assert_same(quick(size), general((size,)).to_numpy())
+        assert_same(quick(size), general(np.ravel(size).tolist()).to_numpy())
 
 
 def test_a_bad_index_in_a_replayed_step_names_its_line():
@@ -367,6 +367,9 @@ ROUTINES = [
     "a.sum(0)",
     "a.argmax()",
     "a.cumsum(1)",
+    "xp.diag(a)",
+    "xp.diag(b[1], 1)",
+    "xp.interp(a, xp.arange(-8.0, 8, 4), b[1])",
     "xp.sort(b)",
     "a.reshape(2, -1)",
     "b.T.reshape(-1)",

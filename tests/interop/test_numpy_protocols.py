@@ -98,3 +98,16 @@ def test_an_integer_scalar_repeats_a_sequence(device):
     two = nd.arange(3).max()
     assert ([1] * two, two * (1,)) == ([1, 1], (1, 1))
     assert ([1] * nd.asarray(2)).tolist() == [2]
+
+
+@pytest.mark.parametrize("kind", [np.float32, np.float64, np.complex128, np.int32, np.int64])
+@pytest.mark.parametrize("dtype", ["int16", "float32"])
+def test_numpys_scalars_keep_their_dtype_on_either_side(kind, dtype, device):
+    def results(x):
+        s = kind(2)
+        return [s * x, x - s, s / x, np.add(s, x), np.power(x, s), x == s]
+
+    host = np.array([1, 2, 4], dtype)
+    for ours, theirs in zip(results(nd.asarray(host)), results(host), strict=True):
+        assert type(ours) is nd.NDArray and ours.dtype == theirs.dtype
+        np.testing.assert_allclose(ours.to_numpy(), theirs, rtol=1e-6)

@@ -24,7 +24,7 @@ from ndarray._base.layout import (
     overlap,
 )
 from ndarray._base.table import Table
-from ndarray._core.array import READ_ONLY, SCALAR, NDArray, new_array, view_of
+from ndarray._core.array import NUMPY_SCALARS, READ_ONLY, SCALAR, NDArray, new_array, view_of
 from ndarray._core.dispatch import methods
 from ndarray._core.recording.inference import (
     DEFAULTS,
@@ -43,7 +43,7 @@ _COMPARISONS = {
     UFUNCS[name] for name in "equal not_equal less less_equal greater greater_equal".split()
 }
 # The types of scalars that travel as they are, each with a number that no layout has.
-_SCALARS = {kind: -n for n, kind in enumerate((*WEAK, bool, np.float32, np.float64, np.int64), 1)}
+_SCALARS = {kind: -n for n, kind in enumerate((*WEAK, bool, *NUMPY_SCALARS), 1)}
 _clashes: Cache[tuple[ShapedSignature, int, int], bool] = Cache(1 << 13)
 _find_clash = _clashes.get
 # The latest signatures, by the numbers of an operation and of its operands; and those of copies.

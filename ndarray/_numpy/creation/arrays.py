@@ -335,6 +335,7 @@ def triu(m: Any, k: int = 0) -> NDArray:
 
 
 @routine
+@traced
 def diag(v: Any, k: int = 0) -> NDArray:
     """The diagonal `k` of a matrix, or a matrix with a vector on that diagonal."""
     v, k = as_operand(v), operator.index(k)

@@ -10,6 +10,7 @@ from ndarray._core.array import NDArray
 from ndarray._core.derivatives import needs_gradient, with_gradient_of
 from ndarray._core.dispatch import routine
 from ndarray._core.recording.indirect import gather, numbered
+from ndarray._core.recording.tracing import traced
 from ndarray._core.transfers import as_operand, common_backend
 from ndarray._numpy import ufuncs
 from ndarray._numpy.creation.arrays import empty_like
@@ -39,6 +40,7 @@ def _one_period(xp: NDArray, fp: NDArray, period: Any) -> tuple[NDArray, NDArray
 
 
 @routine
+@traced
 def interp(
     x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None, period: Any = None
 ) -> NDArray:
