@@ -144,4 +144,37 @@ struct SlidingSums {
   }
 };
 
+// results[i] is the sum of source[i + offsets[j]] * weights[j], added in the order of j.
+//
+// A thread takes OWN results, which share each offset and weight. Windows overlap, so the source
+// comes from the cache.
+template <class Source, class T, int OWN, bool SKIPS_ZEROS>
+struct WindowSums {
+  static constexpr int kThreads = 256;
+
+  const Source* source;
+  const int64* offsets;
+  const T* weights;
+  T* results;
+  int64 terms, count;
+
+  ND_INLINE void run() const {
+    const int64 first = int64(blockIdx.x) * OWN * kThreads + threadIdx.x;
+    if (first + (OWN - 1) * kThreads < count) return sum<OWN>(first);
+    for (int64 i = first; i < count; i += kThreads) sum<1>(i);
+  }
+
+  template <int COUNT>
+  ND_INLINE void sum(int64 first) const {
+    T sums[COUNT] = {};
+    for (int64 j = 0; j < terms; ++j) {
+      const T weight = read(weights + j);
+      if (SKIPS_ZEROS && !cast<bool>(weight)) continue;
+      const Source* const x = source + (first + offsets[j]);
+      ND_UNROLL (n, COUNT) sums[n] = add(sums[n], multiply(cast<T>(read(x + n * kThreads)), weight));
+    }
+    ND_UNROLL (n, COUNT) results[first + n * kThreads] = sums[n];
+  }
+};
+
 }  // namespace nd

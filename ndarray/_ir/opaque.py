@@ -61,8 +61,11 @@ TALLY = Opaque("tally", arrays="bins counts!")
 WEIGH = Opaque("weigh", arrays="bins weights totals!")
 ADD_ROWS = Opaque("add_rows", arrays="keys order values first!")
 SLIDING_SUMS = Opaque("sliding_sums", arrays="signal weights results!")
+WINDOW_SUMS = Opaque("window_sums", arrays="source offsets weights results!")
 RECURSIVE_FILTER = Opaque("recursive_filter", arrays="sections source first target! last!")
 MAX_FILTER_ORDER = 32  # of all its sections together
+REGION_ROOTS = Opaque("region_roots", arrays="mask distances roots!")
+LOWER_ENVELOPE = Opaque("lower_envelope", arrays="heights places!")
 TWIST = Opaque("twist", arrays="words!")  # for the runner, which on `cpu` lets NumPy draw
 SPARSE_PRODUCT = Opaque("sparse_product", arrays="indptr indices data x out!")
 SPARSE_SOLVE = Opaque("sparse_solve", arrays="indptr indices data b x! is_singular!")

@@ -1,12 +1,13 @@
 """Sliding windows over a padded array: the mechanism behind every filter.
 
 A small window is a few slices of the padded array, so it fuses with the work around it. A large one
-is a reduction over a view of all the windows.
+is a reduction over a view of all the windows, or for weighted sums a kernel of their own.
 """
 
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -17,8 +18,11 @@ from ndarray._base.dtypes import DType
 from ndarray._base.layout import Ints
 from ndarray._base.settings import settings
 from ndarray._core.array import NDArray
+from ndarray._core.derivatives import needs_gradient
+from ndarray._core.recording.opaque import empty_output, record
 from ndarray._core.recording.tracing import traced
 from ndarray._core.transfers import upload_constant
+from ndarray._ir.opaque import WINDOW_SUMS
 from ndarray._numpy import ufuncs
 from ndarray._numpy.elementwise import where
 from ndarray._numpy.joining import concatenate
@@ -26,6 +30,7 @@ from ndarray._numpy.manipulation.strides import sliding_window_view
 from ndarray._numpy.sorting.sort import sort
 
 MAX_SLICES = 128  # of a window
+MANY_WINDOWS = 1 << 17  # enough to fill a GPU when a thread sums several by itself
 MAX_NETWORK = 32  # elements that comparisons rank; more are sorted
 SLAB_ELEMENTS = 1 << 25  # of the temporaries that one slab expands to
 
@@ -106,7 +111,7 @@ def weighted_sums(
     """The sum of each window times `weights`, in `dtype`.
 
     If it `skips_zeros`, a NaN or an infinity counts for nothing under a weight of zero. Unless the
-    terms must be added `in_order`, a large window is a reduction.
+    terms must be added `in_order`, large windows that are few or need a gradient are a reduction.
     """
     weights = weights.astype(dtype, copy=False)
     guards = skips_zeros and padded.dtype.kind not in "biu"
@@ -119,7 +124,11 @@ def weighted_sums(
             x = where(ufuncs.isfinite(x) | (weight != 0), x, 0)
         return ufuncs.multiply(x, weight, dtype=dtype)
 
-    if used.sum() > MAX_SLICES and not in_order:
+    is_large, count = used.sum() > MAX_SLICES, math.prod(result_shape(padded, weights.shape))
+    is_worth_kernel = in_order or count >= max(MANY_WINDOWS, padded.size // 4)
+    if is_large and is_worth_kernel and not needs_gradient(padded, weights):
+        return _window_sums(padded, weights, used, guards)
+    if is_large and not in_order:
         if isinstance(weights, np.ndarray):
             guards &= not used.all()
             weights = upload_constant(weights, padded._storage.backend)
@@ -129,6 +138,20 @@ def weighted_sums(
         [*weights[used]] if isinstance(weights, np.ndarray) else _elements(weights)
     )
     return functools.reduce(ufuncs.add, map(term, slices(padded, used), factors))
+
+
+def _window_sums(
+    padded: NDArray, weights: NDArray | np.ndarray, used: np.ndarray, skips_zeros: bool
+) -> NDArray:
+    """Windows slide over the flattened array, and those that cross the end of a row are dropped."""
+    padded, backend = padded.astype(padded.dtype, "C", copy=False), padded._storage.backend
+    offsets = np.ravel_multi_index(used.nonzero(), padded.shape)
+    if isinstance(weights, np.ndarray):
+        weights = upload_constant(weights[used], backend)
+    sums = empty_output(padded, dtype=weights.dtype)
+    arrays = upload_constant(offsets, backend), weights.ravel(), sums.ravel()[: -offsets[-1]]
+    record(WINDOW_SUMS, padded.ravel(), *arrays, skips_zeros=skips_zeros)
+    return sums[*map(slice, result_shape(padded, used.shape))].copy()
 
 
 def _elements(x: NDArray) -> list[NDArray]:

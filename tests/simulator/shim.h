@@ -63,6 +63,13 @@ inline unsigned atomicInc(unsigned* address, unsigned limit) {
   return old;
 }
 
+template <class T>
+T atomicCAS(T* address, T expected, T value) {
+  const T old = *address;
+  if (old == expected) *address = value;
+  return old;
+}
+
 #define SIM_ATOMIC(name, update) \
   template <class T>             \
   T name(T* address, T value) {  \

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from ndarray._base.dtypes import DType
 from ndarray._core.array import NDArray
+from ndarray._core.recording.tracing import traced
 from ndarray._numpy import ufuncs
 from ndarray.scipy._fallback import device_version
 from ndarray.scipy.ndimage._arguments import delivered, output_dtype, real_image
@@ -41,6 +42,7 @@ def _difference(high: NDArray, low: NDArray, output: Any) -> Any:
 
 
 @device_version
+@traced
 def grey_erosion(
     input: Any,
     size: Any = None,
@@ -60,6 +62,7 @@ def grey_erosion(
 
 
 @device_version
+@traced
 def grey_dilation(
     input: Any,
     size: Any = None,
@@ -79,6 +82,7 @@ def grey_dilation(
 
 
 @device_version
+@traced
 def grey_opening(
     input: Any,
     size: Any = None,
@@ -98,6 +102,7 @@ def grey_opening(
 
 
 @device_version
+@traced
 def grey_closing(
     input: Any,
     size: Any = None,
@@ -117,6 +122,7 @@ def grey_closing(
 
 
 @device_version
+@traced
 def morphological_gradient(
     input: Any,
     size: Any = None,
@@ -136,6 +142,7 @@ def morphological_gradient(
 
 
 @device_version
+@traced
 def morphological_laplace(
     input: Any,
     size: Any = None,
@@ -155,6 +162,7 @@ def morphological_laplace(
 
 
 @device_version
+@traced
 def white_tophat(
     input: Any,
     size: Any = None,
@@ -174,6 +182,7 @@ def white_tophat(
 
 
 @device_version
+@traced
 def black_tophat(
     input: Any,
     size: Any = None,

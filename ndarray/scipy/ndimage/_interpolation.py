@@ -259,6 +259,7 @@ def affine_transform(
 
 
 @device_version
+@traced
 def shift(
     input: Any,
     shift: Any,
@@ -275,6 +276,7 @@ def shift(
 
 
 @device_version
+@traced
 def zoom(
     input: Any,
     zoom: Any,
@@ -314,6 +316,7 @@ def _cosine_and_sine(degrees: float) -> tuple[float, float]:
 
 
 @device_version
+@traced
 def rotate(
     input: Any,
     angle: float,

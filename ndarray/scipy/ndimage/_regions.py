@@ -4,60 +4,57 @@ from __future__ import annotations
 
 import functools
 import math
+import operator
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from ndarray._base.dtypes import FLOAT64, INT32, INT64
+from ndarray._base.dtypes import FLOAT64, INT32, INT64, DType
 from ndarray._core.array import NDArray
-from ndarray._core.recording.indirect import gather, numbered, scatter
-from ndarray._ir.operations import ATOMICS, OUTSIDE
+from ndarray._core.recording.indirect import gather, numbered
+from ndarray._core.recording.opaque import empty_output, record
+from ndarray._core.recording.tracing import traced
+from ndarray._core.transfers import upload_constant
+from ndarray._ir.opaque import LOWER_ENVELOPE, REGION_ROOTS
 from ndarray._numpy import ufuncs
 from ndarray._numpy.creation.arrays import arange
 from ndarray._numpy.creation.grids import indices as grid_indices
 from ndarray._numpy.elementwise import where
 from ndarray._numpy.indexing.functions import take_along_axis
 from ndarray._numpy.joining import stack
+from ndarray._numpy.manipulation.padding import pad
 from ndarray._numpy.shapes import moveaxis
 from ndarray.errors import UnsupportedError
 from ndarray.scipy._fallback import device_version
-from ndarray.scipy._windows import combined, over_windows
 from ndarray.scipy.ndimage._arguments import (
     ImageError,
     delivered,
-    extended,
     output_dtype,
     per_axis,
     real_image,
 )
 from ndarray.scipy.ndimage._binary import as_structure
 
-JUMPS_PER_READ = 3
+
+def _index_dtype(largest: int) -> DType:
+    return INT64 if largest >> 31 else INT32
 
 
-def _roots(is_set: NDArray, structure: np.ndarray) -> NDArray:
-    """For each element of the flattened array, the position of the first of its region.
+@traced
+def _numbered_regions(x: NDArray, steps: list[list[int]]) -> NDArray:
+    """Each element touches those that are one of `steps` away, which all lead forwards.
 
-    Every element points to an earlier one of its region. In each round the root of each tree is
-    hung under the earliest root that the tree touches, and pointers are followed until all point
-    at roots. A tree that is not joined in one round is in the next, so the rounds are few.
+    A margin of zeros after each axis lets a step be a distance in the flattened array.
     """
-    size, widths = is_set.size, [(1, 1)] * is_set.ndim
-    parents = arange(size, dtype=INT64 if size >> 31 else INT32, device=is_set.device)
-    while True:
-        roots = parents.reshape(is_set.shape)
-        padded = extended(where(is_set, roots, size), widths, "constant", size)
-        earliest = combined(ufuncs.minimum, padded, structure, parents.dtype)
-        joining = where(is_set & (earliest < roots), roots, OUTSIDE)
-        del padded
-        if not (joining >= 0).any():
-            return parents
-        scatter(numbered(parents, joining), earliest, ATOMICS["minimum"])
-        while True:
-            for _ in range(JUMPS_PER_READ):
-                before, parents = parents, gather(numbered(parents, parents))
-            if not (before != parents).any():
-                break
+    mask = pad(x != 0, [(0, int(axis > 0)) for axis in range(x.ndim)]).astype(bool, "C", copy=False)
+    distances = [sum(map(operator.mul, step, mask.strides)) for step in steps]
+    far = np.array([each for each in distances if each > 1], INT64)
+    given = upload_constant(far, x._storage.backend) if far.size else None
+    roots = empty_output(x, (mask.size,), _index_dtype(mask.size))
+    record(REGION_ROOTS, mask.ravel(), given, roots, runs=1 in distances)
+    numbers = (roots == arange(roots.size, device=x.device)).cumsum(dtype=roots.dtype)
+    return gather(numbered(numbers, roots.reshape(mask.shape)[*map(slice, x.shape)]))
 
 
 @device_version
@@ -67,48 +64,50 @@ def label(input: Any, structure: Any = None, output: Any = None) -> Any:
     If `output` is an array it gets the labels, and only the count is returned.
     """
     x = real_image(input, output)
-    structure = as_structure(structure, x.ndim).copy()
+    structure = as_structure(structure, x.ndim)
     if structure.shape != (3,) * x.ndim or (structure != np.flip(structure)).any():
         raise ImageError(
             f"the structure must be symmetric and of shape {(3,) * x.ndim}, and it is {structure}"
         )
     dtype = output_dtype(output, INT64 if x.size >= 2**31 - 2 else INT32, x.shape)
-    labels = is_set = x != 0
-    if x.ndim and x.size:
-        structure[(1,) * x.ndim] = True
-        roots = _roots(is_set, structure)
-        is_first = is_set.ravel() & (roots == arange(x.size, device=x.device))
-        numbers = is_first.cumsum(dtype=roots.dtype)
-        labels = where(is_set, gather(numbered(numbers, roots)).reshape(x.shape), 0)
+    steps = [step for step in (np.argwhere(structure) - 1).tolist() if step > [0] * x.ndim]
+    labels = _numbered_regions(x, steps) if x.ndim and x.size else x != 0
     count = int(labels.max(initial=0))
     if np.array(count).astype(dtype) != count:
         raise ImageError(f"an output of {dtype} cannot hold {count} labels")
-    labels = delivered(labels.astype(dtype, "C"), output)
+    labels = delivered(labels.astype(dtype, "C", copy=False), output)
     return count if labels is output else (labels, count)
 
 
-def _nearest_in_line(is_set: NDArray) -> NDArray:
-    """The position along the first axis of the nearest background, or an infinity."""
-    here = arange(len(is_set), dtype=FLOAT64, device=is_set.device)[:, *[None] * (is_set.ndim - 1)]
-    before = ufuncs.maximum.accumulate(where(is_set, -math.inf, here))
-    after = ufuncs.minimum.accumulate(where(is_set, math.inf, here)[::-1])[::-1]
+def _nearest_in_column(x: NDArray) -> NDArray:
+    """The position along the first axis of the nearest zero, or else one beyond the ends."""
+    length, is_set = len(x), x != 0
+    here = arange(length, dtype=_index_dtype(2 * length), device=x.device)
+    here = here[:, *[None] * (x.ndim - 1)]
+    before = ufuncs.maximum.accumulate(where(is_set, -length, here))
+    after = ufuncs.minimum.accumulate(where(is_set[::-1], 2 * length, here[::-1]))[::-1]
     return where(here - before <= after - here, before, after)
 
 
-def _best_in_line(squares: NDArray, axis: int, spacing: float) -> NDArray:
-    """The position along `axis` that is nearest once its own squared distance is added.
+@traced
+def _nearest_zeros(x: NDArray, spacings: list[float]) -> NDArray:
+    """The indices of each element's nearest zero, found for one more axis at a time."""
+    nearest = [_nearest_in_column(x)]
+    for axis in range(1, x.ndim):
+        is_found = (nearest[0] >= 0) & (nearest[0] < len(x))
+        heights = moveaxis(where(is_found, _squared(nearest, spacings), math.inf), axis, -1)
+        places = empty_output(heights, dtype=_index_dtype(x.shape[axis]))
+        record(LOWER_ENVELOPE, heights, places, spacing=spacings[axis])
+        best = moveaxis(places, -1, axis)
+        nearest = [*(take_along_axis(each, best, axis) for each in nearest), best]
+    return stack(nearest)
 
-    None can be better than the element's own from further away than that distance.
-    """
-    length, lines = squares.shape[axis], moveaxis(squares, axis, -1)
-    reach = math.sqrt(squares.max()) / abs(spacing) if spacing else math.inf
-    radius = int(min(reach + 1, length - 1))
-    padded = extended(lines, [(0, 0)] * (lines.ndim - 1) + [(radius, radius)], "constant", math.inf)
-    steps = arange(-radius, radius + 1, device=squares.device) * spacing
-    window = (*[1] * (lines.ndim - 1), len(steps))
-    best = over_windows(lambda x: (x + steps * steps).argmin(-1), padded, window)
-    places = best.reshape(lines.shape) + arange(-radius, length - radius, device=squares.device)
-    return moveaxis(places.clip(0, length - 1), -1, axis)
+
+def _squared(nearest: Sequence[NDArray], spacings: list[float]) -> NDArray:
+    """The squared distance from each element to a place, over the axes that `nearest` has."""
+    grid: Any = grid_indices(nearest[0].shape, sparse=True, device=nearest[0].device)
+    gaps = ((at - here) * by for at, here, by in zip(nearest, grid, spacings, strict=False))
+    return functools.reduce(ufuncs.add, map(ufuncs.square, gaps))
 
 
 @device_version
@@ -138,17 +137,8 @@ def distance_transform_edt(
     spacings = [float(n) for n in per_axis(1 if sampling is None else sampling, x.ndim, "sampling")]
     if x.all():
         raise UnsupportedError("no zero in the input")
-    grid: Any = grid_indices(x.shape, sparse=True, device=x.device)
-
-    def squared(nearest: list[NDArray]) -> NDArray:
-        gaps = ((at - here) * by for at, here, by in zip(nearest, grid, spacings, strict=False))
-        return functools.reduce(ufuncs.add, map(ufuncs.square, gaps))
-
-    nearest = [_nearest_in_line(x != 0)]
-    for axis in range(1, x.ndim):
-        best = _best_in_line(squared(nearest), axis, spacings[axis])
-        nearest = [*(take_along_axis(each, best, axis) for each in nearest), best]
-    results = ufuncs.sqrt(squared(nearest)), stack([each.astype(INT32) for each in nearest])
+    nearest = _nearest_zeros(x, spacings)
+    results = ufuncs.sqrt(_squared(list(nearest), spacings)), nearest.astype(INT32, "C", copy=False)
     returned = [
         result
         for result, (is_wanted, output, *_) in zip(results, wanted, strict=True)

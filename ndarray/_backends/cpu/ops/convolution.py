@@ -10,6 +10,20 @@ def sliding_sums(signal: np.ndarray, weights: np.ndarray, results: np.ndarray, f
     results[...] = np.convolve(signal, weights[::-1])[first + len(weights) - 1 :][: len(results)]
 
 
+def window_sums(
+    source: np.ndarray,
+    offsets: np.ndarray,
+    weights: np.ndarray,
+    results: np.ndarray,
+    skips_zeros: bool,
+) -> None:
+    """`results[i]` sums `source[i + offsets[j]] * weights[j]`, in the order of `j`."""
+    results[...] = 0
+    for offset, weight in zip(offsets, weights, strict=True):
+        if weight or not skips_zeros:
+            results += source[offset:][: results.size].astype(results.dtype, copy=False) * weight
+
+
 def recursive_filter(
     sections: np.ndarray,
     source: np.ndarray,

@@ -7,6 +7,7 @@ from ndarray._backends.cuda.templates import Dense, Template, scratch
 from ndarray._base.dtypes import BOOL
 
 SLIDING_SUMS = Template("primitives/product", "SlidingSums")
+WINDOW_SUMS, SUMS_PER_THREAD = Template("primitives/product", "WindowSums"), 8
 RECURSIVE_FILTER = Template("primitives/recursive_filter", "RecursiveFilter", threads=64)
 BUSY_THREADS = 512  # on each multiprocessor; with fewer lines than that, they are cut in pieces
 SHORTEST_PIECE, MOST_REPEATED = 64, 8  # a sample is filtered at most so many times more
@@ -19,6 +20,21 @@ def sliding_sums(
     blocks, arrays = -(-results.size // SLIDING_SUMS.threads), (signal, weights, results)
     sizes = (x.size for x in arrays)
     SLIDING_SUMS.launch(launcher, (results.type,), blocks, *arrays, *sizes, first)
+
+
+def window_sums(
+    launcher: Launcher,
+    source: Dense,
+    offsets: Dense,
+    weights: Dense,
+    results: Dense,
+    skips_zeros: bool,
+) -> None:
+    """`results[i]` sums `source[i + offsets[j]] * weights[j]`, in the order of `j`."""
+    blocks = -(-results.size // (SUMS_PER_THREAD * WINDOW_SUMS.threads))
+    parameters = source.type, results.type, SUMS_PER_THREAD, skips_zeros
+    arrays = source, offsets, weights, results
+    WINDOW_SUMS.launch(launcher, parameters, blocks, *arrays, weights.size, results.size)
 
 
 def recursive_filter(
