@@ -13,7 +13,7 @@ import numpy as np
 
 from ndarray._base import dtypes
 from ndarray._base.counters import warn
-from ndarray._base.dtypes import FLOAT64, INT64, DType
+from ndarray._base.dtypes import FLOAT64, INT64, UINT32, DType
 from ndarray._base.layout import Ints, as_axis, as_shape, dense
 from ndarray._core.array import NDArray
 from ndarray._core.recording.indirect import Slices, gather
@@ -135,15 +135,19 @@ def _sample(x: NDArray, points: Sequence[NDArray], order: int, mode: str, cval: 
     padded = _with_margin(x, rank, margin, _FOR_SAMPLING.get(mode, mode), cval)
     padded = padded.astype(padded.dtype, "C", copy=False)
     steps = [math.prod(padded.shape[n + 1 :]) for n in range(rank)]
-    corner: Any = 0
+    before, after = margin - order // 2, order // 2 + 1
+    corner: Any = before * sum(steps)
     bases = []
     for at, length, step in zip(points, x.shape, steps, strict=False):
         at = _folded(at, length, mode)
         middle = ufuncs.floor(at if order % 2 else at + 0.5)
         # Whatever the coordinate is, even NaN, the window lies within the padding.
-        first = ufuncs.fmin(ufuncs.fmax(middle + (margin - order // 2), 0), length + margin + 1)
-        corner = corner + first.astype(INT64) * step
+        place = where(middle > -before, middle, -before)
+        place = where(place < length + after, place, length + after)
+        corner = corner + (place * step if step > 1 else place)
         bases.append(_basis((at - middle)[..., *[None] * (x.ndim - rank)], order) if order else [])
+    # A number that the compiler knows to be unsigned halves the instructions of a gather.
+    corner = (corner if padded.size >> 32 else corner.astype(UINT32)).astype(INT64)
     rest = dense(x.shape[rank:], padded.dtype)
 
     def term(place: Ints) -> NDArray:
