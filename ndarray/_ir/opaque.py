@@ -68,6 +68,10 @@ REGION_ROOTS = Opaque("region_roots", arrays="mask distances roots!")
 LOWER_ENVELOPE = Opaque("lower_envelope", arrays="heights places!")
 TWIST = Opaque("twist", arrays="words!")  # for the runner, which on `cpu` lets NumPy draw
 SPARSE_PRODUCT = Opaque("sparse_product", arrays="indptr indices data x out!")
+# The two halves of a sum or a product of CSR matrices, between which the result gets its size. They
+# share the option `job`. Only a GPU has them.
+SPARSE_COUNT = Opaque("sparse_count", arrays="indptr!", repeated="operand")
+SPARSE_FILL = Opaque("sparse_fill", arrays="indptr! indices! data!", repeated="operand")
 SPARSE_SOLVE = Opaque("sparse_solve", arrays="indptr indices data b x! is_singular!")
 GEMM = Opaque("gemm", arrays="a b out! c bias aux! given_aux bias_grad! scale_a scale_b")
 

@@ -44,6 +44,17 @@ def locate(name: str) -> str:
     return str(load_nvidia_dynamic_lib(name).abs_path)
 
 
+def c_function(library: str, name: str, kinds: str) -> Any:
+    """A function of a library, which returns a status. `kinds` has p or i for each pointer or int."""
+    if name not in loaded:
+        import ctypes
+
+        function = ctypes.CDLL(locate(library))[name]
+        function.argtypes = [ctypes.c_void_p if kind == "p" else ctypes.c_int for kind in kinds]
+        loaded[name] = function
+    return loaded[name]
+
+
 def has_driver() -> bool:
     """Whether an NVIDIA driver is installed."""
     import ctypes

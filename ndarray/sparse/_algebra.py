@@ -1,15 +1,18 @@
-"""Arithmetic on CSR matrices, and selections from them: searches, gathers and sorts."""
+"""Arithmetic on CSR matrices and selections from them, by cuSPARSE or by searches and sorts."""
 
 from __future__ import annotations
 
+import operator
 from collections.abc import Callable
+from typing import Any
 
 from ndarray._base import dtypes
-from ndarray._base.dtypes import INT64, DType
+from ndarray._base.dtypes import INT32, INT64, DType
 from ndarray._core.array import NDArray
+from ndarray._core.derivatives import needs_gradient
 from ndarray._core.recording.opaque import empty_output, record
 from ndarray._core.transfers import common_backend
-from ndarray._ir.opaque import SPARSE_PRODUCT
+from ndarray._ir.opaque import SPARSE_COUNT, SPARSE_FILL, SPARSE_PRODUCT
 from ndarray._numpy import ufuncs
 from ndarray._numpy.creation.arrays import arange, zeros, zeros_like
 from ndarray._numpy.elementwise import where
@@ -26,6 +29,8 @@ from ndarray.sparse._parts import (
     transposed,
 )
 
+SIGNS: dict[Any, int] = {operator.add: 1, operator.sub: -1}
+
 
 def kept(a: Parts, is_kept: NDArray) -> Parts:
     """Only some of the stored values."""
@@ -34,7 +39,7 @@ def kept(a: Parts, is_kept: NDArray) -> Parts:
 
 
 def without_zeros(a: Parts) -> Parts:
-    return kept(a, a.data != 0)
+    return a if a.data.all() else kept(a, a.data != 0)
 
 
 def _positions(a: Parts) -> NDArray:
@@ -53,12 +58,34 @@ def elements(a: Parts, rows: NDArray, columns: NDArray) -> NDArray:
     return _values_at(a, positions(rows, columns, a.shape))
 
 
+def _by_library(a: Parts, b: Parts, sign: int = 0) -> Parts | None:
+    """`a @ b`, or with a sign `a + sign * b`, if cuSPARSE can do it and no gradient is needed."""
+    backend, dtype = common_backend((a.data, b.data)), dtypes.promote(a.data.dtype, b.data.dtype)
+    sizes = a.data.size, b.data.size
+    fits = a.indices.dtype == b.indices.dtype == INT32 and all(sizes) and not sum(sizes) >> 31
+    kinds = "f" if sign else "fc"  # a complex sign would give an infinite value a NaN part
+    is_plain = backend.is_accelerator and not (backend.capture() or needs_gradient(a.data, b.data))
+    if not (fits and dtype.kind in kinds and is_plain):
+        return None
+    operands = [each for x in (a, b) for each in (x.indptr, x.indices, _aligned(x.data, dtype))]
+    job: dict[str, Any] = {"shapes": (a.shape, b.shape), "sign": sign}
+    record(SPARSE_COUNT, indptr := empty_output(a.indptr), *operands, job=job)
+    backend.flush(indptr._storage)
+    if not job["stored"]:
+        return None
+    indices, data = (empty_output(indptr, (job["stored"],), each) for each in (INT32, dtype))
+    record(SPARSE_FILL, indptr, indices, data, *operands, job=job)
+    return without_zeros(sealed(data, indices, indptr, (a.shape[0], b.shape[1]), copy=False))
+
+
 def combined(function: Callable[..., NDArray], a: Parts, b: Parts) -> Parts:
     """An elementwise function that gives 0 for two zeros, wherever either has a value."""
     if a.shape != b.shape:
         raise ShapeError(f"the matrices have the inconsistent shapes {a.shape} and {b.shape}")
     if a.indices is b.indices:
         return without_zeros(a.holding(function(a.data, b.data)))
+    if function in SIGNS and (found := _by_library(a, b, SIGNS[function])):
+        return found
     union, width = unique(concatenate([_positions(a), _positions(b)])), a.shape[1]
     data = function(_values_at(a, union), _values_at(b, union))
     return without_zeros(from_sorted(data, union // width, union % width, a.shape))
@@ -96,9 +123,11 @@ def _numbers(given: NDArray | range, a: Parts) -> NDArray:
 
 
 def sparse_product(a: Parts, b: Parts) -> Parts:
-    """Every product of two values is formed, and those in one place are summed."""
+    """Without cuSPARSE, every product of two values is formed, and those in one place are summed."""
     if a.shape[1] != b.shape[0]:
         raise ShapeError(f"a matrix of {a.shape} cannot multiply one of {b.shape}")
+    if found := _by_library(a, b):
+        return found
     _, owners, places = _expanded(b, a.indices)
     terms, shape = a.data[owners] * b.data[places], (a.shape[0], b.shape[1])
     return without_zeros(from_valid(terms, a.rows[owners], b.indices[places], shape))

@@ -69,9 +69,11 @@ def _axis_length(indices: NDArray, name: str, given: int | None, stored: int) ->
     return high + 1 if given is None else given
 
 
-def sealed(data: NDArray, indices: NDArray, indptr: NDArray, shape: Shape) -> Parts:
+def sealed(
+    data: NDArray, indices: NDArray, indptr: NDArray, shape: Shape, copy: bool = True
+) -> Parts:
     dtype = INT32 if max(*shape, data.size) < 1 << 31 else INT64
-    indices, indptr = indices.astype(dtype), indptr.astype(dtype)
+    indices, indptr = indices.astype(dtype, copy=copy), indptr.astype(dtype, copy=copy)
     indices.flags.writeable = indptr.flags.writeable = False
     return Parts(data, indices, indptr, shape, {})
 

@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 import ndarray as nd
+from ndarray._backends.cuda.ops import convolution, regions, sparse
 from ndarray.scipy import _windows, ndimage
 from tests.checks import counted
 from tests.scipy import comparing
-from tests.scipy.comparing import cases, errors, launches, noise
+from tests.scipy.comparing import cases, compiles, errors, launches, noise
 
 agree = functools.partial(comparing.agree, "ndimage")
 MODES = "reflect constant nearest mirror wrap grid-constant grid-mirror grid-wrap".split()
@@ -134,18 +135,73 @@ def test_every_selection_network(cpu):
 
 def test_large_windows_go_in_slabs(cpu, monkeypatch):
     monkeypatch.setattr(_windows, "SLAB_ELEMENTS", 4000)
-    agree(
-        "median_filter(a, 7), convolve(a, np.ones((12, 12))), distance_transform_edt(b)",
-        32,
-        **INPUTS,
-    )
+    agree("median_filter(a, 7), convolve(a, np.ones((12, 12)))", 32, **INPUTS)
 
 
-def test_long_and_winding_regions(cpu):
+def test_long_and_winding_regions(device):
     snake = np.ones((41, 41), bool)
     snake[1::4, 1:], snake[3::4, :-1] = False, False
     for x in snake, snake.T, noise((150, 150)) > -0.2, noise((20, 20, 20)) > 0.5:
-        agree("label(x), binary_fill_holes(x), distance_transform_edt(x, None, True, True)", x=x)
+        agree("label(x), label(x, np.ones([3] * x.ndim))", x=x)
+        agree("distance_transform_edt(x, None, True, True)", x=x)
+        if device == "cpu":
+            agree("binary_fill_holes(x)", x=x)
+
+
+def test_every_structure_for_labels(device):
+    for half in itertools.product((0, 1), repeat=4):
+        structure = np.reshape([*half, 1, *half[::-1]], (3, 3)).tolist()
+        for shape in (13, 37), (1, 37), (37, 1):
+            agree("label(x, structure)", x=noise(shape) > -0.3, structure=structure)
+
+
+@pytest.mark.parametrize("length", [1, 31, 32, 33, 1024, 1100])
+def test_distances_to_few_and_far_zeros(device, length):
+    for zeros in 1, 3, 40:
+        x = np.ones((5, length), bool)
+        x.flat[np.random.default_rng(zeros).integers(x.size, size=zeros)] = False
+        agree("distance_transform_edt(x, (7, 0.25), True, True), distance_transform_edt(x.T)", x=x)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "uint8", "complex64"])
+def test_many_large_windows(device, dtype, monkeypatch):
+    monkeypatch.setattr(_windows, "MANY_WINDOWS", 100)
+    x, w = noise((45, 50), dtype), np.tri(17) * noise((17, 17)) ** 2 / 200
+    if dtype == "float32":
+        x[20, 20] = np.inf  # which counts for nothing under a weight of zero
+    ulps = 32 * (dtype == "complex64")  # SciPy takes the parts one at a time
+    agree("convolve(x, w), correlate(x.T, w.tolist(), mode='wrap')", ulps, x=x, w=w)
+
+
+def test_many_large_windows_have_a_gradient(cpu, monkeypatch):
+    monkeypatch.setattr(_windows, "MANY_WINDOWS", 100)
+    slope = nd.grad(lambda x: ndimage.convolve(x, np.ones((12, 12)), mode="wrap").sum())
+    assert (slope(nd.ones((20, 20))) == 144).all()
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("level", [-3, -0.25, 0.2])
+def test_regions_that_span_many_blocks(level):
+    x, volume = noise((1500, 1100)) > level, noise((70, 80, 90)) > level + 0.5
+    for _ in range(3):
+        agree("label(x), label(x, np.ones((3, 3))), label(volume)", x=x, volume=volume)
+    agree("distance_transform_edt(x, None, True, True), distance_transform_edt(v)", x=x, v=volume)
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("index", ["int32", "int64"])
+def test_the_real_nvrtc_compiles_the_kernels(index, monkeypatch):
+    value = "float32" if index == "int32" else "complex128"
+    for template, parameters, arguments in [
+        (regions.START, (index, True), 3),
+        (regions.JOIN, (index, True), 5),
+        (regions.FIND, (index,), 4),
+        (regions.ENVELOPE, (index,), 7),
+        (convolution.WINDOW_SUMS, ("float16", value, 8, True), 6),
+        (sparse.ROW_PRODUCTS, (value, index, sparse.STRETCH), 9),
+        (sparse.ADD_CARRIES, (value, index), 4),
+    ]:
+        assert compiles(template.source(parameters, arguments)[1], monkeypatch)
 
 
 @errors("""

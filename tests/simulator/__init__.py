@@ -32,6 +32,8 @@ def install(gpus=1):
     _bindings.loaded.update(driver=Driver(gpus), nvrtc=Compiler(), cublasLt=CublasLt())
     for name in ("cublas", "cufft", "cusolver", "cusolverSp", "cusparse", "nccl"):
         _bindings.loaded[name] = OnFirstUse(name)
+    for name in ("cusparseSpGEMM_workEstimation", "cusparseSpGEMM_compute"):
+        _bindings.loaded[name] = lambda *given: OnFirstUse("cusparse").sp_gemm_stage(*given)
     _driver.device_count.cache_clear()
 
 

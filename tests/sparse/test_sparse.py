@@ -1,5 +1,6 @@
 """CSR matrices, against SciPy's."""
 
+import operator
 import pickle
 
 import numpy as np
@@ -7,6 +8,7 @@ import pytest
 from scipy import sparse
 
 import ndarray as nd
+from ndarray.cuda import _bindings
 from ndarray.sparse import csr_array, spmv
 from tests.checks import assert_same, counted, pattern
 
@@ -88,6 +90,71 @@ def test_a_product_is_one_call_that_sees_writes_to_the_values():
     with counted(launches=1, downloads=0, uploads=0):
         product = a @ x
     assert product.tolist() == [6, -2, 10]
+
+
+def scattered(shape, count, dtype="float64", seed=0):
+    """Small whole numbers, whose sums are exact in any order and often cancel."""
+    random = np.random.default_rng(seed)
+    places = tuple(random.integers(length, size=count) for length in shape)
+    values = random.choice([-2, -1, 1, 2], count) * (1 + 2j if dtype[0] == "c" else 1)
+    return sparse.csr_array((values.astype(dtype), places), shape)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "complex128"])
+def test_short_rows_beside_long_and_empty_ones(dtype):
+    short, empty = scattered((700, 5000), 3000, dtype), sparse.csr_array((4500, 5000), dtype=dtype)
+    full, x = sparse.csr_array(np.ones((1, 5000), dtype)), (np.arange(5000) % 7).astype(dtype)
+    for blocks in [empty, short, full, full, empty], [full, empty, short, full]:
+        theirs = sparse.vstack(blocks, "csr")
+        assert_same(csr_array(theirs.astype(dtype)) @ x, theirs @ x)
+
+
+@pytest.mark.parametrize("dtypes", ["float32 float32", "int16 float64", "complex64 float32"])
+def test_sums_and_products_of_two_are_sorted_and_without_zeros(device, dtypes):
+    x, y = (scattered((30, 30), 200, dtype, seed) for seed, dtype in enumerate(dtypes.split()))
+    corner = sparse.csr_array(([1.0], ([0], [29])), (30, 30))
+    for expression in "a + b", "b - a", "a @ b", "a[:7] @ b[:, 3:]", "c @ c", "c - d":
+        theirs = dict(a=x, b=y, c=corner, d=corner.copy())
+        ours = {name: csr_array(each) for name, each in theirs.items()}
+        assert_matches(eval(expression, ours), eval(expression, theirs))
+
+
+def test_the_library_adds_and_multiplies_in_two_calls_and_one_check():
+    a, b = csr_array(A), csr_array(3 * np.tri(3))
+    nd.eval()
+    for function in operator.add, operator.matmul:
+        with counted(launches=3, uploads=0):
+            function(a, b)
+
+
+def test_a_product_that_is_too_large_for_the_library(monkeypatch):
+    monkeypatch.setitem(_bindings.loaded, "cusparseSpGEMM_compute", lambda *_: 11)
+    assert_matches(csr_array(A) @ csr_array(A), sparse.csr_array(A) @ sparse.csr_array(A))
+
+
+def test_sums_and_products_of_two_have_gradients(device):
+    def total(values):
+        a = csr_array((values, [0, 1, 1], [0, 2, 3]))
+        return (a @ a + a.T).sum()
+
+    assert nd.grad(total)(nd.asarray([1.0, 2, 3])).tolist() == [5, 5, 9]
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize(
+    "function", [operator.sub, operator.matmul, lambda a, b: a @ b.data[:50_000]]
+)
+def test_large_results_are_scipys_and_repeat_bit_for_bit(function):
+    x, y = (sparse.random_array((50_000,) * 2, density=2e-4, format="csr", rng=n) for n in (0, 1))
+    a, b, expected = csr_array(x), csr_array(y), function(x, y)
+    first, *others = (function(a, b) for _ in range(4))
+    if sparse.issparse(expected):
+        expected.sort_indices()
+        assert np.array_equal(first.indices.to_numpy(), expected.indices)
+        assert np.array_equal(first.indptr.to_numpy(), expected.indptr)
+        expected, first, *others = (each.data for each in (expected, first, *others))
+    np.testing.assert_allclose(first.to_numpy(), expected, 1e-14)
+    assert all(nd.array_equal(first, each) for each in others)
 
 
 @pytest.mark.gpu

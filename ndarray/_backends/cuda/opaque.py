@@ -54,6 +54,8 @@ OPERATIONS: dict[Operation, Callable[..., Iterable[Prepared] | None]] = {
     opaque.LOWER_ENVELOPE: regions.lower_envelope,
     opaque.TWIST: twister.twist,
     opaque.SPARSE_PRODUCT: sparse.multiply,
+    opaque.SPARSE_COUNT: sparse.count,
+    opaque.SPARSE_FILL: sparse.fill,
     opaque.SPARSE_SOLVE: sparse.solve,
     opaque.GEMM: gemm.gemm,
     opaque.FFT: fourier.transform,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import operator
 from collections.abc import Callable
 from typing import Any
 
@@ -119,12 +120,17 @@ def solve_triangular(
     check_finite: bool = True,
 ) -> NDArray:
     """The `x` for which one triangle of `a`, transposed as `trans` says, times `x` is `b`."""
-    (a, b), turn = operands(check_finite, a, b), _transposition(trans)
+    (a, b), turn = operands(False, a, b), _transposition(trans)
     turned = adjoint(a) if turn == 2 else a.mT if turn else a
-    x = substitute(turned, b, bool(lower) != bool(turn), unit_diagonal)
-    if not unit_diagonal:
-        refuse((a.diagonal(0, -2, -1) == 0).any(-1), "singular matrix: its diagonal has a zero")
-    return x
+    # One read clears the usual call. It comes first, so that the host need not wait for the solve.
+    checks = [ufuncs.isfinite(each).all() for each in (a, b) if check_finite]
+    checks += [] if unit_diagonal else [a.diagonal(0, -2, -1).all()]
+    if a._storage.backend.capture() or (checks and not functools.reduce(operator.and_, checks)):
+        if check_finite:
+            require_finite(a, b)
+        if not unit_diagonal:
+            refuse((a.diagonal(0, -2, -1) == 0).any(-1), "singular matrix: its diagonal has a zero")
+    return substitute(turned, b, bool(lower) != bool(turn), unit_diagonal)
 
 
 @device_version

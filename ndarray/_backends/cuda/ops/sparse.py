@@ -1,20 +1,64 @@
-"""Sparse products by cuSPARSE, and solutions by cuSOLVER."""
+"""Sparse sums and products, mostly by cuSPARSE, and solutions by cuSOLVER."""
 
 from __future__ import annotations
 
+from typing import Any
+
 from ndarray._backends.cuda.launches import Launcher
-from ndarray._backends.cuda.templates import Dense
+from ndarray._backends.cuda.templates import Dense, Template, scratch
 from ndarray.cuda._nvidia import cusparse as _cusparse
+
+ROW_PRODUCTS = Template("primitives/sparse", "RowProducts")
+ADD_CARRIES = Template("primitives/sparse", "AddCarries")
+STRETCH = 2048  # rows and values for each block
+SHORT_ROW = 16  # values, on average; a thread adds up a row by itself
 
 
 def multiply(
     launcher: Launcher, indptr: Dense, indices: Dense, data: Dense, x: Dense, out: Dense
 ) -> None:
     """A CSR matrix times the matrix `x`. Nothing is empty, and no place is stored twice."""
+    if x.shape[1] == 1 and data.size <= SHORT_ROW * out.size:
+        return _multiply_short_rows(launcher, indptr, indices, data, x, out)
     pointers = indptr.pointer, indices.pointer, data.pointer
     matrix = _cusparse.Csr(out.shape[0], x.shape[0], data.size, *pointers)
     types, operands = (indices.dtype.itemsize, data.dtype), (x.pointer, out.pointer)
     _cusparse.multiply(launcher.context, launcher.pool, matrix, *types, operands, x.shape[1])
+
+
+def _multiply_short_rows(
+    launcher: Launcher, indptr: Dense, indices: Dense, data: Dense, x: Dense, out: Dense
+) -> None:
+    blocks, types = -(-(out.size + data.size) // STRETCH), (out.type, indices.type)
+    carries = scratch(launcher, (blocks,), out.dtype), scratch(launcher, (blocks,), indices.dtype)
+    arrays = indptr, indices, data, x, out, *carries
+    ROW_PRODUCTS.launch(launcher, (*types, STRETCH), blocks, *arrays, out.size, data.size)
+    if blocks > 1:
+        ADD_CARRIES.launch(
+            launcher, types, -(-blocks // ADD_CARRIES.threads), out, *carries, blocks
+        )
+
+
+def count(launcher: Launcher, indptr: Dense, *operands: Dense, job: dict[str, Any]) -> None:
+    """Begin `a @ b`, or `a + sign * b` if the job has a sign. Each operand is three arrays.
+
+    This waits, and leaves the number of values in the job: 0 if the library cannot do it.
+    """
+    a, b = (
+        _cusparse.Csr(*shape, three[1].size, *(each.pointer for each in three))
+        for shape, three in zip(job["shapes"], (operands[:3], operands[3:]), strict=True)
+    )
+    given = launcher.context, launcher.pool, a, b, operands[2].dtype, indptr.pointer
+    job["stored"], job["fill"] = (
+        _cusparse.begin_sum(*given, job["sign"]) if job["sign"] else _cusparse.begin_product(*given)
+    )
+
+
+def fill(
+    launcher: Launcher, indptr: Dense, indices: Dense, data: Dense, *_: Dense, job: dict[str, Any]
+) -> None:
+    """Finish what `count` began. The operands are given again only so that they stay in memory."""
+    job["fill"](indices.pointer, data.pointer)
 
 
 def solve(
