@@ -171,7 +171,8 @@ struct WindowSums {
       const T weight = read(weights + j);
       if (SKIPS_ZEROS && !cast<bool>(weight)) continue;
       const Source* const x = source + (first + offsets[j]);
-      ND_UNROLL (n, COUNT) sums[n] = add(sums[n], multiply(cast<T>(read(x + n * kThreads)), weight));
+      ND_UNROLL (n, COUNT)
+        sums[n] = add(sums[n], multiply(cast<T>(read(x + n * kThreads)), weight));
     }
     ND_UNROLL (n, COUNT) results[first + n * kThreads] = sums[n];
   }

@@ -35,7 +35,8 @@ struct Forest {
   }
 };
 
-// With RUNS, each element touches the one before it, so it starts under the first of its warp's run.
+// With RUNS, each element touches the one before it, so it starts under the first of its warp's
+// run.
 template <class Index, bool RUNS>
 struct StartRegions {
   const bool* mask;

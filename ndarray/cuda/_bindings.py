@@ -45,7 +45,7 @@ def locate(name: str) -> str:
 
 
 def c_function(library: str, name: str, kinds: str) -> Any:
-    """A function of a library, which returns a status. `kinds` has p or i for each pointer or int."""
+    """A library's C function, which gives a status. `kinds` has p for a pointer, i for an int."""
     if name not in loaded:
         import ctypes
 

@@ -123,7 +123,7 @@ def _numbers(given: NDArray | range, a: Parts) -> NDArray:
 
 
 def sparse_product(a: Parts, b: Parts) -> Parts:
-    """Without cuSPARSE, every product of two values is formed, and those in one place are summed."""
+    """Without cuSPARSE, all products of two values are formed and those in one place are summed."""
     if a.shape[1] != b.shape[0]:
         raise ShapeError(f"a matrix of {a.shape} cannot multiply one of {b.shape}")
     if found := _by_library(a, b):

@@ -135,7 +135,7 @@ def scsrgeam2_buffer_size_ext(*arguments):
 def xcsrgeam2nnz(handle, m, n, *rest):
     *given, general, offsets, total, work = rest
     a, b = (_operand((m, n), *x[:2], np.ones(x[1]), *x[2:]) for x in (given[:4], given[4:]))
-    assert handle == HANDLE and is_on_device(work, WORK_BYTES)
+    assert handle == HANDLE and general in descriptors and is_on_device(work, WORK_BYTES)
     _store(c := a + b, offsets)
     array_at(total, (), (), "i4")[...] = c.nnz
 
@@ -146,7 +146,7 @@ def _geam(dtype, handle, m, n, *rest):
     for factor, form, nnz, data, *structure in given[:6], given[6:]:
         scaled = array_at(factor, (), (), dtype.str) * vector(data, nnz, dtype)
         terms.append(_operand((m, n), form, nnz, scaled, *structure))
-    assert handle == HANDLE and is_on_device(work, WORK_BYTES)
+    assert handle == HANDLE and general in descriptors and is_on_device(work, WORK_BYTES)
     _store(_with_zeros(operator.add, *terms), offsets, indices, values)
 
 

@@ -114,7 +114,7 @@ def test_sums_and_products_of_two_are_sorted_and_without_zeros(device, dtypes):
     x, y = (scattered((30, 30), 200, dtype, seed) for seed, dtype in enumerate(dtypes.split()))
     corner = sparse.csr_array(([1.0], ([0], [29])), (30, 30))
     for expression in "a + b", "b - a", "a @ b", "a[:7] @ b[:, 3:]", "c @ c", "c - d":
-        theirs = dict(a=x, b=y, c=corner, d=corner.copy())
+        theirs = {"a": x, "b": y, "c": corner, "d": corner.copy()}
         ours = {name: csr_array(each) for name, each in theirs.items()}
         assert_matches(eval(expression, ours), eval(expression, theirs))
 

@@ -103,6 +103,11 @@ def _nearest_zeros(x: NDArray, spacings: list[float]) -> NDArray:
     return stack(nearest)
 
 
+@traced
+def _distances(nearest: NDArray, spacings: list[float]) -> NDArray:
+    return ufuncs.sqrt(_squared(list(nearest), spacings))
+
+
 def _squared(nearest: Sequence[NDArray], spacings: list[float]) -> NDArray:
     """The squared distance from each element to a place, over the axes that `nearest` has."""
     grid: Any = grid_indices(nearest[0].shape, sparse=True, device=nearest[0].device)
@@ -138,7 +143,7 @@ def distance_transform_edt(
     if x.all():
         raise UnsupportedError("no zero in the input")
     nearest = _nearest_zeros(x, spacings)
-    results = ufuncs.sqrt(_squared(list(nearest), spacings)), nearest.astype(INT32, "C", copy=False)
+    results = _distances(nearest, spacings), nearest.astype(INT32, "C", copy=False)
     returned = [
         result
         for result, (is_wanted, output, *_) in zip(results, wanted, strict=True)

@@ -45,8 +45,10 @@ def count(launcher: Launcher, indptr: Dense, *operands: Dense, job: dict[str, An
     This waits, and leaves the number of values in the job: 0 if the library cannot do it.
     """
     a, b = (
-        _cusparse.Csr(*shape, three[1].size, *(each.pointer for each in three))
-        for shape, three in zip(job["shapes"], (operands[:3], operands[3:]), strict=True)
+        _cusparse.Csr(rows, columns, data.size, starts.pointer, indices.pointer, data.pointer)
+        for (rows, columns), (starts, indices, data) in zip(
+            job["shapes"], (operands[:3], operands[3:]), strict=True
+        )
     )
     given = launcher.context, launcher.pool, a, b, operands[2].dtype, indptr.pointer
     job["stored"], job["fill"] = (
