@@ -28,8 +28,10 @@ _WITHOUT = {
         ArgMax ArgMin bin_of bitwise_and bitwise_count bitwise_or bitwise_xor bounded check
         checked_locate checked_power draw_binomial draw_poisson draw_zipf equal gcd greater
         greater_equal invert isfinite isinf isnan lcm left_shift less less_equal locate logical_and
-        logical_not logical_or logical_xor magnitude not_equal random_bits right_shift
-        scatter_maximum scatter_minimum search signbit tally to_fixed twist""",
+        logical_not logical_or logical_xor lower_envelope magnitude not_equal random_bits
+        region_roots right_shift scatter_maximum scatter_minimum search signbit sparse_count tally
+        to_fixed twist""",
+    "the function that records it takes another way under a gradient": "sparse_fill window_sums",
     "it takes only integers": "from_fixed normal32 normal64 uniform32 uniform64",
     "only the planner uses it": """
         imaginary_part inside load_if real_part sum_of written_attention""",
