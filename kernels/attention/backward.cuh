@@ -16,6 +16,12 @@ struct TensorTerms {
   Exponent<BIASED> exponent;
 };
 
+// How many of the terms the second kernel reads.
+template <class Call>
+constexpr int term_count = 1 + (Call::drops       ? Call::kSeed
+                                : Call::is_biased ? Call::kPeak
+                                                  : Call::kShift);
+
 // Works out the terms of one of the block's rows, with the three other lanes that share it, and
 // leaves them for the second kernel. Rows beyond the last query are padding for that kernel.
 template <class Call>
@@ -23,7 +29,8 @@ ND_INLINE auto terms_of(const Call& call, const QueryBlock& block, int row) {
   constexpr bool is_biased = Call::is_biased;
   using T = typename Call::T;
   using Eight = Pack<T, 8>;
-  const int sequence = block.sequence, head = block.head(row), query = block.query(row);
+  const auto [sequence, _, of_terms] = block.sequence;
+  const int head = block.head(row), query = block.query(row);
   const auto* outs = reinterpret_cast<const Raw<Eight>*>(call.out.at(sequence, head, query));
   const auto* grads = reinterpret_cast<const Raw<Eight>*>(call.grad.at(sequence, head, query));
   float mean = 0;
@@ -44,24 +51,29 @@ ND_INLINE auto terms_of(const Call& call, const QueryBlock& block, int row) {
                       multiply_add(is_biased ? 0 : found.peak, kLog2e, log2(found.total))};
   }
   if (lane_id() % 4 == 0) {
-    call.terms.at(sequence, head, call.kMean)[query] = terms.mean;
-    call.terms.at(sequence, head, call.kShift)[query] = terms.exponent.shift;
-    if (is_biased) call.terms.at(sequence, head, call.kPeak)[query] = terms.exponent.peak;
+    call.terms.at(of_terms, head, call.kMean)[query] = terms.mean;
+    call.terms.at(of_terms, head, call.kShift)[query] = terms.exponent.shift;
+    if (term_count<Call> > call.kPeak)
+      call.terms.at(of_terms, head, call.kPeak)[query] = terms.exponent.peak;
+    if (Call::drops) {
+      call.terms.at(of_terms, head, call.kSeed)[query] =
+          bit_cast<float>(seed_of_row(call, block, row));
+    }
   }
   return terms;
 }
 
-// Turns the slopes of the weights of a warp's queries into those of their scores.
-template <bool BIASED, int SLABS, int COLUMNS>
-ND_INLINE void pass_back(Fragments<SLABS, COLUMNS>& slopes,
-                         const Fragments<SLABS, COLUMNS>& products,
-                         const TensorTerms<BIASED> (&terms)[2 * SLABS], double scale) {
-  const float rate = Exponent<BIASED>::rate_for(scale);
-  ND_UNROLL (j, COLUMNS / 4)
-    ND_UNROLL (i, 2 * SLABS) {
-      const float weight = terms[i].exponent.weight(products.at(i, j), rate);
-      slopes.at(i, j) = weight * (slopes.at(i, j) - terms[i].mean);
-    }
+// Turns the slopes of the weights of a warp's queries into those of their scaled products.
+template <class Call, class Scores>
+ND_INLINE void pass_back(Scores& slopes, const Scores& scores, const Scores& bends,
+                         const TensorTerms<Call::is_biased> (&terms)[Scores::rows],
+                         const Call& call) {
+  const float rate = Exponent<Call::is_biased>::rate_for(call.score_scale());
+  ND_EACH_FRAGMENT (slopes, i, j) {
+    const float weight = terms[i].exponent.weight(scores.at(i, j), rate);
+    slopes.at(i, j) = weight * (call.boosted(slopes.at(i, j)) - terms[i].mean);
+    if (Call::is_capped) slopes.at(i, j) *= bends.at(i, j);
+  }
 }
 
 template <int WARPS, class Call, int SLABS, int DIM>
@@ -69,7 +81,7 @@ ND_INLINE void finish_for_queries(const Call& call, QueryBlock block,
                                   const Fragments<SLABS, DIM>& sums) {
   ND_UNROLL (i, 2 * SLABS) {
     const int row = sums.row(i);
-    auto* target = call.for_q.at(block.sequence, block.head(row), block.query(row));
+    auto* target = call.for_q.at(block.sequence.of_queries, block.head(row), block.query(row));
     sums.store(block.has(row) ? target : nullptr, i, call.scale, call.dim);
   }
   ptx::finish_copies();
@@ -105,9 +117,10 @@ struct TensorAttentionForQueries {
     swept.template start<threads>(Swept{stages}, block.begin);
     TensorTerms<is_biased> terms[Scores::rows];
     ND_UNROLL (i, Scores::rows) terms[i] = terms_of(call, block, Scores::row(i));
+    const QueryDropout<Call, slabs> dropout(call, block);
 
     Fragments<slabs, dim> sums = {};
-    const int limit = limit_of_warp<slabs>(block);
+    const KeysOfWarp<Call, slabs> seen(block);
     uint32 turn = 0;
     for (int key = block.begin; key < block.end; key += COLUMNS) {
       const Swept keys = {stages + turn}, values = keys.next();
@@ -115,12 +128,13 @@ struct TensorAttentionForQueries {
       ptx::finish_copies();
       __syncthreads();
       swept.template start<threads>(Swept{stages + turn}, key + COLUMNS);
-      if (key >= limit) continue;
+      if (seen.miss(key, COLUMNS)) continue;
       Scores scores, slopes;
       multiply_rows<T>(scores, queries, keys);
-      hide_keys(scores, call, block, key);
+      const Scores bends = score_keys(scores, call, block, key);
       multiply_rows<T>(slopes, grads, values);
-      pass_back(slopes, scores, terms, call.scale);
+      dropout.apply(slopes, call, key);
+      pass_back(slopes, scores, bends, terms, call);
       Weights<T, slabs, COLUMNS> weights;
       weights.round(slopes);
       add_weighted(sums, weights, keys);
@@ -133,7 +147,7 @@ struct TensorAttentionForQueries {
 template <int COLUMNS, int DIM>
 struct QueryStage {
   using Swept = SharedTile<COLUMNS, DIM>;
-  static constexpr int bytes = 2 * Swept::bytes + (3 * COLUMNS * 4 + 1023) / 1024 * 1024;
+  static constexpr int bytes = 2 * Swept::bytes + (4 * COLUMNS * 4 + 1023) / 1024 * 1024;
   uint32 offset;  // from the start of shared memory
 
   ND_INLINE Swept queries() const { return {ptx::shared_address(dynamic_shared()) + offset}; }
@@ -149,53 +163,92 @@ struct QueryStage {
 
   template <int THREADS, class Call>
   ND_INLINE void start(const Call& call, const KeyBlock& block) const {
-    const int sequence = block.sequence, head = block.head, end = call.queries;
+    const int sequence = block.sequence.of_queries, head = block.head, end = block.end_query;
     HeadRows<Call::dim>(call.q, sequence, head)
         .template start<THREADS>(queries(), block.query, end);
     HeadRows<Call::value_dim>(call.grad, sequence, head)
         .template start<THREADS>(grads(), block.query, end);
-    constexpr int chunks = COLUMNS / 4, terms = Call::is_biased ? 3 : 2;
+    constexpr int chunks = COLUMNS / 4, terms = term_count<Call>;
     static_assert(terms * chunks <= THREADS);
     if (threadIdx.x >= terms * chunks) return;
-    const float* source = call.terms.at(sequence, head, threadIdx.x / chunks);
+    const float* source = call.terms.at(block.sequence.of_terms, head, threadIdx.x / chunks);
     ptx::start_copy(grads().address + Swept::bytes + threadIdx.x * 16,
                     source + block.query + threadIdx.x % chunks * 4, true);
   }
 
-  // Turns the products of the warp's keys with these queries into weights.
+  // As `hide_keys`, for the products of the warp's keys with these queries.
   template <class Call, int SLABS>
-  ND_INLINE void weigh(Fragments<SLABS, COLUMNS>& products, const Call& call,
-                       const KeyBlock& block) const {
-    if (Call::is_masked ||
-        block.query < block.first_seeing(products.first_row() + 16 * SLABS - 1)) {
-      const int first = block.query + products.first_column(), last = int(call.queries) - 1;
-      ND_UNROLL (i, 2 * SLABS) {
-        const int row = products.row(i), hidden = block.first_seeing(row) - first;
-        const auto* mask = call.mask.at(block.sequence, block.head, 0);
-        mask += uint32(least(block.first + row, block.length - 1)) * call.mask_step;
-        ND_UNROLL (j, COLUMNS / 4) {
-          const int further = products.further(j);
-          float& x = products.at(i, j);
-          x = call.masked(x, mask + uint32(least(first + further, last)) * call.mask.strides[2]);
-          if (further < hidden) x = -infinity<float>();
-        }
+  ND_INLINE static void hide(Fragments<SLABS, COLUMNS>& products, const Call& call,
+                             const KeyBlock& block) {
+    const bool ends_inside =
+        Call::is_windowed && block.query + COLUMNS - 1 > block.last_seeing(products.first_row());
+    if (!Call::is_masked && !ends_inside &&
+        block.query >= block.first_seeing(products.first_row() + 16 * SLABS - 1))
+      return;
+    const int first = block.query + products.first_column(), last = int(call.queries) - 1;
+    ND_UNROLL (i, 2 * SLABS) {
+      const int row = products.row(i), hidden = block.first_seeing(row) - first;
+      const auto* mask = call.mask.at(block.sequence.of_queries, block.head, 0);
+      mask += uint32(least(block.first + row, block.length - 1)) * call.mask_step;
+      ND_UNROLL (j, COLUMNS / 4) {
+        const int further = products.further(j);
+        float& x = products.at(i, j);
+        x = call.masked(x, mask + uint32(least(first + further, last)) * call.mask.strides[2]);
+        if (further < hidden) x = -infinity<float>();
+        if (Call::is_windowed && further > block.last_seeing(row) - first) x = -infinity<float>();
       }
-    }
-    const float rate = Exponent<Call::is_biased>::rate_for(call.scale);
-    ND_UNROLL (j, COLUMNS / 4) {
-      const float peak = Call::is_biased ? term(Call::kPeak, j) : 0;
-      const Exponent<Call::is_biased> exponent = {peak, term(Call::kShift, j)};
-      ND_UNROLL (i, 2 * SLABS) products.at(i, j) = exponent.weight(products.at(i, j), rate);
     }
   }
 
-  // Turns the slopes of the weights into those of the scores.
-  template <class Call, int SLABS>
-  ND_INLINE void pass_back(Fragments<SLABS, COLUMNS>& slopes,
-                           const Fragments<SLABS, COLUMNS>& weights) const {
-    ND_UNROLL (j, COLUMNS / 4) {
+  // Turns those products into weights, and returns the slopes of their cap.
+  template <class Call, class Scores>
+  ND_INLINE Scores weigh(Scores& products, const Call& call, const KeyBlock& block) const {
+    const Scores bends = cap_and_hide(products, call, [&] { hide(products, call, block); });
+    const float rate = Exponent<Call::is_biased>::rate_for(call.score_scale());
+    ND_UNROLL (j, Scores::columns) {
+      const float peak = Call::is_biased ? term(Call::kPeak, j) : 0;
+      const Exponent<Call::is_biased> exponent = {peak, term(Call::kShift, j)};
+      ND_UNROLL (i, Scores::rows) products.at(i, j) = exponent.weight(products.at(i, j), rate);
+    }
+    return bends;
+  }
+
+  // The weights, with zeros for those that are dropped.
+  template <class Call, class Scores>
+  ND_INLINE Scores spared(Scores weights, const Call& call, const KeyBlock& block) const {
+    if constexpr (Call::drops) {
+      const int first = block.first + weights.row(0);
+      ND_EACH_FRAGMENT (weights, i, j) {
+        if (!call.spares(bit_cast<uint32>(term(Call::kSeed, j)), first + 8 * i))
+          weights.at(i, j) = 0;
+      }
+    }
+    return weights;
+  }
+
+  // Turns the slopes of the weights into those of the scaled products.
+  template <class Call, class Scores>
+  ND_INLINE void pass_back(Scores& slopes, const Scores& weights, const Scores& spared,
+                           const Scores& bends, const Call& call, const KeyBlock& block) const {
+    ND_UNROLL (j, Scores::columns) {
       const float mean = term(Call::kMean, j);
-      ND_UNROLL (i, 2 * SLABS) slopes.at(i, j) = weights.at(i, j) * (slopes.at(i, j) - mean);
+      ND_UNROLL (i, Scores::rows) {
+        float& x = slopes.at(i, j);
+        x = Call::drops ? multiply_add(spared.at(i, j), call.boosted(x), -weights.at(i, j) * mean)
+                        : weights.at(i, j) * (x - mean);
+      }
+    }
+    if constexpr (Call::learns_mask) {
+      const int first = block.query + slopes.first_column();
+      ND_UNROLL (i, Scores::rows) {
+        pass_to_mask<4, Scores::columns>(
+            call, block, slopes.row(i), block.end_query, false,
+            [&](int j) { return first + Scores::further(j); },
+            [&](int j) { return slopes.at(i, j); });
+      }
+    }
+    if constexpr (Call::is_capped) {
+      ND_EACH_FRAGMENT (slopes, i, j) slopes.at(i, j) *= bends.at(i, j);
     }
   }
 };
@@ -203,7 +256,7 @@ struct QueryStage {
 template <int THREADS, int ROWS, int DIM, class Call>
 ND_INLINE void start_own_keys(SharedTile<ROWS, DIM> keys, SharedTile<ROWS, DIM> values,
                               const Call& call, const KeyBlock& block) {
-  const int sequence = block.sequence, head = block.key_head, end = block.length;
+  const int sequence = block.sequence.of_keys, head = block.key_head, end = block.length;
   HeadRows<Call::dim>(call.k, sequence, head).template start<THREADS>(keys, block.first, end);
   HeadRows<Call::value_dim>(call.v, sequence, head)
       .template start<THREADS>(values, block.first, end);
@@ -215,8 +268,8 @@ ND_INLINE bool store_for_keys(const Call& call, const KeyBlock& block, const Hea
                               const Fragments<SLABS, DIM>& sums, float factor, int dim) {
   ND_UNROLL (i, 2 * SLABS) {
     const int key = block.first + sums.row(i);
-    Out* row = target.at(call.part_of(block.sequence), block.key_head, key);
-    sums.store(key < call.keys ? row : nullptr, i, factor, dim);
+    Out* row = target.at(call.part_of(block.sequence.of_keys), block.key_head, key);
+    sums.store(key < call.stored_keys(block) ? row : nullptr, i, factor, dim);
   }
   return sums.is_spoilt();
 }
@@ -227,7 +280,8 @@ ND_INLINE void finish_for_keys(const Call& call, bool is_spoilt) {
   if (!call.may_redo || !ptx::any_in_block(is_spoilt)) return;
   KeyBlock block = call.template key_block<ROWS, COLUMNS>();
 #pragma unroll 1
-  for (int part = 0; part < ROWS / WARPS / kRedoneRows && block.first < call.keys; ++part) {
+  for (int part = 0; part < ROWS / WARPS / kRedoneRows && block.first < call.stored_keys(block);
+       ++part) {
     general_for_keys<WARPS, kRedoneRows>(call, block, COLUMNS);
     block.first += WARPS * kRedoneRows;
   }
@@ -253,29 +307,33 @@ struct TensorAttentionForKeys {
     for (KeyBlock next = block; next.steps > 0; block = next) {
       const Stage stage = {2 * Own::bytes + turn};
       turn ^= Stage::bytes;
-      next.advance(COLUMNS, call.queries);
+      next.advance(COLUMNS);
       ptx::finish_copies();
       __syncthreads();
       if (--next.steps) Stage{2 * Own::bytes + turn}.template start<threads>(call, next);
       if (block.query + COLUMNS <= block.first_seeing(for_k.first_row())) continue;
+      if (Call::is_windowed && block.query > block.last_seeing(for_k.first_row() + 16 * slabs - 1))
+        continue;
       Fragments<slabs, COLUMNS> scores, slopes;
       Weights<T, slabs, COLUMNS> weights;
       multiply_rows<T>(scores, keys, stage.queries());
-      stage.weigh(scores, call, block);
+      const auto bends = stage.weigh(scores, call, block);
+      const auto spared = stage.spared(scores, call, block);
       if constexpr (FOR_V) {
-        weights.round(scores);
+        weights.round(spared);
         add_weighted(for_v, weights, stage.grads());
       }
       if constexpr (FOR_K) {
         multiply_rows<T>(slopes, values, stage.grads());
-        stage.template pass_back<Call>(slopes, scores);
+        stage.pass_back(slopes, scores, spared, bends, call, block);
         weights.round(slopes);
         add_weighted(for_k, weights, stage.queries());
       }
     }
     bool is_spoilt = false;
     if (FOR_K) is_spoilt |= store_for_keys(call, block, call.for_k, for_k, call.scale, call.dim);
-    if (FOR_V) is_spoilt |= store_for_keys(call, block, call.for_v, for_v, 1, call.value_dim);
+    if (FOR_V)
+      is_spoilt |= store_for_keys(call, block, call.for_v, for_v, call.boosted(1), call.value_dim);
     return is_spoilt;
   }
 

@@ -65,16 +65,24 @@ struct alignas(2 * sizeof(Wide)) Statistics {
   Wide peak, total;
 };
 
+// Where a sequence lies along the first axis of the arrays of its queries, of its keys and of its
+// terms. These differ only for ragged sequences, where they count tokens.
+struct Sequence {
+  int of_queries, of_keys, of_terms;
+};
+
 // A block's rows are queries, and it sweeps the keys from `begin` to `end`. Neighbouring rows are
 // one query's `pack` heads, which thus share the reading of their keys.
 struct QueryBlock {
-  int sequence, first_head, key_head, first, pack, rows;
-  int shift;  // a query sees no key beyond its own number plus this
+  Sequence sequence;
+  int first_head, key_head, first, pack, rows;
+  int back, shift;  // a query sees the keys from its own number plus `back` to that plus `shift`
   int begin, end;
 
   ND_INLINE bool has(int row) const { return first + row < rows; }
   ND_INLINE int query(int row) const { return uint32(first + row) / uint32(pack); }
   ND_INLINE int head(int row) const { return first_head + uint32(first + row) % uint32(pack); }
+  ND_INLINE int start(int row) const { return query(row) + back; }
   ND_INLINE int limit(int row) const { return has(row) ? least(end, query(row) + shift + 1) : 0; }
   ND_INLINE int last(int row, int count) const { return least(row + count, rows - first) - 1; }
 };
@@ -82,27 +90,56 @@ struct QueryBlock {
 // A block's rows are keys. It sweeps the queries that see them, for one head of the group after
 // another, in `steps` tiles from the one that starts at `query` of `head`.
 struct KeyBlock {
-  int sequence, key_head, first, length, shift;
-  int first_query, head, query, steps;
+  Sequence sequence;
+  int key_head, first, length, back, shift;
+  int first_query, end_query, head, query, steps;
 
   ND_INLINE bool has(int row) const { return first + row < length; }
   ND_INLINE int first_seeing(int row) const { return has(row) ? first + row - shift : 1 << 30; }
-  ND_INLINE void advance(int columns, int queries) {
+  ND_INLINE int last_seeing(int row) const { return first + row - back; }
+  ND_INLINE void advance(int columns) {
     query += columns;
-    if (query >= queries) query = first_query, ++head;
+    if (query >= end_query) query = first_query, ++head;
   }
 };
 
+// What a kernel may be compiled to do beyond plain attention.
+enum Variant { kWindow = 1, kCap = 2, kDropout = 4, kRagged = 8, kPaged = 16, kMaskGradient = 32 };
+
+constexpr int kTermRows = 128;  // a ragged sequence's terms start at a multiple of this
+
+struct NoVariants {};
+
+// The arguments of the variants. The starts and the page numbers have been checked.
+template <class Wide>
+struct Variants {
+  int64 left, right;  // at most the numbers of keys and of queries
+  double cap, scale_over_cap;
+  const uint32* seeds;  // one for each query of each head
+  int64 threshold;      // the draws below this drop their weight
+  double boost;         // of the weights that are kept
+  const int32 *query_starts, *key_starts;
+  int64 sequences;
+  const int32* page_table;
+  int64 table_stride;
+  Heads<Wide> for_mask;  // zeros at first. Without a stride between queries, it takes their sum
+};
+
 // A LITERAL one gives what the written formula does: hiding a key does not stop its NaNs, and a
-// row without any weight is NaN.
-template <class Element, class MaskElement, int DIM, int VALUE_DIM, bool LITERAL = false>
-struct Attention {
+// row without any weight is NaN. Ragged sequences follow each other in a batch of one. Paged keys
+// and values have a page of PAGE rows for each entry of their first axis.
+template <class Element, class MaskElement, int DIM, int VALUE_DIM, bool LITERAL = false,
+          int VARIANTS = 0, int PAGE = 0>
+struct Attention : Choose<VARIANTS != 0, Variants<Widened<Element>>, NoVariants> {
   using T = Element;
   using Mask = MaskElement;
   using Wide = Widened<T>;
   static constexpr int dim = DIM, value_dim = VALUE_DIM, widest = DIM > VALUE_DIM ? DIM : VALUE_DIM;
   static constexpr bool is_literal = LITERAL, is_masked = !is_same<Mask, NoMask>;
   static constexpr bool is_biased = is_masked && (LITERAL || !is_bool<Mask>);
+  static constexpr bool is_windowed = VARIANTS & kWindow, is_capped = VARIANTS & kCap;
+  static constexpr bool drops = VARIANTS & kDropout, learns_mask = VARIANTS & kMaskGradient;
+  static constexpr bool is_ragged = VARIANTS & kRagged, is_paged = VARIANTS & kPaged;
 
   Statistics<Wide>* statistics;  // (splits, batch, heads, queries), or null
   Heads<const Mask> mask;
@@ -124,13 +161,28 @@ struct Attention {
     return length < 0 ? 0 : length < keys ? length : keys;
   }
 
-  ND_INLINE int shift_for(int length) const { return causal ? length - int(queries) : length; }
+  // For a sequence of `count` queries and `length` keys.
+  ND_INLINE int shift_for(int count, int length) const {
+    if constexpr (is_windowed) return length - count + int(this->right);
+    return causal ? length - count : length;
+  }
+
+  ND_INLINE int back_for(int count, int length) const {
+    if constexpr (is_windowed) return length - count - int(this->left);
+    return -count;
+  }
 
   // This split's place in the results, which hold a batch for each.
   ND_INLINE int part_of(int sequence) const { return blockIdx.y * int(batch) + sequence; }
 
   ND_INLINE int64 row_number(int sequence, int head, int query) const {
+    if constexpr (is_ragged) return head * queries + sequence + query;
     return (sequence * heads + head) * queries + query;
+  }
+
+  // A key's row of `x`, which is `k` or `v`, in a paged cache.
+  ND_INLINE const T* paged_row(const Heads<const T>& x, int sequence, int head, uint32 key) const {
+    return x.at(this->page_table[sequence * this->table_stride + key / PAGE], head, key % PAGE);
   }
 
   struct Place {
@@ -148,30 +200,71 @@ struct Attention {
             ptx::uniform(within / size)};
   }
 
+  // Ragged sequences have their tiles of ROWS in one list, so no block needs to know the longest.
+  // Each has one tile more than the multiples of ROWS that it reaches, which may stay unused.
+  template <int ROWS>
+  ND_INLINE static int first_tile(const int32* starts, int sequence) {
+    return uint32(starts[sequence]) / ROWS + sequence;
+  }
+
+  // A block's tile of its own side, and the size of its sequence.
+  struct Tile {
+    Sequence sequence;
+    int head, number, queries, length;
+  };
+
+  template <int ROWS, bool OF_KEYS>
+  ND_INLINE Tile own_tile(int own_heads, int rows) const {
+    int tiles = pieces(rows, ROWS);
+    if constexpr (is_ragged) tiles = uint32(rows) / ROWS + int(this->sequences);
+    const auto [sequence, head, rank] = place(own_heads, tiles);
+    const int number = OF_KEYS ? tiles - 1 - rank : rank;
+    if constexpr (is_ragged) {
+      const int32* starts = OF_KEYS ? this->key_starts : this->query_starts;
+      int low = 0;
+      for (int high = this->sequences; high - low > 1;) {
+        const int middle = (low + high) / 2;
+        (first_tile<ROWS>(starts, middle) <= number ? low : high) = middle;
+      }
+      const int query = ptx::uniform(this->query_starts[low]);
+      const int key = ptx::uniform(this->key_starts[low]);
+      return {
+          {query, key, ptx::uniform(first_tile<kTermRows>(this->query_starts, low) * kTermRows)},
+          head,
+          ptx::uniform(number - first_tile<ROWS>(starts, low)),
+          ptx::uniform(this->query_starts[low + 1] - query),
+          ptx::uniform(this->key_starts[low + 1] - key)};
+    }
+    const int length = ptx::uniform(length_of(sequence));
+    return {{sequence, sequence, sequence}, head, number, int(queries), length};
+  }
+
   // The keys are split by the length that the device holds, so a short one keeps every block busy.
   template <int ROWS, int COLUMNS>
   ND_INLINE QueryBlock query_block(int pack) const {
-    const int rows = int(queries) * pack;
-    const auto [sequence, packed, rank] = place(uint32(heads) / uint32(pack), pieces(rows, ROWS));
-    const int length = ptx::uniform(length_of(sequence)), head = packed * pack;
-    QueryBlock block = {sequence,          head, ptx::uniform(head / int(group)),
-                        rank * ROWS,       pack, rows,
-                        shift_for(length), 0,    length};
+    const auto [sequence, packed, number, count, length] =
+        own_tile<ROWS, false>(uint32(heads) / uint32(pack), int(queries) * pack);
+    const int head = packed * pack;
+    QueryBlock block = {sequence, head, ptx::uniform(head / int(group)), number * ROWS, pack};
+    block.rows = count * pack, block.end = is_ragged && !block.has(0) ? 0 : length;
+    block.back = back_for(count, length), block.shift = shift_for(count, length);
     const int end = most(block.limit(block.last(0, ROWS)), 0);
-    const int share = ptx::uniform(pieces(pieces(end, COLUMNS), gridDim.y) * COLUMNS);
-    block.begin = blockIdx.y * share, block.end = least(end, block.begin + share);
+    const int begin = is_windowed ? ptx::uniform(least(most(block.start(0), 0), end)) : 0;
+    const int share = ptx::uniform(pieces(pieces(end - begin, COLUMNS), gridDim.y) * COLUMNS);
+    block.begin = begin + blockIdx.y * share, block.end = least(end, block.begin + share);
     return block;
   }
 
   template <int ROWS, int COLUMNS>
   ND_INLINE KeyBlock key_block() const {
-    const int tiles = pieces(keys, ROWS);
-    const auto [sequence, head, rank] = place(uint32(heads) / uint32(group), tiles);
-    const int length = ptx::uniform(length_of(sequence)), first = (tiles - 1 - rank) * ROWS;
-    const int shift = shift_for(length), from = most(first - shift, 0) / COLUMNS * COLUMNS;
-    KeyBlock block = {sequence, head, first, length, shift, from};
-    if (first >= length) return block;
-    const int sweep = pieces(int(queries) - from, COLUMNS), all = sweep * int(group);
+    const auto [sequence, head, number, count, length] =
+        own_tile<ROWS, true>(uint32(heads) / uint32(group), keys);
+    const int first = number * ROWS, back = back_for(count, length);
+    const int shift = shift_for(count, length), from = most(first - shift, 0) / COLUMNS * COLUMNS;
+    const int end = is_windowed ? least(count, first + ROWS - back) : count;
+    KeyBlock block = {sequence, head, first, length, back, shift, from, end};
+    if (first >= length || ((is_windowed || is_ragged) && from >= end)) return block;
+    const int sweep = pieces(end - from, COLUMNS), all = sweep * int(group);
     const int share = pieces(all, gridDim.y), step = blockIdx.y * share;
     block.head = ptx::uniform(head * int(group) + step / sweep);
     block.query = ptx::uniform(from + step % sweep * COLUMNS);
@@ -192,14 +285,21 @@ struct Attention {
     return cast<Wide>(x);
   }
 
+  // Under a soft cap, the tanh of a scaled product takes its place, and the cap that of the scale.
+  ND_INLINE double score_scale() const {
+    if constexpr (is_capped) return this->cap;
+    return scale;
+  }
+
   // A product under the mask's element `at`. It comes out scaled only if the mask is added to it.
   ND_INLINE Wide masked(Wide product, const Mask* at) const {
     if constexpr (LITERAL && is_bool<Mask>) {
       return read(at) == bool(shown) ? product * Wide(scale) : as_bias(hidden);
     } else if constexpr (is_biased) {
       const Wide bias = as_bias(*at);
-      return !LITERAL && bias == -infinity<Wide>() ? bias
-                                                   : multiply_add(product, Wide(scale), bias);
+      return !LITERAL && bias == -infinity<Wide>()
+                 ? bias
+                 : multiply_add(product, Wide(score_scale()), bias);
     } else if constexpr (is_masked) {
       return read(at) ? product : -infinity<Wide>();
     } else {
@@ -209,7 +309,33 @@ struct Attention {
 
   ND_INLINE Wide score(Wide product, int sequence, int head, int query, int key) const {
     const Mask* at = mask.at(sequence, head, query) + key * mask_step;
-    return masked(is_biased ? product : product * Wide(scale), at);
+    return masked(is_biased ? product : product * Wide(score_scale()), at);
+  }
+
+  ND_INLINE uint32 seed_of(int sequence, int head, int query) const {
+    if constexpr (drops) return this->seeds[row_number(sequence, head, query)];
+    return 0;
+  }
+
+  // Whether dropout spares a weight: a hash of its query's random seed and its key's number, which
+  // costs the same whichever way a tile lies. _backends/cpu/ops/attention.py must agree.
+  ND_INLINE bool spares(uint32 seed, uint32 key) const {
+    if constexpr (drops) {
+      const uint32 mixed = (seed ^ key * 0x9E3779B9u) * 0x7FEB352Du;
+      return (mixed ^ mixed >> 15) * 0x846CA68Bu >= uint32(this->threshold);
+    }
+    return true;
+  }
+
+  // What is applied to sums over the weights that were spared.
+  ND_INLINE Wide boosted(Wide x) const {
+    if constexpr (drops) return x * Wide(this->boost);
+    return x;
+  }
+
+  // The rows from this one on have no place in the gradients of the block's keys and values.
+  ND_INLINE int64 stored_keys(const KeyBlock& block) const {
+    return is_ragged ? block.length : keys;
   }
 };
 
@@ -219,7 +345,7 @@ struct Forward : Call {
   Heads<Out> out;
 
   ND_INLINE Out* out_at(const QueryBlock& block, int row) const {
-    return out.at(this->part_of(block.sequence), block.head(row), block.query(row));
+    return out.at(this->part_of(block.sequence.of_queries), block.head(row), block.query(row));
   }
 
   // Whether a row without weight gives zeros. That of a split does, as the merge decides.
@@ -228,7 +354,7 @@ struct Forward : Call {
   ND_INLINE void keep(const QueryBlock& block, int row,
                       Statistics<typename Call::Wide> found) const {
     if (!this->statistics) return;
-    const int part = this->part_of(block.sequence);
+    const int part = this->part_of(block.sequence.of_queries);
     this->statistics[this->row_number(part, block.head(row), block.query(row))] = found;
   }
 };
@@ -242,10 +368,11 @@ struct Backward : Call {
   Heads<const T> out, grad;
   Heads<T> for_q;
   Heads<Out> for_k, for_v;
-  Heads<Widened<T>> terms;  // (batch, heads, 3, padded queries)
+  Heads<Widened<T>> terms;  // (batch, heads, terms, padded queries)
 
-  // A query's terms are its `out` times its `grad` and, for tensor cores, its weights' exponent.
-  enum Term { kMean, kShift, kPeak };
+  // A query's terms are its `out` times its `grad` and, for tensor cores, its weights' exponent
+  // and its seed.
+  enum Term { kMean, kShift, kPeak, kSeed };
 };
 
 // Merges the splits of a forward pass. A block has 32 columns of one row, and its warps take turns.

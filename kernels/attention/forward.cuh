@@ -58,11 +58,34 @@ struct HeadRows {
   }
 };
 
+// The same for `k` or `v` in pages. Each row looks its own up, so a page may have any size.
+template <class Call, int ELEMENTS>
+struct PagedRows {
+  const Call& call;
+  const Heads<const typename Call::T>& x;
+  int sequence, head;
+
+  template <int THREADS, int ROWS, int DIM>
+  ND_INLINE void start(SharedTile<ROWS, DIM> tile, int first, int end) const {
+    // All of a thread's page numbers are asked for at once, since no load can pass a copy.
+    constexpr int step = THREADS / 8, passes = (ROWS + step - 1) / step;
+    const char* rows[passes];
+    const int own = first + ptx::thread_anew() / 8;
+    ND_UNROLL (pass, passes) {
+      const int key = least(own + pass * step, end - 1);
+      rows[pass] = reinterpret_cast<const char*>(call.paged_row(x, sequence, head, key));
+    }
+    const auto at = [&](int, int more, int bytes) { return rows[more / step] + bytes; };
+    tile.template start_rows<THREADS>(at, end - first, ELEMENTS);
+  }
+};
+
 template <int THREADS, int ROWS, int DIM, class T>
 ND_INLINE void start_queries(SharedTile<ROWS, DIM> tile, const Heads<const T>& x,
                              const QueryBlock& block, int dim) {
   const auto at = [&](int first, int more, int bytes) {
-    const T* row = x.at(block.sequence, block.head(first + more), block.query(first + more));
+    const T* row =
+        x.at(block.sequence.of_queries, block.head(first + more), block.query(first + more));
     return reinterpret_cast<const char*>(row) + bytes;
   };
   tile.template start_rows<THREADS>(at, block.rows - block.first, dim);
@@ -71,13 +94,25 @@ ND_INLINE void start_queries(SharedTile<ROWS, DIM> tile, const Heads<const T>& x
 // What a block of queries sweeps.
 template <class Call>
 struct KeysAndValues {
-  HeadRows<Call::dim> keys;
-  HeadRows<Call::value_dim> values;
+  template <int ELEMENTS>
+  using Rows = Choose<Call::is_paged, PagedRows<Call, ELEMENTS>, HeadRows<ELEMENTS>>;
+  Rows<Call::dim> keys;
+  Rows<Call::value_dim> values;
   int end;
 
+  template <int ELEMENTS>
+  ND_INLINE static Rows<ELEMENTS> rows(const Call& call, const Heads<const typename Call::T>& x,
+                                       const QueryBlock& block) {
+    if constexpr (Call::is_paged) {
+      return {call, x, block.sequence.of_keys, block.key_head};
+    } else {
+      return HeadRows<ELEMENTS>(x, block.sequence.of_keys, block.key_head).kept();
+    }
+  }
+
   ND_INLINE KeysAndValues(const Call& call, const QueryBlock& block)
-      : keys(decltype(keys)(call.k, block.sequence, block.key_head).kept()),
-        values(decltype(values)(call.v, block.sequence, block.key_head).kept()),
+      : keys(rows<Call::dim>(call, call.k, block)),
+        values(rows<Call::value_dim>(call, call.v, block)),
         end(block.end) {}
 
   // The values follow the keys in shared memory.
@@ -95,12 +130,16 @@ template <class Call, int SLABS, int COLUMNS>
 ND_INLINE void hide_keys(Fragments<SLABS, COLUMNS>& products, const Call& call,
                          const QueryBlock& block, int key) {
   using Products = Fragments<SLABS, COLUMNS>;
-  if (!Call::is_masked && key + COLUMNS <= block.limit(products.first_row())) return;
+  const bool starts_inside =
+      Call::is_windowed && key < block.start(products.first_row() + 16 * SLABS - 1);
+  if (!Call::is_masked && !starts_inside && key + COLUMNS <= block.limit(products.first_row()))
+    return;
   const int first = key + products.first_column();
   ND_UNROLL (i, Products::rows) {
     const int row = products.row(i), seen = block.limit(row) - first;
     const int inside = block.last(row, 1);  // the mask is read at the nearest place that it has
-    const auto* mask = call.mask.at(block.sequence, block.head(inside), block.query(inside));
+    const auto* mask =
+        call.mask.at(block.sequence.of_queries, block.head(inside), block.query(inside));
 
     ND_UNROLL (j, Products::columns) {
       const auto* at =
@@ -108,16 +147,77 @@ ND_INLINE void hide_keys(Fragments<SLABS, COLUMNS>& products, const Call& call,
       float& x = products.at(i, j);
       x = call.masked(x, at);
       if (products.further(j) >= seen) x = -infinity<float>();
+      if (Call::is_windowed && products.further(j) < block.start(row) - first)
+        x = -infinity<float>();
     }
   }
 }
 
-// The keys beyond this are hidden from every row of the warp.
-template <int SLABS>
-ND_INLINE int limit_of_warp(const QueryBlock& block) {
-  const int first = ptx::uniform(warp_id()) * 16 * SLABS;
-  return block.has(first) ? block.limit(block.last(first, 16 * SLABS)) : 0;
+// Caps the products, and then lets `hide` mask them. It returns the slopes of the cap.
+template <class Call, class Products, class Hide>
+ND_INLINE Products cap_and_hide(Products& products, const Call& call, Hide hide) {
+  Products bends = {};
+  if constexpr (Call::is_capped) {
+    const float rate = call.scale_over_cap;
+    ND_EACH_FRAGMENT (products, i, j) products.at(i, j) = ptx::quick_tanh(products.at(i, j) * rate);
+    bends = products;
+  }
+  hide();
+  if constexpr (Call::is_capped) {
+    // Unless a bias has been added, the scores still tell, and no copy need be held meanwhile.
+    ND_EACH_FRAGMENT (products, i, j) {
+      const float x = Call::is_biased ? bends.at(i, j) : products.at(i, j);
+      bends.at(i, j) = ptx::saturated(multiply_add(-x, x, 1.0f));
+    }
+  }
+  return bends;
 }
+
+// Turns the products with the keys from `key` on into scores, but for their scale.
+template <class Call, class Products>
+ND_INLINE Products score_keys(Products& products, const Call& call, const QueryBlock& block,
+                              int key) {
+  return cap_and_hide(products, call, [&] { hide_keys(products, call, block, key); });
+}
+
+// The dropout of a warp's queries.
+template <class Call, int SLABS>
+struct QueryDropout {
+  uint32 seeds[2 * SLABS];
+
+  ND_INLINE QueryDropout(const Call& call, const QueryBlock& block) {
+    if constexpr (Call::drops) {
+      ND_UNROLL (i, 2 * SLABS) seeds[i] = seed_of_row(call, block, Fragments<SLABS, 16>::row(i));
+    }
+  }
+
+  // Clears what belongs to the weights that are dropped, among those of the keys from `key` on.
+  template <int COLUMNS>
+  ND_INLINE void apply(Fragments<SLABS, COLUMNS>& x, const Call& call, int key) const {
+    if constexpr (Call::drops) {
+      const int first = key + x.first_column();
+      ND_EACH_FRAGMENT (x, i, j) {
+        if (!call.spares(seeds[i], first + x.further(j))) x.at(i, j) = 0;
+      }
+    }
+  }
+};
+
+// The keys that some row of the warp may see.
+template <class Call, int SLABS>
+struct KeysOfWarp {
+  int start, limit;
+
+  ND_INLINE explicit KeysOfWarp(const QueryBlock& block) {
+    const int first = ptx::uniform(warp_id()) * 16 * SLABS;
+    start = block.start(first);
+    limit = block.has(first) ? block.limit(block.last(first, 16 * SLABS)) : 0;
+  }
+
+  ND_INLINE bool miss(int key, int count) const {
+    return key >= limit || (Call::is_windowed && key + count <= start);
+  }
+};
 
 // The softmax of a warp's rows, a tile at a time. Each lane totals only its own columns.
 template <bool BIASED, int SLABS>
@@ -177,10 +277,11 @@ ND_INLINE void finish_forward(const Call& call, QueryBlock block,
     const float total = sum_of_lanes<4>(softmax.totals[i]), peak = softmax.peaks[i];
     is_spoilt |= peak != -infinity<float>() && !(total > 0.5f && total < 0x1p30f);
     auto* target = block.has(row) ? call.out_at(block, row) : nullptr;
-    sums.store(target, i, total == 0 && call.forgives() ? 0 : ptx::quick_reciprocal(total),
+    sums.store(target, i,
+               total == 0 && call.forgives() ? 0 : call.boosted(ptx::quick_reciprocal(total)),
                call.value_dim);
     if (target && lane_id() % 4 == 0) {
-      call.keep(block, row, {BIASED ? peak : peak * float(call.scale), total});
+      call.keep(block, row, {BIASED ? peak : peak * float(call.score_scale()), total});
     }
   }
   ptx::finish_copies();
@@ -215,9 +316,10 @@ struct TensorAttention {
     start_queries<threads>(queries, call.q, block, call.dim);
     const KeysAndValues<Call> swept(call, block);
     swept.template start<threads>(Swept{stages}, block.begin);
-    RunningSoftmax<Call::is_biased, slabs> softmax(call.scale);
+    RunningSoftmax<Call::is_biased, slabs> softmax(call.score_scale());
+    const QueryDropout<Call, slabs> dropout(call, block);
     Fragments<slabs, dim> sums = {};
-    const int limit = limit_of_warp<slabs>(block);
+    const KeysOfWarp<Call, slabs> seen(block);
     uint32 turn = 0;
     for (int key = block.begin; key < block.end; key += COLUMNS) {
       const Swept keys = {stages + turn}, values = keys.next();
@@ -225,11 +327,12 @@ struct TensorAttention {
       ptx::finish_copies();
       __syncthreads();
       swept.template start<threads>(Swept{stages + turn}, key + COLUMNS);
-      if (key >= limit) continue;
+      if (seen.miss(key, COLUMNS)) continue;
       Fragments<slabs, COLUMNS> products;
       multiply_rows<T>(products, queries, keys);
-      hide_keys(products, call, block, key);
+      score_keys(products, call, block, key);
       softmax.take(products);
+      dropout.apply(products, call, key);
       Weights<T, slabs, COLUMNS> weights;
       weights.round(products);
       if (softmax.has_risen()) softmax.fade(sums);

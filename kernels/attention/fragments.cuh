@@ -98,6 +98,10 @@ struct Fragments {
   }
 };
 
+#define ND_EACH_FRAGMENT(fragments, i, j) \
+  ND_UNROLL (j, fragments.columns)        \
+    ND_UNROLL (i, fragments.rows)
+
 // Fragments rounded to T. As they lie, they are the left operand of another product.
 template <class T, int SLABS, int COLUMNS>
 struct Weights {

@@ -132,7 +132,8 @@ struct GeneralTiles {
 template <class T>
 ND_INLINE auto rows_of(const Heads<const T>& x, const QueryBlock& block) {
   return [&](int row) {
-    return block.has(row) ? x.at(block.sequence, block.head(row), block.query(row)) : nullptr;
+    const int sequence = block.sequence.of_queries;
+    return block.has(row) ? x.at(sequence, block.head(row), block.query(row)) : nullptr;
   };
 }
 
@@ -143,19 +144,52 @@ ND_INLINE auto rows_of(const Heads<const T>& x, int sequence, int head, int firs
   return [=](int row) { return first + row < end ? start + row * stride : nullptr; };
 }
 
-// The scores of the block's queries against the keys from `key` on.
+// The rows of `k` or `v` that a block of queries sweeps, from `key` on.
+template <class Call, class T>
+ND_INLINE auto swept_rows(const Call& call, const Heads<const T>& x, const QueryBlock& block,
+                          int key) {
+  if constexpr (Call::is_paged) {
+    return [&, key](int row) {
+      const int sequence = block.sequence.of_keys, own = key + row;
+      return own < block.end ? call.paged_row(x, sequence, block.key_head, own) : nullptr;
+    };
+  } else {
+    return rows_of(x, block.sequence.of_keys, block.key_head, key, block.end);
+  }
+}
+
+// Under a soft cap, replaces a product with its tanh. It returns the slope of that.
+template <class Call, class Wide>
+ND_INLINE Wide apply_cap(const Call& call, Wide& product) {
+  if constexpr (Call::is_capped) {
+    product = tanh(product * Wide(call.scale_over_cap));
+    return multiply_add(-product, product, Wide(1));
+  }
+  return 1;
+}
+
+// The scores of the block's queries against the keys from `key` on, and the slopes of their cap.
 template <class Tiles, class Call>
-ND_INLINE void general_scores(typename Tiles::Scores& scores, const Call& call,
-                              const QueryBlock& block, int key) {
-  const auto keys = rows_of(call.k, block.sequence, block.key_head, key, block.end);
+ND_INLINE void general_scores(typename Tiles::Scores& scores, typename Tiles::Scores& bends,
+                              const Call& call, const QueryBlock& block, int key) {
+  const auto keys = swept_rows(call, call.k, block, key);
   Tiles::multiply(scores, rows_of(call.q, block), keys, call.dim);
   ND_UNROLL (i, sizeof(scores) / sizeof(scores[0]))
     ND_UNROLL (j, 2) {
       const int row = Tiles::row(i), own = key + Tiles::column(j);
-      scores[i][j] = own < block.limit(row) ? call.score(scores[i][j], block.sequence,
-                                                         block.head(row), block.query(row), own)
-                                            : -infinity<typename Call::Wide>();
+      const bool is_seen =
+          own < block.limit(row) && (!Call::is_windowed || own >= block.start(row));
+      bends[i][j] = apply_cap(call, scores[i][j]);
+      scores[i][j] = is_seen ? call.score(scores[i][j], block.sequence.of_queries, block.head(row),
+                                          block.query(row), own)
+                             : -infinity<typename Call::Wide>();
     }
+}
+
+template <class Call>
+ND_INLINE uint32 seed_of_row(const Call& call, const QueryBlock& block, int row) {
+  if (!Call::drops || !block.has(row)) return 0;
+  return call.seed_of(block.sequence.of_queries, block.head(row), block.query(row));
 }
 
 template <int WARPS, int HELD, class Call>
@@ -166,8 +200,8 @@ ND_INLINE void general_forward(const Call& call, const QueryBlock& block) {
   Wide peaks[HELD], totals[HELD] = {};
   ND_UNROLL (i, HELD) peaks[i] = -infinity<Wide>();
   for (int key = block.begin; key < block.end; key += Tiles::columns) {
-    typename Tiles::Scores scores;
-    general_scores<Tiles>(scores, call, block, key);
+    typename Tiles::Scores scores, bends;
+    general_scores<Tiles>(scores, bends, call, block, key);
     ND_UNROLL (i, HELD) {
       const Wide peak = maximum(peaks[i], peak_of_lanes<32>(maximum(scores[i][0], scores[i][1])));
       const Wide origin = origin_for(peak), fading = exp(peaks[i] - origin);
@@ -175,16 +209,21 @@ ND_INLINE void general_forward(const Call& call, const QueryBlock& block) {
       peaks[i] = peak, totals[i] = multiply_add(totals[i], fading, scores[i][0] + scores[i][1]);
       ND_UNROLL (j, Tiles::kept)
         sums[i][j] = fading == 0 && !Call::is_literal ? 0 : sums[i][j] * fading;
+      if constexpr (Call::drops) {
+        const uint32 seed = seed_of_row(call, block, Tiles::row(i));
+        ND_UNROLL (j, 2)
+          scores[i][j] = call.spares(seed, key + Tiles::column(j)) ? scores[i][j] : 0;
+      }
     }
-    const auto values = rows_of(call.v, block.sequence, block.key_head, key, block.end);
+    const auto values = swept_rows(call, call.v, block, key);
     Tiles::template add_weighted<!Call::is_literal>(sums, scores, values, call.value_dim);
   }
   ND_UNROLL (i, HELD) {
     const Wide total = sum_of_lanes<32>(totals[i]);
     const int row = Tiles::row(i);
     if (!block.has(row)) continue;
-    Tiles::store(call.out_at(block, row), sums[i], total == 0 && call.forgives() ? 0 : 1 / total,
-                 call.value_dim);
+    Tiles::store(call.out_at(block, row), sums[i],
+                 total == 0 && call.forgives() ? 0 : call.boosted(1 / total), call.value_dim);
     if (lane_id() == 0) call.keep(block, row, {peaks[i], total});
   }
 }
@@ -193,11 +232,18 @@ ND_INLINE void general_forward(const Call& call, const QueryBlock& block) {
 template <class Wide>
 struct QueryTerms {
   Wide peak, share, mean;
+  uint32 seed;
 
-  // Turns a score into its weight, and the slope of that weight into the slope of the score.
-  ND_INLINE void apply(Wide& score, Wide& slope) const {
-    score = score == -infinity<Wide>() ? 0 : exp(score - peak) * share;
-    slope = score == 0 ? 0 : score * (slope - mean);
+  // Turns a score into its weight after dropout, and the slope of that into the slope of the scaled
+  // product. It returns the slope of the score, which differs by the `bend` of a soft cap.
+  template <class Call>
+  ND_INLINE Wide apply(const Call& call, int key, Wide& score, Wide& slope, Wide bend) const {
+    const bool is_spared = call.spares(seed, key);
+    const Wide weight = score == -infinity<Wide>() ? 0 : exp(score - peak) * share;
+    const Wide of_score = weight == 0 ? 0 : weight * ((is_spared ? call.boosted(slope) : 0) - mean);
+    score = is_spared ? weight : 0;
+    slope = Call::is_capped && weight != 0 ? of_score * bend : of_score;
+    return of_score;
   }
 };
 
@@ -215,26 +261,48 @@ ND_INLINE void general_for_queries(const Call& call, const QueryBlock& block) {
     for (int at = lane_id(); at < call.value_dim; at += 32) {
       mean = multiply_add(cast<Wide>(outs(row)[at]), cast<Wide>(grads(row)[at]), mean);
     }
-    const auto [peak, total] = call.statistics[call.row_number(block.sequence, head, query)];
-    terms[i] = {peak, 1 / total, sum_of_lanes<32>(mean)};
-    if (lane_id() == 0) call.terms.at(block.sequence, head, call.kMean)[query] = terms[i].mean;
+    const auto [sequence, _, of_terms] = block.sequence;
+    const auto [peak, total] = call.statistics[call.row_number(sequence, head, query)];
+    terms[i] = {peak, 1 / total, sum_of_lanes<32>(mean), call.seed_of(sequence, head, query)};
+    if (lane_id() == 0) call.terms.at(of_terms, head, call.kMean)[query] = terms[i].mean;
   }
   typename Tiles::Sums sums = {};
   for (int key = block.begin; key < block.end; key += Tiles::columns) {
-    typename Tiles::Scores scores, slopes;
-    general_scores<Tiles>(scores, call, block, key);
-    const auto keys = rows_of(call.k, block.sequence, block.key_head, key, block.end);
-    const auto values = rows_of(call.v, block.sequence, block.key_head, key, block.end);
+    typename Tiles::Scores scores, slopes, bends;
+    general_scores<Tiles>(scores, bends, call, block, key);
+    const auto keys = swept_rows(call, call.k, block, key);
+    const auto values = swept_rows(call, call.v, block, key);
     Tiles::multiply(slopes, grads, values, call.value_dim);
     ND_UNROLL (i, HELD)
-      ND_UNROLL (j, 2) terms[i].apply(scores[i][j], slopes[i][j]);
+      ND_UNROLL (j, 2) {
+        terms[i].apply(call, key + Tiles::column(j), scores[i][j], slopes[i][j], bends[i][j]);
+      }
     Tiles::add_weighted(sums, slopes, keys, call.dim);
   }
   ND_UNROLL (i, HELD) {
     const int row = Tiles::row(i);
     if (!block.has(row)) continue;
-    auto* target = call.for_q.at(block.sequence, block.head(row), block.query(row));
+    auto* target = call.for_q.at(block.sequence.of_queries, block.head(row), block.query(row));
     Tiles::store(target, sums[i], call.scale, call.dim);
+  }
+}
+
+// Gives the mask the slopes of the scores of one of the block's keys. LANES lanes share them, each
+// with COUNT: `slope(j)` is that for query `query(j)`. A sum over the queries `restarts` or goes
+// on.
+template <int LANES, int COUNT, class Call, class Query, class Slope>
+ND_INLINE void pass_to_mask(const Call& call, const KeyBlock& block, int row, int end,
+                            bool restarts, Query query, Slope slope) {
+  auto* target = call.for_mask.at(block.sequence.of_queries, block.head, 0) + block.first + row;
+  if (const int64 stride = call.for_mask.strides[2]) {
+    ND_UNROLL (j, COUNT) {
+      if (block.has(row) && query(j) < end) target[query(j) * stride] = slope(j);
+    }
+  } else {
+    typename Call::Wide sum = 0;
+    ND_UNROLL (j, COUNT) sum += slope(j);
+    sum = sum_of_lanes<LANES>(sum);
+    if (block.has(row) && lane_id() % LANES == 0) *target = restarts ? sum : *target + sum;
   }
 }
 
@@ -243,29 +311,40 @@ template <int WARPS, int HELD, class Call>
 ND_INLINE void general_for_keys(const Call& call, KeyBlock block, int stride) {
   using Wide = typename Call::Wide;
   using Tiles = GeneralTiles<Wide, Call::widest, WARPS, HELD>;
-  const int sequence = block.sequence;
-  const auto keys = rows_of(call.k, sequence, block.key_head, block.first, block.length);
-  const auto values = rows_of(call.v, sequence, block.key_head, block.first, block.length);
+  const int sequence = block.sequence.of_queries, of_keys = block.sequence.of_keys;
+  const auto keys = rows_of(call.k, of_keys, block.key_head, block.first, block.length);
+  const auto values = rows_of(call.v, of_keys, block.key_head, block.first, block.length);
   typename Tiles::Sums for_k = {}, for_v = {};
-  for (int step = 0; step < block.steps; ++step, block.advance(stride, call.queries)) {
-    const int head = block.head, end = least(block.query + stride, call.queries);
+  for (int step = 0; step < block.steps; ++step, block.advance(stride)) {
+    const int head = block.head, end = least(block.query + stride, block.end_query);
     for (int first = block.query; first < end; first += Tiles::columns) {
       const auto queries = rows_of(call.q, sequence, head, first, end);
       const auto grads = rows_of(call.grad, sequence, head, first, end);
-      typename Tiles::Scores scores, slopes;
+      typename Tiles::Scores scores, slopes, of_scores;
       Tiles::multiply(scores, keys, queries, call.dim);
       Tiles::multiply(slopes, values, grads, call.value_dim);
       ND_UNROLL (j, 2) {
         const int own = first + Tiles::column(j), query = least(own, end - 1);
         const auto [peak, total] = call.statistics[call.row_number(sequence, head, query)];
-        const Wide mean = call.terms.at(sequence, head, call.kMean)[query];
-        const QueryTerms<Wide> terms = {peak, 1 / total, mean};
+        const Wide mean = call.terms.at(block.sequence.of_terms, head, call.kMean)[query];
+        const QueryTerms<Wide> terms = {peak, 1 / total, mean, call.seed_of(sequence, head, query)};
         ND_UNROLL (i, HELD) {
-          const int row = Tiles::row(i);
-          scores[i][j] = own < end && own >= block.first_seeing(row)
-                             ? call.score(scores[i][j], sequence, head, query, block.first + row)
-                             : -infinity<Wide>();
-          terms.apply(scores[i][j], slopes[i][j]);
+          const int row = Tiles::row(i), key = block.first + row;
+          const bool sees = own < end && own >= block.first_seeing(row) &&
+                            (!Call::is_windowed || own <= block.last_seeing(row));
+          const Wide bend = apply_cap(call, scores[i][j]);
+          scores[i][j] =
+              sees ? call.score(scores[i][j], sequence, head, query, key) : -infinity<Wide>();
+          of_scores[i][j] = terms.apply(call, key, scores[i][j], slopes[i][j], bend);
+        }
+      }
+      if constexpr (Call::learns_mask) {
+        // It starts again from the first query, since this may be redoing the tensor cores' work.
+        ND_UNROLL (i, HELD) {
+          pass_to_mask<32, 2>(
+              call, block, Tiles::row(i), end, first == block.first_query,
+              [&](int j) { return first + Tiles::column(j); },
+              [&](int j) { return of_scores[i][j]; });
         }
       }
       Tiles::add_weighted(for_v, scores, grads, call.value_dim);
@@ -273,10 +352,11 @@ ND_INLINE void general_for_keys(const Call& call, KeyBlock block, int stride) {
     }
   }
   ND_UNROLL (i, HELD) {
-    const int key = block.first + Tiles::row(i), part = call.part_of(sequence);
-    if (key >= call.keys) continue;
+    const int key = block.first + Tiles::row(i), part = call.part_of(of_keys);
+    if (key >= call.stored_keys(block)) continue;
     Tiles::store(call.for_k.at(part, block.key_head, key), for_k[i], call.scale, call.dim);
-    Tiles::store(call.for_v.at(part, block.key_head, key), for_v[i], 1, call.value_dim);
+    Tiles::store(call.for_v.at(part, block.key_head, key), for_v[i], call.boosted(1),
+                 call.value_dim);
   }
 }
 

@@ -21,7 +21,8 @@ struct ForwardSweep {
   const Call& call;
   const QueryBlock block;
   const KeysAndValues<Call> swept{call, block};
-  RunningSoftmax<false, 1> softmax{call.scale};
+  RunningSoftmax<false, 1> softmax{call.score_scale()};
+  const QueryDropout<Call, 1> dropout{call, block};
   Fragments<1, dim> sums = {};
   OwnRows<T, dim, Call::dim, true> queries;
   Fragments<1, COLUMNS> scores;
@@ -47,8 +48,10 @@ struct ForwardSweep {
 
   ND_INLINE void weigh(int step) {
     pin(scores);
-    hide_keys(scores, call, block, block.begin + step * COLUMNS);
+    const int key = block.begin + step * COLUMNS;
+    score_keys(scores, call, block, key);
     softmax.take(scores);
+    dropout.apply(scores, call, key);
     pin(scores);
   }
 
@@ -93,6 +96,7 @@ struct SweepForQueries {
   const KeysAndValues<Call> swept{call, block};
   Fragments<1, dim> sums = {};
   TensorTerms<false> terms[2];
+  const QueryDropout<Call, 1> dropout{call, block};
   OwnRows<T, dim, Call::dim, COLUMNS == 64> queries;
   OwnRows<T, dim, Call::value_dim, COLUMNS == 64> grads;
   Fragments<1, COLUMNS> scores, slopes;
@@ -103,8 +107,13 @@ struct SweepForQueries {
     return {own().address + 2 * Own::bytes + step % stages * 2 * Swept::bytes};
   }
 
+  // This sweep is never split, so only a window moves its beginning.
+  ND_INLINE int key_at(int step) const {
+    return (Call::is_windowed ? block.begin : 0) + step * COLUMNS;
+  }
+
   ND_INLINE void start_copies(int step) const {
-    swept.template start<kTurnThreads>(stage(step), step * COLUMNS);
+    swept.template start<kTurnThreads>(stage(step), key_at(step));
   }
   ND_INLINE void take_rows() { queries.take(own()), grads.take(own().next()); }
   ND_INLINE void start_sums(int step) { start_weighted(sums, weights, stage(step)); }
@@ -116,8 +125,9 @@ struct SweepForQueries {
 
   ND_INLINE void weigh(int step) {
     pin(scores), pin(slopes);
-    hide_keys(scores, call, block, step * COLUMNS);
-    pass_back(slopes, scores, terms, call.scale);
+    const auto bends = score_keys(scores, call, block, key_at(step));
+    dropout.apply(slopes, call, key_at(step));
+    pass_back(slopes, scores, bends, terms, call);
     pin(slopes);
   }
 
@@ -142,7 +152,8 @@ struct HopperAttentionForQueries {
     start_queries<kTurnThreads>(sweep.own().next(), call.grad, block, call.value_dim);
     start_first_copies(sweep);
     ND_UNROLL (i, 2) sweep.terms[i] = terms_of(call, block, sweep.sums.row(i));
-    if (block.end > 0) sweep_in_turns(sweep, pieces(block.end, COLUMNS));
+    if (const int keys = block.end - sweep.key_at(0); keys > 0)
+      sweep_in_turns(sweep, pieces(keys, COLUMNS));
     finish_for_queries<WARPS>(call, block, sweep.sums);
   }
 };
@@ -170,7 +181,7 @@ struct SweepForKeys {
 
   ND_INLINE void start_copies(int step) {
     if (step < block.steps) stage(step).template start<kTurnThreads>(call, copied);
-    copied.advance(COLUMNS, call.queries);
+    copied.advance(COLUMNS);
   }
 
   ND_INLINE void take_rows() { keys.take(own()), values.take(own().next()); }
@@ -188,9 +199,11 @@ struct SweepForKeys {
 
   ND_INLINE void weigh(int step) {
     pin(scores), pin(slopes);
-    stage(step).weigh(scores, call, block);
-    stage(step).template pass_back<Call>(slopes, scores);
-    block.advance(COLUMNS, call.queries);
+    const auto bends = stage(step).weigh(scores, call, block);
+    const auto spared = stage(step).spared(scores, call, block);
+    stage(step).pass_back(slopes, scores, spared, bends, call, block);
+    scores = spared;
+    block.advance(COLUMNS);
     pin(scores), pin(slopes);
   }
 
@@ -217,7 +230,8 @@ struct HopperAttentionForKeys {
       sweep_in_turns(sweep, block.steps);
     }
     bool is_spoilt = store_for_keys(call, block, call.for_k, sweep.for_k, call.scale, call.dim);
-    is_spoilt |= store_for_keys(call, block, call.for_v, sweep.for_v, 1, call.value_dim);
+    is_spoilt |=
+        store_for_keys(call, block, call.for_v, sweep.for_v, call.boosted(1), call.value_dim);
     finish_for_keys<WARPS, ROWS, COLUMNS>(call, is_spoilt);
   }
 };

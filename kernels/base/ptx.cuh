@@ -66,6 +66,15 @@ __device__ __forceinline__ float quick_exp2(float value) {
   return value;
 }
 
+// To eleven bits or more, in one instruction.
+__device__ __forceinline__ float quick_tanh(float value) {
+  asm("tanh.approx.f32 %0, %0;" : "+f"(value));
+  return value;
+}
+
+// Clamped to the range from 0 to 1, where a NaN gives 0. It costs nothing after a sum or a product.
+__device__ __forceinline__ float saturated(float value) { return __saturatef(value); }
+
 // `x * factor + 0`: a zero comes out positive, and a NaN as 0x7fffffff.
 __device__ __forceinline__ float canonical_product(float x, float factor) {
   asm("fma.rn.f32 %0, %0, %1, 0f00000000;" : "+f"(x) : "f"(factor));

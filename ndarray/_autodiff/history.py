@@ -39,7 +39,10 @@ class History(Listener):
 
     def follows(self, storage: Storage) -> bool:
         is_left_out = self.is_paused and self._paused[get_ident()] is None
-        return noted(storage, self) is not None and not is_left_out
+        return self.wants(storage) and not is_left_out
+
+    def wants(self, storage: Storage) -> bool:
+        return noted(storage, self) is not None
 
     def expose(self, storage: Storage) -> None:
         arguments.make(storage)

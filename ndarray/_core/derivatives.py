@@ -58,6 +58,11 @@ def needs_gradient(*values: Any) -> bool:
     return bool(listeners) and any(type(x) is NDArray and is_followed(x._storage) for x in values)
 
 
+def is_wanted(x: NDArray) -> bool:
+    """Inside a rule, whether the gradient of this argument will be used."""
+    return any(each.wants(x._storage) for each in listeners[:])
+
+
 def constant(x: NDArray) -> NDArray:
     """Its values, through which no gradient passes."""
     return methods["stop_gradient"](x) if needs_gradient(x) else x

@@ -21,6 +21,10 @@ class Listener:
         """Whether a gradient must be able to pass through what this thread does with it."""
         return False
 
+    def wants(self, storage: Storage) -> bool:
+        """Whether it depends on an argument, even while a rule works unseen."""
+        return False
+
     def expose(self, storage: Storage) -> None:
         """Its memory is about to be used without an instruction."""
 

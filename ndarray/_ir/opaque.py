@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-from typing import Any
+from typing import Any, NamedTuple
 
 from ndarray._ir.operations import Operation
 
@@ -90,12 +90,36 @@ EIGH = Opaque("eigh", arrays="a! values! info!")
 EIG = Opaque("eig", arrays="a! values! vectors! info!")
 SVD = Opaque("svd", arrays="a! values! left! right! info!")
 
-ATTENTION = Opaque("attention", arrays="statistics! mask lengths q k v out!")
+
+class AttentionOptions(NamedTuple):
+    """A `window` has both its sides, and already takes `causal` into account."""
+
+    causal: bool
+    scale: float
+    window: tuple[int, int] | None = None
+    softcap: float | None = None
+    dropout: float = 0.0
+
+    @property
+    def threshold(self) -> int:
+        """A weight is dropped if its draw of 32 bits is below this."""
+        return min(round(self.dropout * 2**32), 2**32 - 1)
+
+    @property
+    def boost(self) -> float:
+        """The factor of the weights that are not dropped."""
+        return 1 / (1 - self.dropout) if self.dropout < 1 else 0.0
+
+
+# The first five arrays are in C order, and an option has the strides of the others.
+_VARIANTS = "seeds query_starts key_starts page_table"
+ATTENTION = Opaque("attention", arrays=f"{_VARIANTS} statistics! mask lengths q k v out!")
 # The planner's, for the formula. Its scalars are its options and then the formula's own.
 WRITTEN_ATTENTION = Opaque("written_attention", arrays="mask q k v out!")
 MAX_ATTENTION_DIM, MAX_ATTENTION_LENGTH = 256, 1 << 29
 ATTENTION_BACKWARD = Opaque(
-    "attention_backward", arrays="statistics mask lengths q k v out grad for_q! for_k! for_v!"
+    "attention_backward",
+    arrays=f"{_VARIANTS} statistics mask lengths q k v out grad for_q! for_k! for_v! for_mask!",
 )
 NORM_BACKWARD = Opaque("norm_backward", arrays="x grad means scales weights result! partials!")
 

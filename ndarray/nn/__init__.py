@@ -16,6 +16,7 @@ from ndarray.nn._activations import (
     swiglu,
 )
 from ndarray.nn._attention import attention
+from ndarray.nn._attention_batches import attention_packed, attention_paged
 from ndarray.nn._channel_norms import batch_norm, group_norm
 from ndarray.nn._convolutions import conv1d, conv2d, conv_transpose2d
 from ndarray.nn._gradients import vjp
@@ -34,7 +35,8 @@ from ndarray.nn._sampling import sample, top_k, top_k_mask, top_p_mask
 from ndarray.nn._scores import attention_scores
 
 __all__ = [
-    "attention", "attention_scores", "avg_pool2d", "batch_norm", "binary_cross_entropy_with_logits",
+    "attention", "attention_packed", "attention_paged", "attention_scores", "avg_pool2d",
+    "batch_norm", "binary_cross_entropy_with_logits",
     "conv1d", "conv2d", "conv_transpose2d", "cross_entropy", "dropout", "elu", "embedding", "gelu",
     "group_norm", "kaiming_uniform", "kl_div", "l1_loss", "layer_norm", "leaky_relu", "linear",
     "log_softmax", "max_pool2d", "mse_loss", "relu", "rms_norm", "rope", "sample", "sigmoid",

@@ -13,7 +13,7 @@ from ndarray._numpy.data_types import finfo
 from ndarray._numpy.elementwise import clip, where
 from ndarray._numpy.products.gemm.calls import gemm
 from ndarray._numpy.ufuncs import isfinite
-from ndarray.nn._attention import Call, checked_call
+from ndarray.nn._attention_calls import Call, checked_arrays, checked_options
 
 
 def _hidden_as(fill: float, values: NDArray, call: Call) -> NDArray:
@@ -21,10 +21,10 @@ def _hidden_as(fill: float, values: NDArray, call: Call) -> NDArray:
     (*_, queries, keys), mask, device = values.shape, call.mask, values.device
     if mask is not None:
         values = where(mask if mask.dtype == dtypes.BOOL else mask != -math.inf, values, fill)
-    if call.lengths is None and not call.causal:
+    if call.lengths is None and not call.options.causal:
         return values
     ends: Any = keys if call.lengths is None else clip(call.lengths, 0, keys)[..., None, None, None]
-    if call.causal:
+    if call.options.causal:
         ends = ends + arange(1 - queries, 1, device=device)[:, None]
     return where(arange(keys, device=device) < ends, values, fill)
 
@@ -41,7 +41,7 @@ def attention_scores(
 ) -> NDArray:
     """`scale * q @ k.mT + mask` as (batch, heads, queries, keys), with -inf at hidden keys.
 
-    The arguments are those of `attention`, whose weights are the softmax of this.
+    The arguments mean what they do to `attention`, whose weights are the softmax of this.
     """
     return _attention_scores(**locals()).out
 
@@ -56,8 +56,9 @@ def _attention_scores(
     scale: float | None = None,
     key_lengths: Any = None,
 ) -> Recorded:
-    call = checked_call((q, k, k, mask, key_lengths), causal, scale)
-    q, k, mask = call.q, call.k, call.mask
+    fields = checked_arrays(q, k, k, mask, key_lengths)
+    call = Call(*fields, checked_options(fields[0], causal, scale))  # type: ignore[call-arg]
+    q, k, mask, scale = call.q, call.k, call.mask, call.options.scale
     (batch, heads, queries, _), (_, groups, keys, _) = q.shape, k.shape
     dtype, wide = q.dtype, dtypes.widened(q.dtype)
 
@@ -65,7 +66,7 @@ def _attention_scores(
         """The heads that share a head of keys, as one matrix."""
         return x.reshape(batch, groups, heads // (groups or 1) * queries, x.shape[3])
 
-    scores = gemm(grouped(q), k.mT, dtype=wide).reshape(batch, heads, queries, keys) * call.scale
+    scores = gemm(grouped(q), k.mT, dtype=wide).reshape(batch, heads, queries, keys) * scale
     if mask is not None and mask.dtype != dtypes.BOOL:
         lowest = float(finfo(dtype).min)  # -inf would hide a key, and a finite mask does not
         scores = scores + mask
@@ -73,8 +74,8 @@ def _attention_scores(
 
     def backward(grad: NDArray) -> list[NDArray]:
         slopes = grouped(_hidden_as(0, grad, call).astype(dtype, copy=False))
-        by_q = gemm(slopes, k, alpha=call.scale).reshape(q.shape)
-        return [by_q, gemm(slopes.mT, grouped(q), alpha=call.scale)]
+        by_q = gemm(slopes, k, alpha=scale).reshape(q.shape)
+        return [by_q, gemm(slopes.mT, grouped(q), alpha=scale)]
 
     out = _hidden_as(-math.inf, scores, call).astype(dtype, copy=False)
     return Recorded(out, backward, [q, k, mask, call.lengths])

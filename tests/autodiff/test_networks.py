@@ -23,6 +23,9 @@ PROGRAMS = [
 ATTENTION = [
     "x = nd.stack([a, b, a * b], 1).reshape(1, 4, 3, 2, 3).transpose(2, 0, 3, 1, 4); y = nn.attention(*x, causal=True); x *= 2; y *= y; y, x",
     "m = nd.tri(4, 8)[:, ::2]; y = nn.attention(a[None, None], b[None, None], a[None, None, ::-1], mask=m); m += 1; y",
+    "x, m = a[None, None], b[:, 1:5] * 2; y = nn.attention(x, x, x, mask=m, window=(2, 1), softcap=1.5, dropout=0.3, rng=nd.random.default_rng(0)); m += 1; y",
+    "x, s = (a * b).reshape(4, 2, 3), nd.asarray([0, 1, 1, 4]); y = nn.attention_packed(x, x, b.reshape(4, 2, 3), s, s); x *= 2; s += 1; y *= y; y",
+    "p, t, n = (a + b).reshape(2, 1, 2, 6), nd.asarray([[1, 0], [1, 9]]), nd.asarray([3, 2]); y = nn.attention_paged(a.reshape(2, 2, 1, 6), p, p, t, n); p *= 2; t -= 1; n -= 1; y",
 ]  # fmt: skip
 
 
@@ -38,8 +41,6 @@ def test_attention_whose_arrays_are_overwritten(program, device):
 
 def test_what_attention_lacks_is_an_error(device):
     x = nd.asarray(normal(1, 1, 4, 4))
-    with pytest.raises(NotImplementedError, match=r"attention, at .* use attention_scores"):
-        nd.grad(lambda mask: nn.attention(x, x, x, mask=mask).sum())(x)
     first = nd.grad(lambda q: nn.attention(q, x, x).sum())
     with pytest.raises(NotImplementedError, match="attention_backward"):
         nd.grad(lambda q: first(q).sum())(x)

@@ -5,53 +5,24 @@ import pytest
 
 import ndarray as nd
 from ndarray import nn
-from ndarray._backends.cpu.ops import attention as on_cpu
 from ndarray._backends.cuda.attention import passes as on_cuda
 from ndarray._backends.cuda.attention.plans import CACHE_SHARE
-from ndarray._core.devices import backend_for
 from ndarray.errors import ArgumentError, DeviceError, DTypeError, ShapeError, StaleError
 from tests.checks import assert_same, counted
-from tests.nn.attention_formula import assert_near, check, formula, inputs, results
+from tests.nn.attention_formula import (
+    DIM,
+    LENGTHS,
+    assert_near,
+    check,
+    formula,
+    inputs,
+    pretend,
+    results,
+)
 from tests.nn.formulas import DTYPES, noise, on_device, wide
 
+pytestmark = pytest.mark.usefixtures("without_redoing")
 gpu = pytest.mark.gpu
-LENGTHS = [edge + step for edge in (16, 32, 64, 128, 256) for step in (-1, 0, 1)]
-DIM = 40  # of most tests, which thus share their kernels
-
-
-def pretend(monkeypatch, **properties):
-    """Choose kernels as for another card."""
-    context = backend_for("cuda:0").context
-    real = context.target
-
-    class Pretended(type(real)):
-        architecture = real.architecture
-
-    monkeypatch.setattr(context, "target", Pretended(*real._replace(**properties)))
-
-
-@pytest.fixture(autouse=True)
-def _without_redoing(monkeypatch):
-    """The general kernel would put right any fault on tensor cores that leaves a NaN."""
-    monkeypatch.setattr(on_cuda, "MAY_REDO", False)
-
-
-@pytest.fixture
-def redoing(monkeypatch):
-    monkeypatch.setattr(on_cuda, "MAY_REDO", True)
-
-
-@pytest.fixture(params=["cpu", "general", "tensor", "hopper"])
-def dtype(request, monkeypatch, backend):
-    """Sets up one of the ways to compute, and gives a dtype that takes it."""
-    monkeypatch.setattr(on_cpu, "STRIP_SCORES", 5000)
-    is_hopper = backend.context.target.compute_capability == (9, 0)
-    if request.param == "hopper" and not is_hopper:
-        pytest.skip("needs compute capability 9.0")
-    if request.param == "tensor" and is_hopper:
-        pretend(monkeypatch, compute_capability=(8, 0), max_shared_memory=163 << 10)
-    with nd.Device("cpu" if request.param == "cpu" else "cuda:0"):
-        yield "float32" if request.param in ("cpu", "general") else "bfloat16"
 
 
 @pytest.mark.parametrize("causal", [False, True])
@@ -216,7 +187,7 @@ def test_a_nan_reaches_only_the_queries_that_see_it(dtype, redoing):
     (q, k, v, grad), hosts = inputs(dtype, 70, 70, DIM)
     v[0, 0, 50, 3] = k[0, 0, 60, 0] = np.nan
     out, for_q, _, _ = results(q, k, v, grad, causal=True)
-    right, right_for_q, _, _ = formula(*hosts, causal=True)
+    right, right_for_q, *_ = formula(*hosts, causal=True)
     spoilt = np.zeros(out.shape, bool)
     spoilt[:, :, 50:, 3] = spoilt[:, :, 60:] = True
     assert_same(nd.isnan(out), spoilt)

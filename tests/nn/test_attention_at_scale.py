@@ -4,15 +4,9 @@ import pytest
 
 import ndarray as nd
 from ndarray import nn
-from ndarray._backends.cuda.attention import passes as on_cuda
 from tests.nn.attention_formula import NAMES, results
 
-pytestmark = pytest.mark.gpu
-
-
-@pytest.fixture(autouse=True)
-def _without_redoing(monkeypatch):
-    monkeypatch.setattr(on_cuda, "MAY_REDO", False)
+pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("without_redoing")]
 
 
 def passes(torch, function, q, k, v, grad):

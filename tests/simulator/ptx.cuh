@@ -27,6 +27,10 @@ inline float quick_reciprocal(float value) { return 1 / value; }
 
 inline float quick_exp2(float value) { return value < -126 ? 0 : __builtin_exp2f(value); }
 
+inline float quick_tanh(float value) { return __builtin_tanhf(value); }
+
+inline float saturated(float value) { return value > 1 ? 1 : value > 0 ? value : 0; }
+
 inline float canonical_product(float x, float factor) {
   return x != x ? __builtin_bit_cast(float, 0x7fffffff) : x * factor + 0.0f;
 }

@@ -39,7 +39,7 @@ _WITHOUT = {
     "the function that records it has a rule, but not for this use": """
         cholesky determinant eig eigh gemm invert qr solve svd triangular_solve""",
     "use solve, cho_solve or solve_triangular, which have rules": "lu lu_solve sparse_solve",
-    "a mask's gradient and a second derivative need the scores; use attention_scores": "attention",
+    "a second derivative needs the scores; use attention_scores": "attention",
     "it is a backward pass that has no backward pass of its own": """
         attention_backward norm_backward""",
     "an optimizer's step and gradient clipping are not differentiated": """

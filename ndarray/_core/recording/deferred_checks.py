@@ -21,6 +21,9 @@ def _check(is_valid: np.ndarray, fault: object) -> np.ndarray:
 CHECK = Operation("check", Typed(_check, 2, lambda *_: (BOOL, UINT64, BOOL)), can_fail=True)
 
 
-def require_later(is_valid: NDArray, message: str, error: type[Error], what: str) -> None:
-    """Unless `is_valid` holds throughout, raise at the next read, naming `what`."""
-    apply(CHECK, (is_valid, fault_for(is_valid._storage.backend, error, message, what)))
+def require_later(is_valid: NDArray, message: str, error: type[Error], what: str) -> NDArray:
+    """Unless `is_valid` holds throughout, raise at the next read, naming `what`.
+
+    It returns the same values. A thread that reads what was made from those gets the error too.
+    """
+    return apply(CHECK, (is_valid, fault_for(is_valid._storage.backend, error, message, what)))

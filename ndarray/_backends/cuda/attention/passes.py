@@ -13,7 +13,9 @@ from ndarray._backends.cuda.templates import Dense
 from ndarray._base.cache import Cache
 from ndarray._base.dtypes import DType
 from ndarray._base.layout import PACK_BYTES, Ints
+from ndarray._ir.opaque import AttentionOptions
 
+DENSE_ARRAYS = 5  # which come first; the mask and the lengths lie between them and q
 MAY_REDO = True  # whether tensor cores hand a block with NaNs to the general kernel
 _plans: Cache[tuple[Any, ...], AttentionLaunches] = Cache(1024)
 
@@ -39,48 +41,31 @@ def attend_as_written(
             with np.errstate(all="ignore"):
                 factors = getattr(np, role)(factors, value)
     scale, hidden = factors.tolist()
-    formula = Formula(hidden, shown)
-    attend(
-        launcher,
-        None,
-        mask,
-        None,
-        *arrays,
-        strides=strides,
-        causal=False,
-        scale=scale,
-        formula=formula,
-    )
+    options, formula = AttentionOptions(False, scale), Formula(hidden, shown)
+    given = *[None] * DENSE_ARRAYS, mask, None, *arrays
+    attend(launcher, *given, strides=strides, options=options, formula=formula)
 
 
 def attend(
     launcher: Launcher,
     *arrays: Dense | None,
     strides: tuple[Ints, ...],
-    causal: bool,
-    scale: float,
+    options: AttentionOptions,
     formula: Formula | None = None,
 ) -> None:
-    """Either pass, on the arrays that its operation names. All but the first have `strides`."""
+    """Either pass, on the arrays that its operation names."""
     card, pointers = launcher.context.target, [x.pointer if x else 0 for x in arrays]
-    is_aligned = not any(pointer % PACK_BYTES for pointer in pointers[3:])
-    key = (
-        card,
-        strides,
-        is_aligned,
-        MAY_REDO,
-        causal,
-        scale,
-        formula,
-        *[x and x[1:3] for x in arrays],
-    )
+    is_aligned = not any(pointer % PACK_BYTES for pointer in pointers[DENSE_ARRAYS + 2 :])
+    key = card, strides, is_aligned, MAY_REDO, options, formula, *[x and x[1:3] for x in arrays]
     if (plan := _plans.get(key)) is None:
         described = [
             x and Array(slot, x.shape, x.dtype, own)
-            for slot, (x, own) in enumerate(zip(arrays, ((), *strides), strict=True))
+            for slot, (x, own) in enumerate(
+                zip(arrays, ((),) * DENSE_ARRAYS + strides, strict=True)
+            )
         ]
         plan = _plans.keep(
-            key, AttentionLaunches(card, described, is_aligned, MAY_REDO, causal, scale, formula)
+            key, AttentionLaunches(card, described, is_aligned, MAY_REDO, options, formula)
         )
     blocks = [launcher.pool.allocate(nbytes) for nbytes in plan.scratch_bytes]
     pointers += [block.pointer for block in blocks]

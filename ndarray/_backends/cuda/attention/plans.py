@@ -5,6 +5,7 @@ The words of a launch are the fields of the structs in kernels/attention/common.
 
 from __future__ import annotations
 
+import itertools
 import math
 import struct
 from collections.abc import Sequence
@@ -15,6 +16,7 @@ from ndarray._backends.cuda.templates import Template
 from ndarray._base import dtypes
 from ndarray._base.dtypes import DType
 from ndarray._base.layout import PACK_BYTES, Ints, dense
+from ndarray._ir.opaque import AttentionOptions
 from ndarray.cuda._target import Target
 
 MERGE, ADD = (
@@ -25,6 +27,7 @@ FEW_QUERIES = 64  # up to which a group's heads share a block
 FEWEST_KEYS, FEWEST_QUERIES, MAX_SPLITS = 128, 1024, 256  # in one split of a sweep
 SMALLEST_SCALE = 2.0**-100  # tensor cores find a row's peak before they scale it
 CACHE_SHARE = 4  # the L2 cache over the swept rows of the heads that run together
+TERM_ROWS = 128  # kTermRows in kernels/attention/common.cuh
 
 
 class Array(NamedTuple):
@@ -52,6 +55,24 @@ class Formula(NamedTuple):
     shown: bool
 
 
+class Variants(NamedTuple):
+    """Those that a kernel is compiled for, under their names in kernels/attention/common.cuh."""
+
+    kWindow: bool
+    kCap: bool
+    kDropout: bool
+    kRagged: bool
+    kPaged: bool
+    kMaskGradient: bool
+
+    def __str__(self) -> str:
+        return " | ".join(itertools.compress(self._fields, self))
+
+
+def _doubles(*values: float) -> tuple[int, ...]:
+    return struct.unpack(f"{len(values)}q", struct.pack(f"{len(values)}d", *values))
+
+
 class TemplateLaunch(NamedTuple):
     """`places` has the position of each pointer among the words, and its slot."""
 
@@ -64,10 +85,9 @@ class TemplateLaunch(NamedTuple):
 
 
 class AttentionLaunches:
-    """`arrays` are the statistics, the mask, the lengths, q, k, v and the result.
+    """`arrays` are those of `ATTENTION` or of `ATTENTION_BACKWARD`, whose last may be missing.
 
-    For the backward pass, the gradients of the last four follow, that of the result first. The
-    slots of the scratch memory come after those of the arrays.
+    The slots of the scratch memory come after those of the arrays.
     """
 
     def __init__(
@@ -76,38 +96,57 @@ class AttentionLaunches:
         arrays: Sequence[Any],
         is_aligned: bool,
         may_redo: bool,
-        causal: bool,
-        scale: float,
+        options: AttentionOptions,
         formula: Formula | None,
     ) -> None:
         self.launches: list[TemplateLaunch] = []
         self.scratch_bytes: list[int] = []
         self._card, self._slots = card, len(arrays)
-        statistics, mask, lengths, q, k, v, out, *gradients = arrays
+        seeds, query_starts, key_starts, table, statistics, mask, lengths, *rest = arrays
+        operands, for_mask = rest[:8], rest[8] if rest[8:] else None
+        q, k, v, out, *gradients = operands
         self._dtype, self._wide, self._is_masked = q.dtype, dtypes.widened(q.dtype), bool(mask)
         self._batch, self._heads, self._queries, dim = q.shape
         _, self._key_heads, self._keys, value_dim = v.shape
         self._group, self._dim = self._heads // self._key_heads, max(dim, value_dim)
-        types = dtypes.name(q.dtype), dtypes.name(mask.dtype) if mask else "NoMask"
-        self._type = f"Attention<{', '.join(types)}, {dim}, {value_dim}{', true' * bool(formula)}>"
+        self._sequences = query_starts.shape[0] - 1 if query_starts else 0  # if they are ragged
+        page, width = (self._keys, table.shape[1]) if table else (0, 0)
+        self._keys = page * width or self._keys
+        left, right = options.window or (self._keys, self._queries)
+        left, right = min(left, self._keys), min(right, self._queries)
+        self._seen_keys = min(left + self._queries, self._keys)
+
+        given = options.window, options.softcap, seeds, query_starts, table, for_mask
+        self._variants = variants = Variants(*map(bool, given))
         self._is_literal, (hidden, shown) = bool(formula), formula or (0.0, True)
+        types = dtypes.name(q.dtype), dtypes.name(mask.dtype) if mask else "NoMask"
+        more = f", false, {variants}, {page}" if any(variants) else ", true" * bool(formula)
+        self._type = f"Attention<{', '.join(types)}, {dim}, {value_dim}{more}>"
+        cap = options.softcap or 1.0
+        variant_words = [
+            *(left, right, *_doubles(cap, options.scale / cap)),
+            *(seeds, options.threshold, *_doubles(options.boost)),
+            *(query_starts, key_starts, self._sequences, table, width),
+            *(for_mask.heads if for_mask else [0] * 4),
+        ]
+        self._base = variant_words if any(variants) else []  # they come before the statistics
         self._words = [
             *((mask, *mask.steps) if mask else [0] * 5),
             *((lengths, *lengths.strides, lengths.dtype.itemsize) if lengths else [0] * 3),
-            *(word for x in (q, k, v) for word in x.heads),
-            *(self._batch, self._heads, self._group, self._queries, self._keys, causal),
-            *struct.unpack("2q", struct.pack("2d", scale, hidden)),
+            *self._heads_of(q, k, v),
+            *(self._batch, self._heads, self._group, self._queries, self._keys, options.causal),
+            *_doubles(options.scale, hidden),
             shown,
             may_redo,
         ]
-        spans = [2 * dim, 2 * value_dim, *(stride for x in arrays[3:] for stride in x.strides[:3])]
+        spans = [2 * dim, 2 * value_dim, *(stride for x in operands for stride in x.strides[:3])]
         self._on_tensor_cores = (
             q.dtype.itemsize == 2
             and card.compute_capability >= (8, 0)
             and is_aligned
             and not any(span % PACK_BYTES for span in spans)
-            and all(abs(x.strides[2]) < 1 << 31 for x in arrays[3:])
-            and scale >= SMALLEST_SCALE
+            and all(abs(x.strides[2]) < 1 << 31 for x in operands)
+            and options.scale >= SMALLEST_SCALE
         )
         if gradients:
             self._backward(statistics, out, *gradients)
@@ -115,18 +154,18 @@ class AttentionLaunches:
             self._forward(statistics, out)
 
     def _forward(self, statistics: Array | None, out: Array) -> None:
-        is_packed = self._queries <= FEW_QUERIES
+        is_packed = self._queries <= FEW_QUERIES and not self._sequences
         pack = self._group if is_packed else 1
         rows = self._queries * pack
         tiling = self._tiling("", min(rows, FEW_QUERIES) if is_packed else 0)
-        blocks = self._batch * self._heads // pack * -(-rows // tiling.rows)
-        splits = self._splits(tiling, blocks, self._keys // max(FEWEST_KEYS, 4 * rows))
+        blocks = self._batch * self._heads // pack * self._tiles(rows, tiling.rows)
+        splits = self._splits(tiling, blocks, self._seen_keys // max(FEWEST_KEYS, 4 * rows))
         *shape, dim = out.shape
         parts, found = out, statistics
         if splits > 1:
             parts, found = self._scratch(splits, *shape, dim), self._scratch(splits, *shape, 2)
         section = self._section(self._keys) * self._group // pack
-        words = [found, *self._words, section, *parts.heads]
+        words = [found, *self._words, section, *self._heads_of(parts)]
         self._sweep(tiling, "Forward", (blocks, splits), words, is_packed)
         if splits > 1:
             parameters = dtypes.name(out.dtype), MERGE.threads // 32, self._is_literal
@@ -138,18 +177,21 @@ class AttentionLaunches:
     ) -> None:
         by_queries, by_keys = self._tiling("ForQueries"), self._tiling("ForKeys")
         # The first kernel writes the terms of whole tiles, which the second reads in smaller ones.
-        tiles = -(-self._queries // by_queries.rows)
-        terms = self._scratch(self._batch, self._heads, 3, tiles * by_queries.rows)
+        padding = TERM_ROWS if self._sequences else by_queries.rows
+        padded = self._tiles(self._queries, padding) * padding
+        terms = self._scratch(self._batch, self._heads, 3 + self._variants.kDropout, padded)
+        of_terms = [terms, 1, *terms.steps[1:3]] if self._sequences else terms.heads
 
         def words(section: int, results: Sequence[Array]) -> list[Any]:
-            arrays = out, grad, for_q, *results, terms
-            return [statistics, *self._words, section, *(word for x in arrays for word in x.heads)]
+            arrays = self._heads_of(out, grad, for_q, *results)
+            return [statistics, *self._words, section, *arrays, *of_terms]
 
-        grid, section = (self._batch * self._heads * tiles, 1), self._section(self._keys)
+        grid = self._batch * self._heads * self._tiles(self._queries, by_queries.rows), 1
+        section = self._section(self._keys)
         self._sweep(by_queries, "Backward", grid, words(section * self._group, for_keys))
 
         swept = self._queries * self._group
-        blocks = self._batch * self._key_heads * -(-self._keys // by_keys.rows)
+        blocks = self._batch * self._key_heads * self._tiles(self._keys, by_keys.rows)
         most = swept // FEWEST_QUERIES if blocks < self._wave(by_keys) else 1
         splits = self._splits(by_keys, blocks, most)
         parts = [self._scratch(splits, *x.shape) if splits > 1 else x for x in for_keys]
@@ -159,6 +201,16 @@ class AttentionLaunches:
                 size = math.prod(x.shape)
                 grid, sizes = (-(-size // ADD.threads), 1), (splits, *x.shape[1:], size)
                 self._launch(ADD, (dtypes.name(x.dtype),), grid, [part, *x.heads, *sizes])
+
+    def _heads_of(self, *arrays: Array) -> list[Array | int]:
+        """Their words. A ragged sequence is found by its first token, with the stride of those."""
+        if self._sequences:
+            return [word for x in arrays for word in (x, x.steps[2], *x.steps[1:3])]
+        return [word for x in arrays for word in x.heads]
+
+    def _tiles(self, rows: int, size: int) -> int:
+        """How many a head has. `first_tile` in the kernels counts those of ragged sequences."""
+        return rows // size + self._sequences if self._sequences else -(-rows // size)
 
     def _tiling(self, which: Pass, few_rows: int = 0) -> Tiling:
         if not self._on_tensor_cores:
@@ -174,6 +226,8 @@ class AttentionLaunches:
 
         They fill either one wave, or so many that the last matters little.
         """
+        if self._variants.kRagged or self._variants.kMaskGradient:
+            return 1  # their results have no room for parts
         wave = self._wave(tiling)
         wanted = wave // blocks if 4 * blocks <= wave else -(-3 * wave // blocks)
         return max(min(wanted, most, MAX_SPLITS), 1)
@@ -198,7 +252,7 @@ class AttentionLaunches:
         """A kernel that is split gives wide results."""
         result = dtypes.name(self._wide if grid[1] > 1 else self._dtype)
         parameters = f"{direction}<{self._type}, {result}>", *tiling[1:], *more
-        self._launch(tiling.template, parameters, grid, words, tiling.shared_bytes)
+        self._launch(tiling.template, parameters, grid, self._base + words, tiling.shared_bytes)
 
     def _launch(
         self,

@@ -69,7 +69,7 @@ def _tensor_bytes(
     which: Pass, dim: int, warps: int, rows: int, columns: int, stages: int = 2
 ) -> int:
     tiles = ((2 if which else 1) * rows + stages * 2 * columns) * -(-dim // 64) * 128
-    terms = stages * -(-3 * 4 * columns // 1024) * 1024 if which == "ForKeys" else 0
+    terms = stages * -(-4 * 4 * columns // 1024) * 1024 if which == "ForKeys" else 0
     return max(tiles + terms, _general_bytes(4, dim, warps * REDONE_ROWS))
 
 
