@@ -204,26 +204,30 @@ struct QueryStage {
   template <class Call, class Scores>
   ND_INLINE Scores weigh(Scores& products, const Call& call, const KeyBlock& block) const {
     const Scores bends = cap_and_hide(products, call, [&] { hide(products, call, block); });
+    exponentiate(products, call);
+    return bends;
+  }
+
+  template <class Call, class Scores>
+  ND_INLINE void exponentiate(Scores& products, const Call& call) const {
     const float rate = Exponent<Call::is_biased>::rate_for(call.score_scale());
     ND_UNROLL (j, Scores::columns) {
       const float peak = Call::is_biased ? term(Call::kPeak, j) : 0;
       const Exponent<Call::is_biased> exponent = {peak, term(Call::kShift, j)};
       ND_UNROLL (i, Scores::rows) products.at(i, j) = exponent.weight(products.at(i, j), rate);
     }
-    return bends;
   }
 
-  // The weights, with zeros for those that are dropped.
+  // The weights or their slopes, with zeros for those that are dropped.
   template <class Call, class Scores>
-  ND_INLINE Scores spared(Scores weights, const Call& call, const KeyBlock& block) const {
+  ND_INLINE Scores spared(Scores x, const Call& call, const KeyBlock& block) const {
     if constexpr (Call::drops) {
-      const int first = block.first + weights.row(0);
-      ND_EACH_FRAGMENT (weights, i, j) {
-        if (!call.spares(bit_cast<uint32>(term(Call::kSeed, j)), first + 8 * i))
-          weights.at(i, j) = 0;
+      const int first = block.first + x.row(0);
+      ND_EACH_FRAGMENT (x, i, j) {
+        if (!call.spares(bit_cast<uint32>(term(Call::kSeed, j)), first + 8 * i)) x.at(i, j) = 0;
       }
     }
-    return weights;
+    return x;
   }
 
   // Turns the slopes of the weights into those of the scaled products.
@@ -249,6 +253,31 @@ struct QueryStage {
     }
     if constexpr (Call::is_capped) {
       ND_EACH_FRAGMENT (slopes, i, j) slopes.at(i, j) *= bends.at(i, j);
+    }
+  }
+
+  // All of that, for a sweep that has both products at once. The products become the weights that
+  // are spared. A cap's slopes are applied before the weights exist, so they need no registers.
+  template <class Call, class Scores>
+  ND_INLINE void weigh_and_pass_back(Scores& products, Scores& slopes, const Call& call,
+                                     const KeyBlock& block) const {
+    if constexpr (Call::is_capped) {
+      cap_and_hide(products, call, [&] {
+        slopes = spared(slopes, call, block);
+        ND_EACH_FRAGMENT (slopes, i, j) {
+          const float bend = multiply_add(-products.at(i, j), products.at(i, j), 1.0f);
+          slopes.at(i, j) = (call.boosted(slopes.at(i, j)) - term(Call::kMean, j)) * bend;
+          ptx::pin(slopes.at(i, j));  // or the compiler would put it off until then
+        }
+        hide(products, call, block);
+      });
+      exponentiate(products, call);
+      ND_EACH_FRAGMENT (slopes, i, j) slopes.at(i, j) *= products.at(i, j);
+      products = spared(products, call, block);
+    } else {
+      const Scores bends = weigh(products, call, block), weights = products;
+      products = spared(weights, call, block);
+      pass_back(slopes, weights, products, bends, call, block);
     }
   }
 };

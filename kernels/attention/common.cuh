@@ -218,6 +218,7 @@ struct Attention : Choose<VARIANTS != 0, Variants<Widened<Element>>, NoVariants>
     int tiles = pieces(rows, ROWS);
     if constexpr (is_ragged) tiles = uint32(rows) / ROWS + int(this->sequences);
     const auto [sequence, head, rank] = place(own_heads, tiles);
+    const int length = is_ragged ? 0 : ptx::uniform(length_of(sequence));
     const int number = OF_KEYS ? tiles - 1 - rank : rank;
     if constexpr (is_ragged) {
       const int32* starts = OF_KEYS ? this->key_starts : this->query_starts;
@@ -235,18 +236,19 @@ struct Attention : Choose<VARIANTS != 0, Variants<Widened<Element>>, NoVariants>
           ptx::uniform(this->query_starts[low + 1] - query),
           ptx::uniform(this->key_starts[low + 1] - key)};
     }
-    const int length = ptx::uniform(length_of(sequence));
     return {{sequence, sequence, sequence}, head, number, int(queries), length};
   }
 
   // The keys are split by the length that the device holds, so a short one keeps every block busy.
   template <int ROWS, int COLUMNS>
   ND_INLINE QueryBlock query_block(int pack) const {
+    const int rows = int(queries) * pack;
     const auto [sequence, packed, number, count, length] =
-        own_tile<ROWS, false>(uint32(heads) / uint32(pack), int(queries) * pack);
+        own_tile<ROWS, false>(uint32(heads) / uint32(pack), rows);
     const int head = packed * pack;
     QueryBlock block = {sequence, head, ptx::uniform(head / int(group)), number * ROWS, pack};
-    block.rows = count * pack, block.end = is_ragged && !block.has(0) ? 0 : length;
+    block.rows = is_ragged ? count * pack : rows,
+    block.end = is_ragged && !block.has(0) ? 0 : length;
     block.back = back_for(count, length), block.shift = shift_for(count, length);
     const int end = most(block.limit(block.last(0, ROWS)), 0);
     const int begin = is_windowed ? ptx::uniform(least(most(block.start(0), 0), end)) : 0;

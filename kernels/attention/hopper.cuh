@@ -199,10 +199,7 @@ struct SweepForKeys {
 
   ND_INLINE void weigh(int step) {
     pin(scores), pin(slopes);
-    const auto bends = stage(step).weigh(scores, call, block);
-    const auto spared = stage(step).spared(scores, call, block);
-    stage(step).pass_back(slopes, scores, spared, bends, call, block);
-    scores = spared;
+    stage(step).weigh_and_pass_back(scores, slopes, call, block);
     block.advance(COLUMNS);
     pin(scores), pin(slopes);
   }

@@ -4,7 +4,7 @@ import pytest
 
 import ndarray as nd
 from ndarray import nn
-from tests.nn.attention_formula import NAMES, results
+from tests.nn.attention_formula import NAMES, assert_near, formula, inputs, results
 
 pytestmark = [pytest.mark.gpu, pytest.mark.usefixtures("without_redoing")]
 
@@ -85,3 +85,31 @@ def test_a_cache_of_more_than_two_to_the_32_elements(whole_card, queries):
     cache[2, 1, -2] = 4
     out = nn.attention(nd.ones((3, 2, queries, 128), "bfloat16"), cache, cache)
     assert (out[2, 1] == 4).all() and not out[:2].any() and not out[2, 0].any()
+
+
+@pytest.mark.parametrize(("dtype", "dim"), [("float16", 64), ("bfloat16", 128)])
+def test_a_high_cap_does_not_magnify_the_error_of_the_cards_tanh(dtype, dim):
+    arrays, hosts = inputs(dtype, 1500, 1500, dim)
+    options = {"causal": True, "window": (700, 0), "softcap": 50.0, "scale": 2 * dim**-0.5}
+    assert_near(results(*arrays, **options), formula(*hosts, **options), dtype)
+
+
+@pytest.mark.parametrize(("shape", "length"), [((2, 1, 1 << 16), 1 << 16), ((4096, 4096), 4096)])
+def test_the_gradient_of_a_shared_mask_stores_few_slopes(shape, length):
+    x = nd.ones(((1 << 17) // length, 2, length, 64), "bfloat16")
+    mask = nd.zeros(shape, "float32")
+    nd.synchronize()
+    before = nd.cuda.memory.stats()
+    out, backward = nd.vjp(lambda mask: nn.attention(x, x, x, mask=mask), mask)
+    (found,) = backward(out)
+    nd.synchronize()
+    assert nd.cuda.memory.stats().peak <= max(before.peak, before.in_use + (1 << 30))
+    assert not found.any()  # the values are all alike, so the weights do not matter
+
+
+def test_pages_beyond_two_to_the_32_elements(whole_card):
+    pages = nd.zeros((3 << 19, 2, 16, 128), "bfloat16")
+    pages[-1, 1, 3] = 4
+    q = nd.ones((1, 2, 1, 128), "bfloat16")
+    out = nn.attention_paged(q, pages, pages, [[0, len(pages) - 1]], 20)
+    assert (out[0, 1] == 4).all() and not out[0, 0].any()

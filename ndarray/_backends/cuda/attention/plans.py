@@ -204,9 +204,10 @@ class AttentionLaunches:
 
     def _heads_of(self, *arrays: Array) -> list[Array | int]:
         """Their words. A ragged sequence is found by its first token, with the stride of those."""
-        if self._sequences:
-            return [word for x in arrays for word in (x, x.steps[2], *x.steps[1:3])]
-        return [word for x in arrays for word in x.heads]
+        words: list[Array | int] = []
+        for x in arrays:
+            words += [x, x.steps[2], *x.steps[1:3]] if self._sequences else x.heads
+        return words
 
     def _tiles(self, rows: int, size: int) -> int:
         """How many a head has. `first_tile` in the kernels counts those of ragged sequences."""
