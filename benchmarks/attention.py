@@ -1,10 +1,13 @@
 """Attention and decoding in bfloat16, beside PyTorch's flash and cuDNN back ends.
 
 A row gives each contender's microseconds and, where arithmetic binds, its TFLOP/s. Forward counts
-4 x batch x heads x length^2 x dim operations, half when causal; backward 2.5 times that.
+4 x batch x heads x length^2 x dim operations, half when causal; backward 2.5 times that. A variant
+counts the scores that its queries see, and gives its time for each over that of plain attention.
 """
 
 import functools
+import itertools
+import math
 from typing import Any, NamedTuple
 
 import ndarray as nd
@@ -22,11 +25,22 @@ DECODING = [
     (8, 16, 1, 131072, 64),
     (64, 12, 12, 4096, 64),
 ]
+PAGE_SIZES = 16, 256
+# For the first two shapes of TRAINING, causal. Packed sequences have as many tokens as those.
+VARIANTS: dict[str, dict[str, Any]] = {
+    "window 1024": {"window": (1023, 0)},
+    "window 2048": {"window": (2047, 0)},
+    "softcap": {"softcap": 50.0},
+    "dropout": {"dropout": 0.1},
+    "packed 4096": {"lengths": [4096] * 4},
+    "packed mixed": {"lengths": [3001, 5000, 0, 777, 6000, 1500, 106]},
+}
 
 
 class Row(NamedTuple):
     contest: Contest
     operations: float = 0
+    plain: "Row | None" = None  # what a variant is held against
 
 
 def _inputs(*shapes: tuple[int, ...]) -> tuple[list[Any], list[Any]]:
@@ -77,6 +91,35 @@ def _decoding(batch: int, heads: int, key_heads: int, keys: int, dim: int) -> Fu
     return {"ndarray": lambda: nn.attention(*ours, key_lengths=lengths), **peers}
 
 
+def _variant(
+    shape: tuple[int, ...], backward: bool, lengths: list[int] | None = None, **options: Any
+) -> Functions:
+    batch, heads, length, dim = shape
+    grad, *arrays = _inputs(*[(batch * length, heads, dim) if lengths else shape] * 4)[0]
+    arrays += [nd.asarray([0, *itertools.accumulate(lengths)], "int32")] * 2 if lengths else []
+    function = nn.attention_packed if lengths else nn.attention
+    options |= {"causal": True, "rng": nd.random.default_rng(0)}
+    if not backward:
+        return {"ndarray": lambda: function(*arrays, **options)}
+    _, back = nn.vjp(function, *arrays, **options)
+    return {"ndarray": lambda: back(grad)[:3]}
+
+
+def _paged(size: int, batch: int, heads: int, key_heads: int, keys: int, dim: int) -> Functions:
+    """Its pages lie in a random order. The same keys in one piece must give the same result."""
+    (q, *whole), _ = _inputs((batch, heads, 1, dim), *[(batch, key_heads, keys, dim)] * 2)
+    order = nd.random.default_rng(0).permutation(batch * keys // size)
+    pages = [
+        x.swapaxes(1, 2).reshape(-1, size, key_heads, dim)[order].swapaxes(1, 2).copy()
+        for x in whole
+    ]
+    table, lengths = order.argsort().astype("int32").reshape(batch, -1), nd.full(batch, keys)
+    return {
+        "ndarray": lambda: nn.attention_paged(q, *pages, table, lengths),
+        "unpaged": lambda: nn.attention(q, *whole, key_lengths=lengths),
+    }
+
+
 def _training_row(shape: tuple[int, int, int, int], causal: bool, backward: bool) -> Row:
     batch, heads, length, dim = shape
     name = "x".join(map(str, shape)) + " causal" * causal + " backward" * backward
@@ -84,10 +127,22 @@ def _training_row(shape: tuple[int, int, int, int], causal: bool, backward: bool
     return Row(Contest(name, functools.partial(_training, shape, causal, backward)), operations)
 
 
-def _decoding_row(*sizes: int) -> Row:
+def _variant_row(shape: tuple[int, int, int, int], backward: bool, name: str = "") -> Row:
+    """Without a name, the plain one."""
+    (batch, heads, length, dim), options = shape, VARIANTS.get(name, {})
+    width = options.get("window", [math.inf])[0] + 1
+    lengths = options.get("lengths", [length] * batch)
+    scores = sum(min(seen, width) for n in lengths for seen in range(1, n + 1))
+    functions = functools.partial(_variant, shape, backward, **options)
+    contest = Contest(f"dim {dim} {name}" + " backward" * backward, functions)
+    plain = _variant_row(shape, backward) if name else None
+    return Row(contest, 4 * heads * scores * dim * (2.5 if backward else 1), plain)
+
+
+def _decoding_row(*sizes: int, page: int = 0) -> Row:
     batch, heads, key_heads, keys, dim = sizes
-    functions = functools.partial(_decoding, *sizes)
-    name = f"{batch}x{heads}/{key_heads} heads, {keys}x{dim}"
+    functions = functools.partial(*((_paged, page) if page else (_decoding,)), *sizes)
+    name = f"{batch}x{heads}/{key_heads} heads, {keys}x{dim}" + f" by {page}" * bool(page)
     return Row(Contest(name, functions, floor_bytes=4 * batch * key_heads * keys * dim))
 
 
@@ -99,6 +154,13 @@ ROWS = {
         for causal in (False, True)
     ],
     "decoding": [_decoding_row(*sizes) for sizes in DECODING],
+    "variants": [
+        _variant_row(shape, backward, name)
+        for backward in (False, True)
+        for shape in TRAINING[:2]
+        for name in VARIANTS
+    ],
+    "paged": [_decoding_row(*sizes, page=page) for page in PAGE_SIZES for sizes in DECODING],
 }
 
 
@@ -110,4 +172,8 @@ def report(row: Row, bandwidth: float) -> str:
         text += f"{name:>13} {each * 1e6:7.1f}"
         text += f" {row.operations / each / 1e12:3.0f} TFLOP/s" if row.operations else ""
         text += f" ({each / seconds['ndarray']:4.2f}x)" if name in PEERS else ""
+    if row.plain:
+        plain = measure(row.plain.contest)["ndarray"]
+        ratio = seconds["ndarray"] / row.operations / (plain / row.plain.operations)
+        text += f"{'plain':>13} {plain * 1e6:7.1f}; {ratio:4.2f} times as long a score"
     return text

@@ -75,23 +75,24 @@ def _backward_to_mask(call: Call, by_queries: list[NDArray], by_keys: list[NDArr
     scores, group = (*q.shape[:3], keys), heads // key_heads
     shape = [size if stride else 1 for size, stride in zip(scores, strides, strict=True)]
     total = zeros(shape, dtypes.widened(q.dtype), device=q.device)
-    shared = tuple([axis for axis in (0, 1) if not strides[axis]])
+    if shape[:2] == [batch, heads]:
+        call.record(ATTENTION_BACKWARD, *by_queries, *by_keys, total)
+        return total
+    shared, mask = tuple([axis for axis in (0, 1) if not strides[axis]]), broadcast_to(mask, scores)
     count = max(max(MASK_SLOPES, total.size) // (group * math.prod(shape[2:])), 1)  # of key heads
     step = max(count // key_heads, 1)  # of sequences
+    room = empty_output(total, (min(step, batch), min(count * group, heads), *shape[2:]))
     for sequence, head in itertools.product(range(0, batch, step), range(0, key_heads, count)):
         sequences = slice(sequence, sequence + step)
         rows = sequences, slice(head * group, (head + count) * group)
         columns = sequences, slice(head, head + count)
         own_lengths = None if lengths is None else broadcast_to(lengths, batch)[sequences]
-        part = call.on(
-            q[rows], k[columns], v[columns], broadcast_to(mask, scores)[rows], own_lengths
-        )
+        part = call.on(q[rows], k[columns], v[columns], mask[rows], own_lengths)
         part = part._replace(seeds=None if call.seeds is None else call.seeds[rows])
-        slopes = zeros((*part.q.shape[:2], *shape[2:]), total.dtype, device=q.device)
+        slopes = room[: len(part.q), : part.q.shape[1]]
+        slopes[...] = 0
         arrays = *[x[rows] for x in by_queries], *[x[columns] for x in by_keys]
         part.record(ATTENTION_BACKWARD, *arrays, slopes)
-        if not shared:
-            return slopes
         own = tuple([slice(None) if axis in shared else rows[axis] for axis in (0, 1)])
         total[own] += slopes.sum(shared, keepdims=True)
     return total

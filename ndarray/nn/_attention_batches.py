@@ -13,6 +13,7 @@ from ndarray._core.derivatives import Recorded, differentiable, rule_for
 from ndarray._core.recording.deferred_checks import require_later
 from ndarray._core.recording.elementwise import apply, fault_for
 from ndarray._core.recording.indirect import gather, slices_of
+from ndarray._core.recording.tracing import traced
 from ndarray._ir.opaque import MAX_ATTENTION_LENGTH
 from ndarray._ir.operations import CHECKED_LOCATE
 from ndarray._numpy import ufuncs
@@ -46,6 +47,7 @@ def _as_tokens(x: NDArray) -> NDArray:
     return x[0].swapaxes(0, 1)
 
 
+@traced
 def _safe_starts(starts: NDArray, tokens: int, name: str) -> NDArray:
     """Bad ones are replaced by zeros, which leave every sequence empty."""
     is_valid = (starts[:-1] <= starts[1:]).all() & (starts[0] == 0) & (starts[-1] == tokens)
@@ -131,14 +133,20 @@ def _attention_packed(
     return Recorded(_as_tokens(out), pull_back, [*call[:3], out])
 
 
-def _safe_pages(table: NDArray, call: Call) -> NDArray:
-    """Page 0 stands in for those that are out of range, and for those that no query sees."""
-    (pages, _, size, _), queries, width = call.k.shape, call.q.shape[2], table.shape[1]
-    lengths = clip(call.lengths, 0, width * size)[..., None]
+@traced
+def _safe_pages(
+    table: NDArray, lengths: NDArray, pages: int, size: int, reach: int | None
+) -> NDArray:
+    """Page 0 stands in for those that are out of range, and for those that no query sees.
+
+    With a window, the queries see only the last `reach` keys.
+    """
+    width = table.shape[1]
+    lengths = clip(lengths, 0, width * size)[..., None]
     firsts = arange(width, device=table.device) * size
     is_seen = firsts < lengths
-    if call.options.window:
-        is_seen &= firsts + size > lengths - queries - call.options.window[0]
+    if reach is not None:
+        is_seen &= firsts + size > lengths - reach
     message = f"page {{}} is out of bounds for a cache of {pages} pages"
     fault = fault_for(table._storage.backend, IndexingError, message, "attention_paged")
     # An entry that is not seen is checked against a length of 1, which suits even an empty cache.
@@ -165,8 +173,10 @@ def _paged_call(arrays: tuple[Any, ...], *options: Any) -> Call:
     k_shape, v_shape = [(batch, x.shape[1], keys, x.shape[3]) for x in (k, v)]
     check_shapes(q.shape, k_shape, v_shape, given)
     lengths = checked_lengths(arrays[4], backend, batch, keys)
-    call = Call(*with_strides(q, k, v, None, lengths), checked_options(q, *options))  # type: ignore[call-arg]
-    return call._replace(page_table=_safe_pages(table, call))
+    checked = checked_options(q, *options)
+    reach = q.shape[2] + checked.window[0] if checked.window else None
+    table = _safe_pages(table, lengths, len(k), k.shape[2], reach)
+    return Call._make((*with_strides(q, k, v, None, lengths), checked, None, None, None, table))
 
 
 @differentiable("q", "key_pages", "value_pages")

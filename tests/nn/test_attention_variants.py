@@ -199,11 +199,11 @@ def test_the_gradient_of_a_mask_alone_and_in_the_inputs_dtype(dtype):
     assert_mask_gradient(found, formula(*hosts, mask=wide(mask), causal=True), dtype)
 
 
-@pytest.mark.parametrize("shape", [(66, 35), (4, 1, 35), (3, 1, 66, 35)])
-@pytest.mark.parametrize("slopes", [1, 8 * 66 * 35])
+@pytest.mark.parametrize("shape", [(66, 35), (6, 1, 35), (3, 1, 66, 35)])
+@pytest.mark.parametrize("slopes", [1, 4 * 66 * 35, 12 * 66 * 35])
 def test_heads_that_share_a_mask_take_turns(device, shape, slopes, monkeypatch):
     monkeypatch.setattr(_attention, "MASK_SLOPES", slopes)
-    arrays, hosts = inputs("float32", 66, 35, DIM, batch=3, heads=4, groups=2)
+    arrays, hosts = inputs("float32", 66, 35, DIM, batch=3, heads=6, groups=3)
     mask, options = noise(*shape, seed=5).astype("float32"), ALL | {"key_lengths": [35, 9, 20]}
     found = with_mask_gradient(*arrays, mask, **options)
     assert_mask_gradient(found, expected(hosts, mask=mask, **options), "float32")
