@@ -7,9 +7,8 @@ and greedy text before it counts tokens a second. A wrong result raises.
 import argparse
 import itertools
 import math
-import statistics
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -17,39 +16,13 @@ import torch
 from torch.nn import functional
 
 import ndarray as nd
-from benchmarks.measure import BATCHES
+from benchmarks.language.peers import PROMPT, as_tensor, median_seconds, peer_device
 from docs.examples.gpt2.model import GPT2, PLACES, WORDS, Arrays, Config, padded, random_weights
 from docs.examples.gpt2.training import BETAS, MAX_NORM, WEIGHT_DECAY, Trainer
 
 SMALL = Config(vocab_size=257, n_positions=64, n_embd=128, n_layer=2, n_head=2)
 LOSS_BOUNDS = {"float32": 1e-4, "bfloat16": 3e-3}  # on the relative difference at any step
 LOGIT_BOUND = 1e-3
-PROMPT = "The best way to learn how a graphics card works is to"
-
-
-def _peer_device() -> str:
-    """Where PyTorch runs: with us, unless our GPU is simulated."""
-    return str(nd.current_device()) if torch.cuda.is_available() else "cpu"
-
-
-def _tensor(x: nd.NDArray) -> torch.Tensor:
-    return torch.tensor(x.to_numpy(), device=_peer_device())
-
-
-def _seconds(functions: dict[str, Callable[[], Any]], calls: int) -> dict[str, float]:
-    """For each warm function, the median time of a call, in interleaved batches."""
-
-    def batch(function: Callable[[], Any]) -> float:
-        start = time.perf_counter()
-        for _ in range(calls):
-            function()
-        nd.synchronize()
-        if torch.cuda.is_available():
-            torch.cuda.synchronize()
-        return (time.perf_counter() - start) / calls
-
-    rounds = [{name: batch(f) for name, f in functions.items()} for _ in range(1 + BATCHES)]
-    return {name: statistics.median(each[name] for each in rounds[1:]) for name in functions}
 
 
 class PeerTrainer:
@@ -57,8 +30,8 @@ class PeerTrainer:
 
     def __init__(self, config: Config, weights: Arrays, dtype: str, compiled: bool = False) -> None:
         self.config, self.is_mixed = config, dtype == "bfloat16"
-        self.weights = {name: _tensor(x).requires_grad_() for name, x in padded(weights).items()}
-        self.padding = torch.zeros(len(self.weights[WORDS]), device=_peer_device())
+        self.weights = {name: as_tensor(x).requires_grad_() for name, x in padded(weights).items()}
+        self.padding = torch.zeros(len(self.weights[WORDS]), device=peer_device())
         self.padding[config.vocab_size :] = -math.inf
         groups = [
             {"params": [x for x in self.weights.values() if x.ndim == rank], "weight_decay": decay}
@@ -125,7 +98,7 @@ def losses(dtype: str, steps: int = 50) -> tuple[list[float], list[float]]:
     for step, windows in enumerate(itertools.islice(_windows_of_text(8, 64), steps), 1):
         rate = 6e-4 * min(step / 10, 1)
         ours.append(float(trainer.step(windows, rate)[0]))
-        theirs.append(float(peer.step(_tensor(windows), rate)))
+        theirs.append(float(peer.step(as_tensor(windows), rate)))
     error = _check_losses(ours, theirs, dtype)
     print(
         f"{dtype}, {steps} steps: from {ours[0]:.4f} to {ours[-1]:.4f}, and PyTorch from "
@@ -139,7 +112,7 @@ def training(config: Config, batch: int, compiles: bool, profiles: bool) -> None
     rng, rate = nd.random.default_rng(0), 1e-4
     weights = random_weights(config, rng)
     windows = rng.integers(config.vocab_size, size=(batch, config.n_positions + 1))
-    trainer, tensor = Trainer(config, weights), _tensor(windows)
+    trainer, tensor = Trainer(config, weights), as_tensor(windows)
     steps = {"ndarray": lambda: trainer.step(windows, rate)[0]}
     for name in ("torch", "torch.compile")[: 1 + compiles]:
         peer = PeerTrainer(config, weights, "bfloat16", compiled=name != "torch")
@@ -154,7 +127,7 @@ def training(config: Config, batch: int, compiles: bool, profiles: bool) -> None
     print(
         f"{batch} x {config.n_positions} tokens: {launches} launches, queued in {host * 1e3:.1f} ms"
     )
-    seconds = _seconds(steps, 5)
+    seconds = median_seconds(steps, 5)
     for name, each in seconds.items():
         print(f"{name:16}{each * 1e3:9.2f} ms ({each / seconds['ndarray']:.2f}x)", flush=True)
     if profiles:
@@ -184,15 +157,15 @@ def _models(name: str | None, config: Config) -> tuple[GPT2, Any, list[int]]:
         state = peer.transformer.state_dict()
         model = GPT2(config, {key: nd.asarray(state[key].numpy()) for key in config.shapes()})
         prompt = list(PROMPT.encode()[:16])
-    return model, peer.eval().to(_peer_device()), prompt
+    return model, peer.eval().to(peer_device()), prompt
 
 
 @torch.no_grad()
 def _check_logits(model: GPT2, peer: Any, tokens: nd.NDArray) -> float:
-    both = _tensor(model.logits(tokens)), peer(_tensor(tokens)).logits
+    both = as_tensor(model.logits(tokens)), peer(as_tensor(tokens)).logits
     error = float((both[0] - both[1]).abs().max())
     if not error <= LOGIT_BOUND:
-        exact = peer.double()(_tensor(tokens)).logits
+        exact = peer.double()(as_tensor(tokens)).logits
         ours, theirs = (float((each - exact).abs().max()) for each in both)
         raise AssertionError(
             f"the logits differ by {error:.1e}, and the bound is {LOGIT_BOUND}. From float64, ours "
@@ -205,7 +178,7 @@ def generation(name: str | None, config: Config, count: int, timed: bool = True)
     """Batch 1 in float32. A time covers the prompt and any capture. Returns the logits' error."""
     model, peer, prompt = _models(name, config)
     prompts = nd.asarray([prompt])
-    tensor = _tensor(prompts)
+    tensor = as_tensor(prompts)
     peer.generation_config.eos_token_id = None
 
     def ours(**options: Any) -> list[int]:
@@ -229,7 +202,9 @@ def generation(name: str | None, config: Config, count: int, timed: bool = True)
     cases = [{"temperature": 0}, {"temperature": 0.8, "top_k": 50, "top_p": 0.9}]
     for options in cases if timed else ():
         functions = {"ndarray": ours, "transformers": theirs}
-        seconds = _seconds({n: lambda f=f, o=options: f(**o) for n, f in functions.items()}, 1)
+        seconds = median_seconds(
+            {n: lambda f=f, o=options: f(**o) for n, f in functions.items()}, 1
+        )
         rates = ", ".join(f"{n} {count / each:,.1f}" for n, each in seconds.items())
         ratio = seconds["transformers"] / seconds["ndarray"]
         print(f"tokens a second with {options}: {rates} ({ratio:.2f}x)", flush=True)
@@ -250,7 +225,7 @@ def main() -> None:
     if unknown := set(options.parts) - set(parts):
         parser.error(f"{unknown.pop()} is none of {', '.join(parts)}")
     config, chosen = SMALL if options.small else Config(), options.parts or parts
-    print(f"ndarray on {nd.current_device()}, and PyTorch {torch.__version__} on {_peer_device()}")
+    print(f"ndarray on {nd.current_device()}, and PyTorch {torch.__version__} on {peer_device()}")
     print("A ratio above 1 means that ndarray is faster.")
     if "losses" in chosen:
         for dtype in LOSS_BOUNDS:

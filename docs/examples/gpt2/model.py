@@ -8,6 +8,8 @@ from typing import Any
 import ndarray as nd
 from ndarray import nn
 
+from ..language.decoding import check_room, decode
+
 Arrays = dict[str, nd.NDArray]
 WORDS, PLACES = "wte.weight", "wpe.weight"
 
@@ -125,19 +127,16 @@ class GPT2:
         )
         return self._scores(hidden)[..., : self.config.vocab_size]
 
-    def generate(self, prompts: nd.NDArray, count: int, **sampling: Any) -> Iterator[list[int]]:
+    def generate(self, prompts: Any, count: int, **sampling: Any) -> Iterator[list[int]]:
         """`count` times, the next token of each of `prompts`. `sampling` is for `nn.sample`."""
+        prompts = nd.asarray(prompts)
         config, (batch, length) = self.config, prompts.shape
-        if not length or not 0 < count <= config.n_positions - length + 1:
-            raise ValueError(
-                f"a model with {config.n_positions} positions cannot add {count} tokens to a "
-                f"prompt of {length}"
-            )
+        check_room(config.n_positions, length, count)
         shape = 2, batch, config.n_head, length + count - 1, config.n_embd // config.n_head
         caches = [nd.zeros(shape, self.dtype) for _ in range(config.n_layer)]
 
-        def choose(x: nd.NDArray, attend: Callable[..., nd.NDArray]) -> nd.NDArray:
-            return nn.sample(self._scores(self._hidden(x, self._apply, attend)[:, -1:]), **sampling)
+        def following(x: nd.NDArray, attend: Callable[..., nd.NDArray]) -> nd.NDArray:
+            return self._scores(self._hidden(x, self._apply, attend)[:, -1])
 
         def attend_to_prompt(i: int, qkv: nd.NDArray) -> nd.NDArray:
             caches[i][:, :, :, :length] = qkv[1:]
@@ -147,19 +146,15 @@ class GPT2:
             caches[i][:, :, :, position] = qkv[1:]
             return nn.attention(qkv[0], *caches[i], key_lengths=lengths)
 
-        def step() -> None:
-            latest[...] = choose(self._embedded(latest, position), attend_to_cache)
+        def step(latest: nd.NDArray) -> nd.NDArray:
+            logits = following(self._embedded(latest[:, None], position), attend_to_cache)
             position[...] += 1
             lengths[...] += 1
+            return logits
 
-        # All that changes between steps is on the device, so one graph can replay every step.
         position, lengths = nd.full(1, length), nd.full(batch, length + 1)
-        latest = choose(self._embedded(prompts), attend_to_prompt)
-        yield latest[:, 0].tolist()
-        advance = _captured(step) if count > 1 and latest.device != "cpu" else step
-        for _ in range(count - 1):
-            advance()
-            yield latest[:, 0].tolist()
+        logits = following(self._embedded(prompts), attend_to_prompt)
+        yield from decode(logits, step, count, **sampling)
 
     def loss_and_gradients(
         self, tokens: nd.NDArray, targets: nd.NDArray
@@ -210,9 +205,3 @@ class GPT2:
         loss, backward = nn.vjp(nn.cross_entropy, self._scores(rows), targets.ravel(), dtype=float)
         grad, _ = backward()
         return loss, (grad @ self.weights[WORDS]).reshape(hidden.shape), grad.T @ rows
-
-
-def _captured(step: Callable[[], None]) -> Callable[[], None]:
-    with nd.cuda.Graph() as graph:
-        step()
-    return graph.launch

@@ -1,0 +1,1 @@
+"""The language models of docs/examples, beside PyTorch and transformers."""

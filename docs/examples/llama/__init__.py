@@ -1,0 +1,1 @@
+"""Llama-style models on ndarray's public names: see docs/llama.md."""
