@@ -75,6 +75,8 @@ def _packed_call(arrays: tuple[Any, ...], rng: Any, *options: Any) -> Call:
         raise ShapeError(
             f"there may be {MAX_SEQUENCES:,} sequences over all heads, not {count:,} x {heads}"
         )
+    if not count and (queries or keys):
+        raise shape_error("starts with one entry describe no sequence and no tokens", *given)
     checked = checked_options(q, *options)
     seeds = seeds_for(q, checked, rng)
     query_starts = _safe_starts(query_starts, queries, "query_starts")

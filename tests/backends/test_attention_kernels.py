@@ -58,7 +58,7 @@ FAMILIES = {
     "written": lambda card: source(
         general_tiling("", 4, 33, 0), "float32, bool, 33, 20, true", "float32"
     ),
-    "ragged forward": lambda card: tensor("", card, "bfloat16", 64, variants=RAGGED),
+    "ragged forward": lambda card: tensor("", card, "bfloat16", 128, variants=RAGGED),
     "ragged for queries": lambda card: tensor("ForQueries", card, "float16", 32, variants=RAGGED),
     "paged": lambda card: tensor("", card, "bfloat16", 128, few_rows=4, variants=PAGED),
     "for a mask": lambda card: tensor("ForKeys", card, "float16", 64, "float32", 0, LEARNT_MASK),
