@@ -15,7 +15,7 @@ from ndarray._core.recording.inference import copy_signature
 from ndarray._ir.instructions import Instruction, Storage
 from ndarray._ir.listeners import announce
 
-_unmade: dict[Storage, NDArray] = {}  # by a copy that is put off, the array that keeps its values
+unmade: dict[Storage, NDArray] = {}  # by a copy that is put off, the array that keeps its values
 
 
 class Copies:
@@ -35,7 +35,7 @@ class Copies:
         self._held.append(whole := self._saver.keep_whole(source))
         if whole is not None and like is layout and 0 < like.nbytes == source.nbytes:
             announce(instruction, lambda _: None)
-            _unmade[storage] = whole
+            unmade[storage] = whole
             self._storages.append(storage)
         else:
             source.backend.submit(instruction)
@@ -46,25 +46,21 @@ class Copies:
         """What was saved goes over to the originals. A copy that is still in use is made."""
         for storage in self._storages:
             with storage.backend.lock:
-                if storage in _unmade:
-                    original = _unmade[storage]._storage
+                if storage in unmade:
+                    original = unmade[storage]._storage
                     for array in version_of(storage).arrays_in(storage):
                         point(array, original, array._layout, array._offset)
                         self._saver.keep(array)
                     if storage.is_dead():
-                        del _unmade[storage]
+                        del unmade[storage]
                     make(storage)
         self._held.clear()
-
-
-def is_unmade(storage: Storage) -> bool:
-    return storage in _unmade
 
 
 def make(storage: Storage) -> None:
     """If it is such a copy, give it its values now. To all who watch it, that is no write."""
     with storage.backend.lock:
-        if storage in _unmade:
+        if storage in unmade:
             layout, submit = storage.token.layout, storage.backend.submit
             assert layout
             places = [(storage, 0), (_holder(storage), 0)]
@@ -72,23 +68,21 @@ def make(storage: Storage) -> None:
             watchers, writes, storage.watchers = storage.watchers, storage.writes, None
             try:
                 getattr(submit, "unheard", submit)(copy)
-                del _unmade[storage]
+                del unmade[storage]
             finally:
                 storage.watchers, storage.writes = watchers, writes
 
 
 def _holder(storage: Storage) -> Storage:
-    while storage in _unmade:
-        storage = _unmade[storage]._storage
+    while storage in unmade:
+        storage = unmade[storage]._storage
     return storage
 
 
 def redirected(instruction: Instruction) -> Instruction:
     """The instruction, reading the originals of the copies that it does not write."""
-    if _unmade.keys().isdisjoint(storages := instruction.storages):
-        return instruction
     for storage in instruction.outputs:
         storage.warn_watchers()  # it may be an original
         make(storage)
-    places = zip(map(_holder, storages), instruction.offsets, strict=True)
+    places = zip(map(_holder, instruction.storages), instruction.offsets, strict=True)
     return instruction_of(instruction.shaped, instruction.scalars, places)

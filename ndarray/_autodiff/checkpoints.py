@@ -11,7 +11,7 @@ from collections.abc import Callable
 from threading import get_ident
 from typing import Any, NamedTuple, cast
 
-from ndarray._autodiff.arguments import is_unmade
+from ndarray._autodiff.arguments import unmade
 from ndarray._autodiff.history import History, histories
 from ndarray._autodiff.listening import listening, note, noted
 from ndarray._autodiff.saved import is_released, release
@@ -76,7 +76,7 @@ class _Region(Listener):
         if (number := self._known(storage)) is not None:
             return number
         number, layout = len(self._origins), storage.token.layout
-        is_new = storage.buffer is None and not is_unmade(storage)  # earlier work was flushed
+        is_new = storage.buffer is None and storage not in unmade  # earlier work was flushed
         if is_output and layout and is_new:
             note(storage, self, number)
             self._origins.append(_Made(storage.backend, layout))

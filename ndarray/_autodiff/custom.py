@@ -14,7 +14,8 @@ from ndarray._autodiff.history import History, histories
 from ndarray._autodiff.listening import noted, tap_devices
 from ndarray._autodiff.steps import Target
 from ndarray._autodiff.transforms import Place
-from ndarray._autodiff.windows import alias, real_dtype
+from ndarray._autodiff.windows import Window, alias, real_dtype, window_of
+from ndarray._base.counters import side_effects
 from ndarray._core import trees
 from ndarray._core.array import READ_ONLY, NDArray
 from ndarray._core.derivatives import Recorded, Rule
@@ -30,12 +31,12 @@ _signature = functools.lru_cache(1 << 10)(inspect.signature)
 
 @dataclasses.dataclass(slots=True)
 class _Step:
-    targets: list[Target | None]
+    targets: list[tuple[Target, Window] | None]
     backward: Callable[..., Sequence[NDArray | None]]
     sources: list[Place | None]
 
     def __call__(self, cotangents: Cotangents) -> None:
-        taken = [each and each.take(cotangents) for each in self.targets]
+        taken = [each and each[0].take(cotangents, each[1]) for each in self.targets]
         found = [each and each.product() for each in taken]
         if any(taken):
             for place, g in zip(self.sources, self.backward(*found), strict=False):
@@ -83,7 +84,9 @@ def _add_step(history: History, recorded: Recorded, sources: list[Place | None])
     for array in filter(_is_array, recorded.saved):
         history.saver.keep(array)
     targets = [
-        history.start(x) if _is_array(x) and x.size and real_dtype(x.dtype) is not None else None
+        (Target(history.start(x), True, False), window_of(x))
+        if _is_array(x) and x.size and real_dtype(x.dtype) is not None
+        else None
         for x in trees.leaves(out)
     ]
     history.steps.append(_Step(targets, recorded.backward, sources))
@@ -101,6 +104,7 @@ def _call_by_rule(
     """See `differentiable`. The rule gets arrays of its own, which can be moved to copies."""
     if (history := _follower((args, options))) is None:
         return function(*args, **options)
+    side_effects[0] += 1  # a trace would not know which history follows what
     try:
         bound = _signature(function).bind(*args, **options)
     except TypeError:

@@ -3,29 +3,31 @@
 from __future__ import annotations
 
 import contextlib
+import functools
+import itertools
 from collections.abc import Callable, Iterator
 from threading import get_ident
 from typing import Any
 
 from ndarray._autodiff import arguments
-from ndarray._autodiff.cotangents import Cotangents, Variable
+from ndarray._autodiff.cotangents import Cotangents
 from ndarray._autodiff.listening import note, noted
-from ndarray._autodiff.operands import Operand, Operands, operands_of
-from ndarray._autodiff.rules import accumulates, rule_of
-from ndarray._autodiff.rules.calling import needs_of
 from ndarray._autodiff.saved import Saver, note_recipe, version_of
-from ndarray._autodiff.steps import Link, Source, Step, Target, Value
-from ndarray._autodiff.windows import Window, real_dtype, window_of
-from ndarray._base.callers import callers_origin
+from ndarray._autodiff.steps import Need, Output, Step, StepSignature, Target
+from ndarray._autodiff.windows import Variable, Window, real_dtype
+from ndarray._base.cache import Cache
+from ndarray._base.counters import side_effects
 from ndarray._base.layout import overlap
 from ndarray._core.array import NDArray
-from ndarray._ir.epilogues import Matmul
 from ndarray._ir.instructions import Instruction, Storage
 from ndarray._ir.listeners import Listener, listeners
-from ndarray._ir.opaque import Opaque
+from ndarray._ir.signature import OpaqueSignature
 from ndarray.errors import UnsupportedError
 
 MAX_WINDOWS = 16  # that a variable tells apart; after more writes, any part may depend
+
+_signatures: Cache[tuple[Any, ...], StepSignature] = Cache(1 << 13)
+_find_signature = _signatures.get
 
 
 class History(Listener):
@@ -35,10 +37,11 @@ class History(Listener):
         self.steps: list[Callable[[Cotangents], None]] = []
         self.saver = Saver(self.steps)
         self.thread = get_ident()
+        self.numbers = itertools.count()  # for the variables
         self._paused: dict[int, str | None] = {}  # by thread
 
     def follows(self, storage: Storage) -> bool:
-        is_left_out = self.is_paused and self._paused[get_ident()] is None
+        is_left_out = self._paused.get(get_ident(), "") is None
         return self.wants(storage) and not is_left_out
 
     def wants(self, storage: Storage) -> bool:
@@ -59,6 +62,7 @@ class History(Listener):
         """
         thread, before = get_ident(), dict(self._paused)
         self._paused[thread] = forbidden_to
+        side_effects[0] += 1  # a trace would not leave it out
         try:
             yield
         finally:
@@ -74,109 +78,99 @@ class History(Listener):
             _require_dtype(variable, array.dtype)
         return variable if array.size else None
 
-    def start(self, array: NDArray) -> Target:
+    def start(self, array: NDArray) -> Variable:
         """Follow a new array from here on."""
-        note(array._storage, self, variable := Variable(array._storage, array.dtype, None))
-        return Target(variable, window_of(array))
+        dtype: Any = real_dtype(array.dtype)
+        note(array._storage, self, variable := Variable(array._storage, dtype, next(self.numbers)))
+        return variable
 
     def hear(self, instruction: Instruction) -> Callable[[], None] | None:
-        storages = instruction.storages
-        variables = {each: each.notes.get(self.key) for each in storages if each.notes}
-        if not any(variables.values()) or 0 in instruction.shaped.shape:
+        name = self._paused.get(get_ident(), "") if self._paused else ""
+        if name is None or not (variables := _variables(self, instruction)):
             return None
-        if self.is_paused:
-            if (name := self._paused[get_ident()]) is None:
-                return None
+        if name:
             raise UnsupportedError(
                 f"{name} uses an array that is being differentiated and is not among its "
                 "arguments, so its rule cannot give that a gradient; pass the array to it"
             )
-        signature = instruction.shaped.signature
-        for storage, dtype in zip(storages, signature.dtypes, strict=True):
-            if (variable := variables.get(storage)) and dtype is not variable.dtype:
+        return functools.partial(_finish, self, instruction, _begin(self, instruction, variables))
+
+
+def _variables(history: History, instruction: Instruction) -> list[Variable | None] | None:
+    """Each storage's, unless the instruction touches none."""
+    found = [noted(instruction.storage(position), history) for position in range(instruction.count)]
+    return found if any(found) and 0 not in instruction.shaped.shape else None
+
+
+def _begin(history: History, instruction: Instruction, variables: list[Any]) -> Step:
+    """The step of an instruction that is about to be submitted."""
+    shaped = instruction.shaped
+    key: list[Any] = [shaped]
+    for position in range(instruction.count):
+        if (variable := variables[position]) is not None:
+            key.append(position)
+            if (dtype := shaped.signature.dtypes[position]) is not variable.dtype:
                 _require_dtype(variable, dtype)
-        operands = operands_of(instruction, self.saver)
-        sources, needs, origin = {}, set[str](), callers_origin()
-        for name in operands.outputs:
-            sources[name] = self._sources(instruction, operands, name, variables)
-            for _, _, rule in sources[name]:
-                needs.update(() if isinstance(rule, str) else needs_of(rule))
-        values = dict(operands.options)
-        if before := needs.intersection(operands.inputs).difference(operands.outputs):
-            values |= self._saved(instruction, operands.inputs, before)
-
-        def finish() -> None:
-            note_recipe(instruction)
-            links = [
-                Link(target, output.dtype, sources[name])
-                for name, output in operands.outputs.items()
-                if (target := self._written(instruction, output, bool(sources[name])))
-            ]
-            if links:
-                if after := needs.intersection(operands.outputs):
-                    values.update(self._saved(instruction, operands.outputs, after))
-                name = signature.operation.name
-                self.steps.append(Step(name, origin, links, values, operands.shape))
-
-        return finish
-
-    def _sources(
-        self,
-        instruction: Instruction,
-        operands: Operands,
-        output: str,
-        variables: dict[Storage, Variable | None],
-    ) -> list[Source]:
-        """The inputs through which an output depends on an argument."""
-        storage, part, dtype = operands.outputs[output]
-        signature, found = instruction.shaped.signature, []
-        if real_dtype(dtype) is None or real_dtype(part.dtype) is None:
-            return []
-        for name, each in operands.inputs.items():
-            variable = variables.get(each.storage)
-            if variable is not None and real_dtype(each.dtype) is not None:
-                rule = rule_of(signature, operands.options, output, name)
-                if rule is not None:
-                    found.append(Source(variable, each.part, rule))
-        if found and storage.leases:
+    if type(shaped) is OpaqueSignature:  # a scan's rule depends on its ufunc
+        key.append(instruction.scalars[0].options.get("operation"))
+    signature = _find_signature(tuple(key))
+    if signature is None:
+        signature = _signatures.keep(tuple(key), StepSignature(instruction, variables), len(key))
+    for output in signature.outputs:
+        if output.rules and instruction.storage(output.position).leases:
             raise UnsupportedError(
                 "a gradient cannot pass through memory that another library shares; write to a "
                 "copy of that array, or use stop_gradient on the values"
             )
-        return found
+    step = Step(signature, instruction, variables)
+    if signature.before:
+        _save(history.saver, instruction, signature.before, step)
+    return step
 
-    def _saved(
-        self, instruction: Instruction, operands: dict[str, Operand], needs: set[str]
-    ) -> dict[str, Any]:
-        """A product or an opaque operation has its arrays in memory anyway, so they are kept."""
-        may_recompute = not isinstance(instruction.shaped.signature.operation, Matmul | Opaque)
-        wanted = [(name, each) for name, each in operands.items() if name in needs]
-        if len(wanted) > 1:  # the earlier first, since the later may follow from it
-            wanted.sort(key=lambda pair: version_of(pair[1].storage).depth)
-        return {
-            name: Value(self.saver.save(storage, window, may_recompute), dtype)
-            for name, (storage, window, dtype) in wanted
-            if isinstance(window, Window)
-        }
 
-    def _written(self, instruction: Instruction, output: Operand, depends: bool) -> Target | None:
-        """Note a write, and give its target unless no gradient can be affected by it."""
-        storage, part, _ = output
-        window = part if isinstance(part, Window) else None
-        is_whole = window is not None and window.fills(storage.nbytes)
-        variable: Variable | None = noted(storage, self)
-        if variable is None or is_whole:
-            written = [window] if window and not is_whole else None
-            variable = Variable(storage, part.dtype, written) if depends else None
-            note(storage, self, variable)
-            return None if variable is None else Target(variable, part)
-        earlier = variable.written
-        hides = not accumulates(instruction.shaped.signature.operation) and (
-            earlier is None or window is None or any(_overlap(window, each) for each in earlier)
-        )
-        if depends and earlier is not None:
-            variable.written = [*earlier, window] if window and len(earlier) < MAX_WINDOWS else None
-        return Target(variable, part, False, hides) if depends or hides else None
+def _finish(history: History, instruction: Instruction, step: Step) -> None:
+    """Once the instruction has been submitted, note what it wrote."""
+    note_recipe(instruction)
+    for output in step.signature.outputs:
+        step.targets.append(_written(history, instruction, output, step.signature.accumulates))
+    if any(step.targets):
+        if step.signature.after:
+            _save(history.saver, instruction, step.signature.after, step)
+        history.steps.append(step)
+
+
+def _save(saver: Saver, instruction: Instruction, needs: list[Need], step: Step) -> None:
+    if len(needs) > 1:  # the earlier first, since the later may follow from it
+        depths = {each: version_of(instruction.storage(each.position)).depth for each in needs}
+        needs = sorted(needs, key=depths.__getitem__)
+    for name, position, layout, may_recompute in needs:
+        window = Window(layout, instruction.offset(position))
+        step.saved[name] = saver.save(instruction.storage(position), window, may_recompute)
+
+
+def _written(
+    history: History, instruction: Instruction, output: Output, accumulates: bool
+) -> Target | None:
+    """Note a write, and give its target unless no gradient can be affected by it."""
+    storage, depends = instruction.storage(output.position), bool(output.rules)
+    variable, is_whole = noted(storage, history), output.whole_bytes == storage.nbytes
+    is_first = variable is None or is_whole
+    if is_first:
+        variable = Variable(storage, output.dtype, next(history.numbers)) if depends else None
+        note(storage, history, variable)
+        if variable is None:
+            return None
+        variable.written = None if is_whole else []
+    earlier, hides = variable.written, not is_first
+    if earlier is not None and output.layout is None:
+        variable.written = None if depends else earlier
+    elif earlier is not None and output.layout is not None:
+        window = Window(output.layout, instruction.offset(output.position))
+        hides = _overlaps(window, *earlier)
+        if depends:
+            variable.written = [*earlier, window] if len(earlier) < MAX_WINDOWS else None
+    hides = hides and not accumulates
+    return Target(variable, is_first, hides) if depends or hides else None
 
 
 def histories() -> list[History]:
@@ -184,9 +178,10 @@ def histories() -> list[History]:
     return [each for each in reversed(listeners[:]) if isinstance(each, History)]
 
 
-def _overlap(first: Window, second: Window) -> bool:
-    a, b = ((x.layout.shape, x.layout.strides, x.layout.dtype) for x in (first, second))
-    return overlap(a, b, second.offset - first.offset)
+@functools.lru_cache(1 << 10)
+def _overlaps(window: Window, *others: Window) -> bool:
+    own, *rest = [(x.layout.shape, x.layout.strides, x.layout.dtype) for x in (window, *others)]
+    return any(overlap(own, a, b.offset - window.offset) for a, b in zip(rest, others, strict=True))
 
 
 def _require_dtype(variable: Variable, dtype: Any) -> None:

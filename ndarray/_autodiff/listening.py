@@ -4,16 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import itertools
-import threading
 from collections.abc import Iterator
+from threading import Lock, get_ident
 from typing import Any
 
-from ndarray._autodiff.arguments import redirected
+from ndarray._autodiff.arguments import redirected, unmade
 from ndarray._core.devices import backends
 from ndarray._ir.instructions import Backend, Instruction, Storage
 from ndarray._ir.listeners import Listener, announce, listeners
 
-_lock = threading.Lock()
+_lock = Lock()
 _keys = itertools.count()
 
 
@@ -21,13 +21,23 @@ class _Tap:
     """Takes the place of a back end's `submit`."""
 
     def __init__(self, backend: Backend) -> None:
-        self.unheard = backend.submit
+        self.unheard, self._observers = backend.submit, backend.observers
 
     def __call__(self, instruction: Instruction) -> None:
-        announce(instruction, self._pass_on)
+        observers = self._observers
+        if not observers or (observed := observers.pop(get_ident(), None)) is None:
+            return announce(instruction, self._pass_on)
+        try:  # a trace has what its routine submits, and not what a gradient makes of that
+            observed.append(instruction)
+            return announce(instruction, self._pass_on)
+        finally:
+            observers[get_ident()] = observed
 
     def _pass_on(self, instruction: Instruction) -> None:
-        self.unheard(redirected(instruction))
+        for position in range(instruction.count):
+            if instruction.storage(position) in unmade:
+                return self.unheard(redirected(instruction))
+        return self.unheard(instruction)
 
 
 def tap_devices() -> None:
@@ -55,10 +65,13 @@ def listening(listener: Listener) -> Iterator[None]:
 
 def note(storage: Storage, listener: Listener, value: Any) -> None:
     """Set what a listener knows of a storage, and drop the notes of those who have gone."""
-    notes = storage.notes
-    if notes:
-        notes = {each.key: notes[each.key] for each in listeners[:] if each.key in notes}
-    storage.notes = (notes or {}) | {listener.key: value}
+    notes = {}
+    if storage.notes:
+        for each in listeners[:]:
+            if each.key in storage.notes:
+                notes[each.key] = storage.notes[each.key]
+    notes[listener.key] = value
+    storage.notes = notes
 
 
 def noted(storage: Storage, listener: Listener) -> Any:

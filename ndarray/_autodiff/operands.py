@@ -8,21 +8,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ndarray._autodiff.cotangents import Chosen, Part
-from ndarray._autodiff.saved import Saver
+from ndarray._autodiff.saved import Saved
 from ndarray._autodiff.windows import Window, layouts_of
 from ndarray._base.dtypes import POSITION, DType
 from ndarray._base.layout import Ints, Layout, dense, layout_of
 from ndarray._ir import operations
 from ndarray._ir.epilogues import Matmul
-from ndarray._ir.instructions import Instruction, Storage
 from ndarray._ir.opaque import ADD_ROWS, Opaque
 from ndarray._ir.signature import OpaqueSignature, ShapedSignature
 
 
 class Operand(NamedTuple):
-    """Part of a storage, and the dtype in which the operation takes or gives it."""
+    """Part of an instruction's storage, and the dtype in which the operation takes or gives it."""
 
-    storage: Storage
+    position: int
     part: Part
     dtype: DType
 
@@ -30,12 +29,14 @@ class Operand(NamedTuple):
 class Operands(NamedTuple):
     """`options` has the scalars too. A fusible operation's inputs are x, y and z, and its result
     is out. Where an input is broadcast to the `shape` of that, its cotangent is summed.
+    `numbers` is the array that chooses the elements of a `Chosen` part.
     """
 
     inputs: dict[str, Operand]
     outputs: dict[str, Operand]
     options: dict[str, Any]
     shape: Ints | None = None
+    numbers: Operand | None = None
 
 
 class _Names(NamedTuple):
@@ -59,21 +60,23 @@ def _names_of(shaped: ShapedSignature) -> _Names:
     return found
 
 
-def operands_of(instruction: Instruction, saver: Saver) -> Operands:
-    shaped = instruction.shaped
+def operands_of(
+    shaped: ShapedSignature, values: tuple[Any, ...], offsets: Ints, numbers: Saved | None = None
+) -> Operands:
+    """From an instruction's scalars and offsets, and its `numbers` once they have been saved."""
     if type(shaped) is OpaqueSignature:
-        return _of_opaque(instruction, shaped, saver)
+        return _of_opaque(shaped, values[0].options, offsets, numbers)
     operation, names = shaped.signature.operation, _names_of(shaped)
-    window = Window(layouts_of(shaped)[0], instruction.offset(0))
-    out, inputs, scalars = Operand(instruction.storage(0), window, shaped.signature.result), {}, {}
+    out = Operand(0, Window(layouts_of(shaped)[0], offsets[0]), shaped.signature.result)
+    inputs, scalars = {}, {}
     for n, (name, layout, dtype) in enumerate(names.arrays, 1):
-        inputs[name] = Operand(instruction.storage(n), Window(layout, instruction.offset(n)), dtype)
-    for (name, dtype), data in zip(names.scalars, instruction.scalars, strict=True):
+        inputs[name] = Operand(n, Window(layout, offsets[n]), dtype)
+    for (name, dtype), data in zip(names.scalars, values, strict=True):
         scalars[name] = np.frombuffer(data, dtype)[0]
     if operation is operations.ROLLED:
         return _of_roll(shaped.shape, out, *inputs.values(), *scalars.values())
     if operation is operations.GATHER or operation.scatters:
-        return _of_indexing(shaped.shape, out, [*inputs.values(), *scalars.values()], saver)
+        return _of_indexing(shaped.shape, out, [*inputs.values(), *scalars.values()], numbers)
     shape = None if type(operation) is Matmul else shaped.shape
     return Operands(inputs, {"out": out}, scalars | names.options, shape)
 
@@ -97,26 +100,25 @@ def _of_roll(shape: Ints, out: Operand, *values: Any) -> Operands:
     return Operands({"x": source}, {"out": out}, {"axis": axis, "shift": shift}, shape)
 
 
-def _of_indexing(shape: Ints, out: Operand, values: list[Any], saver: Saver) -> Operands:
+def _of_indexing(shape: Ints, out: Operand, values: list[Any], saved: Any) -> Operands:
     """A gather or a scatter is a copy, of which one side is chosen by numbers."""
     memory, within, numbers, *written, start, unit = values
-    saved = saver.save(numbers.storage, numbers.part, False)
     chosen = Chosen(shape, memory.dtype, int(start), within.part.layout, saved, int(unit))
     memory = memory._replace(part=chosen)
     if written:
-        return Operands({"x": written[0]}, {"out": memory}, {}, shape)
-    return Operands({"x": memory}, {"out": out}, {})
+        return Operands({"x": written[0]}, {"out": memory}, {}, shape, numbers)
+    return Operands({"x": memory}, {"out": out}, {}, None, numbers)
 
 
-def _of_opaque(instruction: Instruction, shaped: OpaqueSignature, saver: Saver) -> Operands:
+def _of_opaque(shaped: OpaqueSignature, options: Any, offsets: Ints, saved: Any) -> Operands:
     """What it writes is also among its inputs, since it may read that first."""
-    operation, options = shaped.signature.operation, instruction.scalars[0].options
+    operation, numbers = shaped.signature.operation, None
     assert isinstance(operation, Opaque)
     names = [*operation.names, *map(str, range(shaped.count))]
-    arrays = shaped.arguments, instruction.storages, shaped.layouts, instruction.offsets
+    arrays = shaped.arguments, shaped.layouts, offsets
     inputs = {
-        names[place]: Operand(storage, Window(layout, offset), layout.dtype)
-        for place, storage, layout, offset in zip(*arrays, strict=True)
+        names[place]: Operand(n, Window(layout, offset), layout.dtype)
+        for n, (place, layout, offset) in enumerate(zip(*arrays, strict=True))
     }
     outputs = dict(list(inputs.items())[: shaped.outputs])
     if operation is ADD_ROWS:  # its keys count from 1, and its array is only the first of the rows
@@ -124,7 +126,7 @@ def _of_opaque(instruction: Instruction, shaped: OpaqueSignature, saver: Saver) 
         column = Window(dense((rows.shape[0], 1), keys.dtype), _window(keys).offset)
         start = _window(first).offset // first.dtype.itemsize - options["unit"]
         within = dense((1, rows.shape[1]), POSITION)
-        saved = saver.save(keys.storage, column, False)
+        numbers = keys._replace(part=column)
         part = Chosen(rows.shape, first.dtype, start, within, saved, options["unit"], least=1)
         outputs["first"] = first._replace(part=part)
-    return Operands(inputs, outputs, options)
+    return Operands(inputs, outputs, options, None, numbers)

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from ndarray._autodiff.windows import Window, array_over, point, submit_again
 from ndarray._base.dtypes import POSITION
-from ndarray._base.layout import dense
+from ndarray._base.layout import Ints, dense
 from ndarray._core.array import NDArray, new_array
 from ndarray._core.recording.elementwise import converted
 from ndarray._ir.instructions import Backend, Instruction, Storage
@@ -22,12 +22,15 @@ SMALL_SHARE = 8  # a view of less than this part of its storage is copied by its
 _WHOLE = "whole"
 
 
-class Recipe(NamedTuple):
+class Recipe:
     """An elementwise instruction that made a storage. An input of None is the positions."""
 
-    shaped: ShapedSignature
-    scalars: tuple[bytes, ...]
-    inputs: list[tuple[Version | None, int]]
+    __slots__ = ("inputs", "offsets", "scalars", "shaped")
+
+    def __init__(self, instruction: Instruction, inputs: list[Version | None]) -> None:
+        self.shaped: ShapedSignature = instruction.shaped
+        self.offsets: Ints = instruction.offsets
+        self.scalars, self.inputs = instruction.scalars, inputs
 
 
 class Version:
@@ -69,8 +72,9 @@ def version_of(storage: Storage) -> Version:
     for watcher in storage.watchers or ():
         if type(watcher) is Version:
             return watcher
+    version = Version()
     with storage.backend.lock:
-        storage.watchers = [*(storage.watchers or ()), version := Version()]
+        storage.watchers = [*(storage.watchers or ()), version]
     return version
 
 
@@ -90,40 +94,43 @@ def is_released(array: NDArray) -> bool:
 
 def note_recipe(instruction: Instruction) -> None:
     """Remember how a new storage was made, if that could be done again."""
-    signature, positions = instruction.shaped.signature, instruction.storage(0).backend.positions
+    signature, output = instruction.shaped.signature, instruction.storage(0)
     operation = signature.operation
-    if signature.fresh and not (
-        signature.reduced or operation.is_indirect or operation.can_fail or operation.source
-    ):
-        (output, *storages), offsets = instruction.storages, instruction.offsets[1:]
-        if any(each.leases for each in storages):  # another library writes without warning
+    if not signature.fresh or signature.reduced:
+        return
+    if operation.is_indirect or operation.can_fail or operation.source:
+        return
+    inputs, depth = [], 0
+    for position in range(1, instruction.count):
+        storage = instruction.storage(position)
+        if storage.leases:  # another library writes without warning
             return
-        versions = [None if each is positions else version_of(each) for each in storages]
-        version = version_of(output)
-        inputs = list(zip(versions, offsets, strict=True))
-        version.recipe = Recipe(instruction.shaped, instruction.scalars, inputs)
-        version.depth = 1 + max([each.depth for each in versions if each], default=0)
+        version = None if storage is output.backend.positions else version_of(storage)
+        inputs.append(version)
+        depth = depth if version is None else max(depth, version.depth)
+    version = version_of(output)
+    version.recipe, version.depth = Recipe(instruction, inputs), depth + 1
 
 
 class Recomputed:
     """A storage's values, from those of its recipe's inputs. `cost` includes theirs."""
 
-    __slots__ = ("__weakref__", "_array", "_backend", "_inputs", "_recipe", "cost")
+    __slots__ = ("__weakref__", "_array", "_backend", "cost", "inputs", "recipe")
 
     def __init__(
         self, recipe: Recipe, inputs: list[Recomputed | NDArray], backend: Backend, cost: int
     ) -> None:
-        self._recipe, self._inputs, self._backend, self.cost = recipe, inputs, backend, cost
+        self.recipe, self.inputs, self._backend, self.cost = recipe, inputs, backend, cost
         self._array: NDArray | None = None
 
     def storage(self) -> Storage:
         if self._array is None:
-            shaped, scalars, inputs = self._recipe
-            assert shaped.output
-            sources = zip(map(_storage_of, self._inputs), inputs, strict=True)
-            places = [(storage, offset) for storage, (_, offset) in sources]
-            array = new_array(self._backend, shaped.output)
-            submit_again(shaped, scalars, [(array._storage, 0), *places])
+            recipe = self.recipe
+            assert recipe.shaped.output
+            sources = [_storage_of(each) for each in self.inputs]
+            array = new_array(self._backend, recipe.shaped.output)
+            places = zip([array._storage, *sources], recipe.offsets, strict=True)
+            submit_again(recipe.shaped, recipe.scalars, list(places))
             self._array = array
         return self._array._storage
 
@@ -153,6 +160,8 @@ class Saver:
 
     `kept` leads to each array that it has kept.
     """
+
+    __slots__ = ("_steps", "kept", "recomputed")
 
     def __init__(self, steps: list[Any]) -> None:
         self._steps = steps
@@ -207,7 +216,7 @@ class Saver:
             return None
         cost = recipe.shaped.signature.operation.cost + 1
         inputs: list[Recomputed | NDArray] = []
-        for each, _ in recipe.inputs:
+        for each in recipe.inputs:
             if cost > budget:
                 return None
             if each is None:
@@ -218,11 +227,11 @@ class Saver:
                 inputs.append(held)
                 cost += getattr(held, "cost", 0)
         self.recomputed[version] = found = Recomputed(recipe, inputs, backend, cost)
-        self._steps.append(_Forget(weakref.ref(found)))
+        self._steps.append(Forget(weakref.ref(found)))
         return found
 
 
-class _Forget(NamedTuple):
+class Forget(NamedTuple):
     """The step of a backward pass that follows the last use of a recomputed value."""
 
     value: weakref.ref[Recomputed]

@@ -9,12 +9,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ndarray._autodiff.arguments import Copies
-from ndarray._autodiff.cotangents import Cotangents, Variable
+from ndarray._autodiff.cotangents import Cotangents
 from ndarray._autodiff.history import History
 from ndarray._autodiff.listening import listening
 from ndarray._autodiff.rules.calling import Scaled
 from ndarray._autodiff.steps import fitted
-from ndarray._autodiff.windows import Window, layout_without_repeats, real_dtype, window_of
+from ndarray._autodiff.traces import backward_pass
+from ndarray._autodiff.windows import (
+    Variable,
+    Window,
+    layout_without_repeats,
+    real_dtype,
+    window_of,
+)
 from ndarray._base import dtypes
 from ndarray._base.layout import Layout
 from ndarray._core import trees
@@ -95,20 +102,29 @@ class _Pullback:
 
     def __call__(self, cotangent: Any, is_last: bool = False) -> tuple[Any, ...]:
         """The last time, each step goes once it is taken, and with it the values that it saved."""
-        cotangents = Cotangents()
         given = trees.leaves_like(self._out, cotangent, "the cotangent")
+        places, seeds = [], []
         for place, g in zip(self._outputs, given, strict=True):
             if place and g is not None and real_dtype(place.window.layout.dtype) is not None:
-                place.add(cotangents, place.checked(g, "a cotangent"))
+                places.append(place)
+                seeds.append(place.checked(g, "a cotangent"))
         steps = self._steps if is_last else self._steps[:]
-        while steps:
-            steps.pop()(cotangents)
-        gradients = [each and _gradient(cotangents, *each) for each in self._inputs]
-        return trees.rebuilt(self._arguments, gradients)
+
+        def take_steps() -> list[NDArray]:
+            cotangents = Cotangents()
+            for place in places:
+                place.add(cotangents, seeds.pop(0))
+            while steps:
+                steps.pop()(cotangents)
+            return [_gradient(cotangents, *each) for each in self._inputs if each]
+
+        ends = [*places, *filter(None, self._inputs)]
+        found = iter(backward_pass(steps, seeds, ends, take_steps))
+        return trees.rebuilt(self._arguments, [each and next(found) for each in self._inputs])
 
 
 def _started(copy: NDArray, history: History) -> tuple[Variable, Layout, int]:
-    return history.start(copy).variable, copy._layout, copy._flags
+    return history.start(copy), copy._layout, copy._flags
 
 
 def _gradient(cotangents: Cotangents, variable: Variable, layout: Layout, flags: int) -> NDArray:

@@ -40,8 +40,9 @@ def announce(instruction: Instruction, submit: Callable[[Instruction], None]) ->
     with instruction.storage(0).backend.lock:
         sequels = [each.hear(instruction) for each in listeners[:]]
         submit(instruction)
-        for sequel in filter(None, sequels):
-            sequel()
+        for sequel in sequels:
+            if sequel is not None:
+                sequel()
 
 
 def expose(storage: Storage) -> None:
@@ -51,7 +52,11 @@ def expose(storage: Storage) -> None:
 
 
 def is_followed(storage: Storage) -> bool:
-    return storage.notes is not None and any(each.follows(storage) for each in listeners[:])
+    if storage.notes is not None:
+        for each in listeners[:]:
+            if each.follows(storage):
+                return True
+    return False
 
 
 def refuse_followed(storage: Storage, what: str) -> None:

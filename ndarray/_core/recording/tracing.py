@@ -20,13 +20,13 @@ from ndarray._core.array import NDArray, new_array, view_of
 from ndarray._core.dispatch import Function
 from ndarray._core.recording.elementwise import fault_for
 from ndarray._core.transfers import constant_in
-from ndarray._ir.instructions import Instruction, new_instruction
-from ndarray._ir.listeners import listeners
+from ndarray._ir.instructions import Backend, Instruction, new_instruction
+from ndarray._ir.listeners import is_followed
 from ndarray._ir.opaque import OpaqueCall
 
 MAX_LENGTH = 128  # of a trace, and of a sequence among the arguments
 WIDE_BYTES = 1 << 30  # a larger storage needs 64-bit indices
-UNTRACEABLE, BY_OFFSETS = "untraceable", "by offsets"
+UNTRACEABLE, BY_OFFSETS, FOLLOWED = "untraceable", "by offsets", object()
 CONSTANT = -1
 
 PLAIN = {int, bool, str, type, type(None), type(...)}  # their values go into a key as they are
@@ -55,7 +55,7 @@ def _call(function: Callable[..., Any], args: tuple[Any, ...], options: dict[str
         now = settings()
         parts += now.tf32, now.autotune
         is_usual = is_usual and now.fusion and not now.debug
-    if not is_usual or listeners:  # for a gradient, a routine may take another way
+    if not is_usual:
         return function(*args, **options)
     key = tuple(parts)
     found = _find_trace(key)
@@ -101,6 +101,8 @@ def _describe_array(array: NDArray, parts: list[Any], arrays: list[NDArray]) -> 
     parts.append(array._known_layout)
     parts.append(storage.backend)
     parts.append(array._flags * 32 + (storage.nbytes >= WIDE_BYTES) * 16 + (array._offset & 15))
+    if is_followed(storage):  # for a gradient, a routine may take another way
+        parts.append(FOLLOWED)
     for place, other in enumerate(arrays):
         if other._known_storage is storage:
             parts.append((place, array._offset - other._offset, other is array))
@@ -131,6 +133,51 @@ def _learn(call: Callable[[], Any], key: tuple[Any, ...], arrays: list[NDArray])
     return result
 
 
+class Template:
+    """An instruction with numbers for its storages, and offsets that count from `starts`."""
+
+    __slots__ = ("_fault", "_offsets", "_options", "_scalars", "_shaped", "numbers")
+
+    def __init__(self, instruction: Instruction, numbers: list[int], starts: list[int]) -> None:
+        pairs = zip(numbers, instruction.offsets, strict=True)
+        self._offsets = tuple([offset - starts[number] for number, offset in pairs])
+        self._shaped, self.numbers, scalars = instruction.shaped, numbers, instruction.scalars
+        self._options = scalars[0].options if _is_opaque(instruction) else None
+        self._fault = None
+        if self._shaped.signature.operation.can_fail:
+            fault, scalars = scalars[-1], scalars[:-1]
+            self._fault = fault.error, fault.message, fault.what
+        self._scalars = scalars
+
+    def submit(self, backend: Backend, arrays: list[Any]) -> None:
+        """On the storages of these arrays, among which None stands for the positions."""
+        scalars = self._scalars
+        if self._fault is not None:
+            scalars = *scalars, fault_for(backend, *self._fault)
+        elif self._options is not None:
+            scalars = (OpaqueCall(self._options),)
+        array, start = arrays[self.numbers[0]], self._offsets[0]
+        instruction = new_instruction(
+            self._shaped, scalars, array._known_storage, start + array._offset
+        )
+        for position in range(1, len(self.numbers)):
+            array, start = arrays[self.numbers[position]], self._offsets[position]
+            if array is None:
+                instruction.add(backend.positions, start)
+            else:
+                instruction.add(array._known_storage, start + array._offset)
+        backend.submit(instruction)
+
+
+def _is_opaque(instruction: Instruction) -> bool:
+    return bool(instruction.scalars) and type(instruction.scalars[0]) is OpaqueCall
+
+
+def can_repeat(instruction: Instruction) -> bool:
+    """An opaque operation that can fail has its fault among its options, so not that."""
+    return not (_is_opaque(instruction) and instruction.shaped.signature.operation.can_fail)
+
+
 class Trace:
     """Instructions whose storages are numbered: the arguments', the positions', then new ones.
 
@@ -152,7 +199,7 @@ class Trace:
             return False
         starts = [array._offset for array in arrays] + [0]
         self._made: list[tuple[Any, int]] = []
-        self._steps: list[tuple[Any, ...]] = []
+        self._steps: list[Template] = []
         owner = result if result._base is None else result._base
         for each in observed:
             for storage in each.outputs:
@@ -168,18 +215,9 @@ class Trace:
                     numbers[storage] = len(starts)
                     starts.append(0)
                     self._made.append((constant, CONSTANT))
-            operation = each.shaped.signature.operation
-            is_opaque = bool(each.scalars) and type(each.scalars[0]) is OpaqueCall
-            if not numbers.keys() >= set(each.storages) or (is_opaque and operation.can_fail):
+            if not numbers.keys() >= set(each.storages) or not can_repeat(each):
                 return False
-            own = tuple([numbers[storage] for storage in each.storages])
-            offsets = tuple([at - starts[n] for n, at in zip(own, each.offsets, strict=True)])
-            scalars, fault = each.scalars, None
-            if operation.can_fail:
-                *scalars, last = scalars  # type: ignore[assignment]
-                fault = last.error, last.message, last.what
-            options = scalars[0].options if is_opaque else None
-            self._steps.append((each.shaped, own, offsets, tuple(scalars), fault, options))
+            self._steps.append(Template(each, [numbers[x] for x in each.storages], starts))
         number = numbers.get(result._storage)
         if number is None or number == given:
             return False
@@ -201,22 +239,8 @@ class Trace:
         arrays.append(None)  # type: ignore[arg-type]
         for layout, flags in self._made:
             arrays.append(layout if flags == CONSTANT else new_array(backend, layout, flags))
-        for shaped, numbers, starts, scalars, fault, options in self._steps:
-            if fault is not None:
-                scalars = *scalars, fault_for(backend, *fault)
-            elif options is not None:
-                scalars = (OpaqueCall(options),)
-            array = arrays[numbers[0]]
-            instruction = new_instruction(
-                shaped, scalars, array._known_storage, starts[0] + array._offset
-            )
-            for position in range(1, len(numbers)):
-                array, start = arrays[numbers[position]], starts[position]
-                if array is None:
-                    instruction.add(backend.positions, start)
-                else:
-                    instruction.add(array._known_storage, start + array._offset)
-            backend.submit(instruction)
+        for step in self._steps:
+            step.submit(backend, arrays)
         number, layout, offset, flags = self._result
         if layout is None:
             return arrays[number]

@@ -1,0 +1,31 @@
+cimport cython
+
+from ndarray._autodiff.saved cimport Recipe, Recomputed
+from ndarray._autodiff.steps cimport Step, Target
+from ndarray._autodiff.windows cimport Variable, array_over
+from ndarray._base.layout cimport Layout
+from ndarray._core.array cimport new_array
+from ndarray._core.recording.tracing cimport Template
+from ndarray._ir.instructions cimport Storage
+from ndarray._ir.listeners cimport is_followed
+
+
+@cython.final
+cdef class _Key:
+    cdef object _backend
+    cdef bint _is_usual
+    cdef dict _numbers
+    cdef list _parts
+    cdef readonly list arrays
+
+    @cython.locals(parts=list, target=Target)
+    cdef _add_step(self, Step step)
+
+    cdef _add_variable(self, Variable variable)
+
+    @cython.locals(recipe=Recipe, storage=Storage)
+    cdef _add_holder(self, holder)
+
+
+@cython.locals(place=Py_ssize_t, template=Template)
+cdef _submit_all(backend, list templates, list spent, list arrays)

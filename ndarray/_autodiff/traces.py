@@ -1,0 +1,234 @@
+"""Makes a backward pass cheap on a repeat, by submitting the instructions that it recorded before.
+
+Those follow from its steps, and from the layouts and the aliasing of the arrays that it starts
+from. So the second pass with the same ones is observed, and later ones take no steps.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from threading import get_ident
+from typing import Any
+
+from ndarray._autodiff.listening import listening, note, noted
+from ndarray._autodiff.saved import Forget, Recomputed
+from ndarray._autodiff.steps import Step
+from ndarray._autodiff.windows import Variable, array_over
+from ndarray._base.cache import Cache
+from ndarray._base.counters import side_effects
+from ndarray._base.layout import Layout
+from ndarray._base.settings import settings
+from ndarray._core.array import NDArray, new_array
+from ndarray._core.recording.tracing import UNTRACEABLE, Template, can_repeat
+from ndarray._core.transfers import constant_in
+from ndarray._ir.instructions import Backend, Instruction, Storage
+from ndarray._ir.listeners import Listener, is_followed
+from ndarray._ir.signature import OpaqueSignature
+
+MAX_STEPS = 1 << 15  # of a pass that is traced
+KEY_PARTS_PER_INSTRUCTION = 16  # that take as much memory
+
+_traces: Cache[tuple[Any, ...], _Trace | str] = Cache(1 << 17)  # instructions in all
+_seen: Cache[int, None] = Cache(1 << 12)  # the hashes of keys
+
+
+def backward_pass(
+    steps: list[Any],
+    seeds: list[NDArray],
+    ends: Sequence[tuple[Any, ...]],
+    take_steps: Callable[[], list[NDArray]],
+) -> list[NDArray]:
+    """What `take_steps` gives, which empties `steps` and `seeds`.
+
+    Each of `ends` has the variable of a seed or of a result, and then all else that decides it.
+    """
+    now = settings()
+    if not (seeds and len(steps) <= MAX_STEPS and now.replay and now.fusion) or now.debug:
+        return take_steps()
+    backend, trace = seeds[0]._storage.backend, None
+    with backend.lock:  # or another thread's write could move a saved array
+        key = _Key(backend, [backend, now.tf32, now.autotune, len(seeds)])
+        parts = key.of(steps, seeds, ends)
+        found = UNTRACEABLE if parts is None else _traces.get(parts)
+        if isinstance(found, _Trace):
+            steps.clear()
+            seeds.clear()
+            return found.repeat(key.arrays)
+        if found is None and hash(parts) in _seen:
+            trace = _Trace(backend)
+        elif found is None:
+            _seen.keep(hash(parts), None)
+    if trace is None or parts is None:
+        key.arrays.clear()
+        return take_steps()
+    before = side_effects[0]
+    with listening(trace):
+        trace.start(key.arrays)
+        results = take_steps()
+    is_whole = side_effects[0] == before and trace.end(results)
+    weight = len(trace.templates) + len(parts) // KEY_PARTS_PER_INSTRUCTION
+    _traces.keep(parts, trace if is_whole else UNTRACEABLE, weight)
+    return results
+
+
+class _Key:
+    """All that decides a pass's instructions. `arrays` has one over each storage that it needs."""
+
+    __slots__ = ("_backend", "_is_usual", "_numbers", "_parts", "arrays")
+
+    def __init__(self, backend: Backend, parts: list[Any]) -> None:
+        self._backend, self._parts, self._is_usual = backend, parts, True
+        self._numbers: dict[Storage | Recomputed, int] = {}
+        self.arrays: list[NDArray] = []
+
+    def of(
+        self, steps: list[Any], seeds: list[NDArray], ends: Sequence[tuple[Any, ...]]
+    ) -> tuple[Any, ...] | None:
+        """None if the pass may do anything, as a step by a function's own rule can."""
+        for step in steps:
+            if type(step) is Step:
+                self._add_step(step)
+            elif type(step) is not Forget:
+                self._is_usual = False
+                break
+        for seed in seeds:
+            self._add_holder(seed)
+        for end in ends:
+            self._add_variable(end[0])
+            self._parts.append(end[1:])
+        self._numbers.clear()  # a storage holds its memory
+        return tuple(self._parts) if self._is_usual else None
+
+    def _add_step(self, step: Step) -> None:
+        parts, shaped, scalars = self._parts, step.signature.shaped, step.scalars
+        if type(shaped) is OpaqueSignature:
+            scalars = tuple(scalars[0].options.items())
+            self._is_usual &= _is_hashable(scalars)
+        parts.append(step.signature)
+        parts.append(step.offsets)
+        parts.append(scalars)
+        for variable in step.variables:
+            self._add_variable(variable)
+        for target in step.targets:
+            self._add_variable(None if target is None else target.variable)
+            parts.append(None if target is None else 2 * target.is_first + target.hides)
+        for name, saved in step.saved.items():
+            parts.append(name)
+            parts.append(saved.window)
+            self._add_holder(saved.holder)
+
+    def _add_variable(self, variable: Variable | None) -> None:
+        if variable is None:
+            self._parts.append(None)
+        else:
+            self._parts.append(variable.number)
+            self._parts.append(variable.nbytes)
+            self._is_usual &= variable.backend is self._backend
+
+    def _add_holder(self, holder: Any) -> None:
+        count = len(self._numbers)
+        if type(holder) is Recomputed:
+            self._parts.append(number := self._numbers.setdefault(holder, count))
+            if number == count:
+                recipe = holder.recipe
+                self._parts.append((recipe.shaped, recipe.scalars, recipe.offsets))
+                for each in holder.inputs:
+                    self._add_holder(each)
+            return
+        storage = holder._storage
+        number = self._numbers.setdefault(storage, count)
+        self._parts.append((number, holder._layout, holder._offset, holder._flags, storage.nbytes))
+        if number == count:
+            self.arrays.append(array_over(storage, holder._layout))
+            is_foreign = storage.leases or storage.backend is not self._backend
+            self._is_usual &= not (is_foreign or is_followed(storage))
+
+
+def _is_hashable(value: object) -> bool:
+    try:
+        hash(value)
+    except TypeError:
+        return False
+    return True
+
+
+class _Trace(Listener):
+    """A pass's instructions. A storage has its number as its note, so none is held while it learns.
+
+    The numbers are those of the key's arrays, and then of `_others`: the constants, None for the
+    positions, and the layouts of the arrays that the pass makes.
+    """
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend, self._thread, self._can_repeat = backend, get_ident(), True
+        self.templates: list[Template] = []
+        self._others: list[NDArray | Layout | None] = []
+        self._starts: list[int] = []
+        self._given = 0
+        self._spent: list[list[int]] = []  # the numbers that no instruction uses from each one on
+        self._results: list[tuple[int, Layout, int, int]] = []
+
+    def start(self, arrays: list[NDArray]) -> None:
+        """Number these, and let go of them."""
+        for number, array in enumerate(arrays):
+            note(array._storage, self, number)
+        self._given, self._starts = len(arrays), [0] * len(arrays)
+        arrays.clear()
+
+    def hear(self, instruction: Instruction) -> None:
+        if get_ident() == self._thread and self._can_repeat:
+            outputs, storages = instruction.shaped.outputs, instruction.storages
+            numbers = [self._number(each, n < outputs) for n, each in enumerate(storages)]
+            self._can_repeat &= can_repeat(instruction) and all(
+                map(self._is_made, numbers[:outputs])
+            )
+            self.templates.append(Template(instruction, numbers, self._starts))
+
+    def _number(self, storage: Storage, is_output: bool) -> int:
+        if (number := noted(storage, self)) is None:
+            other: NDArray | Layout | None = None
+            if storage is not self.backend.positions:
+                is_new = is_output and storage.buffer is None and storage.backend is self.backend
+                other = storage.token.layout if is_new else constant_in(storage)
+                self._can_repeat &= other is not None
+            note(storage, self, number := len(self._starts))
+            self._others.append(other)
+            self._starts.append(0)
+        return number
+
+    def _is_made(self, number: int) -> bool:
+        return number >= self._given and type(self._others[number - self._given]) is Layout
+
+    def end(self, results: list[NDArray]) -> bool:
+        """Say whether the pass can be repeated."""
+        numbers = [self._number(each._storage, False) for each in results]
+        for number, each in zip(numbers, results, strict=True):
+            self._results.append((number, each._layout, each._offset, each._flags))
+        ends = dict.fromkeys(range(self._given), 0)
+        for place, template in enumerate(self.templates, 1):
+            ends.update(dict.fromkeys(template.numbers, place))
+        self._spent = [[] for _ in range(len(self.templates) + 1)]
+        for number in ends.keys() - numbers:
+            self._spent[ends[number]].append(number)
+        return self._can_repeat and all(map(self._is_made, numbers))
+
+    def repeat(self, arrays: list[Any]) -> list[NDArray]:
+        arrays += self._others
+        _submit_all(self.backend, self.templates, self._spent, arrays)
+        return [array_over(arrays[n]._storage, *rest) for n, *rest in self._results]
+
+
+def _submit_all(
+    backend: Backend, templates: list[Template], spent: list[list[int]], arrays: list[Any]
+) -> None:
+    """Each array is made for its first instruction, and dropped after its last."""
+    for place in range(len(templates)):
+        for number in spent[place]:
+            arrays[number] = None
+        template = templates[place]
+        for number in template.numbers:
+            if type(arrays[number]) is Layout:
+                arrays[number] = new_array(backend, arrays[number])
+        template.submit(backend, arrays)
+    for number in spent[-1]:
+        arrays[number] = None
