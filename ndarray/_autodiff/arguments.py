@@ -7,7 +7,7 @@ original in its place, until something writes to the copy or needs its memory.
 
 from __future__ import annotations
 
-from ndarray._autodiff.saved import Saver, note_recipe, version_of
+from ndarray._autodiff.saved import Saver, note_recipe, recipe_of, version_of
 from ndarray._autodiff.windows import instruction_of, point
 from ndarray._base.layout import axis_order, dense
 from ndarray._core.array import SCALAR, NDArray, new_array
@@ -39,7 +39,7 @@ class Copies:
             self._storages.append(storage)
         else:
             source.backend.submit(instruction)
-        note_recipe(instruction)
+        note_recipe(instruction, recipe_of(instruction))
         return copy
 
     def end(self) -> None:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import functools
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from ndarray._autodiff.rules.calling import Scaled
 from ndarray._autodiff.saved import SMALL_SHARE, Saved
-from ndarray._autodiff.windows import Variable, Window, array_over, ascending
+from ndarray._autodiff.windows import Window, array_over, ascending, real_dtype
 from ndarray._base import dtypes
 from ndarray._base.dtypes import DType
 from ndarray._base.layout import (
@@ -23,6 +23,7 @@ from ndarray._core.array import NDArray
 from ndarray._core.recording.elementwise import converted, filled, positions
 from ndarray._core.recording.indirect import Slices, gather, numbered, scatter
 from ndarray._fusion.rewrites import boxes, draft
+from ndarray._ir.instructions import Storage
 from ndarray._ir.operations import OUTSIDE
 from ndarray._numpy import ufuncs
 from ndarray._numpy.elementwise import where
@@ -31,6 +32,19 @@ from ndarray._numpy.indexing.selections import Selection
 from ndarray._numpy.shapes import broadcast_to
 
 MAX_PEELED = 32  # parts of a window that overlaps itself; beyond that, indices are quicker
+
+
+class Variable:
+    """A storage that depends on an argument, until all of it is overwritten.
+
+    `dtype` is that of its real parts.
+    """
+
+    __slots__ = ("backend", "dtype", "nbytes")
+
+    def __init__(self, storage: Storage, dtype: DType) -> None:
+        self.backend, self.nbytes = storage.backend, storage.nbytes
+        self.dtype = cast(DType, real_dtype(dtype))
 
 
 class Chosen(NamedTuple):

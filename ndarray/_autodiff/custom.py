@@ -84,7 +84,7 @@ def _add_step(history: History, recorded: Recorded, sources: list[Place | None])
     for array in filter(_is_array, recorded.saved):
         history.saver.keep(array)
     targets = [
-        (Target(history.start(x), True, False), window_of(x))
+        (history.start(x), window_of(x))
         if _is_array(x) and x.size and real_dtype(x.dtype) is not None
         else None
         for x in trees.leaves(out)

@@ -2,21 +2,21 @@ cimport cython
 
 from ndarray._autodiff.listening cimport note, noted
 from ndarray._autodiff.saved cimport Saver, note_recipe, version_of
-from ndarray._autodiff.steps cimport Output, Step, StepSignature, Target
-from ndarray._autodiff.windows cimport Variable
-from ndarray._ir.instructions cimport Instruction, Storage
+from ndarray._autodiff.steps cimport Step
+from ndarray._base.callers cimport callers_origin
+from ndarray._ir.instructions cimport Instruction
 
-cdef object _find_signature
+cdef object _find
 
 
 @cython.locals(position=Py_ssize_t)
-cdef list _variables(history, Instruction instruction)
+cdef list _sources(history, Instruction instruction)
 
-@cython.locals(position=Py_ssize_t, variable=Variable, signature=StepSignature, output=Output)
-cdef Step _begin(history, Instruction instruction, list variables)
+@cython.locals(position=Py_ssize_t, parts=list, step=Step)
+cdef Step _step_of(latest, Instruction instruction, list sources)
 
-cpdef _finish(history, Instruction instruction, Step step)
-cdef _save(Saver saver, Instruction instruction, list needs, Step step)
+@cython.locals(step=Step)
+cdef _begin(history, Instruction instruction, list sources)
 
-@cython.locals(variable=Variable, depends=bint, is_whole=bint, is_first=bint, hides=bint)
-cdef Target _written(history, Instruction instruction, Output output, bint accumulates)
+cpdef _finish(history, Instruction instruction, Step step, saved, before)
+cdef dict _saved(Saver saver, Instruction instruction, needs)

@@ -63,9 +63,9 @@ def _names_of(shaped: ShapedSignature) -> _Names:
 def operands_of(
     shaped: ShapedSignature, values: tuple[Any, ...], offsets: Ints, numbers: Saved | None = None
 ) -> Operands:
-    """From an instruction's scalars and offsets, and its `numbers` once they have been saved."""
+    """From its scalars or its options' items, its offsets, and its `numbers` once they are saved."""
     if type(shaped) is OpaqueSignature:
-        return _of_opaque(shaped, values[0].options, offsets, numbers)
+        return _of_opaque(shaped, dict(values), offsets, numbers)
     operation, names = shaped.signature.operation, _names_of(shaped)
     out = Operand(0, Window(layouts_of(shaped)[0], offsets[0]), shaped.signature.result)
     inputs, scalars = {}, {}

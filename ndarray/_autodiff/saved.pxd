@@ -3,20 +3,12 @@ cimport cython
 from ndarray._autodiff.windows cimport array_over, point
 from ndarray._core.array cimport Fields
 from ndarray._ir.instructions cimport Instruction, Storage
-from ndarray._ir.signature cimport ShapedSignature
-
-
-@cython.final
-cdef class Recipe:
-    cdef readonly ShapedSignature shaped
-    cdef readonly tuple scalars, offsets
-    cdef readonly list inputs
 
 
 @cython.final
 cdef class Version:
-    cdef public Recipe recipe
-    cdef public object capture, kept
+    cdef public object capture, kept, recipe
+    cdef public tuple inputs
     cdef public long long depth
 
     cpdef find(self, key)
@@ -25,7 +17,7 @@ cdef class Version:
 @cython.final
 cdef class Recomputed:
     cdef object __weakref__, _array, _backend
-    cdef readonly Recipe recipe
+    cdef readonly object recipe
     cdef readonly list inputs
     cdef readonly long long cost
 
@@ -43,11 +35,11 @@ cdef class Saver:
     cpdef keep_whole(self, Storage storage)
     cpdef save(self, Storage storage, window, bint may_recompute)
 
-    @cython.locals(recipe=Recipe, cost=cython.longlong)
+    @cython.locals(cost=cython.longlong)
     cdef _held(self, Version version, backend, long long budget)
 
 
 cpdef Version version_of(Storage storage)
 
 @cython.locals(position=Py_ssize_t, depth=cython.longlong, version=Version, inputs=list)
-cpdef note_recipe(Instruction instruction)
+cpdef note_recipe(Instruction instruction, recipe)

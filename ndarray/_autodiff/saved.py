@@ -22,27 +22,36 @@ SMALL_SHARE = 8  # a view of less than this part of its storage is copied by its
 _WHOLE = "whole"
 
 
-class Recipe:
-    """An elementwise instruction that made a storage. An input of None is the positions."""
+class Recipe(NamedTuple):
+    """An elementwise instruction that made a storage, without its storages."""
 
-    __slots__ = ("inputs", "offsets", "scalars", "shaped")
+    shaped: ShapedSignature
+    scalars: tuple[bytes, ...]
+    offsets: Ints
 
-    def __init__(self, instruction: Instruction, inputs: list[Version | None]) -> None:
-        self.shaped: ShapedSignature = instruction.shaped
-        self.offsets: Ints = instruction.offsets
-        self.scalars, self.inputs = instruction.scalars, inputs
+
+def recipe_of(instruction: Instruction) -> Recipe | None:
+    """None unless it makes a new storage in a way that could be repeated."""
+    signature = instruction.shaped.signature
+    operation = signature.operation
+    is_plain = not (operation.is_indirect or operation.can_fail or operation.source)
+    if signature.fresh and is_plain and not signature.reduced:
+        return Recipe(instruction.shaped, instruction.scalars, instruction.offsets)
+    return None
 
 
 class Version:
     """What a storage holds until its next write. It watches the storage, so must not hold it.
 
-    Before that write, each array in `kept` becomes a view of a copy.
+    Before that write, each array in `kept` becomes a view of a copy. Among the `inputs` of its
+    `recipe`, None is the positions.
     """
 
-    __slots__ = ("capture", "depth", "kept", "recipe")
+    __slots__ = ("capture", "depth", "inputs", "kept", "recipe")
 
     def __init__(self) -> None:
         self.recipe: Recipe | None = None
+        self.inputs: tuple[Version | None, ...] = ()
         self.capture: object = None  # the key of the graph in which arrays were first kept
         self.depth = 0  # of its chain of recipes
         self.kept: weakref.WeakValueDictionary[object, NDArray] | None = None
@@ -51,7 +60,7 @@ class Version:
         return self
 
     def __call__(self, storage: Storage) -> None:
-        for array in self.arrays_in(storage):
+        for array in () if self.kept is None else self.arrays_in(storage):
             if (capture := storage.backend.capture()) and capture.key != self.capture:
                 raise CaptureError(
                     "this graph writes an array that the backward pass of an earlier vjp needs; "
@@ -92,24 +101,20 @@ def is_released(array: NDArray) -> bool:
     return array._token is None
 
 
-def note_recipe(instruction: Instruction) -> None:
-    """Remember how a new storage was made, if that could be done again."""
-    signature, output = instruction.shaped.signature, instruction.storage(0)
-    operation = signature.operation
-    if not signature.fresh or signature.reduced:
-        return
-    if operation.is_indirect or operation.can_fail or operation.source:
-        return
-    inputs, depth = [], 0
+def note_recipe(instruction: Instruction, recipe: Recipe | None) -> None:
+    """Remember how a new storage was made."""
+    output, inputs, depth = instruction.storage(0), [], 0
+    positions = output.backend.positions
     for position in range(1, instruction.count):
         storage = instruction.storage(position)
         if storage.leases:  # another library writes without warning
             return
-        version = None if storage is output.backend.positions else version_of(storage)
+        version = None if storage is positions else version_of(storage)
         inputs.append(version)
         depth = depth if version is None else max(depth, version.depth)
-    version = version_of(output)
-    version.recipe, version.depth = Recipe(instruction, inputs), depth + 1
+    version = Version()
+    version.recipe, version.inputs, version.depth = recipe, tuple(inputs), depth + 1
+    output.watchers = [version, *output.watchers] if output.watchers else [version]
 
 
 class Recomputed:
@@ -216,7 +221,7 @@ class Saver:
             return None
         cost = recipe.shaped.signature.operation.cost + 1
         inputs: list[Recomputed | NDArray] = []
-        for each in recipe.inputs:
+        for each in version.inputs:
             if cost > budget:
                 return None
             if each is None:

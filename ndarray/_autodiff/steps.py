@@ -3,26 +3,28 @@ them, and adds to those of its inputs."""
 
 from __future__ import annotations
 
+import functools
 from typing import Any, NamedTuple
 
-from ndarray._autodiff.cotangents import Chosen, Cotangents, Part
+from ndarray._autodiff.cotangents import Chosen, Cotangents, Part, Variable
 from ndarray._autodiff.operands import Operand, Operands, operands_of
 from ndarray._autodiff.rules import accumulates, rule_of
 from ndarray._autodiff.rules.calling import Rule, Scaled, call, needs_of
-from ndarray._autodiff.saved import Saved
-from ndarray._autodiff.windows import Variable, Window, real_dtype
+from ndarray._autodiff.saved import Saved, recipe_of
+from ndarray._autodiff.windows import Window, real_dtype
 from ndarray._base import dtypes
-from ndarray._base.callers import NOWHERE, callers_origin, described
+from ndarray._base.callers import Origin, callers_origin, described
 from ndarray._base.dtypes import DType
-from ndarray._base.layout import Ints, Layout
+from ndarray._base.layout import Ints, overlap
 from ndarray._core.array import NDArray
 from ndarray._core.recording.elementwise import converted
 from ndarray._ir.epilogues import Matmul
-from ndarray._ir.instructions import Instruction
+from ndarray._ir.instructions import Instruction, Storage
 from ndarray._ir.opaque import Opaque
 from ndarray._numpy.shapes import broadcast_to
 from ndarray.errors import UnsupportedError
 
+MAX_WINDOWS = 16  # that a target tells apart; after more writes, any part may depend
 NUMBERS = "numbers"  # the name under which `Operands.numbers` is saved
 
 
@@ -31,79 +33,28 @@ class Need(NamedTuple):
 
     name: str
     position: int
-    layout: Layout
+    window: Window
     may_recompute: bool
 
 
-class Output:
-    """`rules` has one for each followed input on which it depends, or the reason for none.
-
-    `layout` is None if numbers choose its elements. It is all of a storage of `whole_bytes`.
-    """
-
-    __slots__ = ("dtype", "layout", "name", "position", "rules", "whole_bytes")
-
-    def __init__(self, name: str, operand: Operand, rules: dict[str, Rule | str]) -> None:
-        self.name, self.position, self.rules, part = name, operand.position, rules, operand.part
-        self.dtype: Any = real_dtype(part.dtype)
-        self.layout, self.whole_bytes = None, -1
-        if isinstance(part, Window):
-            self.layout = part.layout
-            self.whole_bytes = part.layout.nbytes if part.fills(part.layout.nbytes) else -1
-
-
-class StepSignature:
-    """What the steps of all instructions share that have one shaped signature and the same
-    operands followed. Some values are needed from `before` the instruction, and some from `after`.
-    """
-
-    __slots__ = ("accumulates", "after", "before", "lacks_rule", "outputs", "shaped")
-
-    def __init__(self, instruction: Instruction, variables: list[Variable | None]) -> None:
-        self.shaped, signature = instruction.shaped, instruction.shaped.signature
-        operands = operands_of(self.shaped, instruction.scalars, instruction.offsets)
-        inputs, outputs = operands.inputs, operands.outputs
-        followed = [n for n, x in inputs.items() if variables[x.position] and _is_inexact(x)]
-        self.outputs, rules = [], list[Rule | str]()
-        for name, output in outputs.items():
-            sources = followed if _is_inexact(output) else []
-            found = {x: rule_of(signature, operands.options, name, x) for x in sources}
-            own = {x: rule for x, rule in found.items() if rule}
-            self.outputs.append(Output(name, output, own))
-            rules += own.values()
-        names = {name for rule in rules if callable(rule) for name in needs_of(rule)}
-        self.lacks_rule = not all(map(callable, rules))
-        self.accumulates = accumulates(signature.operation)
-        # A product or an opaque operation has its arrays in memory anyway, so they are kept.
-        may_recompute = not isinstance(signature.operation, Matmul | Opaque)
-        self.before = _needs(inputs, names.difference(outputs), may_recompute)
-        self.after = _needs(outputs, names, may_recompute)
-        if operands.numbers:
-            self.before += _needs({NUMBERS: operands.numbers}, {NUMBERS}, False)
-
-
-def _is_inexact(operand: Operand) -> bool:
-    return real_dtype(operand.dtype) is not None and real_dtype(operand.part.dtype) is not None
-
-
-def _needs(operands: dict[str, Operand], names: set[str], may_recompute: bool) -> list[Need]:
-    return [
-        Need(name, position, part.layout, may_recompute)
-        for name, (position, part, _) in operands.items()
-        if name in names and isinstance(part, Window)
-    ]
-
-
 class Target:
-    """The variable that an output wrote. If it `is_first`, nothing earlier did.
+    """A variable after a write. `written` has the windows that depend on an argument, or is None
+    if any part may.
 
-    It `hides` what it overwrites, if that may depend on an argument.
+    If the write `is_first`, nothing earlier wrote the variable. It `hides` what it overwrites, if
+    that may depend on an argument.
     """
 
-    __slots__ = ("hides", "is_first", "variable")
+    __slots__ = ("hides", "is_first", "variable", "written")
 
-    def __init__(self, variable: Variable, is_first: bool, hides: bool) -> None:
-        self.variable, self.is_first, self.hides = variable, is_first, hides
+    def __init__(
+        self,
+        variable: Variable,
+        written: tuple[Window, ...] | None = None,
+        is_first: bool = True,
+        hides: bool = False,
+    ) -> None:
+        self.variable, self.written, self.is_first, self.hides = variable, written, is_first, hides
 
     def take(self, cotangents: Cotangents, part: Part) -> Scaled | None:
         if self.variable not in cotangents:
@@ -114,67 +65,179 @@ class Target:
         return found
 
 
-class Step:
-    """`variables` has each storage's from before the instruction, and `targets` each output's."""
+class Link(NamedTuple):
+    """An output, and for each input on which it depends a rule, or the reason for none."""
 
-    __slots__ = ("_origin", "offsets", "saved", "scalars", "signature", "targets", "variables")
+    name: str
+    target: Target
+    rules: dict[str, Rule | str]
+
+
+class Step:
+    """It holds no arrays, so histories that have gone the same way so far share it.
+
+    `sources` has each storage's target from before the instruction, and `targets` each output's
+    position and its target afterwards. `dependents` are the positions of the outputs that depend on
+    an argument. The rules need some values from `before` it, and some from `after`. It has an
+    `origin` if a rule is missing.
+    """
+
+    __slots__ = (
+        "_offsets",
+        "_scalars",
+        "_shaped",
+        "_sources",
+        "after",
+        "before",
+        "dependents",
+        "links",
+        "origin",
+        "recipe",
+        "targets",
+    )
 
     def __init__(
-        self, signature: StepSignature, instruction: Instruction, variables: list[Any]
+        self, instruction: Instruction, scalars: tuple[Any, ...], sources: list[Any]
     ) -> None:
-        self.signature, self.variables = signature, variables
-        self.scalars, self.offsets = instruction.scalars, instruction.offsets
-        self.targets: list[Target | None] = []
-        self.saved: dict[str, Saved] = {}
-        self._origin = callers_origin() if signature.lacks_rule else NOWHERE
+        self._shaped, self._offsets = instruction.shaped, instruction.offsets
+        self._scalars, self._sources, self.recipe = scalars, tuple(sources), recipe_of(instruction)
+        signature = self._shaped.signature
+        for source, dtype in zip(sources, signature.dtypes, strict=True):
+            if source is not None and dtype is not source.variable.dtype:
+                require_dtype(source.variable, dtype)
+        inputs, outputs, options, _, numbers = operands_of(self._shaped, scalars, self._offsets)
+        followed = [n for n, x in inputs.items() if sources[x.position] and _is_inexact(x)]
+        links, targets, dependents, names = [], [], [], set[str]()
+        latest: dict[Storage, Target | None] = {}  # two outputs may share a storage
+        self.origin: Origin | None = None
+        for name, output in outputs.items():
+            rules = {}
+            for each in followed if _is_inexact(output) else ():
+                if (rule := rule_of(signature, options, name, each)) is not None:
+                    rules[each] = rule
+                    names.update(needs_of(rule) if callable(rule) else ())
+                    self.origin = self.origin if callable(rule) else callers_origin()
+            storage = instruction.storage(output.position)
+            old = latest.get(storage, sources[output.position])
+            latest[storage] = target = _written(
+                storage, output.part, old, bool(rules), accumulates(signature.operation)
+            )
+            targets.append((output.position, target))
+            dependents += [output.position] if rules else []
+            if target is not None and (rules or target.hides):
+                links.append(Link(name, target, rules))
+        self.links, self.targets, self.dependents = tuple(links), tuple(targets), tuple(dependents)
+        # A product or an opaque operation has its arrays in memory anyway, so they are kept.
+        may_recompute = not isinstance(signature.operation, Matmul | Opaque)
+        self.before = _needs(inputs, names.difference(outputs), may_recompute)
+        self.after = _needs(outputs, names, may_recompute)
+        if numbers and links:
+            self.before += _needs({NUMBERS: numbers}, {NUMBERS}, False)
 
-    def __call__(self, cotangents: Cotangents) -> None:
-        shaped, numbers = self.signature.shaped, self.saved.get(NUMBERS)
-        operands = operands_of(shaped, self.scalars, self.offsets, numbers)
+    def __call__(self, cotangents: Cotangents, saved: dict[str, Saved] | None = None) -> None:
+        saved = saved or {}
+        operands = operands_of(self._shaped, self._scalars, self._offsets, saved.get(NUMBERS))
         terms: list[tuple[Variable, Part, Scaled]] = []
-        for output, target in zip(self.signature.outputs, self.targets, strict=True):
-            _, part, dtype = operands.outputs[output.name]
-            if target is None or (g := target.take(cotangents, part)) is None:
+        for output, target, rules in self.links:
+            _, part, dtype = operands.outputs[output]
+            if (g := target.take(cotangents, part)) is None:
                 continue
             g = g if g.array.dtype == dtype else Scaled(converted(g.product(), dtype))
             own = None  # for an update in place, the input's cotangent replaces the output's
-            for name, rule in output.rules.items():
+            for name, rule in rules.items():
                 position, source, _ = operands.inputs[name]
-                if (term := self._pulled(rule, g, source, operands)) is None:
+                if (term := _pulled(self._usable(rule), g, source, operands, saved)) is None:
                     continue
-                is_same = self.variables[position] is target.variable and type(part) is Window
-                if target.hides and own is None and is_same and source == part:
+                variable = self._sources[position].variable
+                is_same = variable is target.variable and type(part) is Window and source == part
+                if target.hides and is_same and own is None:
                     own = term
                 else:
-                    terms.append((self.variables[position], source, term))
+                    terms.append((variable, source, term))
             if target.hides and (own is None or own.array is not g.array or own.factor != g.factor):
                 cotangents[target.variable].write(part, 0 if own is None else own.product())
         for variable, source, term in terms:
             cotangents[variable].add(source, term)
 
-    def _load(self, name: str, part: Part, operands: Operands) -> Any:
+    def _usable(self, rule: Rule | str) -> Rule:
+        if isinstance(rule, str):
+            assert self.origin
+            raise UnsupportedError(
+                f"{self._shaped.signature.operation.name}, at {described(self.origin)}, has no "
+                f"gradient: {rule}; use stop_gradient for a constant, or custom_vjp for a rule"
+            )
+        return rule
+
+
+class SavingStep(NamedTuple):
+    """A step with the values that one history saved for it."""
+
+    step: Step
+    saved: dict[str, Saved]
+
+    def __call__(self, cotangents: Cotangents) -> None:
+        self.step(cotangents, self.saved)
+
+
+def _is_inexact(operand: Operand) -> bool:
+    return real_dtype(operand.dtype) is not None and real_dtype(operand.part.dtype) is not None
+
+
+def _needs(operands: dict[str, Operand], names: set[str], may_recompute: bool) -> tuple[Need, ...]:
+    found = [(name, *operands[name][:2]) for name in operands if name in names]
+    return tuple([Need(name, n, x, may_recompute) for name, n, x in found if isinstance(x, Window)])
+
+
+def _written(
+    storage: Storage, part: Part, old: Target | None, depends: bool, adds: bool
+) -> Target | None:
+    """A storage's target after a write, unless nothing in it depends on an argument."""
+    window = part if isinstance(part, Window) else None
+    is_whole = window is not None and window.fills(storage.nbytes)
+    if old is None or is_whole:
+        written = (window,) if window and not is_whole else None
+        return Target(Variable(storage, part.dtype), written) if depends else None
+    written = old.written
+    hides = not adds and (written is None or window is None or _overlaps(window, written))
+    if depends and written is not None:
+        written = (*written, window) if window and len(written) < MAX_WINDOWS else None
+    return Target(old.variable, written, False, hides)
+
+
+@functools.lru_cache(1 << 10)
+def _overlaps(window: Window, others: tuple[Window, ...]) -> bool:
+    own, *rest = [(x.layout.shape, x.layout.strides, x.layout.dtype) for x in (window, *others)]
+    return any(overlap(own, a, b.offset - window.offset) for a, b in zip(rest, others, strict=True))
+
+
+def require_dtype(variable: Variable, dtype: Any) -> None:
+    if real_dtype(dtype) is None or real_dtype(dtype) != variable.dtype:
+        raise UnsupportedError(
+            f"a gradient cannot pass through a view of {variable.dtype} as {dtype}; "
+            "convert with astype, or use stop_gradient first"
+        )
+
+
+def _pulled(
+    rule: Rule, g: Scaled, part: Part, operands: Operands, saved: dict[str, Saved]
+) -> Scaled | None:
+    """The cotangent of one input."""
+
+    def load(name: str) -> Any:
         """A rule may ask for a saved array, an option, or the `layout` of its own input."""
-        if name in self.saved:
+        if name in saved:
             operand = operands.outputs.get(name) or operands.inputs[name]
-            return cast(self.saved[name].load(), operand.dtype)
+            return cast(saved[name].load(), operand.dtype)
         return part[0] if name == "layout" else operands.options.get(name)
 
-    def _pulled(self, rule: Rule | str, g: Scaled, part: Part, operands: Operands) -> Scaled | None:
-        if isinstance(rule, str):
-            raise UnsupportedError(
-                f"{self.signature.shaped.signature.operation.name}, at {described(self._origin)}, "
-                f"has no gradient: {rule}; use stop_gradient for a constant, or custom_vjp for a "
-                "rule"
-            )
-        term = call(rule, g, lambda name: self._load(name, part, operands))
-        if term is None:
-            return None
-        own, shape = part if isinstance(part, Chosen) else part.layout, operands.shape
-        if term.array.dtype == own.dtype and (shape or term.array.shape) == own.shape:
-            return term
-        value = term.product()
-        value = value if shape is None else broadcast_to(value, shape)
-        return Scaled(fitted(value, own.shape, own.dtype))
+    if (term := call(rule, g, load)) is None:
+        return None
+    own, shape = part if isinstance(part, Chosen) else part.layout, operands.shape
+    if term.array.dtype == own.dtype and (shape or term.array.shape) == own.shape:
+        return term
+    value = term.product()
+    value = value if shape is None else broadcast_to(value, shape)
+    return Scaled(fitted(value, own.shape, own.dtype))
 
 
 def cast(x: NDArray, dtype: DType) -> NDArray:

@@ -1,8 +1,8 @@
 cimport cython
 
-from ndarray._autodiff.saved cimport Recipe, Recomputed
-from ndarray._autodiff.steps cimport Step, Target
-from ndarray._autodiff.windows cimport Variable, array_over
+from ndarray._autodiff.saved cimport Recomputed
+from ndarray._autodiff.steps cimport Step
+from ndarray._autodiff.windows cimport array_over
 from ndarray._base.layout cimport Layout
 from ndarray._core.array cimport new_array
 from ndarray._core.recording.tracing cimport Template
@@ -18,12 +18,7 @@ cdef class _Key:
     cdef list _parts
     cdef readonly list arrays
 
-    @cython.locals(parts=list, target=Target)
-    cdef _add_step(self, Step step)
-
-    cdef _add_variable(self, Variable variable)
-
-    @cython.locals(recipe=Recipe, storage=Storage)
+    @cython.locals(storage=Storage)
     cdef _add_holder(self, holder)
 
 

@@ -6,14 +6,14 @@ from. So the second pass with the same ones is observed, and later ones take no 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from threading import get_ident
 from typing import Any
 
 from ndarray._autodiff.listening import listening, note, noted
 from ndarray._autodiff.saved import Forget, Recomputed
-from ndarray._autodiff.steps import Step
-from ndarray._autodiff.windows import Variable, array_over
+from ndarray._autodiff.steps import SavingStep, Step
+from ndarray._autodiff.windows import array_over
 from ndarray._base.cache import Cache
 from ndarray._base.counters import side_effects
 from ndarray._base.layout import Layout
@@ -23,32 +23,28 @@ from ndarray._core.recording.tracing import UNTRACEABLE, Template, can_repeat
 from ndarray._core.transfers import constant_in
 from ndarray._ir.instructions import Backend, Instruction, Storage
 from ndarray._ir.listeners import Listener, is_followed
-from ndarray._ir.signature import OpaqueSignature
 
-MAX_STEPS = 1 << 15  # of a pass that is traced
-KEY_PARTS_PER_INSTRUCTION = 16  # that take as much memory
-
-_traces: Cache[tuple[Any, ...], _Trace | str] = Cache(1 << 17)  # instructions in all
+_traces: Cache[tuple[Any, ...], _Trace | str] = Cache(1 << 16)  # instructions and parts of keys
 _seen: Cache[int, None] = Cache(1 << 12)  # the hashes of keys
 
 
 def backward_pass(
+    history: tuple[Any, ...],
     steps: list[Any],
     seeds: list[NDArray],
-    ends: Sequence[tuple[Any, ...]],
     take_steps: Callable[[], list[NDArray]],
 ) -> list[NDArray]:
     """What `take_steps` gives, which empties `steps` and `seeds`.
 
-    Each of `ends` has the variable of a seed or of a result, and then all else that decides it.
+    `history` stands for the steps, for where the seeds are added, and for the results' layouts.
     """
     now = settings()
-    if not (seeds and len(steps) <= MAX_STEPS and now.replay and now.fusion) or now.debug:
+    if not (seeds and now.replay and now.fusion) or now.debug:
         return take_steps()
     backend, trace = seeds[0]._storage.backend, None
     with backend.lock:  # or another thread's write could move a saved array
-        key = _Key(backend, [backend, now.tf32, now.autotune, len(seeds)])
-        parts = key.of(steps, seeds, ends)
+        key = _Key(backend, [history, backend, now.tf32, now.autotune])
+        parts = key.of(steps, seeds)
         found = UNTRACEABLE if parts is None else _traces.get(parts)
         if isinstance(found, _Trace):
             steps.clear()
@@ -66,8 +62,7 @@ def backward_pass(
         trace.start(key.arrays)
         results = take_steps()
     is_whole = side_effects[0] == before and trace.end(results)
-    weight = len(trace.templates) + len(parts) // KEY_PARTS_PER_INSTRUCTION
-    _traces.keep(parts, trace if is_whole else UNTRACEABLE, weight)
+    _traces.keep(parts, trace if is_whole else UNTRACEABLE, len(trace.templates) + len(parts))
     return results
 
 
@@ -81,57 +76,27 @@ class _Key:
         self._numbers: dict[Storage | Recomputed, int] = {}
         self.arrays: list[NDArray] = []
 
-    def of(
-        self, steps: list[Any], seeds: list[NDArray], ends: Sequence[tuple[Any, ...]]
-    ) -> tuple[Any, ...] | None:
+    def of(self, steps: list[Any], seeds: list[NDArray]) -> tuple[Any, ...] | None:
         """None if the pass may do anything, as a step by a function's own rule can."""
         for step in steps:
-            if type(step) is Step:
-                self._add_step(step)
-            elif type(step) is not Forget:
+            if type(step) is SavingStep:
+                for name, (holder, window) in step.saved.items():
+                    self._parts.append((name, window))
+                    self._add_holder(holder)
+            elif type(step) is not Step and type(step) is not Forget:
                 self._is_usual = False
                 break
         for seed in seeds:
             self._add_holder(seed)
-        for end in ends:
-            self._add_variable(end[0])
-            self._parts.append(end[1:])
         self._numbers.clear()  # a storage holds its memory
         return tuple(self._parts) if self._is_usual else None
-
-    def _add_step(self, step: Step) -> None:
-        parts, shaped, scalars = self._parts, step.signature.shaped, step.scalars
-        if type(shaped) is OpaqueSignature:
-            scalars = tuple(scalars[0].options.items())
-            self._is_usual &= _is_hashable(scalars)
-        parts.append(step.signature)
-        parts.append(step.offsets)
-        parts.append(scalars)
-        for variable in step.variables:
-            self._add_variable(variable)
-        for target in step.targets:
-            self._add_variable(None if target is None else target.variable)
-            parts.append(None if target is None else 2 * target.is_first + target.hides)
-        for name, saved in step.saved.items():
-            parts.append(name)
-            parts.append(saved.window)
-            self._add_holder(saved.holder)
-
-    def _add_variable(self, variable: Variable | None) -> None:
-        if variable is None:
-            self._parts.append(None)
-        else:
-            self._parts.append(variable.number)
-            self._parts.append(variable.nbytes)
-            self._is_usual &= variable.backend is self._backend
 
     def _add_holder(self, holder: Any) -> None:
         count = len(self._numbers)
         if type(holder) is Recomputed:
             self._parts.append(number := self._numbers.setdefault(holder, count))
             if number == count:
-                recipe = holder.recipe
-                self._parts.append((recipe.shaped, recipe.scalars, recipe.offsets))
+                self._parts.append(holder.recipe)
                 for each in holder.inputs:
                     self._add_holder(each)
             return
@@ -142,14 +107,6 @@ class _Key:
             self.arrays.append(array_over(storage, holder._layout))
             is_foreign = storage.leases or storage.backend is not self._backend
             self._is_usual &= not (is_foreign or is_followed(storage))
-
-
-def _is_hashable(value: object) -> bool:
-    try:
-        hash(value)
-    except TypeError:
-        return False
-    return True
 
 
 class _Trace(Listener):
@@ -215,7 +172,10 @@ class _Trace(Listener):
     def repeat(self, arrays: list[Any]) -> list[NDArray]:
         arrays += self._others
         _submit_all(self.backend, self.templates, self._spent, arrays)
-        return [array_over(arrays[n]._storage, *rest) for n, *rest in self._results]
+        return [
+            array_over(arrays[number]._storage, layout, offset, flags)
+            for number, layout, offset, flags in self._results
+        ]
 
 
 def _submit_all(

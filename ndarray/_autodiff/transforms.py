@@ -9,21 +9,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ndarray._autodiff.arguments import Copies
-from ndarray._autodiff.cotangents import Cotangents
+from ndarray._autodiff.cotangents import Cotangents, Variable
 from ndarray._autodiff.history import History
 from ndarray._autodiff.listening import listening
 from ndarray._autodiff.rules.calling import Scaled
 from ndarray._autodiff.steps import fitted
 from ndarray._autodiff.traces import backward_pass
 from ndarray._autodiff.windows import (
-    Variable,
     Window,
     layout_without_repeats,
     real_dtype,
     window_of,
 )
 from ndarray._base import dtypes
-from ndarray._base.layout import Layout
+from ndarray._base.layout import Layout, dense
 from ndarray._core import trees
 from ndarray._core.array import NDArray
 from ndarray._core.recording.elementwise import filled
@@ -46,8 +45,9 @@ class Place(NamedTuple):
     def checked(self, cotangent: Any, what: str) -> NDArray:
         """A cotangent that the user gave for this array, in the convention of the rules."""
         layout = self.window.layout
-        is_number = type(cotangent) in (int, float)
-        g = as_operand(cotangent, self.backend, layout.dtype if is_number else None)
+        if type(cotangent) in (int, float):
+            cotangent = filled(self.backend, dense((), layout.dtype), cotangent)
+        g = as_operand(cotangent, self.backend)
         if g.shape != layout.shape:
             raise ShapeError(f"{what} must have the shape {layout.shape}, not {g.shape}")
         if g._storage.backend is not self.backend:
@@ -99,6 +99,7 @@ class _Pullback:
             finally:
                 copies.end()
         self._out, self._steps = trees.mapped(out, lambda _: None), history.steps
+        self._latest = history.latest
 
     def __call__(self, cotangent: Any, is_last: bool = False) -> tuple[Any, ...]:
         """The last time, each step goes once it is taken, and with it the values that it saved."""
@@ -118,13 +119,14 @@ class _Pullback:
                 steps.pop()(cotangents)
             return [_gradient(cotangents, *each) for each in self._inputs if each]
 
-        ends = [*places, *filter(None, self._inputs)]
-        found = iter(backward_pass(steps, seeds, ends, take_steps))
+        found = iter(
+            backward_pass((self._latest, *places, *self._inputs), steps, seeds, take_steps)
+        )
         return trees.rebuilt(self._arguments, [each and next(found) for each in self._inputs])
 
 
 def _started(copy: NDArray, history: History) -> tuple[Variable, Layout, int]:
-    return history.start(copy), copy._layout, copy._flags
+    return history.start(copy).variable, copy._layout, copy._flags
 
 
 def _gradient(cotangents: Cotangents, variable: Variable, layout: Layout, flags: int) -> NDArray:

@@ -1,15 +1,6 @@
-cimport cython
-
 from ndarray._base.layout cimport Layout
 from ndarray._core.array cimport Fields, new_array
 from ndarray._ir.instructions cimport Instruction, Storage, new_instruction
-
-
-@cython.final
-cdef class Variable:
-    cdef readonly object backend, dtype, nbytes, number
-    cdef public list written
-
 
 cpdef Fields array_over(Storage storage, Layout layout, long long offset=*, int flags=*)
 cpdef point(Fields array, Storage storage, Layout layout, long long offset)

@@ -31,21 +31,6 @@ class Window(NamedTuple):
         return self.layout.nbytes == nbytes and ascending(self.layout).layout.c_contiguous
 
 
-class Variable:
-    """A storage that depends on an argument, until all of it is overwritten.
-
-    `dtype` is that of its real parts. `written` has the windows that depend on one, or is None if
-    any part may. A history gives each its `number`.
-    """
-
-    __slots__ = ("backend", "dtype", "nbytes", "number", "written")
-
-    def __init__(self, storage: Storage, dtype: DType, number: int) -> None:
-        self.backend, self.nbytes = storage.backend, storage.nbytes
-        self.dtype, self.number = dtype, number
-        self.written: list[Window] | None = None
-
-
 class Ascending(NamedTuple):
     """A layout's elements in the order of memory, which starts `shift` bytes from its first."""
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from ndarray._autodiff.rules.calling import Row, Rule
+from ndarray._autodiff.rules.calling import Row, Rule, needs_of
 from ndarray._autodiff.rules.elementwise import ACTIVATIONS, UFUNCS, same
 from ndarray._autodiff.rules.opaque import OPAQUE, cumulative_sum
 from ndarray._autodiff.rules.reductions import REDUCTIONS
@@ -47,6 +47,9 @@ _WITHOUT = {
     "its backward pass would need every rank to take the same gradient": "collective",
 }
 REASONS = {name: reason for reason, names in _WITHOUT.items() for name in names.split()}
+_OPAQUE_RULES = [rule for each in OPAQUE.values() for row in each.values() for rule in row.values()]
+# The options of an opaque operation that can matter to its gradient.
+OPTIONS = {"unit", *(name for rule in _OPAQUE_RULES for name in needs_of(rule))}
 
 
 def rule_of(
