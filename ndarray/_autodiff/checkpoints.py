@@ -7,7 +7,6 @@ branches and writes come out as they did, and Python's side effects happen once.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable
 from threading import get_ident
 from typing import Any, NamedTuple, cast
 
@@ -56,7 +55,7 @@ class _Region(Listener):
     def _known(self, storage: Storage) -> int | None:
         return self._older.get(storage, noted(storage, self))
 
-    def hear(self, instruction: Instruction) -> Callable[[], None] | None:
+    def hear(self, instruction: Instruction) -> Any:
         shaped, storages = instruction.shaped, instruction.storages
         if get_ident() != self._thread:
             self._can_repeat &= all(self._known(each) is None for each in instruction.outputs)
@@ -69,8 +68,10 @@ class _Region(Listener):
             return None
         numbers = tuple([self._number(each, n < shaped.outputs) for n, each in enumerate(storages)])
         self._written.update(numbers[: shaped.outputs])
-        entry = shaped, instruction.scalars, numbers, instruction.offsets
-        return functools.partial(self._instructions.append, entry)
+        return shaped, instruction.scalars, numbers, instruction.offsets
+
+    def finish(self, instruction: Instruction, heard: Any) -> None:
+        self._instructions.append(heard)
 
     def _number(self, storage: Storage, is_output: bool) -> int:
         if (number := self._known(storage)) is not None:
@@ -144,10 +145,11 @@ def checkpoint(f: Function) -> Function:
             backend.flush()
         region, steps = _Region(own[0]), own[0].steps
         steps.append(region.release)
-        with listening(region):
-            result = f(*args, **options)
-        region.end()
-        steps.append(region.restore)
-        return result
+        try:
+            with listening(region):
+                return f(*args, **options)
+        finally:
+            region.end()
+            steps.append(region.restore)
 
     return cast(Function, call)

@@ -66,7 +66,7 @@ Part = Window | Chosen
 
 
 class Cotangent:
-    """It starts as another array where it can, and is copied before a write if others see that."""
+    """It starts as a view of another array, even a broadcast one, until a write needs a copy."""
 
     __slots__ = ("_factor", "_total", "_variable")
 
@@ -78,9 +78,12 @@ class Cotangent:
     def read(self, part: Part) -> Scaled:
         if isinstance(part, Chosen):
             return Scaled(gather(self._elements(part), order="C"), self._factor)
-        view = self._view(part)
+        if not self._is_small(part):
+            return Scaled(self._view(part), self._factor)
+        if self._total is not None and _is_alone(self._total):
+            self._scale()  # now, or a write that follows would have it stored both ways
         # A small view would cost a copy of everything at the next write.
-        return Scaled(converted(view, view.dtype) if self._is_small(part) else view, self._factor)
+        return Scaled(converted(self._view(part), part.dtype), self._factor)
 
     def write(self, part: Part, value: Any) -> None:
         self._own()
@@ -109,9 +112,8 @@ class Cotangent:
         backend, nbytes = self._variable.backend, self._variable.nbytes
         if window.fills(nbytes):
             if self._total is not None:
-                term = Scaled(Scaled(self._view(window), self._factor).product() + term.product())
+                term = Scaled(self._view(window), self._factor).plus(term)
             total, self._factor = term
-            total = filled(backend, window.layout, total) if 0 in total.strides else total
             self._total = array_over(total._storage, total._layout, total._offset)
         elif _overlaps_itself(window.layout):
             self._add_overlapping(window, term)
@@ -197,14 +199,18 @@ class Cotangent:
     def _is_small(self, window: Window) -> bool:
         return window.layout.nbytes * SMALL_SHARE < self._variable.nbytes
 
+    def _scale(self) -> None:
+        if self._total is not None:
+            self._total, self._factor = Scaled(self._total, self._factor).product(), 1.0
+
     def _own(self) -> None:
         """Make the total an array that may be written."""
+        self._scale()
         total, variable = self._total, self._variable
         if total is None:
             count = variable.nbytes // variable.dtype.itemsize
             self._total = filled(variable.backend, dense((count,), variable.dtype), 0)
-        elif self._factor != 1 or not (_is_plain(total) and _is_alone(total)):
-            total, self._factor = Scaled(total, self._factor).product(), 1.0
+        elif not (_is_plain(total) and _is_alone(total)):
             self._total = converted(total, total.dtype, "C")
 
     def result(self, layout: Layout) -> NDArray:

@@ -37,7 +37,7 @@ class _Step:
 
     def __call__(self, cotangents: Cotangents) -> None:
         taken = [each and each[0].take(cotangents, each[1]) for each in self.targets]
-        found = [each and each.product() for each in taken]
+        found = [each and each.stored() for each in taken]
         if any(taken):
             for place, g in zip(self.sources, self.backward(*found), strict=False):
                 if place and g is not None:

@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 import contextlib
-import functools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from threading import get_ident
 from typing import Any
 
 from ndarray._autodiff import arguments
-from ndarray._autodiff.cotangents import Cotangents, Variable
+from ndarray._autodiff.cotangents import Variable
 from ndarray._autodiff.listening import note, noted
 from ndarray._autodiff.rules import OPTIONS
 from ndarray._autodiff.saved import Saved, Saver, note_recipe, version_of
@@ -35,7 +34,7 @@ class History(Listener):
     """
 
     def __init__(self) -> None:
-        self.steps: list[Callable[[Cotangents], None]] = []
+        self.steps: list[Any] = []  # each is called with the cotangents
         self.saver = Saver(self.steps)
         self.thread = get_ident()
         self.latest: object = None
@@ -89,22 +88,41 @@ class History(Listener):
         note(storage, self, target)
         return target
 
-    def hear(self, instruction: Instruction) -> Callable[[], None] | None:
+    def hear(self, instruction: Instruction) -> tuple[Step, Any, object] | None:
+        """Find its step, and save what it may overwrite."""
         name = self._paused.get(get_ident(), "") if self._paused else ""
-        if name is None or not (sources := _sources(self, instruction)):
+        if name is None:
+            return None
+        sources = [noted(instruction.storage(n), self) for n in range(instruction.count)]
+        if sources.count(None) == len(sources) or 0 in instruction.shaped.shape:
             return None
         if name:
             raise UnsupportedError(
                 f"{name} uses an array that is being differentiated and is not among its "
                 "arguments, so its rule cannot give that a gradient; pass the array to it"
             )
-        return _begin(self, instruction, sources)
+        latest = self.latest
+        step = _step_of(latest, instruction, sources)
+        for position in range(instruction.shaped.outputs):
+            if instruction.storage(position).leases and step.depends:
+                raise UnsupportedError(
+                    "a gradient cannot pass through memory that another library shares; write to "
+                    "a copy of that array, or use stop_gradient on the values"
+                )
+        return step, _saved(self.saver, instruction, step.before) if step.before else None, latest
 
-
-def _sources(history: History, instruction: Instruction) -> list[Target | None] | None:
-    """Each storage's target, unless none has any."""
-    found = [noted(instruction.storage(position), history) for position in range(instruction.count)]
-    return found if any(found) and 0 not in instruction.shaped.shape else None
+    def finish(self, instruction: Instruction, heard: tuple[Step, Any, object]) -> None:
+        step, saved, latest = heard
+        # A write can set off a copy, whose step has come in between.
+        self.latest = step if self.latest is latest else (self.latest, step)
+        if step.recipe is not None:
+            note_recipe(instruction, step.recipe)
+        for position in range(len(step.targets)):
+            note(instruction.storage(position), self, step.targets[position])
+        if step.after:
+            saved = (saved or {}) | _saved(self.saver, instruction, step.after)
+        if step.has_links:
+            self.steps.append(SavingStep(step, saved) if saved else step)
 
 
 def _step_of(latest: object, instruction: Instruction, sources: list[Target | None]) -> Step:
@@ -127,34 +145,6 @@ def _step_of(latest: object, instruction: Instruction, sources: list[Target | No
     if step is None or (step.origin is not None and step.origin != callers_origin()):
         step = _known.keep(key, Step(instruction, scalars, sources))
     return step
-
-
-def _begin(history: History, instruction: Instruction, sources: list[Any]) -> Callable[[], None]:
-    """Save what it may overwrite, and give what is to follow its submission."""
-    step = _step_of(latest := history.latest, instruction, sources)
-    for position in step.dependents:
-        if instruction.storage(position).leases:
-            raise UnsupportedError(
-                "a gradient cannot pass through memory that another library shares; write to a "
-                "copy of that array, or use stop_gradient on the values"
-            )
-    saved = _saved(history.saver, instruction, step.before) if step.before else None
-    return functools.partial(_finish, history, instruction, step, saved, latest)
-
-
-def _finish(
-    history: History, instruction: Instruction, step: Step, saved: Any, before: object
-) -> None:
-    # A write can set off a copy, whose step has come in between.
-    history.latest = step if history.latest is before else (history.latest, step)
-    if step.recipe is not None:
-        note_recipe(instruction, step.recipe)
-    for position, target in step.targets:
-        note(instruction.storage(position), history, target)
-    if step.after:
-        saved = (saved or {}) | _saved(history.saver, instruction, step.after)
-    if step.links:
-        history.steps.append(SavingStep(step, saved) if saved else step)
 
 
 def _saved(saver: Saver, instruction: Instruction, needs: Sequence[Need]) -> dict[str, Saved]:

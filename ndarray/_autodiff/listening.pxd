@@ -1,7 +1,7 @@
 cimport cython
 
 from ndarray._ir.instructions cimport Instruction, Storage
-from ndarray._ir.listeners cimport announce
+from ndarray._ir.listeners cimport Listener, announce
 
 cdef dict unmade
 
@@ -15,5 +15,8 @@ cdef class _Tap:
     cpdef _pass_on(self, Instruction instruction)
 
 
-cpdef note(Storage storage, listener, value)
-cpdef noted(Storage storage, listener)
+@cython.locals(notes=tuple, other=Listener)
+cpdef note(Storage storage, Listener listener, value)
+
+@cython.locals(notes=tuple, place=Py_ssize_t)
+cpdef noted(Storage storage, Listener listener)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import itertools
 from collections.abc import Iterator
 from threading import Lock, get_ident
 from typing import Any
@@ -14,7 +13,6 @@ from ndarray._ir.instructions import Backend, Instruction, Storage
 from ndarray._ir.listeners import Listener, announce, listeners
 
 _lock = Lock()
-_keys = itertools.count()
 
 
 class _Tap:
@@ -53,7 +51,7 @@ def tap_devices() -> None:
 
 @contextlib.contextmanager
 def listening(listener: Listener) -> Iterator[None]:
-    listener.key = next(_keys)
+    listener.key = object()
     try:
         listeners.append(listener)
         tap_devices()
@@ -65,14 +63,17 @@ def listening(listener: Listener) -> Iterator[None]:
 
 def note(storage: Storage, listener: Listener, value: Any) -> None:
     """Set what a listener knows of a storage, and drop the notes of those who have gone."""
-    notes = {}
+    notes: tuple[Any, ...] = listener.key, value
     if storage.notes:
-        for each in listeners[:]:
-            if each.key in storage.notes:
-                notes[each.key] = storage.notes[each.key]
-    notes[listener.key] = value
+        for other in listeners[:]:
+            if other is not listener and (theirs := noted(storage, other)) is not None:
+                notes += other.key, theirs
     storage.notes = notes
 
 
 def noted(storage: Storage, listener: Listener) -> Any:
-    return storage.notes.get(listener.key) if storage.notes else None
+    notes = storage.notes or ()
+    for place in range(0, len(notes), 2):
+        if notes[place] is listener.key:
+            return notes[place + 1]
+    return None

@@ -63,7 +63,7 @@ def _names_of(shaped: ShapedSignature) -> _Names:
 def operands_of(
     shaped: ShapedSignature, values: tuple[Any, ...], offsets: Ints, numbers: Saved | None = None
 ) -> Operands:
-    """From its scalars or its options' items, its offsets, and its `numbers` once they are saved."""
+    """`values` are its scalars or its options' items. It has `numbers` once they are saved."""
     if type(shaped) is OpaqueSignature:
         return _of_opaque(shaped, dict(values), offsets, numbers)
     operation, names = shaped.signature.operation, _names_of(shaped)

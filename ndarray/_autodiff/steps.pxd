@@ -9,7 +9,8 @@ cdef class Target:
 
 @cython.final
 cdef class Step:
-    cdef readonly tuple links, targets, dependents, before, after
+    cdef readonly tuple targets, before, after
+    cdef readonly bint depends, has_links
     cdef readonly object origin, recipe
     cdef object _shaped
-    cdef tuple _scalars, _offsets, _sources
+    cdef tuple _links, _scalars, _offsets, _sources

@@ -77,24 +77,9 @@ class Step:
     """It holds no arrays, so histories that have gone the same way so far share it.
 
     `sources` has each storage's target from before the instruction, and `targets` each output's
-    position and its target afterwards. `dependents` are the positions of the outputs that depend on
-    an argument. The rules need some values from `before` it, and some from `after`. It has an
-    `origin` if a rule is missing.
+    from after it. It `depends` if what it writes does on an argument. The rules need some values
+    from `before` it, and some from `after`. It has an `origin` if a rule is missing.
     """
-
-    __slots__ = (
-        "_offsets",
-        "_scalars",
-        "_shaped",
-        "_sources",
-        "after",
-        "before",
-        "dependents",
-        "links",
-        "origin",
-        "recipe",
-        "targets",
-    )
 
     def __init__(
         self, instruction: Instruction, scalars: tuple[Any, ...], sources: list[Any]
@@ -107,8 +92,9 @@ class Step:
                 require_dtype(source.variable, dtype)
         inputs, outputs, options, _, numbers = operands_of(self._shaped, scalars, self._offsets)
         followed = [n for n, x in inputs.items() if sources[x.position] and _is_inexact(x)]
-        links, targets, dependents, names = [], [], [], set[str]()
+        links, names = [], set[str]()
         latest: dict[Storage, Target | None] = {}  # two outputs may share a storage
+        adds = accumulates(signature.operation)
         self.origin: Origin | None = None
         for name, output in outputs.items():
             rules = {}
@@ -119,14 +105,12 @@ class Step:
                     self.origin = self.origin if callable(rule) else callers_origin()
             storage = instruction.storage(output.position)
             old = latest.get(storage, sources[output.position])
-            latest[storage] = target = _written(
-                storage, output.part, old, bool(rules), accumulates(signature.operation)
-            )
-            targets.append((output.position, target))
-            dependents += [output.position] if rules else []
+            latest[storage] = target = _written(storage, output.part, old, bool(rules), adds)
             if target is not None and (rules or target.hides):
                 links.append(Link(name, target, rules))
-        self.links, self.targets, self.dependents = tuple(links), tuple(targets), tuple(dependents)
+        self._links, self.has_links = tuple(links), bool(links)
+        self.targets = tuple([latest[each] for each in instruction.outputs])
+        self.depends = any(each.rules for each in links)
         # A product or an opaque operation has its arrays in memory anyway, so they are kept.
         may_recompute = not isinstance(signature.operation, Matmul | Opaque)
         self.before = _needs(inputs, names.difference(outputs), may_recompute)
@@ -138,7 +122,7 @@ class Step:
         saved = saved or {}
         operands = operands_of(self._shaped, self._scalars, self._offsets, saved.get(NUMBERS))
         terms: list[tuple[Variable, Part, Scaled]] = []
-        for output, target, rules in self.links:
+        for output, target, rules in self._links:
             _, part, dtype = operands.outputs[output]
             if (g := target.take(cotangents, part)) is None:
                 continue
@@ -194,6 +178,7 @@ def _written(
     """A storage's target after a write, unless nothing in it depends on an argument."""
     window = part if isinstance(part, Window) else None
     is_whole = window is not None and window.fills(storage.nbytes)
+    written: tuple[Window, ...] | None
     if old is None or is_whole:
         written = (window,) if window and not is_whole else None
         return Target(Variable(storage, part.dtype), written) if depends else None
@@ -251,6 +236,11 @@ def fitted(value: NDArray, shape: Ints, dtype: DType) -> NDArray:
         n for n, length in enumerate(value.shape) if n < extra or shape[n - extra] == 1 != length
     ]
     if axes:
-        value = value.sum(tuple(axes), dtypes.widened(value.dtype), keepdims=True)
+        # Along an axis on which it is still, the sum is a multiple.
+        kept = [slice(int(value.strides[n] == 0 and n in axes) or None) for n in range(value.ndim)]
+        part = value[tuple(kept)] if value.size else value
+        repeats = value.size // (part.size or 1)
+        value = part.sum(tuple(axes), dtypes.widened(value.dtype), keepdims=True)
+        value = value * repeats if repeats > 1 else value
         value = value.reshape(value.shape[extra:]) if extra > 0 else value
     return cast(value, dtype)

@@ -22,5 +22,5 @@ cdef class _Key:
     cdef _add_holder(self, holder)
 
 
-@cython.locals(place=Py_ssize_t, template=Template)
-cdef _submit_all(backend, list templates, list spent, list arrays)
+@cython.locals(made=tuple, spent=tuple, template=Template, slot=Py_ssize_t)
+cdef _submit_all(backend, list entries, list arrays)

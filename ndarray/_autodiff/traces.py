@@ -6,6 +6,7 @@ from. So the second pass with the same ones is observed, and later ones take no 
 
 from __future__ import annotations
 
+import heapq
 from collections.abc import Callable
 from threading import get_ident
 from typing import Any
@@ -16,13 +17,16 @@ from ndarray._autodiff.steps import SavingStep, Step
 from ndarray._autodiff.windows import array_over
 from ndarray._base.cache import Cache
 from ndarray._base.counters import side_effects
-from ndarray._base.layout import Layout
+from ndarray._base.layout import Ints, Layout
 from ndarray._base.settings import settings
 from ndarray._core.array import NDArray, new_array
 from ndarray._core.recording.tracing import UNTRACEABLE, Template, can_repeat
 from ndarray._core.transfers import constant_in
 from ndarray._ir.instructions import Backend, Instruction, Storage
 from ndarray._ir.listeners import Listener, is_followed
+
+# The slots and layouts of an instruction's new arrays, itself, and the slots that it uses last.
+Entry = tuple[tuple[tuple[int, Any], ...], Template, Ints]
 
 _traces: Cache[tuple[Any, ...], _Trace | str] = Cache(1 << 16)  # instructions and parts of keys
 _seen: Cache[int, None] = Cache(1 << 12)  # the hashes of keys
@@ -62,7 +66,7 @@ def backward_pass(
         trace.start(key.arrays)
         results = take_steps()
     is_whole = side_effects[0] == before and trace.end(results)
-    _traces.keep(parts, trace if is_whole else UNTRACEABLE, len(trace.templates) + len(parts))
+    _traces.keep(parts, trace if is_whole else UNTRACEABLE, len(trace.entries) + len(parts))
     return results
 
 
@@ -117,12 +121,12 @@ class _Trace(Listener):
     """
 
     def __init__(self, backend: Backend) -> None:
-        self.backend, self._thread, self._can_repeat = backend, get_ident(), True
-        self.templates: list[Template] = []
+        self._backend, self._thread, self._can_repeat = backend, get_ident(), True
+        self._heard: list[Template] = []
+        self.entries: list[Entry] = []
         self._others: list[NDArray | Layout | None] = []
         self._starts: list[int] = []
         self._given = 0
-        self._spent: list[list[int]] = []  # the numbers that no instruction uses from each one on
         self._results: list[tuple[int, Layout, int, int]] = []
 
     def start(self, arrays: list[NDArray]) -> None:
@@ -139,13 +143,13 @@ class _Trace(Listener):
             self._can_repeat &= can_repeat(instruction) and all(
                 map(self._is_made, numbers[:outputs])
             )
-            self.templates.append(Template(instruction, numbers, self._starts))
+            self._heard.append(Template(instruction, numbers, self._starts))
 
     def _number(self, storage: Storage, is_output: bool) -> int:
         if (number := noted(storage, self)) is None:
             other: NDArray | Layout | None = None
-            if storage is not self.backend.positions:
-                is_new = is_output and storage.buffer is None and storage.backend is self.backend
+            if storage is not self._backend.positions:
+                is_new = is_output and storage.buffer is None and storage.backend is self._backend
                 other = storage.token.layout if is_new else constant_in(storage)
                 self._can_repeat &= other is not None
             note(storage, self, number := len(self._starts))
@@ -159,36 +163,58 @@ class _Trace(Listener):
     def end(self, results: list[NDArray]) -> bool:
         """Say whether the pass can be repeated."""
         numbers = [self._number(each._storage, False) for each in results]
+        if not (self._can_repeat and all(map(self._is_made, numbers))):
+            return False
+        slots = self._allocate(numbers)
         for number, each in zip(numbers, results, strict=True):
-            self._results.append((number, each._layout, each._offset, each._flags))
-        ends = dict.fromkeys(range(self._given), 0)
-        for place, template in enumerate(self.templates, 1):
-            ends.update(dict.fromkeys(template.numbers, place))
-        self._spent = [[] for _ in range(len(self.templates) + 1)]
-        for number in ends.keys() - numbers:
-            self._spent[ends[number]].append(number)
-        return self._can_repeat and all(map(self._is_made, numbers))
+            self._results.append((slots[number], each._layout, each._offset, each._flags))
+        return True
+
+    def _allocate(self, results: list[int]) -> dict[int, int]:
+        """Give each array a slot from its first instruction to its last.
+
+        Slots are used again, so a loop's entries are equal, and few enough for the CPU's cache.
+        """
+        last = {n: place for place, each in enumerate(self._heard) for n in each.numbers}
+        last |= dict.fromkeys(results, len(self._heard))
+        fixed = [n for n in range(len(self._starts)) if not self._is_made(n)]
+        slots, free = {n: slot for slot, n in enumerate(fixed)}, list[int]()
+        known: dict[object, Entry] = {}
+        self._constants = [self._others[n - self._given] for n in fixed[self._given :]]
+        self._unused = [n for n in range(self._given) if n not in last]
+        for place, template in enumerate(self._heard):
+            made, numbers = [], dict.fromkeys(template.numbers)
+            for number in [n for n in numbers if n not in slots]:
+                if not free:
+                    free.append(self._given + len(self._constants))
+                    self._constants.append(None)
+                slots[number] = heapq.heappop(free)
+                made.append((slots[number], self._others[number - self._given]))
+            spent = tuple([slots[n] for n in numbers if last[n] == place])
+            for slot in spent:
+                heapq.heappush(free, slot)
+            template.numbers = [slots[n] for n in template.numbers]
+            entry = tuple(made), template, spent
+            self.entries.append(known.setdefault((entry[0], template.key(), spent), entry))
+        self._heard, self._others, self._starts = [], [], []
+        return slots
 
     def repeat(self, arrays: list[Any]) -> list[NDArray]:
-        arrays += self._others
-        _submit_all(self.backend, self.templates, self._spent, arrays)
+        """`arrays` are the key's, and each is dropped after its last instruction."""
+        for slot in self._unused:
+            arrays[slot] = None
+        arrays += self._constants
+        _submit_all(self._backend, self.entries, arrays)
         return [
-            array_over(arrays[number]._storage, layout, offset, flags)
-            for number, layout, offset, flags in self._results
+            array_over(arrays[slot]._storage, layout, offset, flags)
+            for slot, layout, offset, flags in self._results
         ]
 
 
-def _submit_all(
-    backend: Backend, templates: list[Template], spent: list[list[int]], arrays: list[Any]
-) -> None:
-    """Each array is made for its first instruction, and dropped after its last."""
-    for place in range(len(templates)):
-        for number in spent[place]:
-            arrays[number] = None
-        template = templates[place]
-        for number in template.numbers:
-            if type(arrays[number]) is Layout:
-                arrays[number] = new_array(backend, arrays[number])
+def _submit_all(backend: Backend, entries: list[Entry], arrays: list[Any]) -> None:
+    for made, template, spent in entries:
+        for slot, layout in made:
+            arrays[slot] = new_array(backend, layout)
         template.submit(backend, arrays)
-    for number in spent[-1]:
-        arrays[number] = None
+        for slot in spent:
+            arrays[slot] = None

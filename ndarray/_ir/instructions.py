@@ -75,7 +75,7 @@ class Storage:
         self.writes = 0
         self.watchers: list[Any] | None = None  # see _core/recording/snapshots.py
         self.memo: Any = None  # what the host has learned of its values; see `recall`
-        self.notes: dict[int, Any] | None = None  # see listeners.py
+        self.notes: tuple[Any, ...] | None = None  # see listeners.py
         # What the `Batch` with this number has noted of it.
         self.batch = self.slot = self.shift = 0
         self.is_temporary = self.is_needed = False

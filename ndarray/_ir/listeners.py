@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from typing import Any
 
 from ndarray._ir.instructions import Instruction, Storage
 from ndarray.errors import UnsupportedError
 
 
 class Listener:
-    """It keeps what it knows of a storage in that storage's `notes`, under its `key`."""
+    """It keeps what it knows of a storage in that storage's `notes`, right after its `key`."""
 
-    key: int
+    key: object
 
-    def hear(self, instruction: Instruction) -> Callable[[], None] | None:
-        """Called before an instruction is submitted. What it gives is called afterwards."""
+    def hear(self, instruction: Instruction) -> Any:
+        """Called before an instruction is submitted."""
         raise NotImplementedError
+
+    def finish(self, instruction: Instruction, heard: Any) -> None:
+        """Called once it has been, with what `hear` gave, unless that was None."""
 
     def follows(self, storage: Storage) -> bool:
         """Whether a gradient must be able to pass through what this thread does with it."""
@@ -38,11 +42,14 @@ listeners: list[Listener] = []  # the outermost first
 def announce(instruction: Instruction, submit: Callable[[Instruction], None]) -> None:
     """Submit an instruction in the hearing of the listeners."""
     with instruction.storage(0).backend.lock:
-        sequels = [each.hear(instruction) for each in listeners[:]]
+        present, heard = listeners[:], []
+        for listener in present:
+            heard.append(listener.hear(instruction))
         submit(instruction)
-        for sequel in sequels:
-            if sequel is not None:
-                sequel()
+        for number in range(len(present)):
+            if heard[number] is not None:
+                listener = present[number]
+                listener.finish(instruction, heard[number])
 
 
 def expose(storage: Storage) -> None:

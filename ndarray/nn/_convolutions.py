@@ -17,7 +17,7 @@ from ndarray._core.recording.elementwise import apply
 from ndarray._numpy.shapes import moveaxis
 from ndarray.errors import ArgumentError, ShapeError
 from ndarray.nn._gradients import floats
-from ndarray.nn._layers import activation_row
+from ndarray.nn._layers import activation_row, by_weight
 from ndarray.nn._patches import Sweep, Sweeps, folded, per_axis, sweeps_over, unfolded
 
 
@@ -40,7 +40,7 @@ def _convolved_rule(image: NDArray, kernel: NDArray, sweeps: Sweeps) -> Recorded
     """The patches are many times as large as the image, so they are made again."""
 
     def backward(g: NDArray) -> list[NDArray]:
-        return [_spread(g, kernel, sweeps), _rows(image, sweeps).mT @ g]
+        return [_spread(g, kernel, sweeps), by_weight(_rows(image, sweeps), g, kernel)]
 
     return Recorded(_convolved(image, kernel, sweeps), backward, [image, kernel])
 

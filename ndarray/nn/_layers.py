@@ -76,6 +76,11 @@ def linear(x: Any, weight: Any, bias: Any = None, *, activation: Any = None) -> 
     return y if row is None else apply(row.forward, (y,))
 
 
+def by_weight(x: NDArray, grad: NDArray, weight: NDArray) -> NDArray:
+    """The gradient of `weight` in `x @ weight`. It lies as that does, so it needs no copy."""
+    return (grad.mT @ x).mT if weight.strides[-2] < weight.strides[-1] else x.mT @ grad
+
+
 @rule_for(linear)
 def _linear(x: Any, weight: Any, bias: Any = None, *, activation: Any = None) -> Recorded:
     row, operands = activation_row(activation), _linear_operands(x, weight, bias)
@@ -95,7 +100,7 @@ def _linear(x: Any, weight: Any, bias: Any = None, *, activation: Any = None) ->
         grad = grad.astype(dtype, copy=False) if row is None else apply(row.backward, (kept, grad))
         count = math.prod(x.shape[:-1])
         flat = grad.reshape(count, grad.shape[-1])
-        found = [grad @ weight.T, x.reshape(count, x.shape[-1]).T @ flat]
+        found = [grad @ weight.T, by_weight(x.reshape(count, x.shape[-1]), flat, weight)]
         if len(types) > 2:
             found.append(grad.sum(tuple(range(grad.ndim - 1)), dtypes.widened(dtype)))
         return [each.astype(to, copy=False) for each, to in zip(found, types, strict=True)]

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ndarray._autodiff.windows import array_over, layout_without_repeats
 from ndarray._base import dtypes
 from ndarray._base.layout import dense
 from ndarray._core.array import NDArray
@@ -60,6 +61,18 @@ class Scaled(NamedTuple):
         wide = ufuncs.multiply(array, factor, dtype=dtypes.widened(array.dtype))
         return wide.astype(array.dtype, copy=False)
 
+    def plus(self, other: Scaled) -> Scaled:
+        """A common factor stays pending, except in 16 bits, where the sum could overflow."""
+        if self.factor == other.factor and self.array.itemsize > 2:
+            return Scaled(self.array + other.array, self.factor)
+        return Scaled(self.product() + other.product())
+
+    def stored(self) -> NDArray:
+        """The product, in memory of its full size if it is broadcast."""
+        array = self.product()
+        is_broadcast = layout_without_repeats(array._layout).size < array.size
+        return array.copy() if is_broadcast else array
+
 
 @functools.cache
 def needs_of(rule: Rule) -> tuple[str, ...]:
@@ -75,8 +88,13 @@ def call(rule: Rule, g: Scaled, load: Callable[[str], Any]) -> Scaled | None:
     if "unscaled" in values:
         return Scaled(rule(**values | {"unscaled": g.array}), g.factor)
     if "g" in values:
-        found = rule(**values | {"g": g.product()})
+        found = rule(**values | {"g": g.stored()})
         return None if found is None else Scaled(found)
+    # So the cotangent of a sum stays small, for as long as the slopes do.
+    array = g.array
+    if 0 in array.strides:
+        layout = layout_without_repeats(array._layout)
+        g = Scaled(array_over(array._storage, layout, array._offset), g.factor)
     if NDArray in map(type, values.values()):
         slope = rule(*[_beside(g.array, x) for x in values.values()])
     else:

@@ -12,7 +12,7 @@ cdef Py_ssize_t MAX_LENGTH, CONSTANT
 
 @cython.final
 cdef class Template:
-    cdef readonly list numbers
+    cdef public list numbers
     cdef ShapedSignature _shaped
     cdef tuple _offsets, _scalars, _fault
     cdef object _options

@@ -149,6 +149,10 @@ class Template:
             self._fault = fault.error, fault.message, fault.what
         self._scalars = scalars
 
+    def key(self) -> tuple[Any, ...]:
+        """Equal only for those that submit the same."""
+        return self._shaped, self._scalars, self._fault, self._offsets, *self.numbers
+
     def submit(self, backend: Backend, arrays: list[Any]) -> None:
         """On the storages of these arrays, among which None stands for the positions."""
         scalars = self._scalars
