@@ -9,7 +9,7 @@ from typing import Any
 import ndarray as nd
 from benchmarks import networks
 from benchmarks.cases import Array
-from benchmarks.gradients.timing import require_close, seconds
+from benchmarks.gradients.timing import Rows, contested, launches, require_close, seconds
 from docs.examples.gpt2.model import GPT2, Arrays, Config, random_weights
 from docs.examples.gpt2.training import Trainer
 from ndarray import nn
@@ -30,7 +30,8 @@ def _derived(model: GPT2, tokens: nd.NDArray, targets: nd.NDArray) -> tuple[nd.N
     return nd.value_and_grad(loss)(model.weights)
 
 
-def _time_gpt2_step(config: Config, batch: int, is_derived: bool) -> list[float]:
+def _time_gpt2_step(config: Config, batch: int, is_derived: bool) -> tuple[str, list[float]]:
+    """Its figures, and its first losses."""
     rng = nd.random.default_rng(0)
     trainer = Trainer(config, random_weights(config, rng))
     if is_derived:
@@ -38,15 +39,21 @@ def _time_gpt2_step(config: Config, batch: int, is_derived: bool) -> list[float]
     windows = rng.integers(config.vocab_size, size=(batch, config.n_positions + 1))
     losses = [float(trainer.step(windows, 1e-4)[0]) for _ in range(3)]
     step = seconds(lambda: [trainer.step(windows, 1e-4) for _ in range(5)]) / 5
-    name = "value_and_grad" if is_derived else "by hand"
-    print(f"{name:16}{step * 1e3:8.2f} ms, peak {nd.cuda.memory.stats().peak / 2**20:,.0f} MiB")
-    return losses
+    count, peak = launches(lambda: trainer.step(windows, 1e-4)), nd.cuda.memory.stats().peak
+    return f"{step * 1e3:.2f} ms, {count} launches, peak {peak / 2**20:,.0f} MiB", losses
 
 
-def time_gpt2(config: Config | None = None, batch: int = 16) -> None:
+def time_gpt2(config: Config, batch: int) -> str:
     """The peak is that of the process so far, so the second is never below the first."""
-    by_hand, derived = (_time_gpt2_step(config or Config(), batch, each) for each in (False, True))
-    require_close(derived, by_hand, 3e-3, "the loss")
+    (by_hand, expected), (derived, losses) = (
+        _time_gpt2_step(config, batch, x) for x in (False, True)
+    )
+    require_close(losses, expected, 3e-3, "the loss")
+    return f"by hand {by_hand}; value_and_grad {derived}"
+
+
+def gpt2_rows(_: bool) -> Rows:
+    return {"GPT-2 124M": functools.partial(time_gpt2, Config(), 16)}
 
 
 def _resnet(f: Any, params: list[Any], x: Array, norm: Callable[..., Array]) -> Array:
@@ -110,6 +117,5 @@ def resnet_steps(batch: int, side: int, device: str = "cuda") -> networks.Functi
     return {"ndarray": ours, "torch": theirs}
 
 
-def time_resnet() -> None:
-    contest = networks.Contest("ResNet-18", functools.partial(resnet_steps, 256, 224))
-    print(networks.report(contest, 1))
+def resnet_rows(_: bool) -> Rows:
+    return {"ResNet-18": lambda: contested("ResNet-18", resnet_steps(256, 224))}

@@ -1,6 +1,7 @@
 """The gradients of plain NumPy: single expressions, and loops of stencils."""
 
 import functools
+import importlib.util
 import time
 from collections.abc import Callable
 from typing import Any
@@ -8,9 +9,9 @@ from typing import Any
 import numpy as np
 
 import ndarray as nd
-from benchmarks import networks, workloads
+from benchmarks import workloads
 from benchmarks.cases import Array, Case, Namespace
-from benchmarks.gradients.timing import require_close, seconds
+from benchmarks.gradients.timing import Rows, contested, launches, require_close, seconds
 
 
 def _weighted(case: Case, xp: Namespace, *inputs: Array) -> Array:
@@ -21,7 +22,8 @@ def _weighted(case: Case, xp: Namespace, *inputs: Array) -> Array:
     return sum((x * weights[: x.shape[-1]] if x.ndim == 2 else x).sum() for x in results)
 
 
-def _workload(case: Case) -> networks.Functions:
+def _time_workload(case: Case, is_quick: bool) -> str:
+    """If it `is_quick`, eager PyTorch is the peer."""
     import torch
 
     torch.compiler.reset()
@@ -29,18 +31,18 @@ def _workload(case: Case) -> networks.Functions:
     arrays, every = [nd.asarray(x, copy=True) for x in tensors], tuple(range(len(case.shapes)))
     ours = nd.value_and_grad(functools.partial(_weighted, case, nd), every)
     theirs = torch.func.grad_and_value(functools.partial(_weighted, case, torch), every)
-    compiled = torch.compile(theirs, dynamic=False, fullgraph=True)
-    return {
+    peer = theirs if is_quick else torch.compile(theirs, dynamic=False, fullgraph=True)
+    name = "torch" if is_quick else "torch.compile"
+    functions = {
         "ndarray": lambda: (lambda value, grads: (*grads, value))(*ours(*arrays)),
-        "torch.compile": lambda: (lambda grads, value: (*grads, value))(*compiled(*tensors)),
+        name: lambda: (lambda grads, value: (*grads, value))(*peer(*tensors)),
     }
+    return contested(case.name, functions)
 
 
-def time_workloads() -> None:
-    for case in workloads.NUMPY:
-        if case.program is not workloads.nearest:
-            contest = networks.Contest(case.name, functools.partial(_workload, case))
-            print(networks.report(contest, 1), flush=True)
+def workload_rows(is_quick: bool) -> Rows:
+    cases = [case for case in workloads.NUMPY if case.program is not workloads.nearest]
+    return {case.name: functools.partial(_time_workload, case, is_quick) for case in cases}
 
 
 def _assigned(x: Array, key: Any, value: Any) -> Array:
@@ -75,7 +77,7 @@ def ripples(xp: Namespace, steps: int, now: Array) -> Array:
     return now
 
 
-def _time_loop(program: Callable[..., Array], size: int, steps: int) -> str:
+def _time_loop(program: Callable[..., Array], size: int, steps: int, is_quick: bool) -> str:
     def energy(xp: Namespace, x: Array) -> Array:
         return (program(xp, steps, x.copy()) ** 2).sum()
 
@@ -87,19 +89,20 @@ def _time_loop(program: Callable[..., Array], size: int, steps: int) -> str:
     rise = (energy(nd, x * (1 + 1e-4)) - energy(nd, x * (1 - 1e-4))) / 2e-4
     require_close((found * host).sum(), rise, 1e-6, f"the gradient of {program.__name__}")
     forward, both = seconds(lambda: energy(nd, x)), seconds(lambda: gradient(x))
+    counts = launches(lambda: energy(nd, x)), launches(lambda: gradient(x))
     with nd.cuda.Graph() as graph:
         captured = gradient(x)
     replayed = seconds(graph.launch)
     require_close(captured, found, 1e-12, "the captured gradient")
     row = (
-        f"{program.__name__:8} forward {forward * 1e3:.1f} ms; gradient {both * 1e3:.1f} ms "
+        f"forward {forward * 1e3:.1f} ms; gradient {both * 1e3:.1f} ms "
         f"({both / forward:.1f}x), as a graph {replayed * 1e3:.1f} ms ({replayed / forward:.1f}x), "
-        f"first {first:.2f} s"
+        f"first {first:.2f} s; {counts[0]} and {counts[1]} launches"
     )
-    try:
-        import jax
-    except ImportError:
+    if is_quick or not importlib.util.find_spec("jax"):
         return row
+    import jax
+
     jax.config.update("jax_enable_x64", True)
     y, start = jax.numpy.asarray(host), time.perf_counter()
     theirs = np.asarray(jax.jit(jax.grad(functools.partial(energy, jax.numpy)))(y))
@@ -108,6 +111,8 @@ def _time_loop(program: Callable[..., Array], size: int, steps: int) -> str:
     return row
 
 
-def time_loops(size: int = 2048, steps: int = 100) -> None:
-    for program in plate, ripples:
-        print(_time_loop(program, size, steps), flush=True)
+def loop_rows(is_quick: bool, size: int = 2048, steps: int = 100) -> Rows:
+    return {
+        each.__name__: functools.partial(_time_loop, each, size, steps, is_quick)
+        for each in (plate, ripples)
+    }

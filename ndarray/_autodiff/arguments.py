@@ -7,13 +7,16 @@ original in its place, until something writes to the copy or needs its memory.
 
 from __future__ import annotations
 
+import functools
+
 from ndarray._autodiff.saved import Saver, note_recipe, recipe_of, version_of
 from ndarray._autodiff.windows import instruction_of, point
-from ndarray._base.layout import axis_order, dense
+from ndarray._base.layout import Layout, axis_order, dense
 from ndarray._core.array import SCALAR, NDArray, new_array
 from ndarray._core.recording.inference import copy_signature
 from ndarray._ir.instructions import Instruction, Storage
 from ndarray._ir.listeners import announce
+from ndarray._ir.signature import ShapedSignature
 
 unmade: dict[Storage, NDArray] = {}  # by a copy that is put off, the array that keeps its values
 
@@ -28,9 +31,9 @@ class Copies:
 
     def of(self, array: NDArray) -> NDArray:
         like, source = array._layout, array._storage
-        layout = dense(like.shape, like.dtype, axis_order("K", len(like.shape), like))
+        layout, shaped = _copying(like)
         copy = new_array(source.backend, layout, array._flags & SCALAR)
-        shaped, storage = copy_signature(like, layout, True), copy._storage
+        storage = copy._storage
         instruction = instruction_of(shaped, (), [(storage, 0), (source, array._offset)])
         self._held.append(whole := self._saver.keep_whole(source))
         if whole is not None and like is layout and 0 < like.nbytes == source.nbytes:
@@ -55,6 +58,12 @@ class Copies:
                         del unmade[storage]
                     make(storage)
         self._held.clear()
+
+
+@functools.lru_cache(1 << 10)
+def _copying(like: Layout) -> tuple[Layout, ShapedSignature]:
+    layout = dense(like.shape, like.dtype, axis_order("K", len(like.shape), like))
+    return layout, copy_signature(like, layout, True)
 
 
 def make(storage: Storage) -> None:

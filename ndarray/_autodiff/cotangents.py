@@ -75,7 +75,9 @@ class Cotangent:
         self._total: NDArray | None = None  # its C order is the variable's order in memory
         self._factor = 1.0  # by which it has yet to be multiplied
 
-    def read(self, part: Part) -> Scaled:
+    def read(self, part: Part, may_broadcast: bool) -> Scaled:
+        if not may_broadcast and self._total is not None and 0 in self._total.strides:
+            self._total = converted(self._total, self._total.dtype, "C")
         if isinstance(part, Chosen):
             return Scaled(gather(self._elements(part), order="C"), self._factor)
         if not self._is_small(part):

@@ -26,7 +26,15 @@ from ndarray._core.recording.elementwise import filled
 from ndarray._core.transfers import as_operand
 from ndarray.errors import ArgumentError, DTypeError
 
-_signature = functools.lru_cache(1 << 10)(inspect.signature)
+
+@functools.lru_cache(1 << 10)
+def _parameters(
+    function: Callable[..., Any], count: int, *keywords: str
+) -> tuple[dict[str, Any], int]:
+    """Each with its default, and how many are positional. It raises unless such a call fits."""
+    bound = inspect.signature(function).bind(*range(count), **dict.fromkeys(keywords))
+    bound.apply_defaults()
+    return bound.arguments, len(bound.args)
 
 
 @dataclasses.dataclass(slots=True)
@@ -37,7 +45,7 @@ class _Step:
 
     def __call__(self, cotangents: Cotangents) -> None:
         taken = [each and each[0].take(cotangents, each[1]) for each in self.targets]
-        found = [each and each.stored() for each in taken]
+        found = [each and each.product() for each in taken]
         if any(taken):
             for place, g in zip(self.sources, self.backward(*found), strict=False):
                 if place and g is not None:
@@ -62,16 +70,27 @@ def _read_only_copy(x: NDArray) -> NDArray:
     return copy
 
 
-def _follower(tree: Any) -> History | None:
+def _is_followed(tree: Any, history: History) -> bool:
+    return any(history.follows(x._storage) for x in arrays_in(tree))
+
+
+def _follower(args: tuple[Any, ...], options: dict[str, Any]) -> History | None:
     """The innermost history for which some array depends on an argument."""
-    storages = [x._storage for x in arrays_in(tree)]
-    return next((each for each in histories() if any(map(each.follows, storages))), None)
+    for history in histories():
+        if _is_followed((*args, *options.values()), history):
+            return history
+    return None
+
+
+def _count_masked() -> None:
+    """Call it before a pause, or the block might gather a selection by mask, unseen."""
+    for backend in list(backends.values()):
+        backend.count_masked()
 
 
 @contextlib.contextmanager
 def _unseen_by(*chosen: History) -> Iterator[None]:
-    for backend in list(backends.values()):
-        backend.count_masked()  # or the block might gather such a selection, unseen
+    _count_masked()
     with contextlib.ExitStack() as stack:
         for history in chosen:
             stack.enter_context(history.paused())
@@ -102,23 +121,29 @@ def _call_by_rule(
     options: dict[str, Any],
 ) -> Any:
     """See `differentiable`. The rule gets arrays of its own, which can be moved to copies."""
-    if (history := _follower((args, options))) is None:
+    if (history := _follower(args, options)) is None:
         return function(*args, **options)
     side_effects[0] += 1  # a trace would not know which history follows what
     try:
-        bound = _signature(function).bind(*args, **options)
+        defaults, count = _parameters(function, len(args), *options)
     except TypeError:
         return function(*args, **options)  # for Python's own message
-    bound.apply_defaults()
-    given, sources = bound.arguments, []
+    given = defaults | dict(zip(defaults, args, strict=False)) | options
+    sources: list[Place | None] = []
     for name, value in given.items():
-        if name not in names and any(history.follows(x._storage) for x in arrays_in(value)):
+        if type(value) is not NDArray and not (name in names and arrays_in(value)):
+            if isinstance(value, dict | list | tuple) and _is_followed(value, history):
+                return function(*args, **options)
+            sources.append(None)
+        elif name not in names and history.follows(value._storage):
             return function(*args, **options)
-        value = as_operand(value) if name in names and arrays_in(value) else value
-        sources.append(Place.of(value, history) if _is_array(value) else None)
-        given[name] = alias(value) if _is_array(value) else value
-    with _unseen_by(history):
-        recorded = rule(*bound.args, **bound.kwargs)
+        else:
+            given[name] = value = alias(as_operand(value))
+            sources.append(Place.of(value, history))
+    positional = [given.pop(name) for name in list(given)[:count]]
+    _count_masked()
+    with history.paused():
+        recorded = rule(*positional, **given)
     return function(*args, **options) if recorded is None else _add_step(history, recorded, sources)
 
 
@@ -151,7 +176,7 @@ class custom_vjp:
         self._passes = forward, backward
 
     def __call__(self, *args: Any, **options: Any) -> Any:
-        if (history := _follower((args, options))) is None:
+        if (history := _follower(args, options)) is None:
             given = {x._storage for x in arrays_in((args, options))}
             result = self._function(*args, **options)
             return _on_arrays(lambda x: _copy(x) if x._storage in given else x, result)

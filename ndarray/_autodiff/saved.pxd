@@ -7,11 +7,13 @@ from ndarray._ir.instructions cimport Instruction, Storage
 
 @cython.final
 cdef class Version:
-    cdef public object capture, kept, recipe
+    cdef public object capture, recipe
+    cdef dict kept
     cdef public tuple inputs
     cdef public long long depth
 
     cpdef find(self, key)
+    cpdef add(self, key, array)
 
 
 @cython.final
@@ -26,9 +28,8 @@ cdef class Recomputed:
 cdef class Saver:
     cdef list _steps
     cdef readonly list kept
-    cdef readonly object recomputed
+    cdef readonly dict recomputed
 
-    @cython.locals(version=Version)
     cpdef keep(self, Fields array, key=*)
 
     cdef _shared(self, Storage storage, window, key)

@@ -19,6 +19,7 @@ from ndarray.errors import CaptureError
 
 MAX_RECOMPUTED_COST = 96  # device instructions for each element, counting one more for each step
 SMALL_SHARE = 8  # a view of less than this part of its storage is copied by itself
+FEW_KEPT = 16
 _WHOLE = "whole"
 
 
@@ -54,7 +55,7 @@ class Version:
         self.inputs: tuple[Version | None, ...] = ()
         self.capture: object = None  # the key of the graph in which arrays were first kept
         self.depth = 0  # of its chain of recipes
-        self.kept: weakref.WeakValueDictionary[object, NDArray] | None = None
+        self.kept: dict[object, weakref.ref[NDArray]] | None = None
 
     def owner(self) -> Version:
         return self
@@ -70,11 +71,24 @@ class Version:
 
     def arrays_in(self, storage: Storage) -> list[NDArray]:
         """Those that are kept, and have not been moved or released."""
-        return [x for x in self.kept.values() if x._known_storage is storage] if self.kept else []
+        arrays = [each() for each in list(self.kept.values())] if self.kept else []
+        return [x for x in arrays if x is not None and x._known_storage is storage]
 
     def find(self, key: object) -> NDArray | None:
-        array = self.kept.get(key) if self.kept else None
+        array = self.kept[key]() if self.kept and key in self.kept else None
         return None if array is None or is_released(array) else array
+
+    def add(self, key: object, array: NDArray) -> weakref.ref[NDArray]:
+        """Keep an array. Among many, the dead are forgotten only when the count has doubled."""
+        kept = self.kept or {}
+        if len(kept) < FEW_KEPT or not len(kept) & (len(kept) - 1):
+            kept = {name: each for name, each in kept.items() if each() is not None}
+        if not kept:
+            capture = array._storage.backend.capture()
+            self.capture = capture and capture.key
+        kept[key] = reference = weakref.ref(array)
+        self.kept = kept
+        return reference
 
 
 def version_of(storage: Storage) -> Version:
@@ -171,22 +185,15 @@ class Saver:
     def __init__(self, steps: list[Any]) -> None:
         self._steps = steps
         self.kept: list[weakref.ref[NDArray]] = []
-        self.recomputed = weakref.WeakValueDictionary[Version, Recomputed]()
+        self.recomputed = dict[Version, weakref.ref[Recomputed]]()
 
     def keep(self, array: NDArray, key: object = None) -> NDArray:
         """Protect the values of an array that the user cannot reach."""
         if array._storage.leases:  # another library writes without warning
             _move(array)
+            self.kept.append(weakref.ref(array))
         else:
-            version = version_of(array._storage)
-            if not version.kept:
-                version.kept, capture = (
-                    weakref.WeakValueDictionary(),
-                    array._storage.backend.capture(),
-                )
-                version.capture = capture and capture.key
-            version.kept[key or id(array)] = array
-        self.kept.append(weakref.ref(array))
+            self.kept.append(version_of(array._storage).add(key or id(array), array))
         return array
 
     def _shared(self, storage: Storage, window: Window, key: object) -> NDArray:
@@ -215,7 +222,7 @@ class Saver:
         """Its values, if they are kept already or follow within the budget from those that are."""
         if (kept := version.find(_WHOLE)) is not None:
             return kept
-        if (known := self.recomputed.get(version)) is not None:
+        if version in self.recomputed and (known := self.recomputed[version]()) is not None:
             return known if known.cost <= budget else None
         if (recipe := version.recipe) is None:
             return None
@@ -231,8 +238,9 @@ class Saver:
             else:
                 inputs.append(held)
                 cost += getattr(held, "cost", 0)
-        self.recomputed[version] = found = Recomputed(recipe, inputs, backend, cost)
-        self._steps.append(Forget(weakref.ref(found)))
+        found = Recomputed(recipe, inputs, backend, cost)
+        self.recomputed[version] = reference = weakref.ref(found)
+        self._steps.append(Forget(reference))
         return found
 
 

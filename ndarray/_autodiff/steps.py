@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from ndarray._autodiff.cotangents import Chosen, Cotangents, Part, Variable
 from ndarray._autodiff.operands import Operand, Operands, operands_of
 from ndarray._autodiff.rules import accumulates, rule_of
-from ndarray._autodiff.rules.calling import Rule, Scaled, call, needs_of
+from ndarray._autodiff.rules.calling import Rule, Scaled, call, is_slope, needs_of
 from ndarray._autodiff.saved import Saved, recipe_of
 from ndarray._autodiff.windows import Window, real_dtype
 from ndarray._base import dtypes
@@ -56,10 +56,12 @@ class Target:
     ) -> None:
         self.variable, self.written, self.is_first, self.hides = variable, written, is_first, hides
 
-    def take(self, cotangents: Cotangents, part: Part) -> Scaled | None:
+    def take(
+        self, cotangents: Cotangents, part: Part, may_broadcast: bool = False
+    ) -> Scaled | None:
         if self.variable not in cotangents:
             return None
-        found = cotangents[self.variable].read(part)
+        found = cotangents[self.variable].read(part, may_broadcast)
         if self.is_first:
             del cotangents[self.variable]
         return found
@@ -124,7 +126,7 @@ class Step:
         terms: list[tuple[Variable, Part, Scaled]] = []
         for output, target, rules in self._links:
             _, part, dtype = operands.outputs[output]
-            if (g := target.take(cotangents, part)) is None:
+            if (g := target.take(cotangents, part, all(map(is_slope, rules.values())))) is None:
                 continue
             g = g if g.array.dtype == dtype else Scaled(converted(g.product(), dtype))
             own = None  # for an update in place, the input's cotangent replaces the output's
@@ -231,6 +233,8 @@ def cast(x: NDArray, dtype: DType) -> NDArray:
 
 def fitted(value: NDArray, shape: Ints, dtype: DType) -> NDArray:
     """A cotangent as `dtype`, summed over the axes along which `shape` was broadcast."""
+    if value.shape == shape:
+        return cast(value, dtype)
     extra = value.ndim - len(shape)
     axes = [
         n for n, length in enumerate(value.shape) if n < extra or shape[n - extra] == 1 != length

@@ -65,8 +65,8 @@ def backward_pass(
     with listening(trace):
         trace.start(key.arrays)
         results = take_steps()
-    is_whole = side_effects[0] == before and trace.end(results)
-    _traces.keep(parts, trace if is_whole else UNTRACEABLE, len(trace.entries) + len(parts))
+    can_be_kept = side_effects[0] == before and trace.end(results)
+    _traces.keep(parts, trace if can_be_kept else UNTRACEABLE, len(trace.entries) + len(parts))
     return results
 
 
@@ -127,12 +127,15 @@ class _Trace(Listener):
         self._others: list[NDArray | Layout | None] = []
         self._starts: list[int] = []
         self._given = 0
+        self._constants: list[Any] = []  # the slots after the key's, as a repeat starts
+        self._unused: list[int] = []
         self._results: list[tuple[int, Layout, int, int]] = []
 
     def start(self, arrays: list[NDArray]) -> None:
         """Number these, and let go of them."""
-        for number, array in enumerate(arrays):
-            note(array._storage, self, number)
+        with self._backend.lock:
+            for number, array in enumerate(arrays):
+                note(array._storage, self, number)
         self._given, self._starts = len(arrays), [0] * len(arrays)
         arrays.clear()
 
@@ -140,9 +143,8 @@ class _Trace(Listener):
         if get_ident() == self._thread and self._can_repeat:
             outputs, storages = instruction.shaped.outputs, instruction.storages
             numbers = [self._number(each, n < outputs) for n, each in enumerate(storages)]
-            self._can_repeat &= can_repeat(instruction) and all(
-                map(self._is_made, numbers[:outputs])
-            )
+            writes_own = all(map(self._is_made, numbers[:outputs]))
+            self._can_repeat &= writes_own and can_repeat(instruction)
             self._heard.append(Template(instruction, numbers, self._starts))
 
     def _number(self, storage: Storage, is_output: bool) -> int:

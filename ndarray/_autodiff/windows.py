@@ -49,6 +49,7 @@ def ascending(layout: Layout) -> Ascending:
     return Ascending(layout_of(*own, layout.dtype), shift, tuple(axes))
 
 
+@functools.lru_cache(1 << 12)
 def layout_without_repeats(layout: Layout) -> Layout:
     """It has length 1 on the axes along which it is still."""
     shape = [n if step else min(n, 1) for n, step in zip(layout.shape, layout.strides, strict=True)]

@@ -9,13 +9,14 @@ from typing import Any
 from ndarray.errors import ArgumentError
 
 Path = tuple[Any, ...]  # the keys and positions that lead to a leaf
+_BRANCHES = dict, list, tuple
 
 
 def mapped(
     tree: Any, function: Callable[[Any], Any], is_leaf: Callable[[Any], bool] | None = None
 ) -> Any:
     """The same tree, with `function` applied to each leaf. `is_leaf` can make a container one."""
-    if not isinstance(tree, dict | list | tuple) or (is_leaf and is_leaf(tree)):
+    if not isinstance(tree, _BRANCHES) or (is_leaf and is_leaf(tree)):
         return function(tree)
     if isinstance(tree, dict):
         items = {key: mapped(each, function, is_leaf) for key, each in tree.items()}
@@ -25,7 +26,7 @@ def mapped(
 
 def by_path(tree: Any, path: Path = ()) -> dict[Path, Any]:
     """The leaves in their order, each under its path."""
-    if not isinstance(tree, dict | list | tuple):
+    if not isinstance(tree, _BRANCHES):
         return {path: tree}
     found = {}
     for key, each in tree.items() if isinstance(tree, dict) else enumerate(tree):
@@ -35,7 +36,7 @@ def by_path(tree: Any, path: Path = ()) -> dict[Path, Any]:
 
 def leaves(tree: Any) -> list[Any]:
     """The leaves, in their order."""
-    if not isinstance(tree, dict | list | tuple):
+    if not isinstance(tree, _BRANCHES):
         return [tree]
     return [x for each in (tree.values() if isinstance(tree, dict) else tree) for x in leaves(each)]
 
@@ -48,7 +49,7 @@ def rebuilt(tree: Any, values: Iterable[Any]) -> Any:
 
 def leaves_like(model: Any, tree: Any, what: str) -> list[Any]:
     """What `tree` has where `model` has leaves. None stands for a whole branch of them."""
-    if not isinstance(model, dict | list | tuple):
+    if not isinstance(model, _BRANCHES):
         return [tree]
     if tree is None:
         return [None] * len(leaves(model))

@@ -6,6 +6,7 @@ triangle of a matrix has its gradient in that triangle.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -73,17 +74,28 @@ def _require_free_phases(turns: NDArray, what: str, where_complex: Any = True) -
         require_later(~is_turned, message, UnsupportedError, what)
 
 
-@rule_for(solve)
-def _solve(a: Any, b: Any) -> Recorded:
-    a, b = as_operands((a, b))
-    x, is_vector = solve(a, b), b.ndim == 1
+def solved(
+    x: NDArray,
+    a: NDArray,
+    b: NDArray,
+    solve_adjoint: Callable[[NDArray, NDArray], NDArray],
+    part_read: Callable[[NDArray], NDArray] = lambda whole: whole,
+) -> Recorded:
+    """For the solution `x` of `a @ x == b`. `solve_adjoint` is given the adjoint of `a`."""
+    is_vector = b.ndim == 1
 
     def backward(g: NDArray) -> list[NDArray]:
         g, columns = (each[..., None] if is_vector else each for each in (g, x))
-        by_b = solve(adjoint(a), g)
-        return [-by_b @ adjoint(columns), by_b[..., 0] if is_vector else by_b]
+        by_b = solve_adjoint(adjoint(a), g)
+        return [part_read(-by_b @ adjoint(columns)), by_b[..., 0] if is_vector else by_b]
 
     return Recorded(x, backward, [a, x])
+
+
+@rule_for(solve)
+def _solve(a: Any, b: Any) -> Recorded:
+    a, b = as_operands((a, b))
+    return solved(solve(a, b), a, b, solve)
 
 
 @rule_for(attempt_inverse)

@@ -9,6 +9,7 @@ from typing import Any
 from ndarray._base.layout import Ints
 from ndarray._core.array import READ_ONLY, NDArray
 from ndarray._core.derivatives import Recorded, constant, differentiable, rule_for
+from ndarray._core.recording.tracing import traced
 from ndarray._numpy import ufuncs
 from ndarray._numpy.creation.arrays import zeros_like
 from ndarray.errors import ArgumentError, DTypeError, ShapeError
@@ -43,8 +44,33 @@ def _standardised(
 ) -> tuple[NDArray, NDArray, NDArray]:
     """The result; and the means and variances along `axes`, which a gradient passes through too."""
     mean, variance = widen(x).mean(axes, keepdims=True), widen(x).var(axes, keepdims=True)
-    y = _affine((widen(x) - mean) * (1 / ufuncs.sqrt(variance + eps)), weight, bias)
-    return y.astype(x.dtype, copy=False), mean, variance
+    return _result(x, mean, variance, eps, weight, bias), mean, variance
+
+
+@traced
+def _normal(x: NDArray, mean: NDArray, variance: NDArray, eps: float) -> NDArray:
+    """It is made anew for each pass, so that it is never stored."""
+    return (widen(x) - mean) * (1 / ufuncs.sqrt(variance + eps))
+
+
+@traced
+def _result(
+    x: NDArray, mean: NDArray, variance: NDArray, eps: float, weight: Any, bias: Any
+) -> NDArray:
+    return _affine(_normal(x, mean, variance, eps), weight, bias).astype(x.dtype, copy=False)
+
+
+@traced
+def _by_input(
+    grad: NDArray, x: NDArray, mean: NDArray, variance: NDArray, eps: float, weight: Any, axes: Ints
+) -> NDArray:
+    def pulled() -> NDArray:
+        return _affine(widen(grad), weight, None)
+
+    scale = 1 / ufuncs.sqrt(variance + eps)
+    level = pulled().mean(axes, keepdims=True)
+    tilt = (pulled() * ((widen(x) - mean) * scale)).mean(axes, keepdims=True)
+    return (pulled() - level - (widen(x) - mean) * scale * tilt) * scale
 
 
 @rule_for(_standardised)
@@ -56,20 +82,12 @@ def _standardised_rule(
 
     def backward(grad: NDArray | None, by_mean: Any, by_variance: Any) -> list[NDArray]:
         grad = zeros_like(x) if grad is None else grad
-
-        def normal() -> NDArray:  # anew for each pass, so that it is never stored
-            return (widen(x) - mean) * scale
-
-        def pulled() -> NDArray:
-            return _affine(widen(grad), weight, None)
-
-        scale = 1 / ufuncs.sqrt(variance + eps)
-        level, tilt = (each.mean(axes, keepdims=True) for each in (pulled(), pulled() * normal()))
-        by_x, count = (pulled() - level - normal() * tilt) * scale, x.size / (mean.size or 1)
+        by_x = _by_input(grad, x, mean, variance, eps, weight, axes)
+        count = x.size / (mean.size or 1)
         # Only a second derivative has these.
         by_x = by_x if by_mean is None else by_x + by_mean / count
         by_x = by_x if by_variance is None else by_x + (widen(x) - mean) * (2 * by_variance / count)
-        return [by_x, widen(grad) * normal(), widen(grad)]
+        return [by_x, widen(grad) * _normal(x, mean, variance, eps), widen(grad)]
 
     return Recorded(out, backward, [x, weight])
 
@@ -101,8 +119,7 @@ def batch_norm(
     if (mean is None) != (variance is None) or (mean is None and not training):
         raise ArgumentError("give both running_mean and running_var; only training needs neither")
     if mean is not None and variance is not None and not training:
-        y = (widen(x) - widen(mean)) * (1 / ufuncs.sqrt(widen(variance) + float(eps)))
-        return _affine(y, weight, bias).astype(x.dtype, copy=False)
+        return _result(x, widen(mean), widen(variance), float(eps), weight, bias)
     if (count := len(x) * math.prod(x.shape[2:])) < 2:
         raise ShapeError(
             f"training needs several values for each channel, unlike the shape {x.shape}"

@@ -40,9 +40,30 @@ def _convolved_rule(image: NDArray, kernel: NDArray, sweeps: Sweeps) -> Recorded
     """The patches are many times as large as the image, so they are made again."""
 
     def backward(g: NDArray) -> list[NDArray]:
+        if all(each.stride == 1 for each in sweeps) and g.shape[-1] <= image.shape[-1]:
+            return _from_patches_of(g, image, kernel, sweeps)
         return [_spread(g, kernel, sweeps), by_weight(_rows(image, sweeps), g, kernel)]
 
     return Recorded(_convolved(image, kernel, sweeps), backward, [image, kernel])
+
+
+def _from_patches_of(g: NDArray, image: NDArray, kernel: NDArray, sweeps: Sweeps) -> list[NDArray]:
+    """Both gradients of `_convolved`, from one array of patches in the place of two.
+
+    With strides of 1 its transpose is a convolution too, by the kernel with its taps reversed.
+    """
+    groups, batch, *sizes, channels = image.shape
+    taps, outputs = math.prod([each.width for each in sweeps]), g.shape[-1]
+    back = [
+        Sweep(places, width, 1, gap, gap * (width - 1) - before, size)
+        for size, width, _, gap, before, places in sweeps
+    ]
+    rows = _rows(g.reshape(groups, batch, *[each.size for each in back], outputs), tuple(back))
+    flipped = kernel.reshape(groups, taps, channels, outputs)[:, ::-1].mT
+    by_image = rows @ flipped.reshape(groups, taps * outputs, channels)
+    found = rows.mT @ image.reshape(groups, batch * math.prod(sizes), channels)
+    found = found.reshape(groups, taps, outputs, channels)[:, ::-1].swapaxes(1, 2)
+    return [by_image.reshape(image.shape), found.reshape(groups, outputs, taps * channels).mT]
 
 
 def _spread(rows: NDArray, kernel: NDArray, sweeps: Sweeps) -> NDArray:

@@ -13,6 +13,7 @@ from ndarray._base.layout import Ints, as_ints
 from ndarray._core.array import NDArray
 from ndarray._core.derivatives import Recorded, differentiable, rule_for
 from ndarray._core.recording.indirect import gather, slices_of
+from ndarray._core.recording.tracing import traced
 from ndarray._ir.operations import OUTSIDE
 from ndarray._numpy.creation.arrays import arange
 from ndarray._numpy.elementwise import where
@@ -84,6 +85,7 @@ def covered(sweeps: Sweeps, like: NDArray) -> list[NDArray]:
 
 
 @differentiable("x")
+@traced
 def unfolded(x: NDArray, sweeps: Sweeps) -> NDArray:
     """From (..., *sizes, channels) to (..., *places, *widths, channels), with zeros outside."""
     first = x.ndim - 1 - len(sweeps)
@@ -97,13 +99,20 @@ def _unfolded(x: NDArray, sweeps: Sweeps) -> Recorded:
 
 
 @differentiable("patches")
+@traced
 def folded(patches: NDArray, sweeps: Sweeps) -> NDArray:
     """The transpose of `unfolded`: each element is the sum over the taps that covered it."""
     rank, places, taps = len(sweeps), [], []
     for axis, each in enumerate(sweeps):
-        taps.append(_along(each.width, rank + axis, 2 * rank, patches))
-        start = _along(each.size, axis, 2 * rank, patches) + each.before - taps[-1] * each.dilation
-        places.append(where(start % each.stride == 0, start // each.stride, OUTSIDE))
+        start = _along(each.size, axis, 2 * rank, patches) + each.before
+        if each.dilation == 1:  # only one tap in each stride can have covered an element
+            earlier = _along(-(-each.width // each.stride), rank + axis, 2 * rank, patches)
+            taps.append(start % each.stride + earlier * each.stride)
+            places.append(start // each.stride - earlier)
+        else:
+            taps.append(_along(each.width, rank + axis, 2 * rank, patches))
+            start = start - taps[-1] * each.dilation
+            places.append(where(start % each.stride == 0, start // each.stride, OUTSIDE))
     first = patches.ndim - 1 - 2 * rank
     chosen = slices_of(patches, range(first, patches.ndim - 1), places + taps, wraps=False)
     total = gather(chosen, first, "C").sum(

@@ -1,9 +1,13 @@
 """Checks gradients against central differences."""
 
+import contextlib
+from unittest import mock
+
 import numpy as np
 import pytest
 
 import ndarray as nd
+from ndarray._autodiff import history, transforms
 from ndarray._core import trees
 
 STEP = 1e-6
@@ -29,6 +33,20 @@ def normal(*shape, seed=0, dtype="float64"):
     values = random.standard_normal(shape)
     is_complex = np.dtype(dtype).kind == "c"
     return np.asarray(values + 1j * random.standard_normal(shape) if is_complex else values, dtype)
+
+
+def afresh(function, *arguments):
+    """A call that shares no step and no trace of a backward pass with earlier ones."""
+    history._known.clear()
+    with nd.configure(replay=False):
+        return function(*arguments)
+
+
+@contextlib.contextmanager
+def counting_passes():
+    """Gives a list with an item for each backward pass that takes its steps, as no repeat does."""
+    with mock.patch.object(transforms, "Cotangents", wraps=transforms.Cotangents) as made:
+        yield made.call_args_list
 
 
 def like(x, seed):

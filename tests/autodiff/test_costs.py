@@ -56,6 +56,18 @@ def test_a_step_of_a_stencil_takes_one_pass_over_memory_each_way(dtype):
     assert 3.9 * x.nbytes < added < 4.1 * x.nbytes
 
 
+def test_the_cotangent_of_a_sum_is_not_stored():
+    x, y, row = field(), field(1), field(2)[0]
+    moved = sum(each.nbytes for each in kernels_of(lambda x, y: (x.T + y) * row, x, y))
+    assert moved < 4.1 * ARRAY_BYTES
+
+
+def test_a_transposed_weight_gets_its_gradient_without_a_copy():
+    x = field()
+    kernels = kernels_of(lambda w: nn.linear(x, w.T), field(1))
+    assert "Matmul" in kernels[-1].name
+
+
 def test_the_backward_pass_of_an_activation_joins_a_product():
     def network(x, w, b, v):
         return nn.gelu(x @ w + b, approximate="tanh") @ v

@@ -11,7 +11,7 @@ import pytest
 
 import ndarray as nd
 from tests import random_programs
-from tests.autodiff.differences import normal
+from tests.autodiff.differences import afresh, counting_passes, normal
 from tests.checks import pattern, quiet_numpy
 
 STEP = 1e-7
@@ -71,12 +71,19 @@ def loss(xp, source, inputs, checkpoints=False):
     return total
 
 
-def is_checked(seed, checkpoints):
-    """False if the program has no derivative to compare: it is constant, or at a kink or a pole."""
+def program(seed):
+    """Its source, and its inputs."""
     source, _ = Writer(random.Random(seed), inexact=True).write(25)
     used = Inputs()
     with quiet_numpy():
         exec(source, random_programs.namespace(np, lambda: None) | {"pattern": used})
+    return source, used
+
+
+def is_checked(seed, checkpoints):
+    """False if the program has no derivative to compare: it is constant, or at a kink or a pole."""
+    source, used = program(seed)
+    with quiet_numpy():
         directions = {key: normal(*x.shape, seed=99) for key, x in used.items()}
         behind, here, ahead = (
             loss(np, source, {key: x + step * directions[key] for key, x in used.items()})
@@ -106,3 +113,28 @@ def is_checked(seed, checkpoints):
 def test_gradients_of_random_programs(device, count, checkpoints):
     checked = [is_checked(SEED * 10_000 + number, checkpoints) for number in range(count)]
     assert sum(checked) >= 0.7 * count
+
+
+@pytest.mark.parametrize(
+    ("device", "count"),
+    [
+        ("cpu", 20),
+        pytest.param("cpu", 300, marks=pytest.mark.exhaustive),
+        pytest.param("cuda:0", 20, marks=pytest.mark.exhaustive),
+    ],
+    indirect=["device"],
+)
+def test_random_programs_again_with_new_values(device, count):
+    repeated = 0
+    for seed in range(SEED * 10_000, SEED * 10_000 + count):
+        source, used = program(seed)
+        gradient = nd.grad(lambda inputs, source=source: loss(nd, source, inputs))
+        # Small changes, since a mask's count may decide a shape.
+        runs = [{key: nd.asarray(x + n * 1e-9) for key, x in used.items()} for n in range(5)]
+        with counting_passes() as passes:
+            found = [gradient(inputs) for inputs in runs]
+        repeated += len(passes) < len(runs)
+        for inputs, ours in zip(runs[2:], found[2:], strict=True):
+            for key, expected in afresh(gradient, inputs).items():
+                assert ours[key].tobytes() == expected.tobytes(), f"seed {seed}:\n{source}"
+    assert repeated >= count // 3

@@ -70,6 +70,24 @@ def test_a_transposed_convolution_is_the_transpose(options, device):
     assert_gradients(program, y, weight, bias, order=1 + (device == "cpu"))
 
 
+@pytest.mark.parametrize(
+    ("options", "device"),
+    swept(
+        [
+            {"padding": 1},
+            {"padding": (3, 0), "dilation": (1, 2)},
+            {"padding": "same", "groups": 2},
+            {"stride": (4, 3), "padding": 1},
+        ],
+        0,
+    ),
+    indirect=["device"],
+)
+def test_gradients_with_fewer_outputs_than_inputs(options, device):
+    weight = normal(2, 4 // options.get("groups", 1), 3, 2)
+    assert_gradients(lambda x, w: nn.conv2d(x, w, **options), normal(2, 4, 6, 5), weight, order=2)
+
+
 def test_one_dimension_and_no_elements():
     with nd.Device("cpu"):
         x, weight = pattern((2, 4, 9)), pattern((6, 2, 3), seed=1)

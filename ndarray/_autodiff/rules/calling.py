@@ -67,16 +67,15 @@ class Scaled(NamedTuple):
             return Scaled(self.array + other.array, self.factor)
         return Scaled(self.product() + other.product())
 
-    def stored(self) -> NDArray:
-        """The product, in memory of its full size if it is broadcast."""
-        array = self.product()
-        is_broadcast = layout_without_repeats(array._layout).size < array.size
-        return array.copy() if is_broadcast else array
-
 
 @functools.cache
 def needs_of(rule: Rule) -> tuple[str, ...]:
     return tuple(inspect.signature(rule).parameters)
+
+
+@functools.cache
+def is_slope(rule: Rule | str) -> bool:
+    return callable(rule) and not {"g", "unscaled"}.intersection(needs_of(rule))
 
 
 def call(rule: Rule, g: Scaled, load: Callable[[str], Any]) -> Scaled | None:
@@ -88,7 +87,7 @@ def call(rule: Rule, g: Scaled, load: Callable[[str], Any]) -> Scaled | None:
     if "unscaled" in values:
         return Scaled(rule(**values | {"unscaled": g.array}), g.factor)
     if "g" in values:
-        found = rule(**values | {"g": g.stored()})
+        found = rule(**values | {"g": g.product()})
         return None if found is None else Scaled(found)
     # So the cotangent of a sum stays small, for as long as the slopes do.
     array = g.array

@@ -79,7 +79,7 @@ def _describe(value: Any, parts: list[Any], arrays: list[NDArray]) -> bool:
     parts.append(kind)  # since 1, 1.0 and True are equal
     if kind is slice:
         value, kind = (value.start, value.stop, value.step), tuple
-    if kind is tuple or kind is list:
+    if kind is tuple or kind is list or isinstance(value, tuple):
         parts.append(len(value))
         if len(value) > MAX_LENGTH:
             return False

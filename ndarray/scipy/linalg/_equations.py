@@ -25,6 +25,7 @@ from ndarray._numpy.creation.arrays import tri, tril, triu
 from ndarray._numpy.elementwise import where
 from ndarray._numpy.shapes import broadcast_to
 from ndarray.errors import ArgumentError, ShapeError, UnsupportedError
+from ndarray.linalg._gradients import solved
 from ndarray.linalg._operands import adjoint, by_columns, refuse, square_matrices, verdicts
 from ndarray.scipy._fallback import device_version
 
@@ -91,16 +92,11 @@ def substitute(a: NDArray, b: NDArray, lower: bool, unit: bool = False) -> NDArr
 
 @rule_for(substitute)
 def _substitute(a: NDArray, b: NDArray, lower: bool, unit: bool = False) -> Recorded:
-    x, is_vector = substitute(a, b, lower, unit), b.ndim == 1
+    def triangle(g: NDArray) -> NDArray:
+        return tril(g, -int(unit)) if lower else triu(g, int(unit))
 
-    def backward(g: NDArray) -> list[NDArray]:
-        g, columns = (each[..., None] if is_vector else each for each in (g, x))
-        by_b = substitute(adjoint(a), g, not lower, unit)
-        by_a = -by_b @ adjoint(columns)
-        by_a = tril(by_a, -int(unit)) if lower else triu(by_a, int(unit))
-        return [by_a, by_b[..., 0] if is_vector else by_b]
-
-    return Recorded(x, backward, [a, x])
+    backwards = functools.partial(substitute, lower=not lower, unit=unit)
+    return solved(substitute(a, b, lower, unit), a, b, backwards, triangle)
 
 
 def _transposition(trans: Any) -> int:
