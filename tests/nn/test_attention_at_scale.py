@@ -61,7 +61,7 @@ def test_the_error_is_at_most_twice_that_of_flash(dtype, queries, keys, dim, gro
     arrays = [nd.asarray(x, copy=True) for x in tensors]
     found, again = results(*arrays, causal=causal), results(*arrays, causal=causal)
     assert all((x == y).all() for x, y in zip(found, again, strict=True))
-    for name, ours, peer, right in zip(NAMES, found, theirs, expected, strict=True):
+    for name, ours, peer, right in zip(NAMES[:4], found, theirs, expected, strict=True):
         error, bound = torch.from_dlpack(ours).double() - right, peer.double() - right
         assert error.norm() <= 2 * bound.norm(), name
         assert error.abs().max() <= 2 * bound.abs().max(), name
