@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 import ndarray as nd
+from ndarray._fusion.rewrites import products
 from ndarray.cuda._nvidia import cufft
 from tests.checks import agree, assert_same, counted, pattern
 
@@ -273,3 +274,28 @@ def test_joins_of_every_pack_width(dtype, cut):
     agree(f"{joined} * b", *arrays)
     agree(f"{joined}.max(1), xp.vstack([a[1:], b[:1]]).min(0)", *arrays)
     agree(f"xp.append(a[0, :{cut}], b[1, :-3]) * b[2, 0]", *arrays)
+
+
+@pytest.mark.parametrize(
+    ("rows", "inner", "columns", "dtype", "is_summed"),
+    [
+        (2, 1030, 70, "float32", True),
+        (4, 1030, 70, "float32", True),
+        (5, 1030, 70, "float32", False),
+        (2, 1030, 60, "float32", False),
+        (2, 1000, 70, "float32", False),
+        (2, 1030, 70, "float64", False),
+    ],
+)
+def test_a_few_rows_times_a_large_matrix(rows, inner, columns, dtype, is_summed, monkeypatch):
+    monkeypatch.setattr(products, "MIN_ELEMENTS", 1 << 16)
+    hosts = [pattern(shape, dtype) for shape in [(rows, inner), (inner, columns), (columns,)]]
+    arrays = [nd.asarray(each) for each in hosts]
+    for program in (
+        lambda x, w, b: x @ w,
+        lambda x, w, b: w.T @ x.T,
+        lambda x, w, b: np.maximum(x @ w + b, 0),
+    ):
+        result = program(*arrays)
+        assert ("cublas" not in nd.explain(result).kernels[0].name) == is_summed
+        assert_same(result, program(*hosts), 1e-5)

@@ -2,6 +2,7 @@
 
 That is done for two vectors; for a vector and a matrix that is a temporary; and for a few rows, if
 that temporary is made from narrower data, such as quantised weights. The matrix is never stored.
+In float32, up to four rows times a large stored matrix are summed too: the library is slower there.
 """
 
 from __future__ import annotations
@@ -16,8 +17,13 @@ from ndarray._fusion.rewrites.draft import Draft, Window, instruction_for, is_el
 from ndarray._fusion.structure import NumberedInstruction, Structure
 from ndarray._ir.epilogues import Matmul
 from ndarray._ir.operations import COPY, SUM, UFUNCS
+from ndarray._ir.signature import Signature
 
-Products = list[tuple[int, int]]  # a product's place, and the position of that matrix or vector
+# For a matrix that is in memory anyway; docs/performance.md has figures.
+MAX_ROWS, MIN_INNER, MIN_ELEMENTS = 4, 1 << 10, 1 << 22
+
+# A product's place, the position of that matrix or vector, and whether it is in memory anyway.
+Products = list[tuple[int, int, bool]]
 
 
 def find_products(structure: Structure) -> Products | None:
@@ -36,12 +42,15 @@ def find_products(structure: Structure) -> Products | None:
         }
         is_plain = isinstance(signature.operation, Matmul) and not signature.operation.epilogue
         if is_plain and signature.rank == 1 and len(live) > 1:
-            found.append((number, 1))
+            found.append((number, 1, False))
         elif is_plain and dtypes.kind(signature.result) == "f":
             for at, size in sizes.items():
                 slot, meets_a_vector = slots[views[at]], len(signature.axes[at]) == signature.rank
                 pays = size < signature.result.itemsize or meets_a_vector
-                found += [(number, at)] * (pays and slot in narrowest and reads[slot] == 1)
+                if pays and slot in narrowest and reads[slot] == 1:
+                    found.append((number, at, False))
+                elif signature.rank == 3 and _is_plain_float32(signature):
+                    found.append((number, at, True))
         for view in statement.written:
             narrowest.pop(slots[view], None)
         large = [size for at, size in sizes.items() if len(signature.axes[at]) == signature.rank]
@@ -51,16 +60,27 @@ def find_products(structure: Structure) -> Products | None:
     return found or None
 
 
+def _is_plain_float32(signature: Signature) -> bool:
+    operation = signature.operation
+    is_plain = isinstance(operation, Matmul) and not (operation.tf32 or operation.autotune)
+    return is_plain and signature.result == dtypes.FLOAT32
+
+
 def sum_products(draft: Draft, products: Products) -> bool:
     changes = {}
-    for place, position in products:
+    for place, position, is_stored in products:
         product = draft.instructions[place]
         shaped = product.shaped
         rows = [axis for axis, stride in enumerate(shaped.strides[position]) if not stride]
         rows = rows if len(shaped.shape) > 1 else []
         count = math.prod([shaped.shape[axis] for axis in rows])
         is_matrix = len(shaped.shape) - len(rows) > 1 and shaped.strides[position][-1]
-        if len(shaped.shape) == 1 or (is_matrix and count <= MAX_REDUCTIONS):
+        if is_stored:
+            is_large = math.prod(shaped.shape) >= count * MIN_ELEMENTS
+            pays = 1 < count <= MAX_ROWS and is_large and shaped.shape[-1] >= MIN_INNER
+        else:
+            pays = count <= MAX_REDUCTIONS
+        if len(shaped.shape) == 1 or (is_matrix and pays):
             changes[place] = _as_sums(draft, product, rows)
     return draft.replace(changes)
 
