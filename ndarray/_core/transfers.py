@@ -22,7 +22,7 @@ from ndarray._ir.listeners import expose, listeners, refuse_followed
 from ndarray.errors import DeviceError, DTypeError
 
 BLOCK_BYTES = 1 << 16  # read at once for a loop over elements
-MAX_CONSTANT_BYTES = 512
+MAX_CONSTANT_BYTES = 4096
 _UNPACKERS = {np.dtype(code): struct.Struct(code).unpack for code in "?bBhHiIqQfd"}
 _READERS = "array.py", "printing.py", "transfers.py"  # they read only when they are asked to
 _constants: Cache[tuple[Any, ...], NDArray] = Cache(64)

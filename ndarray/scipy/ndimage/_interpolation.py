@@ -175,7 +175,6 @@ def _interpolate(
     dtype, wide = output_dtype(output, x.dtype, shape), dtypes.promote(x.dtype, FLOAT64)
     if not x.size or 0 in shape:
         return delivered(full(shape, cval, device=x.device).astype(dtype), output)
-    inside = [(at >= 0) & (at <= n - 1) for at, n in zip(points, x.shape, strict=False)]
     if prefilter and order > 1:
         if mode in ("nearest", "grid-constant"):
             x = _with_margin(x, len(points), PREFILTER_MARGIN, mode, cval)
@@ -184,6 +183,7 @@ def _interpolate(
             x = _prefiltered(x, order, axis, wide, mode)
     values = _sample(x, points, order, mode, cval)
     if mode == "constant":
+        inside = [(at >= 0) & (at <= n - 1) for at, n in zip(points, x.shape, strict=False)]
         is_inside = functools.reduce(operator.and_, inside)[..., *[None] * (x.ndim - len(points))]
         values = where(is_inside, values.astype(wide, copy=False), cval)
     return delivered(_rounded(values, dtype), output)
