@@ -4,7 +4,7 @@ ifeq ($(origin PYTHON),command line)
 ENVIRONMENT :=
 else
 PYTHON := .venv/bin/python
-EXTRAS := examples,test,lint$(shell nvidia-smi -L 2>/dev/null | grep -q '^GPU' && echo ,cu13,nccl)
+EXTRAS := examples,test,docs,lint$(shell nvidia-smi -L 2>/dev/null | grep -q '^GPU' && echo ,cu13,nccl)
 ENVIRONMENT := .venv/installed-$(EXTRAS)
 endif
 
@@ -23,7 +23,7 @@ DEVICE ?= cuda:0
 EXAMPLES ?= 20
 WORKERS ?= auto
 
-.PHONY: compile demo test test-all test-oldest conformance ecosystem lint benchmark
+.PHONY: compile demo docs test test-all test-oldest conformance ecosystem lint benchmark
 
 # After an edit to the hot path, the package runs uncompiled until this is made again.
 compile: $(ENVIRONMENT)
@@ -31,6 +31,10 @@ compile: $(ENVIRONMENT)
 
 demo: $(ENVIRONMENT)
 	$(RUN) docs/examples/quantize.py $(if $(IMAGE),"$(IMAGE)")
+
+# The manual as a site, in build/site. A broken link is an error.
+docs: $(ENVIRONMENT)
+	$(RUN) -m sphinx --quiet --fail-on-warning --fresh-env docs build/site
 
 test: $(ENVIRONMENT)
 	$(RUN_WORKERS) -m pytest -n auto --dist worksteal -m "not exhaustive" $(ARGS)
