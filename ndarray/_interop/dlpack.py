@@ -16,7 +16,7 @@ import numpy as np
 from ndarray._base import dtypes
 from ndarray._base.layout import Ints, array_at, dense, extent, layout_of, overlaps_itself
 from ndarray._core.array import READ_ONLY, NDArray, new_array
-from ndarray._core.devices import Device, backend_for
+from ndarray._core.devices import Device, backend_for, devices
 from ndarray._core.dispatch import functions, method, routine
 from ndarray._core.transfers import download, upload
 from ndarray._ir.instructions import Backend, Storage
@@ -153,9 +153,12 @@ def _export(
 def from_dlpack(
     x: Any, /, *, device: str | Device | None = None, copy: bool | None = None
 ) -> NDArray:
-    """An array on the memory of `x`, which has `__dlpack__`; or a copy, if asked or needed."""
+    """An array on the memory of `x`, which has `__dlpack__`; or a copy, if asked or needed.
+
+    With a `device`, memory of any kind is taken if its owner can copy it to the host.
+    """
     if type(x) is not NDArray:
-        x, is_repaired = _import(x)
+        x, is_repaired = _import(x, None if device is None else Device(device), copy is not False)
         if is_repaired and copy is False:
             raise ExchangeError("misaligned memory needs a copy, and copy is False")
     if copy is False and device is not None and Device(device) != x.device:
@@ -163,27 +166,41 @@ def from_dlpack(
     return functions["asarray"](x, device=device, copy=copy)
 
 
-def _import(producer: Any) -> tuple[NDArray, bool]:
-    """The array on the producer's device, and whether it had to be copied."""
+def _capsule_of(producer: Any, **options: Any) -> Any:
+    """One from before version 1 of DLPack takes only a stream."""
+    try:
+        return producer.__dlpack__(max_version=(1, 0), **options)
+    except TypeError:
+        return producer.__dlpack__(**({"stream": options["stream"]} if "stream" in options else {}))
+
+
+def _import(producer: Any, device: Device | None, may_copy: bool) -> tuple[NDArray, bool]:
+    """The array where the producer has or puts it, and whether we had to copy it."""
     if not hasattr(producer, "__dlpack__"):
         raise AttributeError(f"{type(producer).__name__} has no __dlpack__; use asarray")
     kind, ordinal = map(int, producer.__dlpack_device__())
-    if kind not in (CPU, CUDA, CUDA_HOST, CUDA_MANAGED):
-        raise ExchangeError(f"memory on the DLPack device type {kind} cannot be imported")
-    on_host = kind in (CPU, CUDA_HOST)
-    backend = backend_for("cpu" if on_host else f"cuda:{ordinal}")
-    options = {} if on_host else {"stream": 1}
-    try:
-        capsule = producer.__dlpack__(max_version=(1, 0), **options)
-    except TypeError:
-        capsule = producer.__dlpack__(**options)
+    options: dict[str, Any] = {} if may_copy else {"copy": False}
+    is_on_gpu = kind in (CUDA, CUDA_MANAGED)
+    is_reachable = f"cuda:{ordinal}" in devices() if is_on_gpu else kind in (CPU, CUDA_HOST)
+    if device is not None and not is_reachable:
+        is_on_gpu, options["dl_device"] = False, (CPU, 0)
+    elif is_on_gpu:
+        options["stream"] = 1
+    elif not is_reachable:
+        raise ExchangeError(
+            f"memory on the DLPack device type {kind} cannot be shared; pass a device to copy it"
+        )
+    backend = backend_for(f"cuda:{ordinal}" if is_on_gpu else "cpu")
+    capsule = _capsule_of(producer, **options)
+    if not is_reachable and _open(capsule)[0].device_type != CPU:
+        raise ExchangeError(f"{type(producer).__name__} did not copy its memory to the host")
     owner, dtype, is_read_only = _consume(capsule)
 
     shape, pointer = owner.shape, owner.__array_interface__["data"][0]
     if not owner.size:
         return new_array(backend, dense(shape, dtype)), False
     if pointer % dtype.itemsize:
-        if not on_host:
+        if is_on_gpu:
             raise ExchangeError(f"the address {pointer:#x} is misaligned for {dtype}")
         return upload(owner.view(dtype), backend), True
     return borrowed(backend, pointer, shape, owner.strides, dtype, owner, is_read_only), False

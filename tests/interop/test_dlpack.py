@@ -180,3 +180,29 @@ def test_an_export_waits_only_for_the_work_that_uses_its_array():
         with pytest.raises(MemoryError):  # the consumer could write what `big` has yet to read
             read.__dlpack__()
         del big
+
+
+@pytest.mark.parametrize("place", [(10, 0), (2, 77)], ids=["another maker's", "a hidden GPU"])
+def test_memory_out_of_reach_is_copied_by_its_owner(device, place):
+    values, requests = pattern((3, 4)), []
+
+    def export(**options):
+        requests.append(options)
+        return values.copy().__dlpack__(max_version=options["max_version"])
+
+    producer = SimpleNamespace(__dlpack__=export, __dlpack_device__=lambda: place)
+    found = nd.from_dlpack(producer, device=device)
+    assert found.device == device and requests == [{"max_version": (1, 0), "dl_device": (1, 0)}]
+    assert_same(found, values)
+
+
+def test_an_owner_that_ignores_the_request_for_the_host_is_refused():
+    x = nd.arange(4)
+    old = SimpleNamespace(__dlpack__=lambda: x.__dlpack__(), __dlpack_device__=lambda: (10, 0))
+    with pytest.raises(BufferError, match="did not copy its memory to the host"):
+        nd.from_dlpack(old, device="cpu")
+
+
+def test_the_owner_is_told_not_to_copy(device):
+    with pytest.raises(BufferError, match="copy is False"):
+        nd.from_dlpack(foreign(nd.arange(4)[::-1]), copy=False)
