@@ -4,7 +4,8 @@ ifeq ($(origin PYTHON),command line)
 ENVIRONMENT :=
 else
 PYTHON := .venv/bin/python
-EXTRAS := examples,test,docs,lint$(shell nvidia-smi -L 2>/dev/null | grep -q '^GPU' && echo ,cu13,nccl)
+GPU_EXTRA := $(shell nvidia-smi 2>/dev/null | sed -n 's/.*CUDA Version: 12.*/,nccl-cu12/p; s/.*CUDA.* Version.*/,nccl-cu13/p' | head -1)
+EXTRAS := examples,test,docs,lint$(GPU_EXTRA)
 ENVIRONMENT := .venv/installed-$(EXTRAS)
 endif
 
@@ -19,11 +20,13 @@ TOOL = $(RUN) -c 'import sys, $(1) as tool; sys.exit(tool.$(2)())'
 STANDARD := .array_api_tests_cache
 STANDARD_COMMIT := 55fcc60179efa2680ddd6cd926ddf17b83530e2b
 OLDEST := tests/base tests/core tests/interop/test_dlpack.py tests/numpy/products tests/released
+OLDEST += tests/backends/test_every_card.py tests/cuda/test_toolkits.py
+CARD_SLICE := tests/backends tests/fusion tests/nn tests/numpy tests/test_programs.py
 DEVICE ?= cuda:0
 EXAMPLES ?= 20
 WORKERS ?= auto
 
-.PHONY: compile demo docs test test-all test-oldest conformance ecosystem lint benchmark
+.PHONY: compile demo docs test test-all test-cards test-installs test-oldest conformance ecosystem lint benchmark
 
 # After an edit to the hot path, the package runs uncompiled until this is made again.
 compile: $(ENVIRONMENT)
@@ -42,7 +45,19 @@ test: $(ENVIRONMENT)
 test-all: $(ENVIRONMENT)
 	$(RUN_WORKERS) -m pytest -n auto --dist worksteal $(ARGS)
 
+# A slice of the suite with kernels chosen as for other cards, in the simulator or on a newer GPU.
+test-cards: $(ENVIRONMENT)
+	for card in T4 RTX4090; do \
+		TEST_CARD=$$card $(RUN_WORKERS) -m pytest -n auto --dist worksteal \
+			-m "not exhaustive" -k "not cpu" $(CARD_SLICE) $(ARGS) || exit; \
+	done
+
+# Builds the packages and installs them in new environments, which needs the network.
+test-installs: $(ENVIRONMENT)
+	$(RUN) -m pytest tests/installs $(ARGS)
+
 # A slice of the suite, on the lowest version of each dependency that pyproject.toml allows.
+# That means CUDA 12's bindings and NVRTC.
 test-oldest: .venv/oldest/installed
 	PYTHONPATH="$(CURDIR)" OMP_NUM_THREADS=1 .venv/oldest/bin/python -m pytest -n auto $(OLDEST) $(ARGS)
 
@@ -78,6 +93,7 @@ benchmark: compile
 .venv/oldest/installed: pyproject.toml
 	python3 -m venv $(@D)
 	sed -n '/^dependencies/,/^]/s/^ *"\([^>]*\)>=\([0-9.]*\).*/\1==\2/p' $< > $(@D)/lowest.txt
+	grep -o 'nvidia-cuda-nvrtc-cu12>=[0-9.]*' $< | tr '>' = >> $(@D)/lowest.txt
 	$(@D)/bin/python -m pip install --quiet -r $(@D)/lowest.txt pytest-xdist scipy
 	touch $@
 

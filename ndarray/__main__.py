@@ -12,7 +12,8 @@ from typing import Any
 
 import ndarray as nd
 from ndarray import _compiled
-from ndarray.cuda import _bindings, _context, _driver, _jit
+from ndarray.cuda import _bindings, _context, _jit
+from ndarray.cuda._availability import availability
 
 PACKAGES = ("numpy", "ml_dtypes", "cuda-bindings", "cuda-pathfinder", "nvmath-python")
 
@@ -27,18 +28,19 @@ def _version(package: str) -> str:
 def _driver_version() -> str:
     if version := nd.cuda_version():
         return f"CUDA {version[0]}.{version[1]}"
-    if _bindings.has_driver():
-        return "installed, but it sees no GPU; check CUDA_VISIBLE_DEVICES and nvidia-smi"
-    return "not found; a GPU needs NVIDIA's driver, release 580 or later"
+    return "installed" if _bindings.has_driver() else "not found"
 
 
 def _gpus() -> str:
+    found = availability()
+    if found.is_faulty:
+        raise nd.errors.DeviceError(found.why_not())
     lines = [
         f"cuda:{ordinal}: {gpu.name}, {gpu.architecture}, {gpu.total_memory / 2**30:.0f} GiB"
-        for ordinal in range(_driver.device_count())
+        for ordinal in found.usable
         for gpu in [_context.Context(ordinal).target]
     ]
-    return "\n".join(lines) or "none"
+    return "\n".join([*(lines or ["none"]), *found.problems.values()])
 
 
 def _library(name: str, version: Callable[[], object]) -> str:

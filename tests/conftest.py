@@ -2,6 +2,7 @@
 
 import fcntl
 import gc
+import importlib
 import os
 import sys
 from pathlib import Path
@@ -10,8 +11,10 @@ import pytest
 
 import ndarray as nd
 from ndarray._core.devices import backend_for
+from ndarray.cuda import _bindings
 from ndarray.cuda.memory._allocator import Allocator
 from tests import simulator
+from tests.simulator import cards
 
 pytest.register_assert_rewrite("tests.checks")
 
@@ -22,6 +25,15 @@ if os.environ.get("NDARRAY_SIMULATOR") or not nd.cuda_available():
 os.environ.setdefault("NDARRAY_CACHE_DIR", str(Path(__file__).parents[1] / ".kernel_cache"))
 os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 nd.configure(cache_dir=os.environ["NDARRAY_CACHE_DIR"], device="cuda:0", host_fallback="raise")
+
+
+def _pretend(context, card):
+    """Kernels are chosen as for an older card, and the driver compiles that card's PTX for this."""
+
+    class Pretended(type(context.target)):
+        architecture = "compute_{}{}".format(*card.compute_capability)
+
+    context.target = Pretended(*context.target._replace(**card._asdict()))
 
 
 def _poison_new_blocks(backend):
@@ -40,12 +52,15 @@ def _poison_new_blocks(backend):
 RARE_DTYPES = "int8 int16 uint16 uint32 uint64 float16 complex64".split()
 POISONED_BYTES, KEPT_BYTES = 16 << 20, 256 << 20
 _poison_new_blocks(backend_for("cuda:0"))
+if cards.CHOSEN and not simulator.is_installed():
+    _pretend(backend_for("cuda:0").context, cards.CHOSEN)
 if simulator.is_installed():  # so that every block ends at a guard page
     nd.cuda.memory.set_resource(nd.cuda.memory.Pool(splits=False))
 
 
 def pytest_report_header():
-    return f"cuda:0 is: {backend_for('cuda:0').context.target.name}; {nd._compiled.status()}"
+    card = nd.cuda.properties("cuda:0")
+    return f"cuda:0 is: {card.name}, as {card.architecture}; {nd._compiled.status()}"
 
 
 def pytest_collection_modifyitems(items):
@@ -93,6 +108,13 @@ def device(request):
 @pytest.fixture
 def backend():
     return backend_for("cuda:0")
+
+
+@pytest.fixture
+def real_nvrtc(monkeypatch):
+    """NVIDIA's compiler in place of the simulator's. It needs no GPU."""
+    _bindings.locate("nvrtc")
+    monkeypatch.setitem(_bindings.loaded, "nvrtc", importlib.import_module("cuda.bindings.nvrtc"))
 
 
 @pytest.fixture

@@ -10,7 +10,8 @@ from ndarray._backends.cuda.backend import CudaBackend
 from ndarray._base.settings import configure, device_name, enter_block, exit_block, settings
 from ndarray._ir.instructions import Backend
 from ndarray.cuda import _hooks
-from ndarray.cuda._driver import device_count, driver_version
+from ndarray.cuda._availability import availability
+from ndarray.cuda._driver import driver_version
 from ndarray.errors import DeviceError
 
 backends: dict[str, Backend] = {}  # those in use, by name
@@ -24,11 +25,12 @@ class Device:
 
     def __init__(self, name: str | Device) -> None:
         self._name = name = device_name(name)
-        if name != "cpu" and int(name[5:]) >= device_count():
+        if name != "cpu" and int(name[5:]) not in availability().usable:
             available = ", ".join(map(str, devices()))
+            reason = availability().why_not(int(name[5:]))
             raise DeviceError(
                 f"there is no device {name}; this machine has {available} "
-                "(a GPU needs NVIDIA's driver; `python -m ndarray info` says what is wrong)"
+                f"({reason}{'; ' if reason else ''}`python -m ndarray info` says more)"
             )
 
     def __str__(self) -> str:
@@ -55,32 +57,29 @@ class Device:
 
 
 def devices() -> list[Device]:
-    """Every GPU, then `cpu`."""
-    return [Device(f"cuda:{ordinal}") for ordinal in range(device_count())] + [Device("cpu")]
+    """Every GPU that can be used, then `cpu`."""
+    return [Device(f"cuda:{ordinal}") for ordinal in availability().usable] + [Device("cpu")]
 
 
 def cuda_available() -> bool:
-    """Whether there is an NVIDIA driver and a visible GPU."""
-    return device_count() > 0
+    """Whether a GPU can be used. If none can, `python -m ndarray info` says why."""
+    return bool(availability().usable)
 
 
 def cuda_version() -> tuple[int, int] | None:
     """The newest CUDA that the driver supports, such as (13, 0); None without a GPU."""
-    if not cuda_available():
-        return None
-    major, rest = divmod(driver_version(), 1000)
-    return major, rest // 10
+    return driver_version() if cuda_available() else None
 
 
 @functools.cache
 def _default_name() -> str:
-    if cuda_available():
-        return "cuda:0"
-    logging.getLogger("ndarray").warning(
-        "ndarray: no NVIDIA GPU is visible, so arrays are on the cpu device "
-        "(NDARRAY_DEVICE=cpu silences this)"
-    )
-    return "cpu"
+    if not cuda_available():
+        logging.getLogger("ndarray").warning(
+            "ndarray: no NVIDIA GPU can be used, so arrays are on the cpu device: %s "
+            "(NDARRAY_DEVICE=cpu silences this)",
+            availability().why_not(),
+        )
+    return str(devices()[0])
 
 
 def current_device() -> Device:

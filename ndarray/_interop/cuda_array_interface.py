@@ -13,8 +13,8 @@ from ndarray._core.devices import backend_for
 from ndarray._core.dispatch import method
 from ndarray._interop.dlpack import CUDA, borrowed
 from ndarray._ir.listeners import bypass
+from ndarray.cuda._availability import device_of
 from ndarray.cuda._context import LEGACY_STREAM, CudaEvent
-from ndarray.cuda._driver import device_of
 from ndarray.cuda._hooks import hooks_for
 from ndarray.errors import ExchangeError
 

@@ -17,14 +17,14 @@ from ndarray._base.counters import counters
 from ndarray._base.events import emit
 from ndarray._base.lifetimes import new_sentinel, when_freed
 from ndarray.cuda import _background, _bindings
+from ndarray.cuda._availability import availability
 from ndarray.cuda._driver import (
     INVALID_CONTEXT,
     INVALID_HANDLE,
     NOT_READY,
     call,
     checked,
-    device_count,
-    driver_version,
+    device_attribute,
     on_fatal,
 )
 from ndarray.cuda._target import read_target
@@ -32,7 +32,6 @@ from ndarray.errors import CudaError, Error, FatalError
 
 LEGACY_STREAM = 1
 PORTABLE_AND_MAPPED = 3
-OLDEST_DRIVER = 13000
 FORKED = (
     "CUDA was in use before this process was forked, so it cannot be used here; "
     "start processes with the 'spawn' method"
@@ -95,10 +94,6 @@ class Context:
     def __init__(self, ordinal: int) -> None:
         if _is_forked:
             raise FatalError(FORKED)
-        if driver_version() < OLDEST_DRIVER:
-            raise CudaError(
-                "the NVIDIA driver is too old for CUDA 13; install release 580 or later"
-            )
         self.ordinal = ordinal
         self.driver = _bindings.load("driver")
         self._device = call("cuDeviceGet", ordinal)
@@ -130,8 +125,7 @@ class Context:
         return int(self._handle)
 
     def attribute(self, name: str) -> int:
-        which = getattr(self.driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
-        return int(call("cuDeviceGetAttribute", which, self._device))
+        return device_attribute(self._device, name)
 
     def is_current(self) -> bool:
         """Whether this is the calling thread's context."""
@@ -204,6 +198,10 @@ class Context:
         if status:
             checked("cuGraphLaunch", status)
         done += launched
+
+    def free_memory(self) -> int:
+        """The bytes of the GPU's own memory that no process has."""
+        return int(self.call("cuMemGetInfo")[0])
 
     def mapped_memory(self, nbytes: int) -> int:
         """Pinned host memory, which the GPU reaches at the same address."""
@@ -336,7 +334,7 @@ def _note_fatal(error: CudaError) -> CudaError:
 
 def _after_fork() -> None:
     global _is_forked
-    _is_forked = bool(device_count.cache_info().currsize and device_count())
+    _is_forked = bool(availability.cache_info().currsize and availability().usable)
     for context in list(_contexts):
         context.fail(FatalError(FORKED))
 

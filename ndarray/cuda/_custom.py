@@ -92,6 +92,7 @@ def compile_kernel(
 ) -> Kernel:
     """`compile_kernel_only` for a GPU, by default the current one, and loaded there."""
     hooks = hooks_for(device)
-    target, rest = hooks.context.target.architecture, {"options": options, "entries": entries}
+    target = _jit.compilable(hooks.context.target.architecture)
+    rest = {"options": options, "entries": entries}
     compiled = compile_kernel_only(source, name, compute_capability=target, headers=headers, **rest)
     return Module(compiled, hooks.name)[name]

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import contextlib
-import functools
 from collections.abc import Callable
 from typing import Any
 
-from ndarray.cuda import _background, _bindings
+from ndarray.cuda import _bindings
 from ndarray.errors import CudaError, OutOfMemoryError
 
-INVALID_VALUE, OUT_OF_MEMORY, STUB_DRIVER, NO_DEVICE = 1, 2, 34, 100
+INVALID_VALUE, OUT_OF_MEMORY, BUSY = 1, 2, 46
 INVALID_CONTEXT, NO_BINARY, INVALID_HANDLE, NOT_FOUND, NOT_READY = 201, 209, 400, 500, 600
 NEWER_PTX = 222
 # After any of these, CUDA refuses all further work in the process.
@@ -26,8 +24,10 @@ def checked(name: str, status: Any, *results: Any) -> Any:
     origin = "driver", name, int(status)
     if status == OUT_OF_MEMORY:
         raise OutOfMemoryError(f"{name} failed: the GPU is out of memory").of(*origin)
-    error = CudaError(f"{name} failed: {getattr(status, 'name', 'error')} ({int(status)})")
-    error = error.of(*origin)
+    message = f"{name} failed: {getattr(status, 'name', 'error')} ({int(status)})"
+    if status == BUSY:
+        message += "; another process has this GPU to itself, so wait for it or choose another"
+    error = CudaError(message).of(*origin)
     for hook in on_fatal if int(status) in FATAL else ():
         error = hook(error)
     raise error
@@ -49,33 +49,13 @@ def library_error(library: str, name: str, error: Exception, is_memory: bool = F
     return kind(f"{library}'s {name} failed: {reason}").of(library, name, code and int(code))
 
 
-@functools.cache
-def device_count() -> int:
-    """The number of visible GPUs; zero where there is no driver."""
-    if not _bindings.has_driver():
-        return 0
-    driver, wait_for_nvrtc = _bindings.load("driver"), _background.start(_bindings.load, "nvrtc")
-    (status,) = driver.cuInit(0)  # each takes a tenth of a second
-    with contextlib.suppress(CudaError):  # whatever needs NVRTC reports that
-        wait_for_nvrtc()
-    if status in (NO_DEVICE, STUB_DRIVER):
-        return 0
-    checked("cuInit", status)
-    return int(call("cuDeviceGetCount"))
+def driver_version() -> tuple[int, int]:
+    """The newest CUDA that the driver supports."""
+    major, rest = divmod(int(call("cuDriverGetVersion")), 1000)
+    return major, rest // 10
 
 
-def driver_version() -> int:
-    """The newest CUDA that the driver supports, as 1000 * major + 10 * minor."""
-    return int(call("cuDriverGetVersion"))
-
-
-def device_of(pointer: int) -> int | None:
-    """The number of the GPU that an address belongs to, if any."""
-    if not device_count():
-        return None
-    driver = _bindings.load("driver")
-    which = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
-    status, ordinal = driver.cuPointerGetAttribute(which, pointer)
-    return (
-        None if status == INVALID_VALUE else int(checked("cuPointerGetAttribute", status, ordinal))
-    )
+def device_attribute(device: Any, name: str) -> int:
+    """`name` lacks the prefix of the driver's constant."""
+    which = getattr(_bindings.load("driver").CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+    return int(call("cuDeviceGetAttribute", which, device))

@@ -19,6 +19,7 @@ from ndarray._base.events import emit
 from ndarray._base.settings import settings
 from ndarray.cuda import _background, _bindings, _disk_cache
 from ndarray.cuda._hooks import registered
+from ndarray.cuda._target import as_architecture
 from ndarray.errors import CompileError, CudaError
 
 # Contraction would make a fused result differ from an unfused one.
@@ -60,6 +61,14 @@ def _nvrtc(name: str, *arguments: Any) -> Any:
 
 def nvrtc_version() -> tuple[int, ...]:
     return tuple(_nvrtc("nvrtcVersion"))
+
+
+@functools.cache
+def compilable(architecture: str) -> str:
+    """A GPU's own architecture or, if NVRTC does not know it, an older one's portable PTX."""
+    major, minor = as_architecture(architecture).capability
+    own, known = 10 * major + minor, _nvrtc("nvrtcGetSupportedArchs")
+    return architecture if own in known else f"compute_{max(n for n in known if n < own)}"
 
 
 def compile_program(

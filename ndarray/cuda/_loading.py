@@ -20,7 +20,7 @@ from ndarray._base.layout import as_ints, axis_order
 from ndarray.cuda._context import Context
 from ndarray.cuda._driver import INVALID_VALUE, NEWER_PTX, NO_BINARY, NOT_FOUND, checked
 from ndarray.cuda._hooks import hooks_for
-from ndarray.cuda._jit import cubin_for
+from ndarray.cuda._jit import compilable, cubin_for
 from ndarray.cuda._streams import Stream, current_stream, refuse_in_capture
 from ndarray.cuda._target import as_architecture
 from ndarray.errors import ArgumentError, CudaError, DeviceError, DTypeError, RangeError
@@ -282,7 +282,7 @@ _loaded: Cache[tuple[Context, str], Module] = Cache(2048)
 
 def module_for(context: Context, source: str) -> Module:
     """One of our own sources, compiled and loaded. Keep it while its kernels are in use."""
-    key, architecture = (context, source), context.target.architecture
+    key, architecture = (context, source), compilable(context.target.architecture)
     if module := _loaded.get(key):
         return module
     with clock.phase("compiling"):

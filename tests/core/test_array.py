@@ -5,6 +5,7 @@ import operator
 import pickle
 import threading
 
+import cuda.bindings
 import numpy as np
 import pytest
 
@@ -191,7 +192,7 @@ def test_arrays_on_different_devices_do_not_mix():
 
 def test_devices():
     assert nd.devices()[0] == nd.Device("cuda") == nd.current_device() and nd.devices()[-1] == "cpu"
-    assert nd.cuda_available() and nd.cuda_version() >= (13, 0)
+    assert nd.cuda_available() and nd.cuda_version() >= (12, 8)
     with nd.Device("cpu"):
         with nd.Device("cuda:0"):
             assert nd.zeros(1).device == "cuda:0"
@@ -218,7 +219,8 @@ def test_a_gpu_without_its_libraries_is_an_error_that_names_the_cure():
         sys.modules["cuda.bindings.nvrtc"] = None
         nd.ones(2)
     """
-    assert 'pip install ".[cu13]"' in run_python(code, simulated=True, check=False).stderr
+    cure = f'pip install ".[cu{cuda.bindings.__version__[:2]}]"'
+    assert cure in run_python(code, simulated=True, check=False).stderr
 
 
 def test_two_gpus_keep_their_own_contexts():

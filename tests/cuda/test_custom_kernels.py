@@ -2,7 +2,6 @@
 
 import ctypes
 import dataclasses
-import importlib
 import pickle
 import uuid
 
@@ -44,11 +43,6 @@ extern "C" __global__ void places(int* out) {
 """
 # Version 1, in protocol 2: PTX for compute_80. Never write it anew.
 STORED = b'\x80\x02cndarray.cuda\nCompiledKernel\nq\x00)\x81q\x01}q\x02(X\x06\x00\x00\x00binaryq\x03c_codecs\nencode\nq\x04X\t\x01\x00\x00\n.version 9.0\n.target sm_80\n.address_size 64\n\n\t\n.visible .entry one(\n\t.param .u64 one_param_0\n)\n{\n\t.reg .b32 \t%r<2>;\n\t.reg .b64 \t%rd<3>;\n\n\n\tld.param.u64 \t%rd1, [one_param_0];\n\tcvta.to.global.u64 \t%rd2, %rd1;\n\tmov.u32 \t%r1, 1;\n\tst.global.u32 \t[%rd2], %r1;\n\tret;\n\n}\n\nq\x05X\x06\x00\x00\x00latin1q\x06\x86q\x07Rq\x08X\x04\x00\x00\x00nameq\tX\x03\x00\x00\x00oneq\nX\x06\x00\x00\x00sourceq\x0bX2\x00\x00\x00extern "C" __global__ void one(int* x) { *x = 1; }q\x0cX\x07\x00\x00\x00optionsq\rX\x03\x00\x00\x00-DAq\x0e\x85q\x0fX\x06\x00\x00\x00targetq\x10X\n\x00\x00\x00compute_80q\x11X\x0b\x00\x00\x00compiled_atq\x12X \x00\x00\x002026-12-25T16:07:56.854236+00:00q\x13X\x03\x00\x00\x00logq\x14X\x00\x00\x00\x00q\x15X\x07\x00\x00\x00entriesq\x16h\nX\x03\x00\x00\x00oneq\x17\x86q\x18\x85q\x19X\x07\x00\x00\x00versionq\x1aK\x01ub.'
-
-
-@pytest.fixture
-def real_nvrtc(monkeypatch):
-    monkeypatch.setitem(_bindings.loaded, "nvrtc", importlib.import_module("cuda.bindings.nvrtc"))
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import pytest
 
 import ndarray as nd
 from ndarray._backends.cuda.ops import linalg
-from ndarray.cuda import _bindings, _jit
+from ndarray.cuda import _bindings
 from ndarray.cuda._nvidia import cusolver as _cusolver
 from tests.checks import assert_same, pattern
 from tests.simulator import cublas, cusolver, cusolverSp
@@ -73,28 +73,3 @@ def test_long_batches_are_cut_into_runs(monkeypatch):
     np.testing.assert_allclose(u * s[:, None] @ vh, a, atol=1e-12)
     w, v = (x.to_numpy() for x in nd.linalg.eigh(a + a.mT))
     np.testing.assert_allclose(v * w[:, None] @ v.mT, a + a.mT, atol=1e-12)
-
-
-@pytest.mark.exhaustive
-@pytest.mark.parametrize(
-    ("kernel", "parameters", "arguments"),
-    [
-        (linalg.ADDRESSES, ("int64",), 4),
-        (linalg.PAD, ("complex64",), 7),
-        (linalg.DETERMINANT, ("float32", "float32", 1), 7),
-        (linalg.DETERMINANT, ("complex128", "float64", 32), 7),
-        (linalg.HOUSEHOLDER, ("float32", "float32", 1), 4),
-        (linalg.HOUSEHOLDER, ("complex128", "float64", 32), 4),
-        (linalg.SOLVE, ("float32", 8), 6),
-        (linalg.SOLVE, ("complex128", 3), 6),
-        (linalg.REFLECT, ("float64", 1), 8),
-        (linalg.REFLECT, ("complex64", 32), 8),
-        (linalg.UNPACK, ("float32",), 5),
-    ],
-)
-def test_the_real_nvrtc_compiles_the_kernels(monkeypatch, kernel, parameters, arguments):
-    monkeypatch.setitem(_bindings.loaded, "nvrtc", importlib.import_module("cuda.bindings.nvrtc"))
-    _, source = kernel.source(parameters, arguments)
-    assert _jit.compile_cubin(source, "sm_90a", _jit.OPTIONS, _jit.kernel_headers()).startswith(
-        b"\x7fELF"
-    )

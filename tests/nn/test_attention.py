@@ -79,7 +79,8 @@ def test_wide_heads_go_round_every_stage():
 
 
 def test_the_tiles_of_a_card_with_little_shared_memory(monkeypatch):
-    pretend(monkeypatch, compute_capability=(8, 6), max_shared_memory=99 << 10)
+    if nd.cuda.properties().max_shared_memory > 99 << 10:
+        pretend(monkeypatch, compute_capability=(8, 6), max_shared_memory=99 << 10)
     check("bfloat16", 70, 40, 256, causal=True)
 
 

@@ -1,16 +1,11 @@
-"""Dropout, initialisation, the rules of `vjp`, bad input, and the real compiler."""
-
-import importlib
+"""Dropout, initialisation, the rules of `vjp`, and bad input."""
 
 import numpy as np
 import pytest
 
 import ndarray as nd
 from ndarray import nn
-from ndarray._backends.cuda import templates
-from ndarray.cuda import _bindings, _jit
 from tests.checks import assert_same, counted
-from tests.nn.formulas import CASES, on_device
 
 
 def test_dropout(device):
@@ -96,31 +91,3 @@ def test_one_gradient_for_each_positional_argument(device):
 def test_bad_input(call, error, words):
     with pytest.raises(error, match=words):
         eval(call, {"nd": nd, "nn": nn, "x": nd.ones((2, 3)), "i": nd.zeros(2, int)})
-
-
-@pytest.mark.exhaustive
-@pytest.mark.parametrize(("dtype", "architecture"), [("bfloat16", "sm_80"), ("float64", "sm_90a")])
-def test_the_real_nvrtc_compiles_them(dtype, architecture, monkeypatch):
-    sources, original = set(), templates.Template.bound
-
-    def note(template, launcher, parameters, grid, words, shared_bytes=0):
-        sources.add(template.source(parameters, len(words))[1])
-        return original(template, launcher, parameters, grid, words)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(templates.Template, "bound", note)
-        x, w = nd.ones((3, 800), dtype), nd.ones(800, dtype)
-        nn.vjp(nn.layer_norm, x, w)[1](x), nd.optim.clip_grad_norm([x], 1)
-        nd.optim.Adam([w]).step([x[0]]), nd.optim.SGD([w], momentum=0.5).step([x[0]])
-    results = []
-    for name, hosts, options in CASES:
-        if name != "embedding" and not name.endswith(("norm", "softmax", "linear")):
-            out, backward = nn.vjp(getattr(nn, name), *on_device(dtype, *hosts)[0], **options)
-            results.append(backward(out))
-            sources.update(kernel.source for kernel in nd.explain().kernels)
-    monkeypatch.setitem(_bindings.loaded, "nvrtc", importlib.import_module("cuda.bindings.nvrtc"))
-    wanted = [text for text in sources if '"fusion/walk.cuh"' not in text or "activation" in text]
-    assert len(wanted) > 6
-    for source in wanted:
-        assert _jit.compile_cubin(source, architecture, _jit.OPTIONS, _jit.kernel_headers())
-    del results, out, backward

@@ -1,7 +1,6 @@
 """The generator: its known answers, what a seed fixes, its state, and how draws fuse."""
 
 import copy
-import importlib
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 
@@ -12,7 +11,7 @@ import ndarray as nd
 from ndarray._core.array import view_of
 from ndarray._core.devices import backend_for
 from ndarray._core.recording.elementwise import apply, positions
-from ndarray.cuda import _bindings, _jit
+from ndarray.cuda import _jit
 from ndarray.random import _samplers as samplers
 from ndarray.random import default_rng
 from tests.checks import assert_same, counted
@@ -222,21 +221,13 @@ def test_threads_never_get_the_same_draws():
 
 
 @pytest.fixture
-def pending_sources(backend, monkeypatch):
-    monkeypatch.setitem(_bindings.loaded, "nvrtc", importlib.import_module("cuda.bindings.nvrtc"))
-
+def pending_sources(backend, real_nvrtc):
     def sources(*arrays):
         found = [kernel.source for kernel in nd.explain(*arrays).kernels]
         backend.tape.pending.clear()
         return found
 
     return sources
-
-
-@pytest.mark.exhaustive
-def test_the_real_nvrtc_compiles_every_sampler(pending_sources):
-    for source in pending_sources(*every_primitive(default_rng(0))):
-        assert _jit.compile_cubin(source, "sm_90a", _jit.OPTIONS, _jit.kernel_headers())
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])

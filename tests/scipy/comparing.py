@@ -9,7 +9,6 @@ import pytest
 import scipy.sparse
 
 import ndarray as nd
-from ndarray.cuda import _bindings, _jit
 from tests.checks import quiet_numpy
 
 ERRORS = ValueError, TypeError, IndexError, RuntimeError, ZeroDivisionError
@@ -80,13 +79,6 @@ def launches(program, *shape):
     count = len(nd.explain(result).kernels)
     x._storage.backend.tape.pending.clear()
     return count
-
-
-def compiles(source, monkeypatch):
-    """Whether the real NVRTC takes it."""
-    monkeypatch.setitem(_bindings.loaded, "nvrtc", importlib.import_module("cuda.bindings.nvrtc"))
-    cubin = _jit.compile_cubin(source, "sm_90a", _jit.OPTIONS, _jit.kernel_headers())
-    return cubin.startswith(b"\x7fELF")
 
 
 def agree(module, expression, ulps=0, raises=False, **inputs):

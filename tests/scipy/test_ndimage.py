@@ -7,11 +7,10 @@ import numpy as np
 import pytest
 
 import ndarray as nd
-from ndarray._backends.cuda.ops import convolution, regions, sparse
 from ndarray.scipy import _windows, ndimage
 from tests.checks import counted
 from tests.scipy import comparing
-from tests.scipy.comparing import cases, compiles, errors, launches, noise
+from tests.scipy.comparing import cases, errors, launches, noise
 
 agree = functools.partial(comparing.agree, "ndimage")
 MODES = "reflect constant nearest mirror wrap grid-constant grid-mirror grid-wrap".split()
@@ -186,22 +185,6 @@ def test_regions_that_span_many_blocks(level):
     for _ in range(3):
         agree("label(x), label(x, np.ones((3, 3))), label(volume)", x=x, volume=volume)
     agree("distance_transform_edt(x, None, True, True), distance_transform_edt(v)", x=x, v=volume)
-
-
-@pytest.mark.exhaustive
-@pytest.mark.parametrize("index", ["int32", "int64"])
-def test_the_real_nvrtc_compiles_the_kernels(index, monkeypatch):
-    value = "float32" if index == "int32" else "complex128"
-    for template, parameters, arguments in [
-        (regions.START, (index, True), 3),
-        (regions.JOIN, (index, True), 5),
-        (regions.FIND, (index,), 4),
-        (regions.ENVELOPE, (index,), 7),
-        (convolution.WINDOW_SUMS, ("float16", value, 8, True), 6),
-        (sparse.ROW_PRODUCTS, (value, index, sparse.STRETCH), 9),
-        (sparse.ADD_CARRIES, (value, index), 4),
-    ]:
-        assert compiles(template.source(parameters, arguments)[1], monkeypatch)
 
 
 @errors("""

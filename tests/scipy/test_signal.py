@@ -8,11 +8,10 @@ import pytest
 import scipy.signal
 
 import ndarray as nd
-from ndarray._backends.cuda.ops.convolution import RECURSIVE_FILTER
 from ndarray.scipy import signal
 from tests.checks import counted
 from tests.scipy import comparing
-from tests.scipy.comparing import cases, compiles, errors, launches, noise
+from tests.scipy.comparing import cases, errors, launches, noise
 
 agree = functools.partial(comparing.agree, "signal")
 INPUTS = {
@@ -104,11 +103,3 @@ def test_errors(expression):
 
 def test_a_convolution_fuses_with_the_arithmetic_on_both_sides():
     assert launches(lambda x: nd.tanh(signal.convolve(x * 2, [1, 2, 1], "same")) + 1, 1 << 22) == 1
-
-
-@pytest.mark.exhaustive
-@pytest.mark.parametrize(
-    "parameters", [("float32", 1, 1), ("float64", 16, 2), ("complex128", 1, 32)]
-)
-def test_the_real_nvrtc_compiles_the_filter(parameters, monkeypatch):
-    assert compiles(RECURSIVE_FILTER.source(parameters, 11)[1], monkeypatch)

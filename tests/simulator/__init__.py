@@ -7,7 +7,9 @@ show races between blocks, the GPU's own maths functions, or speed.
 
 import importlib
 
-from ndarray.cuda import _bindings, _driver
+from ndarray.cuda import _bindings
+from ndarray.cuda._availability import availability
+from tests.simulator.cards import CHOSEN, SMALL_HOPPER
 from tests.simulator.compiler import Compiler
 from tests.simulator.cublaslt import CublasLt
 from tests.simulator.driver import Driver
@@ -27,14 +29,14 @@ class OnFirstUse:
         return getattr(importlib.import_module(f"tests.simulator.{self._name}"), attribute)
 
 
-def install(gpus=1):
+def install(gpus=1, card=CHOSEN or SMALL_HOPPER):
     """Make the simulated GPUs the only ones. Call it before any array is made."""
-    _bindings.loaded.update(driver=Driver(gpus), nvrtc=Compiler(), cublasLt=CublasLt())
+    _bindings.loaded.update(driver=Driver(gpus, card), nvrtc=Compiler(), cublasLt=CublasLt())
     for name in ("cublas", "cufft", "cusolver", "cusolverSp", "cusparse", "nccl"):
         _bindings.loaded[name] = OnFirstUse(name)
     for name in ("cusparseSpGEMM_workEstimation", "cusparseSpGEMM_compute"):
         _bindings.loaded[name] = lambda *given: OnFirstUse("cusparse").sp_gemm_stage(*given)
-    _driver.device_count.cache_clear()
+    availability.cache_clear()
 
 
 def is_installed():

@@ -126,6 +126,9 @@ class Compiler:
     def nvrtcVersion(self):
         return OK, 0, fingerprint()
 
+    def nvrtcGetSupportedArchs(self):
+        return OK, [75, 80, 86, 89, 90, 100, 120]
+
     def nvrtcCreateProgram(self, source, name, count, texts, names):
         headers = {name.decode(): text.decode() for name, text in zip(names, texts, strict=True)}
         return OK, SimpleNamespace(source=source.decode(), headers=headers, names=[], log=b"")

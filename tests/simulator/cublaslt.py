@@ -143,6 +143,9 @@ class CublasLt:
 
 def _takes(settings, a, b, d):
     """Some of the real library's limits."""
+    oldest = (8, 9) if a["dtype"].itemsize == 1 else (8, 0) if a["dtype"].name == "bfloat16" else ()
+    if _bindings.loaded["driver"].card.compute_capability < oldest:
+        return False
     if a["dtype"].itemsize == 1:
         is_aligned = not (a["ld"] % 16 or b["ld"] % 16 or d["ld"] % 8)
         return is_aligned and (settings["transa"], settings["transb"]) == (1, 0)

@@ -5,6 +5,7 @@ import ctypes
 import functools
 import math
 import mmap
+import re
 import tempfile
 
 from cuda.bindings import driver as real
@@ -14,15 +15,11 @@ from tests.simulator.queues import OK, Handle, Queues, Status, run_in_order
 
 MEMORY_BYTES = 8 << 30
 ATTRIBUTES = {
-    "MULTIPROCESSOR_COUNT": 4,  # so that small reductions are split among blocks
-    "COMPUTE_CAPABILITY_MAJOR": 9,
-    "COMPUTE_CAPABILITY_MINOR": 0,
+    "COMPUTE_MODE": 0,
     "MEMORY_CLOCK_RATE": 1_000_000,
     "GLOBAL_MEMORY_BUS_WIDTH": 64,
-    "L2_CACHE_SIZE": 1 << 20,
     "WARP_SIZE": 32,
     "MAX_THREADS_PER_BLOCK": 1024,
-    "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": 227 << 10,
 }
 MAX_GRID, MAX_BLOCK = ((1 << 31) - 1, 65535, 65535), (1024, 1024, 64)
 ATTRIBUTES |= {f"MAX_GRID_DIM_{axis}": size for axis, size in zip("XYZ", MAX_GRID, strict=True)}
@@ -46,9 +43,17 @@ class Driver(Queues):
     CUdevice_attribute, CUfunction_attribute = real.CUdevice_attribute, real.CUfunction_attribute
     CUpointer_attribute, CUDA_KERNEL_NODE_PARAMS = real.CUpointer_attribute, Handle
 
-    def __init__(self, gpus):
+    def __init__(self, gpus, card):
         super().__init__()
-        self.gpus = gpus
+        self.gpus, self.card = gpus, card
+        own = {
+            "COMPUTE_CAPABILITY_MAJOR": card.compute_capability[0],
+            "COMPUTE_CAPABILITY_MINOR": card.compute_capability[1],
+            "MULTIPROCESSOR_COUNT": card.multiprocessors,
+            "L2_CACHE_SIZE": card.l2_cache,
+            "MAX_SHARED_MEMORY_PER_BLOCK_OPTIN": card.max_shared_memory,
+        }
+        self.attributes = [ATTRIBUTES | own for _ in range(gpus)]
         self.allocations = {}  # by pointer: the mapping's start and length, and the size asked for
         self.contexts = {}  # of allocations
         self.launches = 0
@@ -77,7 +82,7 @@ class Driver(Queues):
         return OK, MEMORY_BYTES
 
     def cuDeviceGetAttribute(self, attribute, device):
-        return OK, ATTRIBUTES[attribute.name.removeprefix("CU_DEVICE_ATTRIBUTE_")]
+        return OK, self.attributes[device][attribute.name.removeprefix("CU_DEVICE_ATTRIBUTE_")]
 
     def cuDevicePrimaryCtxRetain(self, device):
         return OK, 1 + device
@@ -109,6 +114,9 @@ class Driver(Queues):
             ctypes.memset(at, 0xFF, poisoned)
         self.allocations[pointer], self.contexts[pointer] = (start, length, size), self.context
         return OK, pointer
+
+    def cuMemGetInfo(self):
+        return OK, max(MEMORY_BYTES - self.allocated, 0), MEMORY_BYTES
 
     def cuPointerGetAttribute(self, attribute, pointer):
         for start, (_, _, size) in list(self.allocations.items()):
@@ -159,9 +167,9 @@ class Driver(Queues):
     def cuModuleLoadData(self, image):
         if not image.startswith(b"\x7fELF"):
             return Status.CUDA_ERROR_INVALID_IMAGE, None
-        if not image.rpartition(b"\ntarget ")[2].startswith(
-            (b"sm_90", b"compute_8", b"compute_90")
-        ):
+        kind, *digits = re.match(rb"(\w+)_(\d+)(\d)", image.rpartition(b"\ntarget ")[2]).groups()
+        target, own = tuple(map(int, digits)), self.card.compute_capability
+        if target > own or (kind == b"sm" and target[0] != own[0]):
             return Status.CUDA_ERROR_NO_BINARY_FOR_GPU, None
         threads_library()
         with tempfile.NamedTemporaryFile(suffix=".so") as file:
@@ -198,7 +206,7 @@ class Driver(Queues):
         return OK, function.attributes.get(attribute.name.removeprefix("CU_FUNC_ATTRIBUTE_"), 0)
 
     def cuFuncSetAttribute(self, function, attribute, value):
-        if value > ATTRIBUTES["MAX_SHARED_MEMORY_PER_BLOCK_OPTIN"]:
+        if value > self.card.max_shared_memory:
             return (Status.CUDA_ERROR_INVALID_VALUE,)
         function.attributes[attribute.name.removeprefix("CU_FUNC_ATTRIBUTE_")] = value
         return (OK,)

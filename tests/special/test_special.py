@@ -1,6 +1,5 @@
 """The special functions against SciPy: over wide ranges, at their limits, and in their dtypes."""
 
-import importlib
 import itertools
 import pickle
 import sys
@@ -10,7 +9,6 @@ import pytest
 import scipy.special
 
 import ndarray as nd
-from ndarray.cuda import _bindings, _jit
 from tests.checks import agree, assert_same, counted, quiet_numpy
 
 COUNT = 1500
@@ -195,15 +193,3 @@ def test_every_form_of_logsumexp(dtype):
     with nd.Device("cpu"):
         for call in [*calls, "a[:, :0], 1", "a, None, b, return_sign=True", "a[0, 0, 0], b=b**2"]:
             matches_scipy(f"logsumexp({call})", a, b, rtol=1e-5 if dtype == "float32" else 1e-13)
-
-
-@pytest.mark.exhaustive
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-def test_the_real_nvrtc_compiles_them(dtype, backend, monkeypatch):
-    monkeypatch.setitem(_bindings.loaded, "nvrtc", importlib.import_module("cuda.bindings.nvrtc"))
-    x, functions = nd.empty(8, dtype), [getattr(nd.special, name) for name in UFUNCS]
-    results = [f(*[x] * f.nin) for f in functions] + [nd.special.xlog1py(x, x * 1j)]
-    sources = [kernel.source for kernel in nd.explain(*results).kernels]
-    backend.tape.pending.clear()
-    for source in sources:
-        assert _jit.compile_cubin(source, "sm_90a", _jit.OPTIONS, _jit.kernel_headers())

@@ -43,7 +43,7 @@ from ndarray.cuda._context import LEGACY_STREAM, Context, CudaEvent
 from ndarray.cuda._driver import checked
 from ndarray.cuda._graphs import Capture
 from ndarray.cuda._hooks import registered
-from ndarray.cuda._jit import begin_compiling
+from ndarray.cuda._jit import begin_compiling, compilable
 from ndarray.cuda._loading import forget_modules
 from ndarray.cuda._streams import refuse_in_capture
 from ndarray.cuda.memory import _staging
@@ -184,7 +184,7 @@ class CudaBackend(Backend):
         """A launch then waits for its own kernel alone, and that is where a failure shows."""
         kernels = [x for each in executables for x in each.kernels if x.function is None]
         for kernel in dict.fromkeys(kernels):
-            begin_compiling(kernel.source.text, self.context.target.architecture)
+            begin_compiling(kernel.source.text, compilable(self.context.target.architecture))
 
     def fit(self, operation: Opaque, arrays: Sequence[Any], **options: Any) -> Any:
         from ndarray._backends.cuda.opaque import FITS

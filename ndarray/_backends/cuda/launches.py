@@ -93,7 +93,7 @@ class Launcher:
     ) -> Launch:
         """The launch for operands with these strides, whose addresses are `offsets` modulo 16."""
         arrangement = self._arranged(program, len(shape), reduced, offsets, strides)
-        geometry = rules.choose(arrangement, shape, self.context.target.multiprocessors)
+        geometry = rules.choose(arrangement, shape, self.context.target)
         if geometry is None:
             return Passes(self, program, shape, reduced, offsets, strides)
         may_split = geometry.variant.streams and arrangement.phases.count == 1
@@ -105,7 +105,7 @@ class Launcher:
         (kernel, shaped, _, strides), *others = parts
         if parts[0].size > MINOR_SIZE:
             arrangement = self._arranged(kernel.program, len(shaped.shape), (), offsets, strides)
-            first = rules.choose(arrangement, shaped.shape, self.context.target.multiprocessors)
+            first = rules.choose(arrangement, shaped.shape, self.context.target)
             assert first
         else:
             first = rules.untuned(

@@ -143,7 +143,7 @@ class Custom(Ufunc):
             x if type(x) in (int, float, complex) else as_operand(x, backend) for x in operands
         ]
         kinds = [kind_of(getattr(x, "_layout", type(x))) for x in operands]
-        architecture = hooks_for(backend.name).context.target.architecture
+        architecture = _jit.compilable(hooks_for(backend.name).context.target.architecture)
         for operation in self._operations:
             _require_compiles(operation, loop_for(operation, kinds, *options[:2]), architecture)
         return [apply(operation, operands, out, options) for operation in self._operations]

@@ -19,7 +19,7 @@ from ndarray.cuda._driver import library_error
 from ndarray.errors import CudaError
 
 WORKSPACE_BYTES = 32 << 20
-INVALID_VALUE, NOT_SUPPORTED = 7, 15
+LACKING = 7, 8, 15  # invalid value, wrong architecture, not supported: each means no algorithm
 DROPS_TAILS = 66  # the id of an algorithm; see `_mend_split`
 CANDIDATES, ROUNDS, TIMED_CALLS = 8, 3, 4  # of autotuning
 
@@ -151,7 +151,7 @@ class Gemm:
                 *(CANDIDATES, found.ctypes.data, count.ctypes.data),
             )
         except self._library.cuBLASLtError as error:
-            if error.status not in (INVALID_VALUE, NOT_SUPPORTED):  # either means that it lacks one
+            if error.status not in LACKING:
                 raise library_error("cublasLt", "matmul_algo_get_heuristic", error) from error
         found = found[: count[0]]
         for rank in range(len(found)):

@@ -225,7 +225,7 @@ class Allocator:
                 pointer = resource.reuse(size, stream)
             if not pointer:
                 is_over = limit is not None and self.reserved + size > limit
-                if is_over or self.reserved - in_use > 2 * max(self.peak, size) + SLACK:
+                if is_over or self._caches_too_much(self.reserved - in_use, size):
                     self.trim()
                 if limit is None or self.reserved + size <= limit:
                     pointer = _allocated(resource, size, stream)
@@ -236,6 +236,12 @@ class Allocator:
                 self._taken_bytes += size
                 self._note(in_use + size)
             return pointer
+
+    def _caches_too_much(self, cached: int, size: int) -> bool:
+        """On Windows and WSL, an allocation that does not fit succeeds in slow host memory."""
+        return cached > SLACK and (
+            cached > 2 * max(self.peak, size) + SLACK or size > self._context.free_memory()
+        )
 
     def _seek(self, size: int) -> int:
         """Try each way to free memory. No lock of ours is held, since the ways take others."""

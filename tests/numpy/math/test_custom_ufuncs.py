@@ -1,12 +1,10 @@
 """Ufuncs of users' CUDA code."""
 
-import importlib
-
 import numpy as np
 import pytest
 
 import ndarray as nd
-from ndarray.cuda import _bindings, _jit
+from ndarray.cuda import _jit
 from tests.checks import assert_same, counted, pattern
 
 gap = nd.elementwise("gap", "T x, T y", "T z", "(x - y) * (x - y)")
@@ -81,11 +79,11 @@ def test_bad_arguments(call, kind):
 
 
 @pytest.mark.exhaustive
-def test_the_real_nvrtc_compiles_it_with_cudas_functions(monkeypatch):
+def test_the_real_nvrtc_compiles_it_with_cudas_functions(request):
     wave = nd.elementwise("wave", "T x", "T y", "pow(sin(x), T(2)) + x + sqrt(x)")
     x = nd.asarray(np.ones(8, "float32"))
     results = wave(x) + gap(x, 2), wave(x.astype(float)), parts(x)
     sources = [each.source for each in nd.explain(*results[:2], *results[2]).kernels]
     np.testing.assert_allclose(results[1].to_numpy(), np.sin(1) ** 2 + 2, 1e-14)
-    monkeypatch.setitem(_bindings.loaded, "nvrtc", importlib.import_module("cuda.bindings.nvrtc"))
+    request.getfixturevalue("real_nvrtc")
     assert sources and all(_jit.cubin_for(each, "sm_80").startswith(b"\x7fELF") for each in sources)

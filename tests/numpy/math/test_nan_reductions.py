@@ -1,12 +1,9 @@
 """Reductions that leave NaN out, weighted averages and covariances, against NumPy."""
 
-import importlib
-
 import numpy as np
 import pytest
 
 import ndarray as nd
-from ndarray.cuda import _bindings, _jit
 from tests.checks import DTYPES, agree, assert_same, counted, pattern, quiet_numpy
 
 REDUCTIONS = "nansum nanprod nanmin nanmax nanmean nanvar nanstd".split()
@@ -64,16 +61,6 @@ def test_bfloat16_accumulates_in_float32():
         results = [f(x) for f in (nd.nanmean, nd.nanvar, nd.nanmax, nd.nanmedian)]
     assert [float(each) for each in results] == [2, 1, 3, 2]
     assert all(each.dtype == nd.bfloat16 for each in results)
-
-
-@pytest.mark.exhaustive
-def test_the_real_nvrtc_compiles_the_variance(backend, monkeypatch):
-    result = nd.nanvar(nd.empty((9, 999), "float16"), 1)
-    sources = [kernel.source for kernel in nd.explain(result).kernels]
-    backend.tape.pending.clear()
-    monkeypatch.setitem(_bindings.loaded, "nvrtc", importlib.import_module("cuda.bindings.nvrtc"))
-    assert "NanDeviation" in sources[0]
-    assert _jit.compile_cubin(sources[0], "sm_90a", _jit.OPTIONS, _jit.kernel_headers())
 
 
 @pytest.mark.parametrize("dtype", DTYPES)

@@ -144,7 +144,8 @@ def test_float8_with_scales(device, kinds, size):
     found = nd.gemm(a, b, **scales, bias=bias)
     assert found.dtype == nd.bfloat16
     assert_near(found, expected + 1, "bfloat16")
-    if device != "cpu" and size == 32 and "e4m3fn" in kinds:
+    has_float8 = device != "cpu" and nd.cuda.properties().compute_capability >= (8, 9)
+    if has_float8 and size == 32 and "e4m3fn" in kinds:
         assert nd.MatmulPlan(a, b, **scales).algorithm is not None
 
 

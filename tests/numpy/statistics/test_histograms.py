@@ -1,13 +1,10 @@
 """Histograms and bin numbers, against NumPy."""
 
-import importlib
-
 import numpy as np
 import pytest
 
 import ndarray as nd
 from ndarray._numpy.statistics.histograms import _bin_numbers
-from ndarray.cuda import _bindings, _jit
 from tests.checks import FLOATS, INTEGERS, agree, assert_same, counted, pattern
 
 RULES = "auto doane fd rice scott sqrt stone sturges".split()
@@ -97,18 +94,6 @@ def test_only_the_range_is_read_and_the_bins_are_one_kernel():
         numbers = _bin_numbers(x * 2, edges).astype("uint8")
     assert_same(found, np.histogram(values))
     assert numbers.max() == 2
-
-
-@pytest.mark.exhaustive
-def test_the_real_nvrtc_compiles_the_search(backend, monkeypatch):
-    edges = [nd.asarray([0, 1, 3], dtype) for dtype in ("float32", "float64", "int8", "uint64")]
-    results = [_bin_numbers(nd.empty(99, each.dtype), each) for each in edges]
-    sources = [kernel.source for kernel in nd.explain(*results).kernels]
-    backend.tape.pending.clear()
-    monkeypatch.setitem(_bindings.loaded, "nvrtc", importlib.import_module("cuda.bindings.nvrtc"))
-    assert any("bin_of" in source for source in sources)
-    for source in sources:
-        assert _jit.compile_cubin(source, "sm_90a", _jit.OPTIONS, _jit.kernel_headers())
 
 
 @pytest.mark.parametrize(

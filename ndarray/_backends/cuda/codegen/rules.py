@@ -23,6 +23,7 @@ from ndarray._backends.cuda.codegen.sharing import THREADS, items_for
 from ndarray._backends.cuda.codegen.variants import ANY, STILL, Accesses, Side, Tile, Variant, Walk
 from ndarray._base.layout import Ints, merge_axes
 from ndarray._fusion.program import Program
+from ndarray.cuda._target import Target
 
 INDEX_LIMIT = (1 << 31) - (1 << 27)  # leaves room for threads beyond the end
 MAX_GRID_ROWS = 65535
@@ -45,14 +46,14 @@ class Geometry(NamedTuple):
     argument: bytes
 
 
-def choose(arrangement: Arrangement, shape: Ints, multiprocessors: int) -> Geometry | None:
+def choose(arrangement: Arrangement, shape: Ints, card: Target) -> Geometry | None:
     """The geometry of one launch, or None if the program needs several."""
     phases = arrangement.phases
     wide = max(math.prod(shape), sum(map(mul, shape, arrangement.reach))) >= INDEX_LIMIT
     sizes, axes = merge_axes(shape, arrangement.distinct, arrangement.kept)
     sizes = sizes or [1]
     if phases.reductions:
-        return _reduction(arrangement, shape, sizes, axes, wide, multiprocessors)
+        return _reduction(arrangement, shape, sizes, axes, wide, card)
     packing = arrangement.packing(axes, [], sizes[0])
     if len(sizes) > 1 and packing.width == 1:
         tiles = _tiles(phases, packing.accesses, packing.kept_fields, sizes, wide)
@@ -190,9 +191,9 @@ def _tiles(
     return Geometry(variant, (math.prod(tiles), 1), argument)
 
 
-def _splits(threads: int, turns: int, multiprocessors: int) -> int:
+def _splits(threads: int, turns: int, card: Target) -> int:
     """Among how many blocks to split each row, if `threads` run without splitting."""
-    return max(1, min(SPLIT_THREADS * multiprocessors // threads, turns // MIN_TURNS))
+    return max(1, min(SPLIT_THREADS * card.multiprocessors // threads, turns // MIN_TURNS))
 
 
 def _reduction(
@@ -201,7 +202,7 @@ def _reduction(
     kept: list[int],
     kept_axes: list[int],
     wide: bool,
-    multiprocessors: int,
+    card: Target,
 ) -> Geometry | None:
     phases, along_rows = arrangement.phases, arrangement.along_rows
     rows, row_axes = merge_axes(shape, arrangement.distinct, arrangement.reduced)
@@ -211,14 +212,14 @@ def _reduction(
     if is_plain and not kept_axes and len(rows) > 1:
         tiles = _tiles(phases, packing.accesses, packing.reduced_fields, rows, wide)
         if tiles:
-            splits = _splits(tiles.variant.threads, tiles.grid[0], multiprocessors)
+            splits = _splits(tiles.variant.threads, tiles.grid[0], card)
             return tiles._replace(grid=(1, splits))
 
     widths = (1, width) if along_rows else (width, 1)
     across, along = side_fields(kept, widths[0]), side_fields(rows, widths[1])
     shares: sharing.Shares | None
     if is_plain and phases.has_loops:
-        shares = sharing.looped(phases, across[0], along[0], multiprocessors)
+        shares = sharing.looped(phases, across[0], along[0], card.multiprocessors)
     elif is_plain and packing.is_crossed and min(kept[0], rows[0]) >= 32:
         shares = sharing.CROSSED
     elif along_rows:
@@ -227,7 +228,7 @@ def _reduction(
         shares = sharing.across_rows(phases, width, -(-kept[0] // width), along[0])
     streams = shares is None
     if streams and along_rows:
-        shares = sharing.streamed(phases, width, across[0], along[0], multiprocessors)
+        shares = sharing.streamed(phases, width, across[0], along[0], card)
     if shares is None:
         return None
 
@@ -235,7 +236,7 @@ def _reduction(
     blocks, splits = -(-across[0] // (items * lanes)), 1
     if phases.count == 1:
         turns = -(-along[0] // (row_items * row_lanes))
-        splits = _splits(blocks * lanes * row_lanes, turns, multiprocessors)
+        splits = _splits(blocks * lanes * row_lanes, turns, card)
         streams = turns > 1 or across[0] <= sharing.FEW_ROWS
     ranks, ragged = (len(kept), len(rows)), (rows if along_rows else kept)[0] % width != 0
     variant = _reducing_walk(packing, ranks, shares, ragged, along_rows, streams, wide)

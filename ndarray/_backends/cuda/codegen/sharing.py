@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from ndarray._backends.cuda.codegen.axes import MAX_STATES, UNROLLED_COST
 from ndarray._backends.cuda.codegen.phases import Phases
+from ndarray.cuda._target import Target
 
 THREADS, MAX_THREADS = 256, 1024
 COLUMN_THREADS = 512
@@ -16,7 +17,6 @@ HELD_BYTES, MAX_HELD_BYTES = 64, 128  # of a row, in one thread's registers
 FEW_ROWS = 16  # these get a block each whatever their length, so that fewer variants are compiled
 LOOPED_ELEMENTS = 16  # an estimate from the registers that their loops need
 SHORT_ROW = 1 << 14
-CACHED_ROW = 1 << 16  # elements; the L2 cache holds such a row for each multiprocessor
 
 
 class Share(NamedTuple):
@@ -98,15 +98,15 @@ def along_rows(phases: Phases, width: int, rows: int, packs: int) -> Shares | No
     return Share(several if lanes <= 32 else 1, max(THREADS // lanes, 1)), Share(items, lanes)
 
 
-def streamed(
-    phases: Phases, width: int, rows: int, packs: int, multiprocessors: int
-) -> Shares | None:
+def streamed(phases: Phases, width: int, rows: int, packs: int, card: Target) -> Shares | None:
     """A block for each long row, which every phase reads again, if that keeps the card busy.
 
     A short row takes one block less time than several launches would. Rows that are too long for
     the L2 cache gain only in launches, so there must be many.
     """
-    enough = multiprocessors / 2 if packs * width <= CACHED_ROW else 4 * multiprocessors
+    cached_floats = card.l2_cache // (4 * card.multiprocessors)
+    is_cached = ceil_power(packs * width) <= cached_floats
+    enough = card.multiprocessors / 2 if is_cached else 4 * card.multiprocessors
     if rows < enough and packs * width > SHORT_ROW:
         return None
     return Share(1, 1), Share(_loading_items(phases, width), MAX_THREADS)
