@@ -19,7 +19,24 @@ _opening = threading.RLock()
 
 
 class Device:
-    """`Device("cuda:0")` or `Device("cpu")`. As a context manager it is where new arrays go."""
+    """`Device("cuda:0")` or `Device("cpu")`. As a context manager it is where new arrays go.
+
+    Parameters
+    ----------
+    name : str or Device
+        "cpu", "cuda:N", or "cuda" for "cuda:0".
+
+    Raises
+    ------
+    DeviceError
+        If there is no such device, or it cannot be used. The message says why.
+
+    Examples
+    --------
+    >>> with nd.Device("cpu"):
+    ...     nd.zeros(2).device
+    Device('cpu')
+    """
 
     __slots__ = ("_name",)
 
@@ -57,7 +74,13 @@ class Device:
 
 
 def devices() -> list[Device]:
-    """Every GPU that can be used, then `cpu`."""
+    """Every GPU that can be used, then `cpu`.
+
+    Examples
+    --------
+    >>> nd.devices()[-1]
+    Device('cpu')
+    """
     return [Device(f"cuda:{ordinal}") for ordinal in availability().usable] + [Device("cpu")]
 
 
@@ -88,7 +111,18 @@ def current_device() -> Device:
 
 
 def set_device(device: str | Device) -> None:
-    """Make new arrays on `device` from now on."""
+    """Make new arrays on `device` from now on.
+
+    Parameters
+    ----------
+    device : str or Device
+        As for `Device`. A `with` block of a device takes precedence.
+
+    Raises
+    ------
+    DeviceError
+        If there is no such device.
+    """
     configure(device=Device(device))
 
 

@@ -21,8 +21,21 @@ def install(
     """From here on, run the calling module's NumPy code as `python -m ndarray run` would.
 
     Its names for NumPy and for clocks are rebound. Modules that are imported later from its folder
-    follow. With `random="fast"`, seeded draws are quicker but not NumPy's.
-    With `profile`, a report goes to stderr when the process ends.
+    follow.
+
+    Parameters
+    ----------
+    device : str or Device
+        "auto", the default, puts each array where its work is quicker. A device holds them all.
+    random : str
+        With "fast", seeded draws are quicker but not NumPy's.
+    profile : bool
+        Whether a report goes to stderr when the process ends.
+
+    Raises
+    ------
+    DeviceError
+        If there is no such device.
     """
     if random not in ("numpy", "fast"):
         raise nd.errors.ArgumentError(f"random must be 'numpy' or 'fast', not {random!r}")

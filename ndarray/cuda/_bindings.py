@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-import importlib.util
+import importlib
 import logging
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -86,9 +87,8 @@ def _in_wheel(name: str) -> list[Path]:
     """A library's files in NVIDIA's Linux wheel for the bindings' CUDA, in the order of loading."""
     folders_in_12 = {"nvrtc": "cuda_nvrtc", "cublasLt": "cublas"}
     folder = folders_in_12.get(name, name) if cuda_major() == 12 else f"cu{cuda_major()}"
-    package = importlib.util.find_spec("nvidia")
-    for root in (package and package.submodule_search_locations) or ():
-        files = Path(root, folder, "lib")
+    for root in sys.path:
+        files = Path(root, "nvidia", folder, "lib")
         if found := [*files.glob(f"lib{name}-builtins.so.*"), *files.glob(f"lib{name}.so.*")]:
             return found
     return []
@@ -108,7 +108,6 @@ def c_function(library: str, name: str, kinds: str) -> Any:
 def has_driver() -> bool:
     """Whether an NVIDIA driver is installed."""
     import ctypes
-    import sys
 
     try:
         return "driver" in loaded or bool(

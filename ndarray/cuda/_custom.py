@@ -51,9 +51,31 @@ def compile_kernel_only(
 ) -> CompiledKernel:
     """Compile CUDA C++ with NVRTC, which needs no GPU.
 
-    `name` is a `__global__` function, or an instance of a template such as "scale<float>".
-    `entries` names more of them. `headers` has the text of included files, by name. The target is
-    like (9, 0) or "sm_90a" for a cubin, and like "compute_80" for PTX.
+    Parameters
+    ----------
+    source : str
+        CUDA C++.
+    name : str
+        A `__global__` function, or an instance of a template such as "scale<float>".
+    compute_capability : tuple or str
+        Like (9, 0) or "sm_90a" for a cubin, and like "compute_80" for PTX.
+    options : sequence of str
+        NVRTC's options, except for the architecture.
+    headers : dict
+        The text of each included file, by name.
+    entries : sequence of str
+        More functions, named as `name` is.
+
+    Raises
+    ------
+    CompileError
+        If NVRTC rejects the source. Its `log` has NVRTC's messages.
+
+    Examples
+    --------
+    >>> compiled = nd.compile_kernel_only("__global__ void f() {}", "f", compute_capability=80)
+    >>> compiled.target, compiled.compatible_with((8, 6))
+    ('sm_80', True)
     """
     target, options = as_architecture(compute_capability), _words(options, "options")
     source, *names = _words([source, name], "source and name") + _words(entries, "entries")
@@ -90,7 +112,28 @@ def compile_kernel(
     headers: Mapping[str, str] | None = None,
     entries: Iterable[str] = (),
 ) -> Kernel:
-    """`compile_kernel_only` for a GPU, by default the current one, and loaded there."""
+    """`compile_kernel_only` for a GPU, by default the current one, and loaded there.
+
+    Parameters
+    ----------
+    source, name, options, headers, entries
+        As for `compile_kernel_only`.
+    device : Device, str or int
+        The GPU, by default the current one.
+
+    Raises
+    ------
+    CompileError
+        If NVRTC rejects the source. Its `log` has NVRTC's messages.
+
+    Examples
+    --------
+    >>> source = 'extern "C" __global__ void fill(float* x) { x[threadIdx.x] = 7; }'
+    >>> x = nd.empty(3, "float32")
+    >>> nd.compile_kernel(source, "fill").launch(1, 3, (x,))
+    >>> x.tolist()
+    [7.0, 7.0, 7.0]
+    """
     hooks = hooks_for(device)
     target = _jit.compilable(hooks.context.target.architecture)
     rest = {"options": options, "entries": entries}

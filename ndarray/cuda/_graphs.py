@@ -104,6 +104,26 @@ class Graph:
 
     Nothing runs in the block. A replay reads and writes the same arrays, with the same Python
     scalars, and with fresh random numbers.
+
+    Parameters
+    ----------
+    device : Device, str or int
+        The GPU, by default the current one.
+
+    Raises
+    ------
+    CaptureError
+        If the block reads a value, waits, or changes the stream.
+
+    Examples
+    --------
+    >>> x = nd.zeros(2)
+    >>> with nd.cuda.Graph() as graph:
+    ...     x += 1
+    >>> graph.launch()
+    >>> graph.launch()
+    >>> x.tolist()
+    [2.0, 2.0]
     """
 
     def __init__(self, device: object = None) -> None:

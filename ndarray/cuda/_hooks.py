@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 from ndarray._base.layout import Layout
 from ndarray._base.settings import device_name, settings
+from ndarray.cuda._availability import availability
 from ndarray.cuda._context import Context
 from ndarray.errors import DeviceError
 
@@ -63,8 +64,9 @@ registered: dict[str, BackendHooks] = {}
 
 def hooks_for(device: object) -> BackendHooks:
     """For a device, its name, its number, or None for the current one."""
-    device = f"cuda:{device}" if type(device) is int else device
-    name = device_name((settings().device or "cuda") if device is None else device)
+    if device is None:
+        device = settings().device or min(availability().usable, default=0)
+    name = device_name(f"cuda:{device}" if type(device) is int else device)
     if name == "cpu":
         raise DeviceError("this needs a GPU, and the device is cpu; pass device='cuda'")
     return registered.get(name) or openers[0](name)

@@ -191,7 +191,14 @@ class CacheStats(NamedTuple):
 
 
 def jit_cache_stats() -> CacheStats:
-    """The state of the two caches of compiled kernels."""
+    """The state of the two caches of compiled kernels.
+
+    Examples
+    --------
+    >>> caches = nd.jit_cache_stats()
+    >>> caches.memory_bytes <= caches.memory_limit
+    True
+    """
     sizes = [size for _, size, _ in _disk_cache.entries(settings().cache_dir)]
     with _lock:
         memory = len(_cubins), sum(map(len, _cubins.values())), _cubins.capacity

@@ -87,7 +87,20 @@ class CompiledKernel:
 
 
 class Module:
-    """A CompiledKernel, or the bytes of a cubin or PTX, on a GPU. `module[entry]` is a Kernel."""
+    """A CompiledKernel, or the bytes of a cubin or PTX, on a GPU. `module[entry]` is a Kernel.
+
+    Parameters
+    ----------
+    code : CompiledKernel or bytes
+        What to load.
+    device : Device, str or int
+        The GPU, by default the current one.
+
+    Raises
+    ------
+    DeviceError
+        If the code was compiled for another kind of GPU.
+    """
 
     def __init__(self, code: CompiledKernel | bytes, device: object = None) -> None:
         if not isinstance(code, CompiledKernel | bytes | bytearray):
@@ -245,6 +258,24 @@ class Kernel:
 
         An array is passed as the address of its first element, and may have no gaps. It counts as
         written unless it is read-only. Python's int and float take the size of their parameter.
+
+        Parameters
+        ----------
+        grid, block : int or tuple
+            The blocks, and the threads in each, along up to three axes.
+        args : sequence
+            For each parameter an array, a number, a NumPy or ctypes scalar, bytes or None.
+        shared_bytes : int
+            Each block's dynamic shared memory.
+        stream : Stream
+            Or whatever `Stream` can wrap.
+
+        Raises
+        ------
+        ArgumentError
+            If a size is beyond the GPU's or the kernel's limit, or an array has gaps.
+        DTypeError
+            If the arguments do not match the parameters in number or size.
         """
         hooks, geometry = self._hooks, self._geometry(grid, block, shared_bytes)
         if not isinstance(args, tuple | list) or len(args) != len(self._sizes):

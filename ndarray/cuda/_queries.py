@@ -10,7 +10,13 @@ from ndarray.cuda._target import Target
 
 
 def properties(device: object = None) -> Target:
-    """The name, compute capability, memory and launch limits of a GPU, by default the current."""
+    """The name, compute capability, memory and launch limits of a GPU, by default the current.
+
+    Examples
+    --------
+    >>> nd.cuda.properties().warp_size
+    32
+    """
     return hooks_for(device).context.target
 
 

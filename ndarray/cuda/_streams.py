@@ -53,9 +53,29 @@ def _handle_of(stream: Any) -> int:
 class Stream:
     """A queue of work on one GPU. In a `with` block, this thread's work goes to it.
 
-    `Stream()` is a new one, and a lower `priority` is served sooner. `Stream(other)` wraps a handle
-    or an object with `__cuda_stream__`; 0 is the default stream. Arrays stay right across streams
-    without any waits of yours.
+    Arrays stay right across streams without any waits of yours.
+
+    Parameters
+    ----------
+    stream : int or object
+        A handle to wrap, or an object with `__cuda_stream__`; 0 is the default stream. Without
+        it, the stream is a new one.
+    device : Device, str or int
+        The GPU, by default the current one.
+    priority : int
+        Of a new stream. A lower one is served sooner.
+
+    Raises
+    ------
+    ArgumentError
+        For the per-thread stream, since any thread may launch pending work.
+
+    Examples
+    --------
+    >>> with nd.cuda.Stream():
+    ...     doubled = nd.arange(3) * 2
+    >>> doubled.tolist()
+    [0, 2, 4]
     """
 
     def __init__(self, stream: Any = None, *, device: object = None, priority: int = 0) -> None:
@@ -178,7 +198,15 @@ class Stream:
 
 
 class Event:
-    """A point in a stream, once it has been recorded there."""
+    """A point in a stream, once it has been recorded there.
+
+    Examples
+    --------
+    >>> start = nd.cuda.Event().record()
+    >>> total = nd.ones(1000).sum()
+    >>> start.elapsed_time(nd.cuda.Event().record()) >= 0
+    True
+    """
 
     def __init__(self) -> None:
         self._recorded: tuple[CudaEvent, Callable[[], None]] | None = None

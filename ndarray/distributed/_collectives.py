@@ -29,6 +29,23 @@ class Communicator:
     Every rank must make the same calls, with the same shapes and dtypes. Each returns a new array,
     is ordered on the current stream, and does not wait. A rank that is missing for `timeout`
     seconds gives a TimeoutError, at the call or at the next read, and ends the communicator.
+
+    Parameters
+    ----------
+    unique_id : bytes
+        What one rank got from `unique_id()`.
+    rank, size : int
+        This process's number, from 0, and how many there are.
+    device : Device or str
+        The GPU, by default the current one.
+    timeout : float
+        In seconds.
+
+    Examples
+    --------
+    >>> with nd.distributed.Communicator(nd.distributed.unique_id(), 0, 1) as comm:
+    ...     comm.all_reduce(nd.arange(3)).tolist()
+    [0, 1, 2]
     """
 
     def __init__(

@@ -54,9 +54,9 @@ def test_cuda_12_takes_its_own_driver_or_a_newer_one(fault):
 
 
 def test_a_good_gpu_beside_an_old_one_keeps_its_number():
-    code = "print(nd.devices(), nd.arange(3) + 1, nd.ones(1).device); print(info())"
+    code = "print(nd.devices(), nd.arange(3) + 1, nd.cuda.Stream().device, nd.ones(1).device); print(info())"
     result = after("driver.attributes[0].update(COMPUTE_CAPABILITY_MAJOR=6)", code, gpus=2)
-    assert result.stdout.startswith("[Device('cuda:1'), Device('cpu')] [1 2 3] cuda:1\n")
+    assert result.stdout.startswith("[Device('cuda:1'), Device('cpu')] [1 2 3] cuda:1 cuda:1\n")
     assert "cuda:0 has compute capability 6.0" in result.stdout and result.stdout.endswith("\n0\n")
 
 

@@ -43,7 +43,21 @@ class Buffer(_typing.NamedTuple):
 
 
 def set_resource(resource: MemoryResource, device: object = None) -> MemoryResource:
-    """Take new memory from `resource`, and return the one before. Arrays keep what they have."""
+    """Take new memory from `resource`, and return the one before. Arrays keep what they have.
+
+    Parameters
+    ----------
+    resource : MemoryResource
+        One that serves no other GPU.
+    device : Device, str or int
+        The GPU, by default the current one.
+
+    Examples
+    --------
+    >>> before = nd.cuda.memory.set_resource(nd.cuda.memory.Async())
+    >>> type(nd.cuda.memory.set_resource(before)).__name__
+    'Async'
+    """
     if not isinstance(resource, MemoryResource):
         raise _DTypeError(f"a resource must be a MemoryResource, not {resource!r}")
     hooks = _hooks.hooks_for(device)
@@ -58,7 +72,14 @@ def set_resource(resource: MemoryResource, device: object = None) -> MemoryResou
 
 
 def stats(device: object = None) -> Stats:
-    """The memory that is in use and reserved now, the most in use, and the counts of buffers."""
+    """The memory that is in use and reserved now, the most in use, and the counts of buffers.
+
+    Examples
+    --------
+    >>> memory = nd.cuda.memory.stats()
+    >>> memory.in_use <= memory.reserved
+    True
+    """
     pool = _hooks.hooks_for(device).pool
     pool.let_go()
     in_use, live = pool.in_use, sum(each() is not None for each in list(pool.receipts.values()))
@@ -90,6 +111,12 @@ def on_pressure(fn: _Callable[[int], object]) -> _Callable[[], None]:
 
     It should drop references to arrays. It may be called in the middle of a launch, so it should
     not read any. Whatever it raises is logged and goes no further.
+
+    Examples
+    --------
+    >>> cache = {}
+    >>> stop = nd.cuda.memory.on_pressure(lambda nbytes: cache.clear())
+    >>> stop()
     """
     if not callable(fn):
         raise _DTypeError(f"a callback must be callable, unlike {fn!r}")

@@ -56,6 +56,7 @@ class Pool(MemoryResource):
 
     @property
     def cached(self) -> int:
+        """The bytes of its free pieces, and of those upstream."""
         return self._cached + self._upstream.cached
 
     def _arena(self, nbytes: int, stream: Stream) -> Arena:
@@ -82,6 +83,7 @@ class Pool(MemoryResource):
         return start
 
     def allocate(self, nbytes: int, stream: Stream) -> int:
+        """A free piece, or a piece of a new segment."""
         if pointer := self.reuse(nbytes, stream):
             return pointer
         for size in (SMALL_SEGMENT, nbytes) if nbytes < SMALL and self._may_split() else (nbytes,):
@@ -97,6 +99,7 @@ class Pool(MemoryResource):
         raise MemoryError(f"no segment of {nbytes:,} bytes is to be had")
 
     def deallocate(self, pointer: int, nbytes: int, stream: Stream) -> None:
+        """Keep a piece, joined with its free neighbours."""
         arena, end = self._arena(nbytes, stream), pointer + nbytes
         self._cached += nbytes
         if end in arena.size_at and end not in self._segments:
@@ -107,6 +110,7 @@ class Pool(MemoryResource):
         arena.add(pointer, end - pointer)
 
     def trim(self) -> None:
+        """Give back the segments that are wholly free."""
         for start, (nbytes, stream, arena) in list(self._segments.items()):
             if arena.size_at.get(start) == nbytes:
                 self._cached -= arena.remove(start, nbytes)

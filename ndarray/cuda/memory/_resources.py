@@ -45,9 +45,11 @@ class Direct(MemoryResource):
     """`cuMemAlloc` and `cuMemFree` each time. It is slow, but shows overruns to the sanitizer."""
 
     def allocate(self, nbytes: int, stream: Stream) -> int:
+        """From the driver."""
         return int(context_of(stream).call("cuMemAlloc", nbytes))
 
     def deallocate(self, pointer: int, nbytes: int, stream: Stream) -> None:
+        """To the driver, once the GPU has finished our work."""
         context_of(stream).drain()
         context_of(stream).call("cuMemFree", pointer)
 
@@ -56,9 +58,11 @@ class PinnedHost(MemoryResource):
     """Pinned host memory, which kernels reach over the bus: slow, but as large as the host's."""
 
     def allocate(self, nbytes: int, stream: Stream) -> int:
+        """Host memory that the GPU reaches at the same address."""
         return context_of(stream).mapped_memory(nbytes)
 
     def deallocate(self, pointer: int, nbytes: int, stream: Stream) -> None:
+        """To the driver, once the GPU has finished our work."""
         context_of(stream).drain()
         context_of(stream).call("cuMemFreeHost", pointer)
 
@@ -70,13 +74,16 @@ class Async(MemoryResource):
         self._context: Context | None = None
 
     def allocate(self, nbytes: int, stream: Stream) -> int:
+        """From the driver's pool, in the stream's order."""
         self._context = context_of(stream)
         return int(self._context.call("cuMemAllocAsync", nbytes, stream.handle))
 
     def deallocate(self, pointer: int, nbytes: int, stream: Stream) -> None:
+        """To the driver's pool, in the stream's order."""
         context_of(stream).call("cuMemFreeAsync", pointer, stream.handle)
 
     def trim(self) -> None:
+        """Empty the driver's pool."""
         if context := self._context:
             context.drain()
             context.call("cuMemPoolTrimTo", context.call("cuDeviceGetMemPool", context.ordinal), 0)
@@ -92,7 +99,16 @@ def _free_pinned(context: Context, pointer: int) -> None:
 
 
 def pinned_empty(shape: Any, dtype: Any = float) -> np.ndarray:
-    """An uninitialised NumPy array in pinned memory, for `Stream.copy`."""
+    """An uninitialised NumPy array in pinned memory, for `Stream.copy`.
+
+    Examples
+    --------
+    >>> host, stream = nd.cuda.memory.pinned_empty(3, "int64"), nd.cuda.Stream()
+    >>> stream.copy(host, nd.arange(3))
+    >>> stream.synchronize()
+    >>> host
+    array([0, 1, 2])
+    """
     context, shape, dtype = hooks_for(None).context, as_shape(shape), np.dtype(dtype)
     nbytes = operator.index(np.prod(shape, dtype=int)) * dtype.itemsize
     if dtype.hasobject or not nbytes:
