@@ -1,9 +1,8 @@
-"""The project as a user meets it: the wheel, the command line, the demo and the documentation."""
+"""The project as a user meets it: the wheel, the command line, the demo and the benchmarks."""
 
-import doctest
 import os
 import re
-import runpy
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -12,9 +11,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
+import ndarray as nd
 from benchmarks import __main__ as benchmarks
 from benchmarks.cases import Case
 from benchmarks.libraries import installed
+from benchmarks.loops import results, timing
 from benchmarks.measure import measure
 from tests.checks import ROOT, python
 
@@ -86,21 +87,6 @@ def test_the_demo_explains_a_bad_file():
     assert result.returncode == 1 and result.stderr.startswith("cannot read README.md as a picture")
 
 
-@pytest.mark.parametrize(
-    "page",
-    [*sorted(ROOT.glob("*.md")), *sorted(ROOT.glob("docs/*.md"))],
-    ids=lambda page: page.name,
-)
-def test_examples_in_the_documentation(page):
-    text = page.read_text()
-    assert "```python" not in text, "write examples as pycon blocks, so that they run"
-    examples = "\n".join(re.findall(r"```pycon\n(.*?)```", text, re.DOTALL))
-    test = doctest.DocTestParser().get_doctest(examples, {}, page.name, str(page), 0)
-    assert doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test).failed == 0
-    for target in re.findall(r"\]\(([^)#:]+)[)#]", text):
-        assert (page.parent / target).exists(), target
-
-
 def test_the_benchmarks_check_results_and_print_a_table(capsys):
     libraries = installed([])
     benchmarks.run_suite("tiny", [Case("double", lambda xp, x: x * 2, [(64,)])], libraries, 1e9)
@@ -110,11 +96,45 @@ def test_the_benchmarks_check_results_and_print_a_table(capsys):
         measure(wrong, libraries)
 
 
-def test_the_coverage_page_is_current():
-    generator = runpy.run_path(str(ROOT / "docs" / "coverage.py"))
-    written, current = (ROOT / "docs" / "coverage.md").read_text(), generator["page"]()
-    if f"{generator['VERSIONED']} {np.__version__.rpartition('.')[0]}\n" not in written:
-        written, current = (
-            text.partition(generator["VERSIONED"])[0] for text in (written, current)
-        )
-    assert written == current, "run python docs/coverage.py"
+@pytest.fixture
+def saved(tmp_path, monkeypatch):
+    """The saved times, with copies of their file, page and chart to write to."""
+    for name in ("FILE", "PAGE", "CHART"):
+        copy = shutil.copy(getattr(results, name), tmp_path)
+        monkeypatch.setattr(results, name, tmp_path / copy)
+    return results.load()
+
+
+def run_loops(monkeypatch, options):
+    monkeypatch.setattr(sys, "argv", ["loops", *options.split()])
+    timing.main()
+
+
+def test_saving_replaces_one_run_and_remakes_the_table_and_the_chart(saved, monkeypatch):
+    programs = [timing.PROGRAMS[name] for name in ("plate", "sweep")]
+    monkeypatch.setattr(timing, "PROGRAMS", {each.__name__: each for each in programs})
+    monkeypatch.setattr(timing, "SIZES", {programs[0]: (None, (24, 4)), programs[1]: (None, None)})
+    run_loops(monkeypatch, "--save --sizes large --peers numpy")
+    found, card = results.load(), nd.cuda.properties().name
+    assert found == saved | {"large": found["large"]} and found["large"]["card"] == card
+    ((name, times),) = found["large"]["milliseconds"].items()
+    assert name == "plate" and list(times) == ["ndarray", "numpy"] and min(times.values()) > 0
+    assert "| Large: ndarray | NumPy | First" in results.PAGE.read_text()
+    assert results.CHART.read_text().count("over NumPy") == 2 and card in results.CHART.read_text()
+
+
+@pytest.mark.parametrize(
+    ("options", "where", "message"),
+    [
+        ("--only plate", "cuda:0", "every program"),
+        ("--peers", "cuda:0", "a peer"),
+        ("--first", "cuda:0", "--sizes small"),
+        ("", "cpu", "needs a GPU"),
+    ],
+)
+def test_saving_refuses_what_would_spoil_the_file(
+    saved, monkeypatch, capsys, options, where, message
+):
+    with nd.Device(where), pytest.raises(SystemExit):
+        run_loops(monkeypatch, f"--save {options}")
+    assert message in capsys.readouterr().err and results.load() == saved

@@ -2,7 +2,7 @@
 
 A time is wall-clock, and ends when the result is on the host. A warm one is the best of the later
 runs in a process. A first one is that of a new process with empty kernel caches, from before the
-library is imported.
+library is imported. `--save` puts the times in results.json, and from there in the manual.
 """
 
 import argparse
@@ -21,6 +21,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.cases import Namespace
+from benchmarks.loops import results
 from benchmarks.loops.programs import SIZES
 
 PROGRAMS = {program.__name__: program for program in SIZES}
@@ -67,19 +68,30 @@ def first_seconds(library: str, job: Job) -> float:
 
 def table(
     title: str, jobs: list[Job], peers: list[str], seconds: Callable[[str, Job], float]
-) -> None:
+) -> results.Times:
+    """Print the times as they come, and return them in milliseconds."""
+    times: results.Times = {}
     print(f"\n{title:16}{'ndarray':>10}" + "".join(f"{peer:>20}" for peer in peers))
     ratios: dict[str, list[float]] = {peer: [] for peer in peers}
     for job in jobs:
         ours = seconds("ndarray", job)
+        times[job[0]] = {"ndarray": round(ours * 1e3, 3)}
         row = f"{job[0]:16}{ours * 1e3:10.1f}"
         for peer in peers:
             theirs = seconds(peer, job)
+            times[job[0]][peer] = round(theirs * 1e3, 3)
             ratios[peer].append(theirs / ours)
             row += f"{theirs * 1e3:10.1f} ({theirs / ours:6.2f}x)"
         print(row, flush=True)
     means = (f"({statistics.geometric_mean(each):6.2f}x)" for each in ratios.values())
     print(f"{'geometric mean':26}" + "".join(f"{mean:>20}" for mean in means))
+    return times
+
+
+def card() -> str | None:
+    import ndarray as nd  # not above, since a first run times this import
+
+    return None if nd.current_device() == "cpu" else nd.cuda.properties().name
 
 
 def main() -> None:
@@ -90,13 +102,29 @@ def main() -> None:
     add("--peers", nargs="*", choices=LIBRARIES[:2], default=list(LIBRARIES[:2]))
     add("--first", action="store_true", help="time first runs, and not warm ones")
     add("--workers", type=int, default=1, help="for NumPy's runs; several may slow each other")
+    add("--save", action="store_true", help="replace these runs in results.json, and draw")
+    add("--draw", action="store_true", help="time nothing; make the chart and table from that file")
     options = parser.parse_args()
+    if options.draw:
+        results.draw()
+        return
+    if options.save and (set(options.only) != set(PROGRAMS) or not options.peers):
+        parser.error("--save needs every program, and a peer")
+    if options.save and options.first and options.sizes != ["small"]:
+        parser.error("--save keeps first runs at the small size only; add --sizes small")
+    if options.save and card() is None:
+        parser.error("--save needs a GPU")
+
+    def keep(run: str, times: results.Times) -> None:
+        if options.save:
+            results.save({run: {"card": str(card()), "milliseconds": times}})
+
     print("Times are in milliseconds. A ratio above 1 means that ndarray is faster.")
     for size in options.sizes:
         chosen = [(name, SIZES[PROGRAMS[name]][size == "large"]) for name in options.only]
         jobs = [(name, *sizes) for name, sizes in chosen if sizes]
         if options.first:
-            table(f"{size}, first", jobs, options.peers, first_seconds)
+            keep("first", table(f"{size}, first", jobs, options.peers, first_seconds))
             continue
         with ProcessPoolExecutor(options.workers, multiprocessing.get_context("spawn")) as pool:
             known = dict(zip(jobs, pool.map(in_numpy, jobs), strict=True))
@@ -106,4 +134,4 @@ def main() -> None:
                 return known[job][0]
             return warm_seconds(importlib.import_module(library), job, known[job][1])
 
-        table(f"{size}, warm", jobs, options.peers, warm)
+        keep(size, table(f"{size}, warm", jobs, options.peers, warm))
