@@ -48,7 +48,8 @@ def add_contents(app: Sphinx, page: str, source: list[str]) -> None:
 
 
 def converted(docstring: str) -> str:
-    """As reStructuredText, which needs an escaped space between code and a suffix, as in `n`th."""
+    """As reStructuredText, which would misread a suffix, as in `n`th, and a URL with `r_.html`."""
+    docstring = re.sub(r"(?<!\S)https://\S*[\w/]", r"`<\g<0>>`__", docstring)
     docstring = re.sub(r"(?<!\S)(`\w+`)(?=[a-z])", r"\1\\ ", docstring)
     return str(NumpyDocstring(docstring, SECTIONS))
 

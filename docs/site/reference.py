@@ -82,8 +82,9 @@ def public_modules() -> list[str]:
 @functools.cache
 def exports(module: str) -> dict[str, Any]:
     owner = importlib.import_module(module)
-    names = [*(dir(nd) if owner is nd else owner.__all__), *RESULTS.get(module, "").split()]
-    values = {name: getattr(owner, name) for name in sorted(names, key=str.lower) if name[0] != "_"}
+    names = {*(dir(nd) if owner is nd else owner.__all__), *RESULTS.get(module, "").split()}
+    names |= {name for name, value in vars(owner).items() if _module_of(value) == module}
+    values = {name: getattr(owner, name) for name in sorted(names, key=_order) if name[0] != "_"}
     return {name: value for name, value in values.items() if not _is_our_module(value)}
 
 
@@ -113,6 +114,9 @@ def pages(convert: Convert) -> dict[str, str]:
     for module in modules:
         about = convert(inspect.getdoc(importlib.import_module(module)) or "")
         texts[module] = f"{_heading(module)}.. py:module:: {module}\n\n{about}\n\n"
+        for inner in modules:
+            if inner.rpartition(".")[0] == module:
+                texts[module] += f"- :py:mod:`{inner}`\n\n"
         texts[module] += _entries(module, list(exports(module)), convert)
     scipy = [module for module in modules if module.startswith("ndarray.scipy")]
     texts["index"] = (
@@ -147,7 +151,15 @@ def _is_our_module(value: Any) -> bool:
 def _is_numpys(name: str, value: Any) -> bool:
     if inspect.ismodule(value) or value is vars(np).get(name, NotImplemented):
         return True
-    return getattr(value, "__module__", "").startswith("numpy")
+    return _module_of(value).startswith("numpy")
+
+
+def _module_of(value: Any) -> str:
+    return str(getattr(value, "__module__", ""))
+
+
+def _order(name: str) -> tuple[str, str]:
+    return name.lower(), name
 
 
 @functools.cache
@@ -170,13 +182,16 @@ def _entries(module: str, names: list[str], convert: Convert) -> str:
         kind, signature, members = _kind(value), "", ""
         if (home := _homes()[id(value)]) != f"{module}.{name}":
             about = f"The same as :py:obj:`{home}`."
-        elif (origin := getattr(value, "__module__", "")).startswith(("numpy", "ml_dtypes")):
+        elif (origin := _module_of(value)).startswith(("numpy", "ml_dtypes")):
             about = f"`{name}` itself, from `{origin.split('._')[0]}`."
         else:
             about = convert(inspect.getdoc(value) or "")
-            signature = _signature(value) if kind != "data" else ""
+            is_result = name in RESULTS.get(module, "").split()  # a user only reads its fields
+            signature = "" if is_result or kind == "data" else _signature(value)
             if inspect.isclass(value):
-                members = "".join(_members(value, convert))
+                members = "".join(
+                    [*_fields(value), *([] if is_result else _members(value, convert))]
+                )
         summary = " ".join(about.partition("\n\n")[0].split())
         rows.append(f"   * - :py:obj:`{name}`\n     - {summary}\n")
         entries.append(_entry(kind, name + signature, f"{about}\n\n{members}"))
@@ -190,19 +205,22 @@ def _kind(value: Any) -> str:
     return "function" if callable(value) else "data"
 
 
+def _fields(owner: type) -> Iterator[str]:
+    if hasattr(owner, "_fields") or hasattr(owner, "__dataclass_fields__"):
+        for name, annotation in inspect.get_annotations(owner).items():
+            if name[0] != "_":
+                yield _entry("attribute", f"{name}\n   :type: {_annotation(annotation)}", "")
+
+
 def _members(owner: type, convert: Convert) -> Iterator[str]:
-    """Its bases if it is an exception; otherwise its fields, methods and properties."""
+    """Its bases if it is an exception; otherwise its methods and properties."""
     if issubclass(owner, BaseException):
         bases = ", ".join(f":py:obj:`{base.__name__}`" for base in owner.__bases__)
         yield f"Derives from {bases}.\n\n"
         return
     ours = [base for base in owner.__mro__ if base.__module__.startswith("ndarray")]
-    if hasattr(owner, "_fields") or hasattr(owner, "__dataclass_fields__"):
-        for name, annotation in inspect.get_annotations(owner).items():
-            if name[0] != "_":
-                yield _entry("attribute", f"{name}\n   :type: {_annotation(annotation)}", "")
     names = {name for base in ours for name in vars(base) if name[0] != "_" or name == "__call__"}
-    for name in sorted(names.difference(getattr(owner, "_fields", ())), key=str.lower):
+    for name in sorted(names.difference(getattr(owner, "_fields", ())), key=_order):
         member = getattr(owner, name)
         is_bare_call = name == "__call__" and not member.__doc__  # it would get that of `type`'s
         about = "" if is_bare_call else convert(inspect.getdoc(member) or "")
@@ -215,6 +233,9 @@ def _members(owner: type, convert: Convert) -> Iterator[str]:
 
 
 def _signature(function: Any, has_self: bool = False) -> str:
+    if isinstance(function, nd.ufunc):  # whose class takes any number of operands
+        operands = [f"x{number}" for number in range(1, function.nin + 1)]
+        return f"({', '.join(operands) if function.nin > 1 else 'x'}, /, out=None, **options)"
     try:
         signature = inspect.signature(function)
     except ValueError:  # a class that keeps the constructor of a built-in
