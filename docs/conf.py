@@ -17,6 +17,7 @@ project, release = "ndarray", ndarray.__version__
 extensions = ["myst_parser"]
 default_role = "literal"
 myst_heading_anchors = 3  # named as on GitHub
+smartquotes = False  # docstrings quote strings
 add_module_names = False
 maximum_signature_line_length = 100
 toc_object_entries_show_parents = "hide"

@@ -135,6 +135,6 @@ def test_saving_replaces_one_run_and_remakes_the_table_and_the_chart(saved, monk
 def test_saving_refuses_what_would_spoil_the_file(
     saved, monkeypatch, capsys, options, where, message
 ):
-    with nd.Device(where), pytest.raises(SystemExit):
+    with nd.Device(where), pytest.raises(SystemExit) as ended:
         run_loops(monkeypatch, f"--save {options}")
-    assert message in capsys.readouterr().err and results.load() == saved
+    assert message in capsys.readouterr().err + str(ended.value) and results.load() == saved

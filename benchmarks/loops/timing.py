@@ -88,10 +88,13 @@ def table(
     return times
 
 
-def card() -> str | None:
+def card() -> str:
+    """The name of the GPU. Without one, it ends the command."""
     import ndarray as nd  # not above, since a first run times this import
 
-    return None if nd.current_device() == "cpu" else nd.cuda.properties().name
+    if nd.current_device() == "cpu":
+        sys.exit("--save needs a GPU")
+    return nd.cuda.properties().name
 
 
 def main() -> None:
@@ -112,12 +115,12 @@ def main() -> None:
         parser.error("--save needs every program, and a peer")
     if options.save and options.first and options.sizes != ["small"]:
         parser.error("--save keeps first runs at the small size only; add --sizes small")
-    if options.save and card() is None:
-        parser.error("--save needs a GPU")
+    if options.save and not options.first:  # asking starts the GPU, which would help a first run
+        card()
 
     def keep(run: str, times: results.Times) -> None:
         if options.save:
-            results.save({run: {"card": str(card()), "milliseconds": times}})
+            results.save({run: {"card": card(), "milliseconds": times}})
 
     print("Times are in milliseconds. A ratio above 1 means that ndarray is faster.")
     for size in options.sizes:

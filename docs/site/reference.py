@@ -181,7 +181,7 @@ def _entries(module: str, names: list[str], convert: Convert) -> str:
         value = exports(module)[name]
         kind, signature, members = _kind(value), "", ""
         if (home := _homes()[id(value)]) != f"{module}.{name}":
-            about = f"The same as :py:obj:`{home}`."
+            kind, about = "data", f"The same as :py:obj:`{home}`."
         elif (origin := _module_of(value)).startswith(("numpy", "ml_dtypes")):
             about = f"`{name}` itself, from `{origin.split('._')[0]}`."
         else:
