@@ -23,7 +23,7 @@ class Panel(NamedTuple):
 
 
 def bar_chart(title: str, rows: list[str], panels: list[Panel]) -> str:
-    """Panels side by side on one scale. Each bar starts at a ratio of 1, and the last is the mean."""
+    """Panels side by side on one scale. Bars start at a ratio of 1, and the last is the mean."""
     heights = {name: TOP + number * ROW for number, name in enumerate(rows)}
     heights[MEAN] = TOP + len(rows) * ROW + 8
     bottom = heights[MEAN] + ROW
