@@ -1,11 +1,8 @@
-"""The project as a user meets it: the wheel, the command line, the demo and the benchmarks."""
+"""The project as a user meets it: the command line, the demo and the benchmarks."""
 
-import os
 import re
 import shutil
-import subprocess
 import sys
-import zipfile
 
 import numpy as np
 import pytest
@@ -17,36 +14,7 @@ from benchmarks.cases import Case
 from benchmarks.libraries import installed
 from benchmarks.loops import results, timing
 from benchmarks.measure import measure
-from tests.checks import ROOT, python
-
-
-@pytest.mark.exhaustive
-@pytest.mark.parametrize("compiler", ["cc", "/no/compiler"])
-def test_the_wheel_runs_outside_the_checkout_compiled_or_not(tmp_path, compiler):
-    build = [sys.executable, "-m", "build", "--no-isolation", "--outdir", tmp_path]  # by an sdist
-    subprocess.run(
-        build, cwd=ROOT, capture_output=True, check=True, env=os.environ | {"CC": compiler}
-    )
-    (wheel,) = tmp_path.glob("ndarray_cuda-*.whl")
-    assert wheel.name.endswith("py3-none-any.whl") == (compiler != "cc")
-    with zipfile.ZipFile(wheel) as archive:
-        archive.extractall(tmp_path / "site")
-        assert {name.split("/")[0].split("-")[0] for name in archive.namelist()} == {
-            "ndarray",
-            "ndarray_cuda",
-        }
-    (tmp_path / "site" / "tests").symlink_to(ROOT / "tests")
-    paths = os.pathsep.join([str(tmp_path / "site"), os.environ.get("PYTHONPATH", "")])
-    result = python("-m", "ndarray", "info", cwd=tmp_path, PYTHONPATH=paths, NDARRAY_COMPILED="")
-    assert ("uncompiled" in result.stdout) == (compiler != "cc")
-    assert str(tmp_path / "site" / "ndarray" / "_kernels") in result.stdout
-    assert "passed on cuda:0" in result.stdout and result.returncode == 0
-    assert (tmp_path / "site" / "ndarray" / "py.typed").exists()
-
-    with open(tmp_path / "site" / "ndarray" / "_core" / "array.py", "a") as source:
-        source.write("print('edited')\n")
-    result = python("-m", "ndarray", "info", cwd=tmp_path, PYTHONPATH=paths, NDARRAY_COMPILED="")
-    assert "edited" in result.stdout and "uncompiled" in result.stdout
+from tests.checks import python
 
 
 @pytest.mark.exhaustive

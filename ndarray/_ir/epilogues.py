@@ -22,7 +22,7 @@ EPILOGUES = (
 # The roles that end an epilogue, with its name. A "floor" is a `maximum` that may be a ReLU.
 ACTIVATIONS = {"floor": "relu", "relu": "relu", "gelu": "gelu", "aux": "dgelu"}
 
-# By dtype, the roles that are quicker in a product than after it; docs/performance.md has figures.
+# By dtype, the roles that are quicker in a product than after it (docs/measurements/networks.md).
 _LINEAR = {"alpha", "beta", "c"}
 _SIMPLE = _LINEAR | {"bias", "floor", "relu"}
 _HALF = _SIMPLE | {"gelu", "aux"}

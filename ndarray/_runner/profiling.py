@@ -119,7 +119,8 @@ class ScriptProfile:
         ]
         if self._is_placed:
             tables.append(self._table("Moves and waits", self._waits, ("time, us",)))
-            tables.append(self._table("On the host", self._host, ("time, us",)))
+            host = {(at, account.explained(why)): each for (at, why), each in self._host.items()}
+            tables.append(self._table("On the host", host, ("time, us",)))
         if self._fallbacks or not self._is_placed:
             tables.append(self._table("Host fallbacks", self._fallbacks, ()))
         return "\n\n".join(tables)

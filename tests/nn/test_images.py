@@ -100,9 +100,10 @@ def test_one_dimension_and_no_elements():
 
 
 def test_a_convolution_is_a_gather_and_a_product_with_its_epilogue():
-    x = nd.asarray(pattern((2, 8, 8, 8)), "bfloat16").transpose(0, 3, 1, 2)
-    weight = nd.asarray(pattern((16, 3, 3, 8), seed=1), "bfloat16").transpose(0, 3, 1, 2)
-    bias = nd.asarray(pattern(16), "bfloat16")
+    dtype = "bfloat16" if nd.cuda.properties().compute_capability >= (8, 0) else "float16"
+    x = nd.asarray(pattern((2, 8, 8, 8)), dtype).transpose(0, 3, 1, 2)
+    weight = nd.asarray(pattern((16, 3, 3, 8), seed=1), dtype).transpose(0, 3, 1, 2)
+    bias = nd.asarray(pattern(16), dtype)
     nd.eval()
     y = nn.conv2d(x, weight, bias, padding=1, activation="relu")
     *_, gather, product = kernels = nd.explain().kernels

@@ -220,3 +220,9 @@ def test_a_terminal_gets_a_closing_line(tmp_path, code, line):
     os.close(terminal)
     with open(reader, "rb", 0) as file:
         assert file.read(1000).decode().strip() == f"ndarray: {line}"
+
+
+def test_without_a_gpu_the_profile_blames_nothing_else():
+    words = "-m", "ndarray", "run", "--profile", "docs/examples/heat.py"
+    report = python(*words, simulated=False, CUDA_VISIBLE_DEVICES="").stderr
+    assert "there is no GPU" in report and "too little work" not in report

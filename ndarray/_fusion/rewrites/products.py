@@ -19,7 +19,7 @@ from ndarray._ir.epilogues import Matmul
 from ndarray._ir.operations import COPY, SUM, UFUNCS
 from ndarray._ir.signature import Signature
 
-# For a matrix that is in memory anyway; docs/performance.md has figures.
+# For a matrix that is in memory anyway; docs/measurements/routines.md has figures.
 MAX_ROWS, MIN_INNER, MIN_ELEMENTS = 4, 1 << 10, 1 << 22
 
 # A product's place, the position of that matrix or vector, and whether it is in memory anyway.

@@ -92,10 +92,11 @@ class Account:
 
     def shares(self) -> dict[str, float]:
         """The time on the host, by reason."""
-        return self.tally | {
-            SMALL: self.small,
-            TOO_LITTLE if self.has_gpu else NO_GPU: self.waiting,
-        }
+        return self.tally | {SMALL: self.small, self.explained(TOO_LITTLE): self.waiting}
+
+    def explained(self, reason: str) -> str:
+        """A reason as it is known now. Only enough work shows that there is no GPU."""
+        return NO_GPU if reason == TOO_LITTLE and not self.has_gpu else reason
 
     def earn(self, gain: float) -> None:
         self.savings = max(self.savings + gain, -BEFORE_OPENING)
