@@ -7,13 +7,13 @@ import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, Generic, ParamSpec
 
 from ndarray._autodiff.cotangents import Cotangents
 from ndarray._autodiff.history import History, histories
 from ndarray._autodiff.listening import noted, tap_devices
 from ndarray._autodiff.steps import Target
-from ndarray._autodiff.transforms import Place
+from ndarray._autodiff.transforms import Place, Result
 from ndarray._autodiff.windows import Window, alias, real_dtype, window_of
 from ndarray._base.counters import side_effects
 from ndarray._core import trees
@@ -25,6 +25,8 @@ from ndarray._core.host import arrays_in
 from ndarray._core.recording.elementwise import filled
 from ndarray._core.transfers import as_operand
 from ndarray.errors import ArgumentError, DTypeError
+
+Arguments = ParamSpec("Arguments")
 
 
 @functools.lru_cache(1 << 10)
@@ -148,20 +150,20 @@ def _call_by_rule(
 
 
 @method("stop_gradient")
-def stop_gradient(x: Any) -> Any:
+def stop_gradient(x: Result) -> Result:
     """A copy that counts as a constant. `x` may be nested lists, tuples and dicts of arrays."""
     with _unseen_by(*histories()):
         return _on_arrays(_copy, x)
 
 
-class custom_vjp:
+class custom_vjp(Generic[Arguments, Result]):
     """A function whose gradient comes from the rule that `defvjp` gives it.
 
     It may not write to its arguments, nor use other arrays that are being differentiated. Its
     result shares no memory with them. The arguments at `nondiff_argnums` get no cotangent.
     """
 
-    def __init__(self, f: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> None:
+    def __init__(self, f: Callable[Arguments, Result], nondiff_argnums: Sequence[int] = ()) -> None:
         functools.update_wrapper(self, f)
         self._function, self._fixed = f, sorted(nondiff_argnums)
         self._name = getattr(f, "__name__", repr(f))
@@ -175,7 +177,7 @@ class custom_vjp:
         """
         self._passes = forward, backward
 
-    def __call__(self, *args: Any, **options: Any) -> Any:
+    def __call__(self, *args: Arguments.args, **options: Arguments.kwargs) -> Result:
         if (history := _follower(args, options)) is None:
             given = {x._storage for x in arrays_in((args, options))}
             result = self._function(*args, **options)

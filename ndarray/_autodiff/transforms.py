@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar, overload
 
 import numpy as np
 
@@ -29,6 +29,19 @@ from ndarray._core.recording.elementwise import filled
 from ndarray._core.transfers import as_operand, common_backend
 from ndarray._ir.instructions import Backend
 from ndarray.errors import ArgumentError, DeviceError, DTypeError, ShapeError
+
+Rest = ParamSpec("Rest")
+Result = TypeVar("Result")
+Leaf = NDArray | np.ndarray | complex
+
+
+class Gradient(Protocol[Rest]):
+    """What `grad` gives by default. The gradient by nested arrays is nested alike."""
+
+    @overload
+    def __call__(self, x: Leaf, /, *args: Rest.args, **options: Rest.kwargs) -> NDArray: ...
+    @overload
+    def __call__(self, x: Any, /, *args: Rest.args, **options: Rest.kwargs) -> Any: ...
 
 
 class Place(NamedTuple):
@@ -159,6 +172,12 @@ def _described(value: Any) -> str:
     return f"a {type(value).__name__}"
 
 
+@overload
+def vjp(
+    f: Callable[..., Result], *arguments: Any
+) -> tuple[Result, Callable[[Any], tuple[Any, ...]]]: ...
+@overload
+def vjp(f: Callable[..., Any], *arguments: Any, has_aux: bool) -> tuple[Any, ...]: ...
 def vjp(f: Callable[..., Any], *arguments: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """`f(*arguments)`, and the function from that result's cotangent to a tuple of the arguments'.
 
@@ -181,6 +200,14 @@ def _positions(argnums: Any) -> tuple[int, ...]:
     return numbers
 
 
+@overload
+def value_and_grad(
+    f: Callable[Concatenate[Any, Rest], Any],
+) -> Callable[Concatenate[Any, Rest], tuple[NDArray, Any]]: ...
+@overload
+def value_and_grad(
+    f: Callable[..., Any], argnums: int | Sequence[int] = 0, *, has_aux: bool = False
+) -> Callable[..., tuple[Any, Any]]: ...
 def value_and_grad(
     f: Callable[..., Any], argnums: int | Sequence[int] = 0, *, has_aux: bool = False
 ) -> Callable[..., tuple[Any, Any]]:
@@ -214,6 +241,12 @@ def value_and_grad(
     return call
 
 
+@overload
+def grad(f: Callable[Concatenate[Any, Rest], Any]) -> Gradient[Rest]: ...
+@overload
+def grad(
+    f: Callable[..., Any], argnums: int | Sequence[int] = 0, *, has_aux: bool = False
+) -> Callable[..., Any]: ...
 def grad(
     f: Callable[..., Any], argnums: int | Sequence[int] = 0, *, has_aux: bool = False
 ) -> Callable[..., Any]:

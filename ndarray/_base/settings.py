@@ -13,7 +13,7 @@ from dis import opname
 from fractions import Fraction
 from pathlib import Path
 from types import FrameType
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypedDict, Unpack
 
 from ndarray.errors import ArgumentError, DeviceError
 
@@ -184,7 +184,23 @@ def exit_block() -> None:
     _scope.set(before)
 
 
-def configure(**values: object) -> Change:
+class Values(TypedDict, total=False):
+    """What `configure` takes."""
+
+    device: object
+    fusion: bool
+    replay: bool
+    tf32: bool
+    autotune: bool
+    debug: bool
+    cache_dir: str | os.PathLike[str]
+    memory_limit: float | str | None
+    transfers: str
+    host_fallback: str
+    patches: bool
+
+
+def configure(**values: Unpack[Values]) -> Change:
     """Change settings for the process or, as a context manager, for one block in one thread.
 
     The settings are `device`, `fusion`, `replay`, `tf32`, `autotune`, `debug`, `cache_dir`,
@@ -205,7 +221,7 @@ class Config:
             raise AttributeError(f"there is no setting {name!r}")
         return getattr(settings(), name)
 
-    def __setattr__(self, name: str, value: object) -> None:
+    def __setattr__(self, name: str, value: Any) -> None:
         configure(**{name: value})
 
     def __dir__(self) -> list[str]:

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 import math
 import operator
 from collections.abc import Callable, Iterator
-from typing import Any
+from types import FunctionType
+from typing import TYPE_CHECKING, Any, Literal, TypeAlias, overload
 
 import numpy as np
 
@@ -22,6 +24,7 @@ from ndarray._base.layout import (
 from ndarray._core.devices import Device, backend_for
 from ndarray._core.dispatch import functions, methods
 from ndarray._core.indexing import select
+from ndarray._core.signatures import Flags, Flat, Hooks, Integers, Routines
 from ndarray._ir.instructions import Backend, Storage, new_storage
 from ndarray._ir.records import as_dtype_or_record
 from ndarray.errors import ArgumentError, DTypeError, ShapeError
@@ -30,16 +33,34 @@ READ_ONLY, SCALAR = 1, 2  # SCALAR marks a stand-in for a NumPy scalar
 
 NUMPY_SCALARS = np.float32, np.float64, np.complex128, np.int32, np.int64  # the usual ones
 
-Operator = Callable[["NDArray", Any], "NDArray"]
+_UNARY = {
+    "__neg__": "negative",
+    "__pos__": "positive",
+    "__abs__": "absolute",
+    "__invert__": "invert",
+}
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+    # Any other type gets its own reflected operator.
+    Listed = list[Any] | tuple[Any, ...] | range
+    Operand: TypeAlias = "NDArray | np.ndarray | np.generic | complex | Listed"
+    Operator = Callable[["NDArray", Operand], "NDArray"]
+    InPlace = Callable[["NDArray", Any], "NDArray"]
+
+    class Forwarded(Routines["NDArray"], Hooks["NDArray"]): ...
+else:
+    Forwarded = object
 
 
 def _routine(name: str) -> Callable[..., NDArray]:
     """A method that is the function `name` with the array as its first argument."""
+    name = _UNARY.get(name, name)
 
     def call(self: NDArray, *args: Any, **kwargs: Any) -> Any:
         return functions[name](self, *args, **kwargs)
 
-    call.__name__, call.__doc__ = name, f"The same as `ndarray.{name}(self, ...)`."
     return call
 
 
@@ -49,11 +70,10 @@ def _hook(name: str) -> Callable[..., Any]:
     def call(*args: Any, **kwargs: Any) -> Any:
         return methods[name](*args, **kwargs)
 
-    call.__name__ = name
     return call
 
 
-def _operators(name: str) -> tuple[Operator, Operator, Operator]:
+def _operators(name: str) -> tuple[Operator, Operator, InPlace]:
     """The plain, reflected and in-place operators of the ufunc `name`."""
 
     def takes(self: NDArray, other: object) -> bool:
@@ -62,21 +82,21 @@ def _operators(name: str) -> tuple[Operator, Operator, Operator]:
             return not (name == "multiply" and self._flags & SCALAR and self.dtype.kind in "iu")
         return isinstance(other, np.ndarray | np.generic | int | float | complex | range)
 
-    def plain(self: NDArray, other: Any) -> Any:
+    def plain(self: NDArray, other: Operand) -> NDArray:
         if type(other) in _OPERANDS:
             return methods[name](self, other)
         if isinstance(other, np.matrix):
             return methods["with_matrix"](name, self, other)
         return methods[name](self, other) if takes(self, other) else NotImplemented
 
-    def reflected(self: NDArray, other: Any) -> Any:
+    def reflected(self: NDArray, other: Operand) -> NDArray:
         if type(other) in _OPERANDS:
             return methods[name](other, self)
         if isinstance(other, np.matrix):
             return methods["with_matrix"](name, other, self)
         return methods[name](other, self) if takes(self, other) else NotImplemented
 
-    def in_place(self: NDArray, other: Any) -> Any:
+    def in_place(self: NDArray, other: Any) -> NDArray:
         if not self._flags & SCALAR:
             if type(other) in _OPERANDS or takes(self, other):
                 return methods[name](self, other, self)
@@ -125,10 +145,12 @@ def _count(array: Fields) -> None:
         methods["count_masked"](array)
 
 
-class NDArray(Fields):
+class NDArray(Fields, Forwarded):
     """An n-dimensional array on a device. It behaves as `numpy.ndarray` does.
 
     `NDArray(shape, dtype)` is uninitialised; `asarray`, `zeros` and the like are the usual way.
+    Where NumPy gives a scalar, as for `x[0]` or `x.sum()`, the result is a 0-d array on the device,
+    which `float` or `item` reads. It cannot be subclassed, and has no `data`, `ctypes` or buffer.
     """
 
     __slots__ = ()
@@ -141,14 +163,14 @@ class NDArray(Fields):
 
     def __new__(
         cls,
-        shape: Any,
-        dtype: Any = float,
+        shape: Integers,
+        dtype: DTypeLike = float,
         *,
         order: str | None = None,
         device: str | Device | None = None,
     ) -> NDArray:
-        shape = as_shape(shape)
-        layout = dense(shape, as_dtype_or_record(dtype), axis_order(order, len(shape)))
+        lengths = as_shape(shape)
+        layout = dense(lengths, as_dtype_or_record(dtype), axis_order(order, len(lengths)))
         return new_array(backend_for(device), layout)
 
     def __init_subclass__(cls) -> None:
@@ -160,7 +182,7 @@ class NDArray(Fields):
         return self._layout.shape
 
     @shape.setter
-    def shape(self, shape: Any) -> None:
+    def shape(self, shape: Integers) -> None:
         view = self.reshape(shape)
         if view._storage is not self._storage:
             raise AttributeError(f"the shape {view.shape} needs a copy; use reshape")
@@ -202,7 +224,7 @@ class NDArray(Fields):
         return self._base
 
     @property
-    def flags(self) -> Any:
+    def flags(self) -> Flags:
         """Contiguity, ownership and writeability."""
         return methods["flags"](self)
 
@@ -243,7 +265,7 @@ class NDArray(Fields):
         self.imag[...] = value
 
     @property
-    def flat(self) -> Any:
+    def flat(self) -> Flat[NDArray]:
         """The elements in C order, to iterate over, read or write by their flat indices."""
         return methods["flat"](self)
 
@@ -284,7 +306,7 @@ class NDArray(Fields):
         """The elements as nested lists of Python scalars."""
         return self.to_numpy().tolist()
 
-    def tobytes(self, order: Any = "C") -> bytes:
+    def tobytes(self, order: Literal["C", "F", "A", "K"] | None = "C") -> bytes:
         """The elements' bytes."""
         return self.to_numpy().tobytes(order)
 
@@ -293,7 +315,7 @@ class NDArray(Fields):
             return bytes(operator.index(self))
         return self.tobytes()
 
-    def item(self, *index: Any) -> Any:
+    def item(self, *index: Integers) -> Any:
         """One element as a Python scalar: the only one, or that at a flat or a full index."""
         if not index:
             if self._layout.size != 1:
@@ -306,7 +328,9 @@ class NDArray(Fields):
         """Set every element to `value`."""
         self[...] = value
 
-    def setflags(self, write: Any = None, align: Any = None, uic: Any = None) -> None:
+    def setflags(
+        self, write: bool | None = None, align: bool | None = None, uic: bool | None = None
+    ) -> None:
         """Allow or forbid writing."""
         if write is not None:
             self.flags.writeable = bool(write)
@@ -333,6 +357,10 @@ class NDArray(Fields):
             raise DTypeError(f"only an integer array converts to an index, not one of {self.dtype}")
         return operator.index(_scalar(self, "an index"))
 
+    @overload
+    def __round__(self, ndigits: None = None) -> int: ...
+    @overload
+    def __round__(self, ndigits: int) -> NDArray: ...
     def __round__(self, ndigits: int | None = None) -> Any:
         return round(_scalar(self, "int")) if ndigits is None else self.round(ndigits)
 
@@ -365,59 +393,15 @@ class NDArray(Fields):
 
     conj = conjugate
 
-    def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> NDArray:
+    def reshape(self, *shape: Integers, order: str = "C", copy: bool | None = None) -> NDArray:
         """The same elements under a new shape, given as a tuple or as several integers."""
-        shape = shape[0] if len(shape) == 1 else shape
-        return functions["reshape"](self, shape, order=order, copy=copy)
+        lengths = shape[0] if len(shape) == 1 else shape
+        return functions["reshape"](self, lengths, order=order, copy=copy)
 
-    def transpose(self, *axes: Any) -> NDArray:
+    def transpose(self, *axes: Integers | None) -> NDArray:
         """The view with the axes in a new order, by default reversed."""
         order = axes[0] if len(axes) == 1 else axes or None
         return functions["transpose"](self, order)
-
-    astype: Callable[..., NDArray] = _hook("astype")
-    byteswap: Callable[..., NDArray] = _hook("byteswap")
-    compress: Callable[..., NDArray] = _hook("compress")
-    dump: Callable[..., None] = _hook("dump")
-    dumps: Callable[..., bytes] = _hook("dumps")
-    partition: Callable[..., None] = _hook("partition")
-    resize: Callable[..., None] = _hook("resize")
-    getfield: Callable[..., NDArray] = _hook("getfield")
-    setfield: Callable[..., None] = _hook("setfield")
-    sort: Callable[..., None] = _hook("sort")
-    tofile: Callable[..., None] = _hook("tofile")
-    flatten: Callable[..., NDArray] = _hook("flatten")
-    view: Callable[..., NDArray] = _hook("view")
-
-    all = _routine("all")
-    any = _routine("any")
-    argmax = _routine("argmax")
-    argmin = _routine("argmin")
-    argpartition = _routine("argpartition")
-    argsort = _routine("argsort")
-    choose = _routine("choose")
-    clip = _routine("clip")
-    cumprod = _routine("cumprod")
-    cumsum = _routine("cumsum")
-    diagonal = _routine("diagonal")
-    dot = _routine("dot")
-    max = _routine("max")
-    mean = _routine("mean")
-    min = _routine("min")
-    nonzero = _routine("nonzero")
-    prod = _routine("prod")
-    put = _routine("put")
-    ravel = _routine("ravel")
-    repeat = _routine("repeat")
-    round = _routine("round")
-    searchsorted = _routine("searchsorted")
-    squeeze = _routine("squeeze")
-    std = _routine("std")
-    sum = _routine("sum")
-    swapaxes = _routine("swapaxes")
-    take = _routine("take")
-    trace = _routine("trace")
-    var = _routine("var")
 
     __add__, __radd__, __iadd__ = _operators("add")
     __sub__, __rsub__, __isub__ = _operators("subtract")
@@ -425,7 +409,6 @@ class NDArray(Fields):
     __truediv__, __rtruediv__, __itruediv__ = _operators("divide")
     __floordiv__, __rfloordiv__, __ifloordiv__ = _operators("floor_divide")
     __mod__, __rmod__, __imod__ = _operators("remainder")
-    __divmod__, __rdivmod__ = _operators("divmod")[:2]
     __pow__, __rpow__, __ipow__ = _operators("power")
     __matmul__, __rmatmul__, __imatmul__ = _operators("matmul")
     __and__, __rand__, __iand__ = _operators("bitwise_and")
@@ -437,19 +420,15 @@ class NDArray(Fields):
     __le__ = _operators("less_equal")[0]
     __gt__ = _operators("greater")[0]
     __ge__ = _operators("greater_equal")[0]
-    __eq__ = _operators("equal")[0]  # type: ignore[assignment]
-    __ne__ = _operators("not_equal")[0]  # type: ignore[assignment]
-    __neg__ = _routine("negative")
-    __pos__ = _routine("positive")
-    __abs__ = _routine("absolute")
-    __invert__ = _routine("invert")
+    if TYPE_CHECKING:
 
-    __repr__ = _hook("__repr__")
-    __str__ = _hook("__str__")
-    __format__ = _hook("__format__")
-    __array__ = _hook("__array__")
-    __array_ufunc__ = _hook("__array_ufunc__")
-    __array_function__ = _hook("__array_function__")
+        def __eq__(self, other: object) -> NDArray: ...  # type: ignore[override]
+        def __ne__(self, other: object) -> NDArray: ...  # type: ignore[override]
+        def __divmod__(self, other: Operand) -> tuple[NDArray, NDArray]: ...
+        def __rdivmod__(self, other: Operand) -> tuple[NDArray, NDArray]: ...
+    else:
+        __eq__, __ne__ = _operators("equal")[0], _operators("not_equal")[0]
+        __divmod__, __rdivmod__ = _operators("divmod")[:2]
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
         return methods["__array_namespace__"](self, api_version=api_version)
@@ -473,6 +452,17 @@ class NDArray(Fields):
         return self._storage.backend.dlpack_device
 
 
+def _forward(declared: type, forwarder: Callable[[str], Callable[..., Any]]) -> None:
+    """Give NDArray a method for each declared one, with its signature and its docstring."""
+    for name, signature in vars(declared).items():
+        if type(signature) is FunctionType:
+            method = functools.wraps(signature)(forwarder(name))
+            method.__qualname__ = f"NDArray.{name}"
+            setattr(NDArray, name, method)
+
+
+_forward(Routines, _routine)
+_forward(Hooks, _hook)
 _ARRAY_TYPE = NDArray  # compiled, this name costs no look-up
 # The types that operators take without a closer look.
 OPERANDS = _OPERANDS = frozenset((NDArray, int, float, bool, complex, *NUMPY_SCALARS))

@@ -55,7 +55,7 @@ def common_type(*arrays: Any) -> type:
     return dtypes.promote(*inexact or [dtypes.FLOAT16]).type
 
 
-def finfo(dtype: Any, /) -> Any:
+def finfo(dtype: Any, /) -> np.finfo[Any]:
     """The limits of a floating-point dtype, or of an array's."""
     dtype = _dtype_of(dtype)
     return (dtypes.extended_type("finfo") if dtypes.name(dtype) in dtypes.EXTENDED else np.finfo)(
@@ -63,7 +63,7 @@ def finfo(dtype: Any, /) -> Any:
     )
 
 
-def iinfo(int_type: Any, /) -> Any:
+def iinfo(int_type: Any, /) -> np.iinfo[Any]:
     """The limits of an integer dtype, or of an array's."""
     return np.iinfo(_dtype_of(int_type))
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -23,6 +23,10 @@ from ndarray._numpy.ufuncs import deliver
 from ndarray.errors import ArgumentError
 
 
+@overload
+def where(condition: Any, /) -> tuple[NDArray, ...]: ...
+@overload
+def where(condition: Any, x: Any, y: Any, /) -> NDArray: ...
 @routine
 @traced
 def where(condition: Any, x: Any = None, y: Any = None, /) -> Any:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -178,18 +178,30 @@ def _at_least(arrays: Sequence[Any], keys: list[Any]) -> Any:
     return results[0] if len(results) == 1 else results
 
 
+@overload
+def atleast_1d(array: Any, /) -> NDArray: ...
+@overload
+def atleast_1d(*arys: Any) -> Any: ...
 @routine
 def atleast_1d(*arys: Any) -> Any:
     """Each input with at least one axis."""
     return _at_least(arys, [None])
 
 
+@overload
+def atleast_2d(array: Any, /) -> NDArray: ...
+@overload
+def atleast_2d(*arys: Any) -> Any: ...
 @routine
 def atleast_2d(*arys: Any) -> Any:
     """Each input with at least two axes."""
     return _at_least(arys, [(None, None), None])
 
 
+@overload
+def atleast_3d(array: Any, /) -> NDArray: ...
+@overload
+def atleast_3d(*arys: Any) -> Any: ...
 @routine
 def atleast_3d(*arys: Any) -> Any:
     """Each input with at least three axes."""

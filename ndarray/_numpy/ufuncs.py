@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import inspect
 from collections.abc import Callable, Sequence
 from types import MethodType
-from typing import Any
+from typing import Any, TypedDict, Unpack, overload
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from ndarray._core.transfers import as_mask, as_operand, as_operands, common_bac
 from ndarray._ir.operations import CHECKED_POWER, EXPONENT, UFUNCS, WHERE, Operation
 from ndarray.errors import ArgumentError, DTypeError, ShapeError
 
+Output = NDArray | tuple[NDArray] | None
 NEGATIVE_POWER = "integers to negative integer powers are not allowed"
 _SHORT_POWERS = {2: "square", 0.5: "sqrt", -1: "reciprocal", 1: "positive"}
 
@@ -51,16 +53,39 @@ def _general(operation: Operation, *operands: Any) -> NDArray:
     return apply(operation, operands)
 
 
+def _signature(count: int, with_options: Callable[..., NDArray]) -> inspect.Signature:
+    """That of a ufunc with so many operands, for `help` and the manual."""
+    signature = inspect.signature(with_options)
+    _, *options = signature.parameters.values()
+    names = ["x"] if count == 1 else [f"x{n + 1}" for n in range(count)]
+    operands = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in names]
+    return signature.replace(parameters=operands + options)
+
+
 _SHORT_CUTS: dict[int, Callable[..., NDArray]] = {1: unary, 2: binary}
 
 
+class Keywords(TypedDict, total=False):
+    """What a ufunc takes by keyword alone."""
+
+    where: Any
+    dtype: Any
+    casting: str
+    order: str | None
+    subok: bool
+    signature: Any
+
+
 class Ufunc:
-    """An elementwise function. It takes what NumPy's ufunc of the same name takes."""
+    """An elementwise function, which broadcasts its operands and fuses with the work around it.
+
+    It takes the operands and `out`, which must be an NDArray, and by keyword `where`, `dtype`,
+    `casting` and `order`. There are no floating-point warnings.
+    """
 
     def __init__(self, operation: Operation) -> None:
         reference: Any = operation.reference
         self.__name__ = operation.name
-        self.__doc__ = f"`numpy.{operation.name}` on the device."
         self.nin: int = reference.nin
         self.nout, self.nargs = 1, self.nin + 1
         self.identity = reference.identity
@@ -73,6 +98,8 @@ class Ufunc:
         return f"<ndarray ufunc {self.__name__!r}>"
 
     def __getattr__(self, name: str) -> Any:
+        if name == "__signature__":
+            return _signature(self.nin, self._with_options)
         if name not in ("ntypes", "resolve_dtypes", "signature", "types"):
             raise AttributeError(f"the ufunc has no attribute {name!r}")
         return getattr(self._operation.reference, name)
@@ -80,6 +107,16 @@ class Ufunc:
     def __reduce__(self) -> Any:
         return self.__name__  # a pickle looks for it in the module that publishes it
 
+    @overload
+    def __call__(self, x: Any, /, out: Output = None, **options: Unpack[Keywords]) -> NDArray: ...
+    @overload
+    def __call__(
+        self, x1: Any, x2: Any, /, out: Output = None, **options: Unpack[Keywords]
+    ) -> NDArray: ...
+    @overload
+    def __call__(
+        self, x1: Any, /, *others: Any, out: Output = None, **options: Unpack[Keywords]
+    ) -> NDArray: ...
     def __call__(self, *args: Any, **options: Any) -> NDArray:
         """Takes the operands and `out`; by keyword, `where`, `dtype`, `casting` and `order`."""
         if len(args) == self.nin and not options:
@@ -195,14 +232,15 @@ class Power(Ufunc):
         return apply(self._operation, (base, exponent), out, options)
 
 
-_TABLE = {name: Power() if name == "power" else Ufunc(row) for name, row in UFUNCS.items()}
-functions.update(_TABLE)
+TABLE = {name: Power() if name == "power" else Ufunc(row) for name, row in UFUNCS.items()}
+functions.update(TABLE)
 PLAIN.add(Ufunc)
-methods.update({name: ufunc._plain for name, ufunc in _TABLE.items()})
+methods.update({name: ufunc._plain for name, ufunc in TABLE.items()})
 
 
-def named(name: str) -> Ufunc:
-    return _TABLE[name]
+def named(name: str, summary: str) -> Ufunc:
+    TABLE[name].__doc__ = summary
+    return TABLE[name]
 
 
 @method("power")
@@ -217,9 +255,9 @@ class Pair:
     nout, identity = 2, None
 
     def __init__(
-        self, name: str, nin: int, compute: Callable[..., tuple[NDArray, NDArray]]
+        self, name: str, nin: int, compute: Callable[..., tuple[NDArray, NDArray]], summary: str
     ) -> None:
-        self.__name__, self.__doc__ = name, f"`numpy.{name}` on the device."
+        self.__name__, self.__doc__ = name, summary
         self.nin, self.nargs, self._compute = nin, nin + 2, compute
         functions[name] = methods[name] = self
 
@@ -274,90 +312,92 @@ def _split_exponent(x: NDArray, **options: Any) -> tuple[NDArray, NDArray]:
     return ldexp(x, -exponent), exponent
 
 
-divmod = Pair("divmod", 2, _divide_whole)
-modf = Pair("modf", 1, _split_fraction)
-frexp = Pair("frexp", 1, _split_exponent)
+divmod = Pair("divmod", 2, _divide_whole, "The results of `floor_divide` and of `remainder`.")
+modf = Pair(
+    "modf", 1, _split_fraction, "The fractional and the whole part, both with the sign of `x`."
+)
+frexp = Pair("frexp", 1, _split_exponent, "The mantissa and the exponent of 2 that `ldexp` joins.")
 
-absolute = abs = named("absolute")
-add = named("add")
-arccos = acos = named("arccos")
-arccosh = acosh = named("arccosh")
-arcsin = asin = named("arcsin")
-arcsinh = asinh = named("arcsinh")
-arctan = atan = named("arctan")
-arctan2 = atan2 = named("arctan2")
-arctanh = atanh = named("arctanh")
-bitwise_and = named("bitwise_and")
-bitwise_count = named("bitwise_count")
-bitwise_or = named("bitwise_or")
-bitwise_xor = named("bitwise_xor")
-cbrt = named("cbrt")
-ceil = named("ceil")
-conjugate = conj = named("conjugate")
-copysign = named("copysign")
-cos = named("cos")
-cosh = named("cosh")
-deg2rad = radians = named("deg2rad")
-divide = true_divide = named("divide")
-equal = named("equal")
-exp = named("exp")
-exp2 = named("exp2")
-expm1 = named("expm1")
-fabs = named("fabs")
-float_power = named("float_power")
-floor = named("floor")
-floor_divide = named("floor_divide")
-fmax = named("fmax")
-fmin = named("fmin")
-fmod = named("fmod")
-gcd = named("gcd")
-greater = named("greater")
-greater_equal = named("greater_equal")
-heaviside = named("heaviside")
-hypot = named("hypot")
-invert = bitwise_invert = bitwise_not = named("invert")
-isfinite = named("isfinite")
-isinf = named("isinf")
-isnan = named("isnan")
-lcm = named("lcm")
-ldexp = named("ldexp")
-left_shift = bitwise_left_shift = named("left_shift")
-less = named("less")
-less_equal = named("less_equal")
-log = named("log")
-log10 = named("log10")
-log1p = named("log1p")
-log2 = named("log2")
-logaddexp = named("logaddexp")
-logaddexp2 = named("logaddexp2")
-logical_and = named("logical_and")
-logical_not = named("logical_not")
-logical_or = named("logical_or")
-logical_xor = named("logical_xor")
-maximum = named("maximum")
-minimum = named("minimum")
-multiply = named("multiply")
-negative = named("negative")
-nextafter = named("nextafter")
-not_equal = named("not_equal")
-positive = named("positive")
-power = pow = named("power")
-rad2deg = degrees = named("rad2deg")
-reciprocal = named("reciprocal")
-remainder = mod = named("remainder")
-right_shift = bitwise_right_shift = named("right_shift")
-rint = named("rint")
-sign = named("sign")
-signbit = named("signbit")
-sin = named("sin")
-sinh = named("sinh")
-spacing = named("spacing")
-sqrt = named("sqrt")
-square = named("square")
-subtract = named("subtract")
-tan = named("tan")
-tanh = named("tanh")
-trunc = named("trunc")
+absolute = abs = named("absolute", "The magnitude.")
+add = named("add", "`x1 + x2`.")
+arccos = acos = named("arccos", "The inverse of `cos`, from 0 to pi.")
+arccosh = acosh = named("arccosh", "The inverse of `cosh`.")
+arcsin = asin = named("arcsin", "The inverse of `sin`, from -pi/2 to pi/2.")
+arcsinh = asinh = named("arcsinh", "The inverse of `sinh`.")
+arctan = atan = named("arctan", "The inverse of `tan`, from -pi/2 to pi/2.")
+arctan2 = atan2 = named("arctan2", "The angle of the point (`x2`, `x1`), from -pi to pi.")
+arctanh = atanh = named("arctanh", "The inverse of `tanh`.")
+bitwise_and = named("bitwise_and", "`x1 & x2`.")
+bitwise_count = named("bitwise_count", "How many bits of an integer's magnitude are set.")
+bitwise_or = named("bitwise_or", "`x1 | x2`.")
+bitwise_xor = named("bitwise_xor", "`x1 ^ x2`.")
+cbrt = named("cbrt", "The real cube root.")
+ceil = named("ceil", "`x` rounded up to a whole number.")
+conjugate = conj = named("conjugate", "`x` with its imaginary part negated.")
+copysign = named("copysign", "The magnitude of `x1` with the sign of `x2`.")
+cos = named("cos", "The cosine of an angle in radians.")
+cosh = named("cosh", "The hyperbolic cosine.")
+deg2rad = radians = named("deg2rad", "An angle in degrees, as radians.")
+divide = true_divide = named("divide", "`x1 / x2`.")
+equal = named("equal", "`x1 == x2`.")
+exp = named("exp", "`e**x`.")
+exp2 = named("exp2", "`2**x`.")
+expm1 = named("expm1", "`exp(x) - 1`, which keeps its digits near zero.")
+fabs = named("fabs", "The magnitude of a real number, as a float.")
+float_power = named("float_power", "`x1**x2`, in at least float64.")
+floor = named("floor", "`x` rounded down to a whole number.")
+floor_divide = named("floor_divide", "`x1 // x2`.")
+fmax = named("fmax", "The larger of the two. A NaN loses to a number.")
+fmin = named("fmin", "The smaller of the two. A NaN loses to a number.")
+fmod = named("fmod", "The remainder of `x1 / x2` that has the sign of `x1`.")
+gcd = named("gcd", "The greatest common divisor.")
+greater = named("greater", "`x1 > x2`.")
+greater_equal = named("greater_equal", "`x1 >= x2`.")
+heaviside = named("heaviside", "0 where `x1` is negative, 1 where positive, and `x2` where zero.")
+hypot = named("hypot", "`sqrt(x1**2 + x2**2)`, without overflow on the way.")
+invert = bitwise_invert = bitwise_not = named("invert", "`~x`.")
+isfinite = named("isfinite", "Whether `x` is neither infinite nor NaN.")
+isinf = named("isinf", "Whether `x` is infinite, of either sign.")
+isnan = named("isnan", "Whether `x` is NaN.")
+lcm = named("lcm", "The least common multiple.")
+ldexp = named("ldexp", "`x1 * 2**x2`, for an integer `x2`.")
+left_shift = bitwise_left_shift = named("left_shift", "`x1 << x2`.")
+less = named("less", "`x1 < x2`.")
+less_equal = named("less_equal", "`x1 <= x2`.")
+log = named("log", "The logarithm to base e.")
+log10 = named("log10", "The logarithm to base 10.")
+log1p = named("log1p", "`log(1 + x)`, which keeps its digits near zero.")
+log2 = named("log2", "The logarithm to base 2.")
+logaddexp = named("logaddexp", "`log(exp(x1) + exp(x2))`, without overflow on the way.")
+logaddexp2 = named("logaddexp2", "`log2(2**x1 + 2**x2)`, without overflow on the way.")
+logical_and = named("logical_and", "Whether both are true.")
+logical_not = named("logical_not", "Whether `x` is false.")
+logical_or = named("logical_or", "Whether either is true.")
+logical_xor = named("logical_xor", "Whether just one is true.")
+maximum = named("maximum", "The larger of the two, or NaN if either is. Of 0.0 and -0.0, either.")
+minimum = named("minimum", "The smaller of the two, or NaN if either is. Of 0.0 and -0.0, either.")
+multiply = named("multiply", "`x1 * x2`.")
+negative = named("negative", "`-x`.")
+nextafter = named("nextafter", "The float next to `x1` in the direction of `x2`.")
+not_equal = named("not_equal", "`x1 != x2`.")
+positive = named("positive", "`+x`.")
+power = pow = named("power", "`x1**x2`.")
+rad2deg = degrees = named("rad2deg", "An angle in radians, as degrees.")
+reciprocal = named("reciprocal", "`1 / x`, in the dtype of `x`.")
+remainder = mod = named("remainder", "`x1 % x2`, which has the sign of `x2`.")
+right_shift = bitwise_right_shift = named("right_shift", "`x1 >> x2`.")
+rint = named("rint", "`x` rounded to a whole number, with halves going to the even one.")
+sign = named("sign", "`x / abs(x)`, and 0 at 0.")
+signbit = named("signbit", "Whether the sign bit is set, as it is for -0.0.")
+sin = named("sin", "The sine of an angle in radians.")
+sinh = named("sinh", "The hyperbolic sine.")
+spacing = named("spacing", "The step from `x` to the next float away from zero.")
+sqrt = named("sqrt", "The square root.")
+square = named("square", "`x * x`.")
+subtract = named("subtract", "`x1 - x2`.")
+tan = named("tan", "The tangent of an angle in radians.")
+tanh = named("tanh", "The hyperbolic tangent.")
+trunc = named("trunc", "`x` rounded towards zero.")
 functions.update(radians=radians, degrees=degrees)  # separate ufuncs in NumPy
 
 ufunc = Ufunc

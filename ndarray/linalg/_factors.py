@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, overload
 
 from ndarray._base.counters import warn
 from ndarray._core.array import NDArray
@@ -53,6 +53,10 @@ def cholesky(a: Any, /, *, upper: bool = False) -> NDArray:
     return result
 
 
+@overload
+def qr(a: Any, mode: Literal["reduced", "complete"] = "reduced") -> QRResult: ...
+@overload
+def qr(a: Any, mode: str = "reduced") -> Any: ...
 @differentiable("a")
 def qr(a: Any, mode: str = "reduced") -> Any:
     """Q and R, "reduced" or "complete"; only "r"; or LAPACK's "raw" reflectors and their scales."""

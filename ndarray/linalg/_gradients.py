@@ -280,7 +280,8 @@ def _lstsq(a: Any, b: Any, rcond: Any) -> Recorded | None:
             errors = 2 * by_sums * (sides - a @ columns)
             by_a, by_b = by_a - errors @ adjoint(columns), by_b + errors
         if by_s is not None:
-            by_a = by_a + _singular_values(a, False).backward(by_s)[0]
+            by_values: Any = _singular_values(a, False).backward(by_s)[0]
+            by_a = by_a + by_values
         return [by_a, by_b.reshape(b.shape)]
 
     return Recorded(out, backward, [a, b, x])

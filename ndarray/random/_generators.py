@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import builtins
 import operator
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from ndarray._base.dtypes import FLOAT32, FLOAT64, UINT8
 from ndarray._base.layout import as_shape
 from ndarray._core.array import NDArray
 from ndarray._core.host import on_host
+from ndarray._core.signatures import Integers
 from ndarray._ir.operations import Operation
 from ndarray._numpy.ufuncs import as_output, deliver
 from ndarray.errors import ArgumentError, DTypeError, ShapeError
@@ -63,14 +64,34 @@ class Source(Distributions):
         draw, is_single = self._floats(size, dtype, out)
         return deliver(draw.result(draw(single if is_single else double)), out)
 
+    @overload
+    def random(self, size: None = None, dtype: Any = np.float64, out: Any = None) -> Any: ...
+    @overload
+    def random(self, size: Integers = ..., dtype: Any = np.float64, out: Any = None) -> NDArray: ...
     def random(self, size: Any = None, dtype: Any = np.float64, out: Any = None) -> Any:
         """Draws spread evenly from 0 up to, but not including, 1."""
         return self._primitive(UNIFORM32, UNIFORM, size, dtype, out)
 
+    @overload
+    def standard_normal(
+        self, size: None = None, dtype: Any = np.float64, out: Any = None
+    ) -> Any: ...
+    @overload
+    def standard_normal(
+        self, size: Integers = ..., dtype: Any = np.float64, out: Any = None
+    ) -> NDArray: ...
     def standard_normal(self, size: Any = None, dtype: Any = np.float64, out: Any = None) -> Any:
         """Gaussian draws with the mean 0 and the standard deviation 1."""
         return self._primitive(NORMAL32, NORMAL, size, dtype, out)
 
+    @overload
+    def standard_exponential(
+        self, size: None = None, dtype: Any = np.float64, method: str = "zig", out: Any = None
+    ) -> Any: ...
+    @overload
+    def standard_exponential(
+        self, size: Integers = ..., dtype: Any = np.float64, method: str = "zig", out: Any = None
+    ) -> NDArray: ...
     def standard_exponential(
         self, size: Any = None, dtype: Any = np.float64, method: str = "zig", out: Any = None
     ) -> Any:
@@ -79,6 +100,14 @@ class Source(Distributions):
         values = -np.log(np.maximum(draw(UNIFORM32), 2.0**-25)) if is_single else draw.exponential()
         return deliver(draw.result(values), out)
 
+    @overload
+    def standard_gamma(
+        self, shape: Any, size: None = None, dtype: Any = np.float64, out: Any = None
+    ) -> Any: ...
+    @overload
+    def standard_gamma(
+        self, shape: Any, size: Integers = ..., dtype: Any = np.float64, out: Any = None
+    ) -> NDArray: ...
     def standard_gamma(
         self, shape: Any, size: Any = None, dtype: Any = np.float64, out: Any = None
     ) -> Any:
@@ -92,6 +121,26 @@ class Source(Distributions):
         drawn = integers(self._bits, 0, 256, operator.index(length), UINT8, False)
         return drawn.to_numpy().tobytes()
 
+    @overload
+    def choice(
+        self,
+        a: Any,
+        size: None = None,
+        replace: bool = True,
+        p: Any = None,
+        axis: int = 0,
+        shuffle: bool = True,
+    ) -> Any: ...
+    @overload
+    def choice(
+        self,
+        a: Any,
+        size: Integers = ...,
+        replace: bool = True,
+        p: Any = None,
+        axis: int = 0,
+        shuffle: bool = True,
+    ) -> NDArray: ...
     def choice(
         self,
         a: Any,
@@ -104,7 +153,7 @@ class Source(Distributions):
         """A sample of `a` along an axis, or of `range(a)`, with the probabilities `p`."""
         return selection.choice(self._bits, a, size, replace, p, axis)
 
-    def permutation(self, x: Any, axis: int = 0) -> Any:
+    def permutation(self, x: Any, axis: int = 0) -> NDArray:
         """A copy of `x`, or `arange(x)`, in random order along an axis."""
         return selection.permutation(self._bits, x, axis)
 
@@ -133,6 +182,12 @@ class Source(Distributions):
         """How often each outcome occurs in `n` trials. The last has what probability is left."""
         return vectors.multinomial(self._bits, n, pvals, size)
 
+    @overload
+    def hypergeometric(self, ngood: Any, nbad: Any, nsample: Any, size: None = None) -> Any: ...
+    @overload
+    def hypergeometric(
+        self, ngood: Any, nbad: Any, nsample: Any, size: Integers = ...
+    ) -> NDArray: ...
     def hypergeometric(self, ngood: Any, nbad: Any, nsample: Any, size: Any = None) -> Any:
         """How many of a sample without replacement are good. It runs on the host."""
         return self._on_host("hypergeometric", ngood, nbad, nsample, size)
@@ -163,6 +218,24 @@ class Generator(Source):
         """Independent generators, which depend only on the seed and on how many came before."""
         return [Generator(bits) for bits in self._bits.spawn(n_children)]
 
+    @overload
+    def integers(
+        self,
+        low: Any,
+        high: Any = None,
+        size: None = None,
+        dtype: Any = np.int64,
+        endpoint: bool = False,
+    ) -> Any: ...
+    @overload
+    def integers(
+        self,
+        low: Any,
+        high: Any = None,
+        size: Integers = ...,
+        dtype: Any = np.int64,
+        endpoint: bool = False,
+    ) -> NDArray: ...
     def integers(
         self,
         low: Any,
@@ -215,18 +288,36 @@ class RandomState(Source):
             state = {"bit_generator": state[0], "version": state[2], "state": words}
         self._bits.state = state
 
+    @overload
+    def random_sample(self, size: None = None) -> Any: ...
+    @overload
+    def random_sample(self, size: Integers = ...) -> NDArray: ...
     def random_sample(self, size: Any = None) -> Any:
         """Draws spread evenly from 0 up to, but not including, 1."""
         return self.random(size)
 
+    @overload
+    def rand(self) -> float: ...
+    @overload
+    def rand(self, length: int, /, *shape: int) -> NDArray: ...
     def rand(self, *shape: int) -> Any:
         """`random`, with an argument for the length of each axis."""
         return self.random(shape or None)
 
+    @overload
+    def randn(self) -> float: ...
+    @overload
+    def randn(self, length: int, /, *shape: int) -> NDArray: ...
     def randn(self, *shape: int) -> Any:
         """`standard_normal`, with an argument for the length of each axis."""
         return self.standard_normal(shape or None)
 
+    @overload
+    def randint(self, low: Any, high: Any = None, size: None = None, dtype: Any = int) -> Any: ...
+    @overload
+    def randint(
+        self, low: Any, high: Any = None, size: Integers = ..., dtype: Any = int
+    ) -> NDArray: ...
     def randint(self, low: Any, high: Any = None, size: Any = None, dtype: Any = int) -> Any:
         """Integers from `low` up to, but not including, `high`; or from 0 up to `low`."""
         return integers(self._bits, low, high, size, dtype, False)

@@ -6,6 +6,7 @@ import functools
 import importlib
 import inspect
 import operator
+from collections.abc import Callable
 from types import ModuleType
 from typing import Any, cast
 
@@ -60,8 +61,11 @@ class DeviceClass(HasTwin, metaclass=_FallsBack):
     """Where its constructor raises UnsupportedError, the object is SciPy's instead."""
 
 
-def complete(namespace: dict[str, Any]) -> None:
-    """Publish a module of ours, given its globals, and let SciPy supply the names that it lacks."""
+def complete(namespace: dict[str, Any]) -> Callable[[str], Any]:
+    """Publish a module of ours, given its globals, and let SciPy supply the names that it lacks.
+
+    The module assigns the result to `__getattr__`, so that type checkers allow those names.
+    """
     ours = namespace["__name__"]
     module = scipy_module(ours)
 
@@ -75,6 +79,7 @@ def complete(namespace: dict[str, Any]) -> None:
 
     namespace["__getattr__"] = look_up
     publish(namespace)
+    return namespace["__getattr__"]
 
 
 def hosted(value: Any, label: str) -> Any:

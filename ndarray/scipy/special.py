@@ -6,4 +6,4 @@ from ndarray.special import *  # noqa: F403
 
 __all__ = list(_special.__all__)
 
-_complete(globals())
+__getattr__ = _complete(globals())

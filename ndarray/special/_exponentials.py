@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, Literal, overload
 
 from ndarray._base import dtypes
 from ndarray._base.dtypes import DType
@@ -57,6 +57,18 @@ def _real_sum(a: NDArray, b: NDArray | None, axis: Any) -> tuple[NDArray, NDArra
     return size, where(ufuncs.isnan(size), math.nan, sign)
 
 
+@overload
+def logsumexp(
+    a: Any,
+    axis: Any = None,
+    b: Any = None,
+    keepdims: bool = False,
+    return_sign: Literal[False] = False,
+) -> NDArray: ...
+@overload
+def logsumexp(
+    a: Any, axis: Any = None, b: Any = None, keepdims: bool = False, return_sign: bool = False
+) -> Any: ...
 def logsumexp(
     a: Any, axis: Any = None, b: Any = None, keepdims: bool = False, return_sign: bool = False
 ) -> Any:

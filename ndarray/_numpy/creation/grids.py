@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
 
@@ -54,6 +54,14 @@ def _grid(
     return result
 
 
+@overload
+def indices(
+    dimensions: Any, dtype: Any = int, sparse: Literal[False] = False, *, device: DeviceLike = None
+) -> NDArray: ...
+@overload
+def indices(
+    dimensions: Any, dtype: Any = int, sparse: bool = False, *, device: DeviceLike = None
+) -> Any: ...
 def indices(
     dimensions: Any, dtype: Any = int, sparse: bool = False, *, device: DeviceLike = None
 ) -> Any:

@@ -110,7 +110,7 @@ def triu_indices_from(arr: Any, k: int = 0) -> Pair:
 
 def mask_indices(
     n: int, mask_func: Callable[..., Any], k: Any = 0, *, device: DeviceLike = None
-) -> Any:
+) -> tuple[NDArray, ...]:
     """The indices of what `mask_func(matrix, k)` keeps of an n by n matrix of ones."""
     matrix = ones((n, n), int, device=device)
     return as_operand(mask_func(matrix, k), matrix._storage.backend).nonzero()

@@ -167,7 +167,7 @@ class Custom(Ufunc):
 
 def elementwise(
     name: str, inputs: str | Sequence[str], outputs: str | Sequence[str], code: str
-) -> Ufunc:
+) -> Custom:
     """A ufunc of CUDA C++, which broadcasts and fuses as the built-in ones do. It needs a GPU.
 
     `inputs` and `outputs` are like "T x, float32 y". A type is a dtype's name, or T for what those

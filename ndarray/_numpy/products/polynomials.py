@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
 
@@ -161,7 +161,7 @@ def polydiv(u: Any, v: Any) -> tuple[NDArray, NDArray]:
 @routine
 def poly(seq_of_zeros: Any) -> Any:
     """The monic polynomial with these roots, or the characteristic one of a square matrix."""
-    given = atleast_1d(as_operand(seq_of_zeros))
+    given: Any = atleast_1d(as_operand(seq_of_zeros))
     if given.ndim == 2 and given.shape[0] == given.shape[1] != 0:
         given = np.linalg.eigvals(given)
     elif given.ndim != 1:
@@ -207,6 +207,26 @@ def _powers(x: NDArray, count: int) -> NDArray:
     return columns
 
 
+@overload
+def polyfit(
+    x: Any,
+    y: Any,
+    deg: int,
+    rcond: float | None = None,
+    full: Literal[False] = False,
+    w: Any = None,
+    cov: Literal[False] = False,
+) -> NDArray: ...
+@overload
+def polyfit(
+    x: Any,
+    y: Any,
+    deg: int,
+    rcond: float | None = None,
+    full: bool = False,
+    w: Any = None,
+    cov: bool | str = False,
+) -> Any: ...
 @routine
 def polyfit(
     x: Any,

@@ -186,13 +186,23 @@ def argpartition(
 
 
 @method("sort")
-def _sort(self: NDArray, axis: int = -1, *args: Any, **options: Any) -> None:
-    self[...] = sort(self, operator.index(axis), *args, **options)
+def _sort(
+    self: NDArray,
+    axis: int = -1,
+    kind: str | None = None,
+    order: None = None,
+    *,
+    stable: bool | None = None,
+    descending: bool | None = None,
+) -> None:
+    self[...] = sort(self, operator.index(axis), kind, order, stable=stable, descending=descending)
 
 
 @method("partition")
-def _partition(self: NDArray, kth: Any, axis: int = -1, *args: Any, **options: Any) -> None:
-    self[...] = partition(self, kth, operator.index(axis), *args, **options)
+def _partition(
+    self: NDArray, kth: Any, axis: int = -1, kind: str = "introselect", order: None = None
+) -> None:
+    self[...] = partition(self, kth, operator.index(axis), kind, order)
 
 
 def kth_smallest(rows: NDArray, ranks: NDArray) -> NDArray:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
 
@@ -48,6 +48,19 @@ def _weighted_mean(a: NDArray, weights: NDArray, axes: Ints, keepdims: bool) -> 
     return ufuncs.multiply(a, weights, dtype=dtype).sum(axes, keepdims=keepdims) / total, total
 
 
+@overload
+def average(
+    a: Any,
+    axis: Any = None,
+    weights: Any = None,
+    returned: Literal[False] = False,
+    *,
+    keepdims: bool = False,
+) -> NDArray: ...
+@overload
+def average(
+    a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: bool = False
+) -> Any: ...
 @routine
 def average(
     a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: bool = False

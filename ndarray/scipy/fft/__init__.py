@@ -19,4 +19,4 @@ __all__ = [
     "irfftn", "rfft", "rfft2", "rfftfreq", "rfftn",
 ]
 
-_complete(globals())
+__getattr__ = _complete(globals())

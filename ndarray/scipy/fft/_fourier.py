@@ -44,7 +44,7 @@ def lengths_and_axes(x: NDArray, s: Any, axes: Any) -> tuple[list[int] | None, l
 
 def named(transform: Transform, name: str, summary: str | None) -> Transform:
     transform.__name__ = transform.__qualname__ = name
-    transform.__doc__ = summary
+    transform.__doc__ = summary and summary.partition("\n\n")[0]  # without a link to NumPy
     return device_version(transform)
 
 

@@ -6,4 +6,4 @@ from ndarray.scipy.interpolate._splines import CubicSpline, PPoly
 
 __all__ = ["CubicSpline", "PPoly", "RegularGridInterpolator", "interp1d", "interpn"]
 
-_complete(globals())
+__getattr__ = _complete(globals())

@@ -21,4 +21,4 @@ __all__ = [
     "solve_triangular", "svd", "svdvals",
 ]
 
-_complete(globals())
+__getattr__ = _complete(globals())

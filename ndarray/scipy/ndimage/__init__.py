@@ -43,4 +43,4 @@ __all__ = [
     "uniform_filter1d", "variance", "white_tophat", "zoom",
 ]
 
-_complete(globals())
+__getattr__ = _complete(globals())

@@ -13,4 +13,4 @@ __all__ = [
     "oaconvolve", "sosfilt", "sosfiltfilt",
 ]
 
-_complete(globals())
+__getattr__ = _complete(globals())

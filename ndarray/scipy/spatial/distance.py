@@ -5,4 +5,4 @@ from ndarray.scipy.spatial._pairs import cdist, pdist, squareform
 
 __all__ = ["cdist", "pdist", "squareform"]
 
-_complete(globals())
+__getattr__ = _complete(globals())

@@ -12,4 +12,4 @@ __all__ = [
     "spsolve",
 ]  # fmt: skip
 
-_complete(globals())
+__getattr__ = _complete(globals())
