@@ -134,7 +134,24 @@ def _own_histories() -> list[History]:
 
 
 def checkpoint(f: Function) -> Function:
-    """`f`, but a gradient keeps only the arrays that it starts from, and repeats its work later."""
+    """`f`, but a gradient keeps only the arrays that it starts from, and repeats its work later.
+
+    That saves memory and costs time. The recorded work is repeated and `f` is not called again, so
+    random draws and branches come out the same. Under a second derivative everything is kept.
+
+    Parameters
+    ----------
+    f : function
+        Any function of arrays.
+
+    Examples
+    --------
+    >>> @nd.checkpoint
+    ... def block(x):
+    ...     return nd.sin(nd.sin(x))
+    >>> float(nd.grad(lambda x: block(block(x)))(0.0))
+    1.0
+    """
 
     @functools.wraps(f, updated=())
     def call(*args: Any, **options: Any) -> Any:

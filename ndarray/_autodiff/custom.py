@@ -151,7 +151,18 @@ def _call_by_rule(
 
 @method("stop_gradient")
 def stop_gradient(x: Result) -> Result:
-    """A copy that counts as a constant. `x` may be nested lists, tuples and dicts of arrays."""
+    """A copy that counts as a constant.
+
+    Parameters
+    ----------
+    x : NDArray, or nested lists, tuples and dicts
+        Whatever is not an NDArray is passed on as it is.
+
+    Examples
+    --------
+    >>> float(nd.grad(lambda x: x * nd.stop_gradient(x))(3.0))
+    3.0
+    """
     with _unseen_by(*histories()):
         return _on_arrays(_copy, x)
 
@@ -159,8 +170,26 @@ def stop_gradient(x: Result) -> Result:
 class custom_vjp(Generic[Arguments, Result]):
     """A function whose gradient comes from the rule that `defvjp` gives it.
 
-    It may not write to its arguments, nor use other arrays that are being differentiated. Its
-    result shares no memory with them. The arguments at `nondiff_argnums` get no cotangent.
+    Parameters
+    ----------
+    f : function
+        It may not write to its arguments, nor use other arrays that are being differentiated. Its
+        result shares no memory with them.
+    nondiff_argnums : tuple of int
+        The positions of the arguments that get no cotangent.
+
+    Raises
+    ------
+    ArgumentError
+        From a call under a gradient, if there is no rule yet, or an array that is being
+        differentiated is at `nondiff_argnums`.
+
+    Examples
+    --------
+    >>> rounded = nd.custom_vjp(lambda x: nd.round(x))
+    >>> rounded.defvjp(lambda x: (rounded(x), None), lambda residuals, g: (g,))
+    >>> float(nd.grad(lambda x: rounded(x) ** 2)(2.8))
+    6.0
     """
 
     def __init__(self, f: Callable[Arguments, Result], nondiff_argnums: Sequence[int] = ()) -> None:
@@ -170,10 +199,16 @@ class custom_vjp(Generic[Arguments, Result]):
         self._passes: tuple[Callable[..., Any], Callable[..., Any]] | None = None
 
     def defvjp(self, forward: Callable[..., Any], backward: Callable[..., Any]) -> None:
-        """`forward(*args)` gives the result and residuals, such as nested tuples of arrays.
+        """Give the function its rule.
 
-        `backward(*fixed, residuals, cotangent)` gives a tuple with a cotangent for each argument,
-        or None for zeros. `fixed` are the arguments at `nondiff_argnums`, which it leaves out.
+        Parameters
+        ----------
+        forward : function
+            `forward(*args)` gives the result and residuals, such as nested tuples of arrays.
+        backward : function
+            `backward(*fixed, residuals, cotangent)` gives a tuple with a cotangent for each
+            argument, or None for zeros. `fixed` are the arguments at `nondiff_argnums`, which the
+            tuple leaves out.
         """
         self._passes = forward, backward
 

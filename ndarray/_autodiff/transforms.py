@@ -181,8 +181,34 @@ def vjp(f: Callable[..., Any], *arguments: Any, has_aux: bool) -> tuple[Any, ...
 def vjp(f: Callable[..., Any], *arguments: Any, has_aux: bool = False) -> tuple[Any, ...]:
     """`f(*arguments)`, and the function from that result's cotangent to a tuple of the arguments'.
 
-    That function can be called many times, and holds what it needs until it is dropped. With
-    `has_aux`, `f` returns a pair, whose second part is not differentiated and comes third here.
+    Parameters
+    ----------
+    f : function
+        It may return nested lists, tuples and dicts of arrays, of any shape.
+    *arguments
+        What it is differentiated by, as for `grad`.
+    has_aux : bool
+        Whether `f` returns a pair, whose second part is not differentiated and comes third here.
+
+    Returns
+    -------
+    out : arrays
+        The result of `f`.
+    backward : function
+        It can be called many times, and holds what it needs until it is dropped.
+
+    Raises
+    ------
+    DTypeError
+        If an argument is of integers, or `f` returns anything but arrays.
+    ShapeError
+        From `backward`, if a cotangent has another shape than its result.
+
+    Examples
+    --------
+    >>> out, backward = nd.vjp(nd.square, nd.asarray([1.0, 3.0]))
+    >>> backward(nd.asarray([1.0, 10.0]))[0].tolist()
+    [2.0, 60.0]
     """
     pullback = _Pullback(f, arguments, has_aux)
     result, pullback.result = pullback.result, None
@@ -211,7 +237,24 @@ def value_and_grad(
 def value_and_grad(
     f: Callable[..., Any], argnums: int | Sequence[int] = 0, *, has_aux: bool = False
 ) -> Callable[..., tuple[Any, Any]]:
-    """The function that gives both what `f` returns and its gradient, as `grad` describes."""
+    """The function that gives both what `f` returns and its gradient, from one call of `f`.
+
+    Parameters
+    ----------
+    f, argnums, has_aux
+        As for `grad`, whose errors it has too.
+
+    Returns
+    -------
+    function
+        Gives `(value, gradient)`, or with `has_aux`, `((value, aux), gradient)`.
+
+    Examples
+    --------
+    >>> value, grads = nd.value_and_grad(lambda p: p["a"] * p["b"])({"a": 2.0, "b": 5.0})
+    >>> float(value), float(grads["a"])
+    (10.0, 5.0)
+    """
     if not callable(f):
         raise DTypeError(f"a gradient is taken of a function, not of {_described(f)}")
     numbers = _positions(argnums)
@@ -252,9 +295,37 @@ def grad(
 ) -> Callable[..., Any]:
     """The function that gives the gradient of `f`, which returns one real number.
 
-    It is taken by the positional argument at `argnums`, or by each of a tuple of them. Those may be
-    nested lists, tuples and dicts of arrays, and `f` gets copies, which it may write. With
-    `has_aux`, `f` returns a pair, and the result is the gradient and that pair's second part.
+    A number that `f` reads, as with `float(x)`, is a constant. The conventions are JAX's.
+
+    Parameters
+    ----------
+    f : function
+        It gets copies of the arguments that it is differentiated by, and may write to them.
+    argnums : int or tuple of int
+        The positions of those arguments. They may be nested lists, tuples and dicts of arrays and
+        floats.
+    has_aux : bool
+        Whether `f` returns a pair, whose second part is not differentiated.
+
+    Returns
+    -------
+    function
+        Takes what `f` takes, and gives the gradient, nested as its argument is; for a tuple of
+        `argnums`, a tuple of them. With `has_aux` it gives that and the second part.
+
+    Raises
+    ------
+    DTypeError
+        From that function, if an argument is of integers, or `f` does not return one real float.
+    UnsupportedError
+        From that function, if a dependence passes through the host or has no derivative.
+
+    Examples
+    --------
+    >>> def loss(w, x):
+    ...     return ((x * w) ** 2).sum()
+    >>> nd.grad(loss)(nd.ones(2), nd.asarray([1.0, 3.0])).tolist()
+    [2.0, 18.0]
     """
     both = value_and_grad(f, argnums, has_aux=has_aux)
 

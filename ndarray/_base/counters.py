@@ -38,7 +38,22 @@ side_effects = [0]
 
 
 def stats() -> Stats:
-    """A snapshot of the counters. It launches nothing, so pending work is not in it."""
+    """A snapshot of the counters. It launches nothing, so pending work is not in it.
+
+    Returns
+    -------
+    Stats
+        The counts of `launches`, `compiles`, `disk_hits`, `uploads`, `downloads`, `host_fallbacks`
+        and `replays` so far. Subtract two to see what happened in between.
+
+    Examples
+    --------
+    >>> x = nd.asarray([1.0, 2.0], device="cuda")
+    >>> before = nd.stats()
+    >>> nd.eval(nd.tanh(2 * x) + 1)
+    >>> (nd.stats() - before).launches
+    1
+    """
     return dataclasses.replace(counters)
 
 

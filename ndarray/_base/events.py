@@ -47,10 +47,32 @@ def _known(kind: str) -> str:
 
 
 def subscribe(kind: str, fn: Subscriber) -> Callable[[], None]:
-    """Call `fn(event)` at each event of this kind. Call the result to stop.
+    """Call `fn(event)` at each event of this kind.
 
-    It may be called in the middle of a launch, so it should not read arrays. Whatever it raises is
-    logged and goes no further.
+    Parameters
+    ----------
+    kind : {"compile", "transfer", "fallback", "pressure", "recovery", "fault"}
+        Which events.
+    fn : function
+        It may be called in the middle of a launch, so it should not read arrays. Whatever it raises
+        is logged and goes no further.
+
+    Returns
+    -------
+    function
+        Call it to stop.
+
+    Raises
+    ------
+    ArgumentError
+        If the kind is unknown.
+
+    Examples
+    --------
+    >>> stop = nd.events.subscribe("transfer", lambda event: print(event.details["direction"]))
+    >>> values = nd.ones(1000, device="cuda").to_numpy()
+    download
+    >>> stop()
     """
     if not callable(fn):
         raise DTypeError(f"a subscriber must be callable, unlike {fn!r}")
@@ -60,7 +82,24 @@ def subscribe(kind: str, fn: Subscriber) -> Callable[[], None]:
 
 
 def history(kind: str) -> list[Event]:
-    """The latest 256 events of this kind, oldest first."""
+    """The latest 256 events of this kind, oldest first.
+
+    Parameters
+    ----------
+    kind : {"compile", "transfer", "fallback", "pressure", "recovery", "fault"}
+        Which events.
+
+    Raises
+    ------
+    ArgumentError
+        If the kind is unknown.
+
+    Examples
+    --------
+    >>> values = nd.ones(1000, device="cuda").to_numpy()
+    >>> nd.events.history("transfer")[-1].details["nbytes"]
+    8000
+    """
     return list(map(Event._make, _history[_known(kind)].copy()))
 
 

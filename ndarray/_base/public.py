@@ -23,10 +23,11 @@ _PAGES = {
     "ndarray.special": f"{SCIPY}generated/scipy.special",
 }
 _OTHER_PAGES = {
-    "Generator": f"{NUMPY}random/generator.html",
-    "default_rng": f"{NUMPY}random/generator.html",
-    "RandomState": f"{NUMPY}random/legacy.html",
-    "spmv": None,
+    "ndarray.random.Generator": f"{NUMPY}random/generator.html",
+    "ndarray.random.RandomState": f"{NUMPY}random/legacy.html",
+    "ndarray.random.default_rng": f"{NUMPY}random/generator.html",
+    "ndarray.scipy.ndimage.sum": f"{SCIPY}generated/scipy.ndimage.sum_labels.html",
+    "ndarray.sparse.spmv": None,
 }
 _THEIR_NAMES = {
     "Distributions": "Generator",
@@ -88,7 +89,7 @@ def _link_all(namespace: dict[str, Any], unlisted: tuple[type, ...]) -> None:
             continue
         name = getattr(value, "__name__", name)  # an alias shares its original's page
         name = _THEIR_NAMES.get(name, name)
-        _link(value, _OTHER_PAGES.get(name, f"{start}.{name}.html"))
+        _link(value, _OTHER_PAGES.get(f"{module}.{name}", f"{start}.{name}.html"))
         if isinstance(value, type) and start.startswith(NUMPY):
             theirs = getattr(np.random if module == "ndarray.random" else np, name)
             for member, each in vars(value).items():

@@ -203,9 +203,43 @@ class Values(TypedDict, total=False):
 def configure(**values: Unpack[Values]) -> Change:
     """Change settings for the process or, as a context manager, for one block in one thread.
 
-    The settings are `device`, `fusion`, `replay`, `tf32`, `autotune`, `debug`, `cache_dir`,
-    `memory_limit`, `transfers`, `host_fallback` and `patches`. Each starts from the variable
-    `NDARRAY_<NAME>`, if set.
+    Each starts from the variable `NDARRAY_<NAME>`, if that is set. `config` shows them.
+
+    Parameters
+    ----------
+    device : str or Device
+        Where new arrays go; by default `cuda:0` if there is one.
+    fusion : bool, default True
+        If false, each operation is launched at its call.
+    replay : bool, default True
+        If false, repeated launches are made one by one, and no backward pass is traced.
+    tf32 : bool, default False
+        Lets float32 matrix products round their inputs to 11 bits.
+    autotune : bool, default False
+        Times cuBLASLt's candidates for each new product, which can change the rounding.
+    debug : bool, default False
+        Logs each launch, and notes the line that makes each buffer.
+    cache_dir : path
+        Where compiled kernels and tuned choices are kept.
+    memory_limit : int, str or None
+        The bytes that arrays and their cache may take on each GPU, such as "8GB".
+    transfers : {"allow", "warn", "raise"}
+        What an implicit copy to or from the host does; by default "allow".
+    host_fallback : {"allow", "warn", "raise"}
+        What a function that runs on the host does; by default "warn".
+    patches : bool, default True
+        Whether the adapters for pandas and xarray may replace private names.
+
+    Raises
+    ------
+    ArgumentError
+        If a name is unknown or a value is bad. Then nothing changes.
+
+    Examples
+    --------
+    >>> with nd.configure(tf32=True):
+    ...     nd.config.tf32
+    True
     """
     change = Change({name: _parse(name, value) for name, value in values.items()})
     if not _enters_next(sys._getframe(1)):
@@ -214,7 +248,13 @@ def configure(**values: Unpack[Values]) -> Change:
 
 
 class Config:
-    """The settings in force, as attributes. Assigning to one is a call of `configure`."""
+    """The settings in force, as attributes. Assigning to one is a call of `configure`.
+
+    Examples
+    --------
+    >>> nd.config.transfers
+    'allow'
+    """
 
     def __getattr__(self, name: str) -> Any:
         if name not in _PARSERS:

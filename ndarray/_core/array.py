@@ -151,6 +151,13 @@ class NDArray(Fields, Forwarded):
     `NDArray(shape, dtype)` is uninitialised; `asarray`, `zeros` and the like are the usual way.
     Where NumPy gives a scalar, as for `x[0]` or `x.sum()`, the result is a 0-d array on the device,
     which `float` or `item` reads. It cannot be subclassed, and has no `data`, `ctypes` or buffer.
+
+    Examples
+    --------
+    >>> x = nd.asarray([[1.0, 2.0], [3.0, 4.0]])
+    >>> x[0] *= 10
+    >>> x.sum(axis=0).tolist(), float(x.max())
+    ([13.0, 24.0], 20.0)
     """
 
     __slots__ = ()
@@ -293,7 +300,13 @@ class NDArray(Fields, Forwarded):
         return bool(functions["any"](self == value))
 
     def to_numpy(self) -> np.ndarray:
-        """A copy on the host, as a NumPy array."""
+        """A copy on the host, as a NumPy array. It waits for the work that the array needs.
+
+        Examples
+        --------
+        >>> nd.arange(3).to_numpy()
+        array([0, 1, 2])
+        """
         return methods["download"](self)
 
     def to_device(self, device: str | Device, /, *, stream: None = None) -> NDArray:

@@ -28,6 +28,7 @@ class NamespaceInfo:
     """What `__array_namespace_info__()` returns. Every device has NumPy's dtypes."""
 
     def capabilities(self) -> dict[str, Any]:
+        """Which optional parts of the standard are there, and the most axes."""
         return {
             "boolean indexing": True,
             "data-dependent shapes": True,
@@ -35,15 +36,19 @@ class NamespaceInfo:
         }
 
     def default_device(self) -> Device:
+        """The current device."""
         return current_device()
 
     def devices(self) -> tuple[Device, ...]:
+        """Every GPU, then `cpu`."""
         return tuple(devices())
 
     def default_dtypes(self, *, device: str | Device | None = None) -> dict[str, Any]:
+        """The dtype that each kind has by default."""
         backend_for(device)
         return dict(np.__array_namespace_info__().default_dtypes())
 
     def dtypes(self, *, device: str | Device | None = None, kind: Any = None) -> dict[str, Any]:
+        """The standard's dtypes by name: all, or those of a kind."""
         backend_for(device)
         return dict(np.__array_namespace_info__().dtypes(kind=kind))

@@ -53,6 +53,9 @@ def asarray(
     """`obj` as an array. Host data is always copied; another library's GPU array is not.
 
     `copy=True` always copies, and `copy=False` raises where a copy cannot be avoided.
+
+    Unlike NumPy's, it copies a NumPy array on the `cpu` device too, unless `copy` is False.
+    Strings, dates, objects and long doubles are refused.
     """
     dtype = None if dtype is None else as_dtype_or_record(dtype)
     device = device if like is None else chosen_device(device, like)
@@ -282,7 +285,10 @@ def _setfield(self: NDArray, value: Any, /, dtype: Any, offset: int = 0) -> None
 
 @routine
 def copyto(dst: NDArray, src: Any, casting: str = "same_kind", where: Any = True) -> None:
-    """Copy `src` into `dst`, broadcasting, wherever `where` is true."""
+    """Copy `src` into `dst`, broadcasting, wherever `where` is true.
+
+    `dst` must be an NDArray.
+    """
     if type(dst) is not NDArray:
         raise DTypeError(f"the destination must be an NDArray, not {type(dst).__name__}")
     backend = common_backend((dst, src, where))

@@ -30,7 +30,10 @@ def where(condition: Any, x: Any, y: Any, /) -> NDArray: ...
 @routine
 @traced
 def where(condition: Any, x: Any = None, y: Any = None, /) -> Any:
-    """Elements of `x` where `condition` holds, and of `y` elsewhere; without them, `nonzero`."""
+    """Elements of `x` where `condition` holds, and of `y` elsewhere; without them, `nonzero`.
+
+    A Python integer that the result's dtype cannot hold raises OverflowError; NumPy 2.4 wraps it.
+    """
     if x is None and y is None:
         return functions["nonzero"](condition)
     if x is None or y is None:

@@ -183,7 +183,10 @@ def tile(A: Any, reps: Any) -> NDArray:
 @routine
 @traced
 def repeat(a: Any, repeats: Any, axis: int | None = None) -> NDArray:
-    """Each element `repeats` times in a row; flattened unless `axis` is given."""
+    """Each element `repeats` times in a row; flattened unless `axis` is given.
+
+    With counts on the device, it waits for them.
+    """
     a = as_operand(a)
     if axis is None or not a.ndim:
         a, axis = a.ravel(), axis or 0

@@ -223,7 +223,10 @@ def broadcast_to(array: Any, shape: Any, subok: bool = False) -> NDArray:
 
 @routine
 def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Any, ...]:
-    """Views of the inputs, all of one shape. Strings, dates and objects stay NumPy's."""
+    """Views of the inputs, all of one shape. Strings, dates and objects stay NumPy's.
+
+    A view that repeats elements is read-only, since threads would race to write it.
+    """
     backend, arrays = common_backend(args), list[Any]()
     for x in args:
         try:
@@ -292,7 +295,11 @@ def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> NDArray
 
 @routine
 def shares_memory(a: Any, b: Any, /, max_work: Any = None) -> bool:
-    """Whether two arrays have a byte in common."""
+    """Whether two arrays have a byte in common.
+
+    It is exact unless the strides make the question very hard, and then it says yes.
+    `may_share_memory` is the same function.
+    """
     if type(a) is not NDArray or type(b) is not NDArray or not (a.size and b.size):
         return False
     distance = a._storage.distance_to(b._storage)

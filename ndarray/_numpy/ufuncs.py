@@ -189,7 +189,10 @@ class Ufunc:
         return methods["reduceat"](self, array, indices, axis, dtype, out)
 
     def at(self, a: NDArray, indices: Any, b: Any = None, /) -> None:
-        """Update `a[indices]` in place, once for each time that an element is indexed."""
+        """Update `a[indices]` in place, once for each time that an element is indexed.
+
+        `a` must be an NDArray. `add.at` adds in another order than NumPy's, the same on every run.
+        """
         methods["at"](self, a, indices, b)
 
     def outer(self, a: Any, b: Any, /, **options: Any) -> NDArray:
@@ -381,7 +384,9 @@ negative = named("negative", "`-x`.")
 nextafter = named("nextafter", "The float next to `x1` in the direction of `x2`.")
 not_equal = named("not_equal", "`x1 != x2`.")
 positive = named("positive", "`+x`.")
-power = pow = named("power", "`x1**x2`.")
+power = pow = named(
+    "power", "`x1**x2`. On a GPU, an integer to a negative element raises at the next read."
+)
 rad2deg = degrees = named("rad2deg", "An angle in radians, as degrees.")
 reciprocal = named("reciprocal", "`1 / x`, in the dtype of `x`.")
 remainder = mod = named("remainder", "`x1 % x2`, which has the sign of `x2`.")

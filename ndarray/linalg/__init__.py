@@ -1,4 +1,8 @@
-"""`numpy.linalg` and the array API standard's linear algebra, on matrices and stacks of them."""
+"""`numpy.linalg` and the array API standard's linear algebra, on matrices and stacks of them.
+
+float32 is computed in float32, where NumPy uses float64, except by `matrix_rank`, `pinv` and
+`lstsq`. The functions that can raise `LinAlgError` wait for the device.
+"""
 
 from numpy.linalg import LinAlgError
 

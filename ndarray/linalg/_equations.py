@@ -35,7 +35,11 @@ class SlogdetResult(NamedTuple):
 
 @differentiable("a", "b")
 def solve(a: Any, b: Any) -> NDArray:
-    """The `x` for which `a @ x` is `b`, which is one vector or else a stack of matrices."""
+    """The `x` for which `a @ x` is `b`, which is one vector or else a stack of matrices.
+
+    It waits for the device, to raise LinAlgError if `a` is singular. float32 is computed in
+    float32, where NumPy uses float64.
+    """
     a, b = as_operands((a, b))
     dtype, n = common_dtype(square_matrices(a, "solve"), b), a.shape[-1]
     sides = b[:, None] if b.ndim == 1 else b
@@ -68,7 +72,11 @@ def attempt_inverse(a: NDArray) -> tuple[NDArray, NDArray]:
 
 
 def inv(a: Any) -> NDArray:
-    """The inverse of a square matrix."""
+    """The inverse of a square matrix.
+
+    It waits for the device, to raise LinAlgError if `a` is singular. float32 is computed in
+    float32, where NumPy uses float64.
+    """
     inverse, singular = attempt_inverse(square_matrices(a, "inv"))
     if inverse.size:
         refuse(singular, "Singular matrix")

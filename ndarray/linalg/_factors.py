@@ -41,7 +41,10 @@ class QRResult(NamedTuple):
 
 @differentiable("a")
 def cholesky(a: Any, /, *, upper: bool = False) -> NDArray:
-    """The triangular factor of a positive definite matrix, from that triangle alone."""
+    """The triangular factor of a positive definite matrix, from that triangle alone.
+
+    It waits for the device, to raise LinAlgError if the matrix is not positive definite.
+    """
     a = square_matrices(a, "cholesky")
     if not a.size:
         return empty_output(a, dtype=common_dtype(a))

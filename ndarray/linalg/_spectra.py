@@ -131,7 +131,10 @@ def hermitian_spectrum(a: Any, triangle: str, vectors: bool, what: str) -> list[
 
 
 def eigh(a: Any, UPLO: str = "L") -> EighResult:
-    """The eigenvalues and eigenvectors of a Hermitian matrix, given by one triangle."""
+    """The eigenvalues and eigenvectors of a Hermitian matrix, given by one triangle.
+
+    The signs and phases of the vectors may differ from NumPy's.
+    """
     return EighResult(*hermitian_spectrum(a, UPLO, True, "eigh"))
 
 
@@ -162,12 +165,18 @@ def general_spectrum(a: Any, with_vectors: bool, what: str) -> list[NDArray]:
 
 
 def eig(a: Any) -> EigResult:
-    """The eigenvalues and right eigenvectors. Before NumPy 2.5 they are real when they can be."""
+    """The eigenvalues and right eigenvectors. Before NumPy 2.5 they are real when they can be.
+
+    Their order, and the signs and phases of the vectors, may differ from NumPy's.
+    """
     return EigResult(*general_spectrum(a, True, "eig"))
 
 
 def eigvals(a: Any) -> NDArray:
-    """The eigenvalues. Before NumPy 2.5 they are real when they can be."""
+    """The eigenvalues. Before NumPy 2.5 they are real when they can be.
+
+    Their order may differ from NumPy's.
+    """
     return general_spectrum(a, False, "eigvals")[0]
 
 
@@ -236,7 +245,10 @@ def svd(
 def svd(
     a: Any, full_matrices: bool = True, compute_uv: bool = True, hermitian: bool = False
 ) -> Any:
-    """The singular value decomposition; without `compute_uv`, only the values."""
+    """The singular value decomposition; without `compute_uv`, only the values.
+
+    The signs and phases of the vectors may differ from NumPy's.
+    """
     if hermitian:
         return _hermitian_svd(a, compute_uv)
     if not compute_uv:

@@ -30,17 +30,69 @@ def recorded(row: Activation, x: Any, *parameters: float) -> Recorded:
 
 
 def relu(x: Any) -> NDArray:
-    """`maximum(x, 0)`."""
+    """`maximum(x, 0)`.
+
+    Parameters
+    ----------
+    x : array
+        Floats, of any shape.
+
+    Raises
+    ------
+    DTypeError
+        If `x` is not of floats.
+
+    Examples
+    --------
+    >>> nd.nn.relu([-1.0, 2.0]).tolist()
+    [0.0, 2.0]
+    """
     return _forward(rows.RELU, x)
 
 
 def leaky_relu(x: Any, negative_slope: float = 0.01) -> NDArray:
-    """`x` where it is positive, and `negative_slope * x` elsewhere."""
+    """`x` where it is positive, and `negative_slope * x` elsewhere.
+
+    Parameters
+    ----------
+    x : array
+        Floats, of any shape.
+    negative_slope : float
+        The slope below zero.
+
+    Raises
+    ------
+    DTypeError
+        If `x` is not of floats.
+
+    Examples
+    --------
+    >>> nd.nn.leaky_relu([-1.0, 2.0], 0.25).tolist()
+    [-0.25, 2.0]
+    """
     return _forward(rows.LEAKY_RELU, x, negative_slope)
 
 
 def elu(x: Any, alpha: float = 1.0) -> NDArray:
-    """`x` where it is positive, and `alpha * expm1(x)` elsewhere."""
+    """`x` where it is positive, and `alpha * expm1(x)` elsewhere.
+
+    Parameters
+    ----------
+    x : array
+        Floats, of any shape.
+    alpha : float
+        The result tends to `-alpha` far below zero.
+
+    Raises
+    ------
+    DTypeError
+        If `x` is not of floats.
+
+    Examples
+    --------
+    >>> nd.nn.elu([-1.0, 2.0]).round(3).tolist()
+    [-0.632, 2.0]
+    """
     return _forward(rows.ELU, x, alpha)
 
 
@@ -51,22 +103,92 @@ def _gelu_row(approximate: str) -> Activation:
 
 
 def gelu(x: Any, *, approximate: str = "none") -> NDArray:
-    """`x` times the normal distribution function of `x`, exact or in its "tanh" form."""
+    """`x` times the normal distribution function of `x`.
+
+    Parameters
+    ----------
+    x : array
+        Floats, of any shape.
+    approximate : {"none", "tanh"}
+        The exact function, or the "tanh" form, which can join a 16-bit matrix product.
+
+    Raises
+    ------
+    DTypeError
+        If `x` is not of floats.
+    ArgumentError
+        If `approximate` is anything else.
+
+    Examples
+    --------
+    >>> nd.nn.gelu([-1.0, 2.0]).round(3).tolist()
+    [-0.159, 1.954]
+    """
     return _forward(_gelu_row(approximate), x)
 
 
 def silu(x: Any) -> NDArray:
-    """`x * sigmoid(x)`."""
+    """`x * sigmoid(x)`.
+
+    Parameters
+    ----------
+    x : array
+        Floats, of any shape.
+
+    Raises
+    ------
+    DTypeError
+        If `x` is not of floats.
+
+    Examples
+    --------
+    >>> nd.nn.silu([0.0, 2.0]).round(3).tolist()
+    [0.0, 1.762]
+    """
     return _forward(rows.SILU, x)
 
 
 def sigmoid(x: Any) -> NDArray:
-    """`1 / (1 + exp(-x))`."""
+    """`1 / (1 + exp(-x))`.
+
+    Parameters
+    ----------
+    x : array
+        Floats, of any shape.
+
+    Raises
+    ------
+    DTypeError
+        If `x` is not of floats.
+
+    Examples
+    --------
+    >>> nd.nn.sigmoid([0.0, 2.0]).round(3).tolist()
+    [0.5, 0.881]
+    """
     return _forward(rows.SIGMOID, x)
 
 
 def softplus(x: Any, beta: float = 1.0) -> NDArray:
-    """`log(1 + exp(beta * x)) / beta`, without overflow."""
+    """`log(1 + exp(beta * x)) / beta`, without overflow.
+
+    Parameters
+    ----------
+    x : array
+        Floats, of any shape.
+    beta : float
+        The larger, the closer the result is to `relu`.
+
+    Raises
+    ------
+    DTypeError
+        If `x` is not of floats.
+
+    Examples
+    --------
+    >>> nd.nn.softplus([0.0, 1000.0]).round(3).tolist()
+    [0.693, 1000.0]
+    """
     return _forward(rows.SOFTPLUS, x, beta)
 
 
@@ -87,7 +209,25 @@ def _halves(x: NDArray) -> tuple[NDArray, NDArray]:
 
 @differentiable("x", "y")
 def swiglu(x: Any, y: Any = None) -> NDArray:
-    """`silu(x) * y`. Without `y`, the two are the halves of the last axis of `x`."""
+    """`silu(x) * y`.
+
+    Parameters
+    ----------
+    x : array
+        The gate. Without `y`, the first half of its last axis is the gate and the second is `y`.
+    y : array, optional
+        The values, in the shape of `x`.
+
+    Raises
+    ------
+    ShapeError
+        If the shapes differ, or the axis to halve has an odd length.
+
+    Examples
+    --------
+    >>> nd.nn.swiglu([2.0, 10.0]).round(2).tolist()
+    [17.62]
+    """
     return _swiglu(x, y).out
 
 

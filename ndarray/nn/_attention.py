@@ -119,17 +119,56 @@ def attention(
     dropout: float = 0.0,
     rng: Any = None,
 ) -> NDArray:
-    """`softmax(scale * q @ k.mT + mask) @ v` on (batch, heads, length, dim), storing no scores.
+    """`softmax(scale * q @ k.mT + mask) @ v`, without storing the scores.
 
-    `k` and `v` may have fewer heads, each serving a run of those of `q`. `scale` is by default
-    `dim ** -0.5`. `mask` broadcasts to (batch, heads, queries, keys): True where a query sees a
-    key, or floats to add. `key_lengths` says how many leading keys each sequence has. `causal`
-    aligns the last query with the last of those keys. A query that sees no key gives zeros, and
-    what a hidden key or value holds does not matter.
+    A query that sees no key gives zeros, and what a hidden key or value holds does not matter.
 
-    With `window=(left, right)`, a query sees so many keys on each side of the one that `causal`
-    aligns with it; None leaves a side open. `softcap * tanh(scores / softcap)` precedes the mask.
-    `dropout` is the probability that a weight becomes zero, by draws from the generator `rng`.
+    Parameters
+    ----------
+    q : array
+        The queries, as (batch, heads, queries, dim).
+    k, v : array
+        The keys and values, as (batch, key heads, keys, dim). They may have fewer heads, each
+        serving a run of those of `q`, and `v` may have another dim.
+    causal : bool
+        Whether a query sees no later key. The last query is aligned with its sequence's last key.
+    mask : array, optional
+        Broadcasts to (batch, heads, queries, keys): True where a query sees a key, or floats to add
+        to the scores.
+    scale : float, optional
+        By default `dim ** -0.5`.
+    key_lengths : array of integers, optional
+        How many leading keys each sequence has.
+    window : (left, right), optional
+        A query sees so many keys on each side of the one that `causal` aligns with it. None leaves
+        a side open.
+    softcap : float, optional
+        `softcap * tanh(scores / softcap)` precedes the mask.
+    dropout : float
+        The probability that a weight becomes zero.
+    rng : Generator, optional
+        The source of the draws, which `dropout` needs.
+
+    Returns
+    -------
+    NDArray
+        (batch, heads, queries, dim), with the dim of `v`.
+
+    Raises
+    ------
+    ShapeError
+        If the shapes do not fit together, or a dim is above 256.
+    DTypeError
+        If `q`, `k` and `v` are not floats of one dtype.
+    ArgumentError
+        If `scale`, `window`, `softcap` or `dropout` is out of range.
+
+    Examples
+    --------
+    >>> q = k = nd.zeros((1, 1, 3, 8))
+    >>> v = nd.asarray([2.0, 4.0, 9.0]).reshape(1, 1, 3, 1)
+    >>> nd.nn.attention(q, k, v, causal=True).round(6).ravel().tolist()
+    [2.0, 3.0, 5.0]
     """
     return forward(
         _call((q, k, v, mask, key_lengths), rng, causal, scale, window, softcap, dropout)

@@ -100,11 +100,31 @@ def attention_packed(
     dropout: float = 0.0,
     rng: Any = None,
 ) -> NDArray:
-    """`attention` within each of the sequences that follow each other in (tokens, heads, dim).
+    """`attention` within each of several sequences that lie end to end.
 
-    Sequence `n` has the queries from `query_starts[n]` to `query_starts[n + 1]`, and likewise its
-    keys; either may be none. The starts go from 0 to the number of tokens, or else an IndexError
-    follows, which on a GPU is deferred. The options are those of `attention`, for each sequence.
+    Parameters
+    ----------
+    q, k, v : array
+        Each is (tokens, heads, dim).
+    query_starts, key_starts : array of integers
+        Sequence `n` has the tokens from `starts[n]` to `starts[n + 1]`, which may be none. The
+        starts go from 0 to the number of tokens.
+    causal, scale, window, softcap, dropout, rng
+        As for `attention`, in each sequence.
+
+    Raises
+    ------
+    IndexingError
+        If the starts fall, or have the wrong ends. On a GPU it comes at the next read.
+    ShapeError
+        If the shapes do not fit together.
+
+    Examples
+    --------
+    >>> q = k = nd.zeros((3, 1, 8))
+    >>> v = nd.asarray([2.0, 4.0, 9.0]).reshape(3, 1, 1)
+    >>> nd.nn.attention_packed(q, k, v, [0, 2, 3], [0, 2, 3]).ravel().tolist()
+    [3.0, 3.0, 9.0]
     """
     arrays = q, k, v, query_starts, key_starts
     return _as_tokens(forward(_packed_call(arrays, rng, causal, scale, window, softcap, dropout)))
@@ -194,11 +214,35 @@ def attention_paged(
     window: Window | None = None,
     softcap: float | None = None,
 ) -> NDArray:
-    """`attention` over keys and values that lie in (pages, key heads, page size, dim).
+    """`attention` over keys and values that lie in the pages of a cache.
 
-    Row `n` of `page_table` lists the pages of sequence `n` in order, and `key_lengths[n]` says how
-    many keys it has. Entries beyond those keys or before the window may hold anything. Any other
-    that is not a page gives an IndexError, which on a GPU is deferred.
+    Parameters
+    ----------
+    q : array
+        The queries, as (batch, heads, queries, dim).
+    key_pages, value_pages : array
+        Each is (pages, key heads, page size, dim).
+    page_table : array of integers
+        Row `n` lists the pages of sequence `n` in order. Entries beyond its keys or before the
+        window may hold anything.
+    key_lengths : array of integers
+        How many keys each sequence has.
+    causal, scale, window, softcap
+        As for `attention`.
+
+    Raises
+    ------
+    IndexingError
+        If an entry that is used is not a page. On a GPU it comes at the next read.
+    ShapeError
+        If the shapes do not fit together.
+
+    Examples
+    --------
+    >>> q, keys = nd.zeros((1, 1, 1, 8)), nd.zeros((3, 1, 2, 8))
+    >>> values = nd.arange(6.0).reshape(3, 1, 2, 1)
+    >>> round(nd.nn.attention_paged(q, keys, values, [[2, 0]], [3]).item(), 6)  # of 4, 5 and 0
+    3.0
     """
     arrays = q, key_pages, value_pages, page_table, key_lengths
     return forward(_paged_call(arrays, causal, scale, window, softcap))

@@ -103,10 +103,38 @@ def batch_norm(
     momentum: float = 0.1,
     eps: float = 1e-5,
 ) -> NDArray:
-    """Each channel of (batch, channels, ...), standardised; times `weight`, plus `bias`.
+    """Each channel standardised; times `weight`, plus `bias`.
 
-    In `training` it uses the batch's mean and variance. It then moves any running ones towards
-    them in place, by the share `momentum`, and with the unbiased variance. Otherwise it uses those.
+    Parameters
+    ----------
+    x : array
+        (batch, channels, ...).
+    running_mean, running_var : NDArray, optional
+        One number for each channel. Only training can do without them.
+    weight, bias : array, optional
+        One number for each channel.
+    training : bool
+        Whether to use the batch's mean and variance, and not the running ones. Those then move in
+        place towards its mean and its unbiased variance.
+    momentum : float
+        The share of the way that they move.
+    eps : float
+        What is added to the variance.
+
+    Raises
+    ------
+    ShapeError
+        If an argument does not fit the channels, or training has only one value for each.
+    ArgumentError
+        If a running statistic is missing.
+
+    Examples
+    --------
+    >>> mean, var = nd.zeros(1), nd.ones(1)
+    >>> nd.nn.batch_norm([[1.0], [3.0]], mean, var, training=True).round(3).tolist()
+    [[-1.0], [1.0]]
+    >>> mean.tolist()
+    [0.2]
     """
     x = _input("batch_norm", x, eps, running_mean, running_var, weight, bias)
     given = {
@@ -140,9 +168,30 @@ def batch_norm(
 def group_norm(
     x: Any, num_groups: int, weight: Any = None, bias: Any = None, *, eps: float = 1e-5
 ) -> NDArray:
-    """Each run of channels in each of (batch, channels, ...), standardised as a whole.
+    """Each run of channels in each sample, standardised as a whole; times `weight`, plus `bias`.
 
-    `weight` and `bias` have one number for each channel.
+    Parameters
+    ----------
+    x : array
+        (batch, channels, ...).
+    num_groups : int
+        The number of runs.
+    weight, bias : array, optional
+        One number for each channel.
+    eps : float
+        What is added to the variance.
+
+    Raises
+    ------
+    ArgumentError
+        If `num_groups` does not divide the channels.
+    ShapeError
+        If `weight` or `bias` does not fit them.
+
+    Examples
+    --------
+    >>> nd.nn.group_norm([[1.0, 3.0, 50.0, 10.0]], 2).round(3).tolist()
+    [[-1.0, 1.0, 1.0, -1.0]]
     """
     x, groups = _input("group_norm", x, eps, weight, bias), operator.index(num_groups)
     if groups < 1 or x.shape[1] % groups:

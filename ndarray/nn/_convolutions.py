@@ -139,7 +139,29 @@ def conv1d(
     groups: int = 1,
     activation: Any = None,
 ) -> NDArray:
-    """As `conv2d`, for an input (batch, in, length) and a weight (out, in / groups, width)."""
+    """`conv2d` along one axis.
+
+    Parameters
+    ----------
+    x : array
+        (batch, in, length). The batch axis is optional.
+    weight : array
+        (out, in / groups, width).
+    bias, stride, padding, dilation, groups, activation
+        As for `conv2d`.
+
+    Raises
+    ------
+    ShapeError
+        If the shapes do not fit together.
+    ArgumentError
+        If an option is out of range.
+
+    Examples
+    --------
+    >>> nd.nn.conv1d([[1.0, 2.0, 4.0]], [[[-1.0, 1.0]]]).tolist()
+    [[1.0, 2.0]]
+    """
     return _convolution(1, x, weight, bias, groups, activation, stride, padding, dilation)
 
 
@@ -154,10 +176,39 @@ def conv2d(
     groups: int = 1,
     activation: Any = None,
 ) -> NDArray:
-    """Correlates (batch, in, height, width) with a weight (out, in / groups, rows, columns).
+    """The correlations of images with kernels. In memory, the result's channels come last.
 
-    The batch axis is optional. `padding` adds zeros on both sides, or is "valid" or "same".
-    `activation` is as for `linear`. In memory, the result's channels come last.
+    Parameters
+    ----------
+    x : array
+        (batch, in, height, width). The batch axis is optional.
+    weight : array
+        (out, in / groups, rows, columns).
+    bias : array, optional
+        One number for each output channel.
+    stride : int or pair
+        The step from one patch to the next.
+    padding : int, pair, "valid" or "same"
+        The zeros added on both sides. "same" keeps the size, and needs a stride of 1.
+    dilation : int or pair
+        The step between a patch's elements.
+    groups : int
+        The channels form so many runs, each with kernels of its own.
+    activation : str or function, optional
+        As for `linear`.
+
+    Raises
+    ------
+    ShapeError
+        If the shapes do not fit together.
+    ArgumentError
+        If an option is out of range.
+
+    Examples
+    --------
+    >>> images, weight = nd.ones((2, 3, 8, 8)), nd.ones((16, 3, 3, 3))
+    >>> nd.nn.conv2d(images, weight, stride=2, padding=1).shape
+    (2, 16, 4, 4)
     """
     return _convolution(2, x, weight, bias, groups, activation, stride, padding, dilation)
 
@@ -174,9 +225,31 @@ def conv_transpose2d(
     groups: int = 1,
     activation: Any = None,
 ) -> NDArray:
-    """The transpose of `conv2d` with these options. `weight` is (in, out / groups, rows, columns).
+    """The transpose of `conv2d` with these options, which enlarges where that shrinks.
 
-    A stride takes several sizes to one. `output_padding` chooses among them, from the least.
+    Parameters
+    ----------
+    x : array
+        (batch, in, height, width). The batch axis is optional.
+    weight : array
+        (in, out / groups, rows, columns).
+    bias, stride, padding, dilation, groups, activation
+        As for `conv2d`, but `padding` must be integers.
+    output_padding : int or pair
+        A stride takes several sizes to one. This chooses among them, from the least.
+
+    Raises
+    ------
+    ShapeError
+        If the shapes do not fit together.
+    ArgumentError
+        If an option is out of range.
+
+    Examples
+    --------
+    >>> images, weight = nd.ones((2, 16, 4, 4)), nd.ones((16, 3, 3, 3))
+    >>> nd.nn.conv_transpose2d(images, weight, stride=2, padding=1, output_padding=1).shape
+    (2, 3, 8, 8)
     """
     x = floats(x, "the input of conv_transpose2d", weight, bias)
     image, weight, bias = _operands("conv_transpose2d", 2, x, weight, bias, groups, True)

@@ -35,9 +35,36 @@ def vjp(
 ) -> tuple[NDArray, Callable[..., tuple[NDArray | None, ...]]]:
     """`op(*args, **options)`, and the function from its result's gradient to its arguments'.
 
-    That gives an entry for each positional argument, None where it has no gradient. For a single
-    number, such as a loss, the result's gradient is 1 unless given. It raises if an array that it
-    needs has been written since.
+    To differentiate a whole function, use `ndarray.grad`.
+
+    Parameters
+    ----------
+    op : function
+        One of `ndarray.nn`, but not a convolution, a pooling, a norm by channel or one that
+        samples.
+    *args, **options
+        Its arguments.
+
+    Returns
+    -------
+    out : NDArray
+        The result.
+    backward : function
+        Gives an entry for each positional argument, None where it has no gradient. For a single
+        number, such as a loss, the result's gradient is 1 unless given.
+
+    Raises
+    ------
+    ArgumentError
+        If `op` has no backward pass.
+    StaleError
+        From `backward`, if an array that it needs has been written since.
+
+    Examples
+    --------
+    >>> out, backward = nd.nn.vjp(nd.nn.relu, nd.asarray([-1.0, 2.0]))
+    >>> backward(nd.ones(2))[0].tolist()
+    [0.0, 1.0]
     """
     if op not in rules or op.__module__ != __package__:
         names = ", ".join(sorted(each.__name__ for each in rules if each.__module__ == __package__))

@@ -68,9 +68,30 @@ def _affine(x: NDArray, weight: NDArray, *bias: NDArray) -> NDArray:
 
 @differentiable("x", "weight", "bias")
 def linear(x: Any, weight: Any, bias: Any = None, *, activation: Any = None) -> NDArray:
-    """`activation(x @ weight + bias)`, where `weight` is (in, out).
+    """`activation(x @ weight + bias)`.
 
-    `activation` is "relu", "gelu", "gelu_tanh", "silu" or "sigmoid", or the function of that name.
+    Parameters
+    ----------
+    x : array
+        (..., in).
+    weight : array
+        (in, out), which is the transpose of PyTorch's.
+    bias : array, optional
+        (out,).
+    activation : str or function, optional
+        "relu", "gelu", "gelu_tanh", "silu" or "sigmoid", or the function of that name.
+
+    Raises
+    ------
+    ShapeError
+        If the shapes do not fit together.
+    ArgumentError
+        If `activation` is anything else.
+
+    Examples
+    --------
+    >>> nd.nn.linear([1.0, 2.0], nd.eye(2), [-3.0, 1.0], activation="relu").tolist()
+    [0.0, 3.0]
     """
     row, y = activation_row(activation), _affine(*_linear_operands(x, weight, bias))
     return y if row is None else apply(row.forward, (y,))
@@ -110,7 +131,25 @@ def _linear(x: Any, weight: Any, bias: Any = None, *, activation: Any = None) ->
 
 @differentiable("table")
 def embedding(indices: Any, table: Any) -> NDArray:
-    """The rows of `table` at `indices`. A negative index is out of range, as a large one is."""
+    """The rows of `table` at `indices`.
+
+    Parameters
+    ----------
+    indices : array of integers
+        Of any shape, to which the result adds an axis.
+    table : array
+        A matrix of floats.
+
+    Raises
+    ------
+    IndexingError
+        If an index is negative or too large. On a GPU it comes at the next read.
+
+    Examples
+    --------
+    >>> nd.nn.embedding([1, 0], [[1.0, 2.0], [3.0, 4.0]]).tolist()
+    [[3.0, 4.0], [1.0, 2.0]]
+    """
     return _embedding(indices, table).out
 
 
@@ -142,7 +181,28 @@ def as_generator(rng: Any) -> Generator:
 
 @differentiable("x")
 def dropout(x: Any, p: float, *, rng: Any) -> NDArray:
-    """Each element is zero with probability `p`, and otherwise scaled by `1 / (1 - p)`."""
+    """Each element is zero with probability `p`, and otherwise scaled by `1 / (1 - p)`.
+
+    Parameters
+    ----------
+    x : array
+        Floats, of any shape.
+    p : float
+        From 0 to 1.
+    rng : Generator
+        The source of the draws, as from `random.default_rng`.
+
+    Raises
+    ------
+    ArgumentError
+        If `p` is out of range.
+
+    Examples
+    --------
+    >>> y = nd.nn.dropout(nd.ones(100), 0.5, rng=nd.random.default_rng(0))
+    >>> nd.unique(y).tolist()
+    [0.0, 2.0]
+    """
     return _dropout(x, p, rng=rng).out
 
 
@@ -172,7 +232,29 @@ def kaiming_uniform(
 ) -> NDArray:
     """Weights that keep the variance through a layer and a leaky ReLU, by He's rule.
 
-    The last axis has the outputs, and all the others the inputs, as for `linear`.
+    Parameters
+    ----------
+    shape : tuple of int
+        The last axis has the outputs, and all the others the inputs, as for `linear`.
+    rng : Generator
+        The source of the draws, as from `random.default_rng`.
+    dtype : dtype
+        A float type.
+    negative_slope : float
+        That of the leaky ReLU.
+    device : str or Device, optional
+        By default the current one.
+
+    Raises
+    ------
+    ShapeError
+        If there are fewer than two axes.
+
+    Examples
+    --------
+    >>> w = nd.nn.kaiming_uniform((600, 10), rng=nd.random.default_rng(0))
+    >>> round(float(abs(w).max()), 2)  # sqrt(6 / 600)
+    0.1
     """
     shape, dtype = as_shape(shape), dtypes.as_dtype(dtype)
     if len(shape) < 2:

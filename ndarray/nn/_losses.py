@@ -63,11 +63,34 @@ def cross_entropy(
 ) -> NDArray:
     """`-log_softmax(logits)` at each row's target. The probabilities are never stored.
 
-    The mean is over the targets other than `ignore_index`, and is NaN if there are none. Any other
-    target outside the classes is an IndexError. The result has the logits' dtype, or `dtype`.
+    Parameters
+    ----------
+    logits : array
+        (..., classes).
+    targets : array
+        An integer for each row, or probabilities of the logits' shape.
+    ignore_index : int
+        A target that costs nothing and does not count in the mean, which is NaN if none counts.
+    label_smoothing : float
+        The share of each target that is spread over all the classes.
+    reduction : {"mean", "sum", "none"}
+        How the losses are combined.
+    dtype : dtype, optional
+        That of the result; by default that of the logits.
+    weight : array, optional
+        A factor for each class. With integer targets, the mean divides by the sum of theirs.
 
-    Float targets of the logits' shape are probabilities. `weight` has a factor for each class, and
-    with integer targets the mean then divides by the sum of their weights.
+    Raises
+    ------
+    IndexingError
+        If a target is outside the classes. On a GPU it comes at the next read.
+    ShapeError
+        If there is not one target for each row.
+
+    Examples
+    --------
+    >>> round(float(nd.nn.cross_entropy(nd.zeros((2, 4)), [0, 3])), 3)  # log(4)
+    1.386
     """
     return _cross_entropy(**locals()).out
 
@@ -199,7 +222,25 @@ def _opposed(slope: NDArray) -> list[NDArray]:
 
 @differentiable("input", "target")
 def mse_loss(input: Any, target: Any, *, reduction: str = "mean") -> NDArray:
-    """The squared differences between two arrays of one shape: their "mean", "sum" or "none"."""
+    """The squared differences between two arrays.
+
+    Parameters
+    ----------
+    input, target : array
+        Of one shape.
+    reduction : {"mean", "sum", "none"}
+        How the losses are combined.
+
+    Raises
+    ------
+    ShapeError
+        If the shapes differ. They do not broadcast.
+
+    Examples
+    --------
+    >>> float(nd.nn.mse_loss([1.0, 5.0], [2.0, 2.0]))
+    5.0
+    """
     return _mse_loss(input, target, reduction=reduction).out
 
 
@@ -213,7 +254,25 @@ def _mse_loss(input: Any, target: Any, *, reduction: str = "mean") -> Recorded:
 
 @differentiable("input", "target")
 def l1_loss(input: Any, target: Any, *, reduction: str = "mean") -> NDArray:
-    """The absolute differences between two arrays of one shape."""
+    """The absolute differences between two arrays.
+
+    Parameters
+    ----------
+    input, target : array
+        Of one shape.
+    reduction : {"mean", "sum", "none"}
+        How the losses are combined.
+
+    Raises
+    ------
+    ShapeError
+        If the shapes differ. They do not broadcast.
+
+    Examples
+    --------
+    >>> float(nd.nn.l1_loss([1.0, 5.0], [2.0, 2.0]))
+    2.0
+    """
     return _l1_loss(input, target, reduction=reduction).out
 
 
@@ -229,9 +288,26 @@ def _l1_loss(input: Any, target: Any, *, reduction: str = "mean") -> Recorded:
 def binary_cross_entropy_with_logits(
     logits: Any, targets: Any, *, pos_weight: Any = None, reduction: str = "mean"
 ) -> NDArray:
-    """The cross entropy between `sigmoid(logits)` and probabilities of the same shape.
+    """The cross entropy between `sigmoid(logits)` and probabilities.
 
-    `pos_weight` broadcasts against them, and scales the term for positive targets.
+    Parameters
+    ----------
+    logits, targets : array
+        Of one shape.
+    pos_weight : array, optional
+        Broadcasts against them, and scales the term for positive targets.
+    reduction : {"mean", "sum", "none"}
+        How the losses are combined.
+
+    Raises
+    ------
+    ShapeError
+        If the shapes differ. They do not broadcast.
+
+    Examples
+    --------
+    >>> round(float(nd.nn.binary_cross_entropy_with_logits([0.0], [1.0])), 3)  # log(2)
+    0.693
     """
     return _binary_cross_entropy(**locals()).out
 
@@ -264,10 +340,30 @@ def _binary_cross_entropy(
 def kl_div(
     input: Any, target: Any, *, log_target: bool = False, reduction: str = "mean"
 ) -> NDArray:
-    """`target * (log(target) - input)`, where `input` holds logarithms of probabilities.
+    """The Kullback-Leibler divergence, `target * (log(target) - input)`.
 
-    With `log_target`, so does `target`. The reduction "batchmean" divides the sum by the length of
-    the first axis, and so gives the mean divergence of the rows.
+    Parameters
+    ----------
+    input : array
+        Logarithms of probabilities.
+    target : array
+        Probabilities, in the same shape.
+    log_target : bool
+        Whether `target` holds logarithms too.
+    reduction : {"mean", "batchmean", "sum", "none"}
+        "batchmean" divides the sum by the length of the first axis, and so gives the mean
+        divergence of the rows.
+
+    Raises
+    ------
+    ShapeError
+        If the shapes differ. They do not broadcast.
+
+    Examples
+    --------
+    >>> guess = nd.log([[0.5, 0.5]])
+    >>> round(float(nd.nn.kl_div(guess, [[1.0, 0.0]], reduction="batchmean")), 3)
+    0.693
     """
     return _kl_div(**locals()).out
 

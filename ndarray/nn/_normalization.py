@@ -33,7 +33,27 @@ def _shifted(x: NDArray, axis: Any) -> NDArray:
 
 @differentiable("x")
 def softmax(x: Any, axis: Any = -1) -> NDArray:
-    """`exp(x)` over its sum along `axis`. A row of only `-inf` gives NaN, as that formula does."""
+    """`exp(x)` over its sum along `axis`. A row of only `-inf` gives NaN, as that formula does.
+
+    Parameters
+    ----------
+    x : array
+        Floats, of any shape.
+    axis : int or tuple of int
+        Where the probabilities sum to 1.
+
+    Raises
+    ------
+    DTypeError
+        If `x` is not of floats.
+    AxisError
+        If it has no such axis.
+
+    Examples
+    --------
+    >>> nd.nn.softmax([1000.0, 1000.0, -nd.inf]).tolist()
+    [0.5, 0.5, 0.0]
+    """
     x = floats(x, "the input of softmax")
     weights = exp_for(x.dtype, _shifted(x, axis))
     return (weights * ufuncs.reciprocal(weights.sum(axis, keepdims=True))).astype(
@@ -54,7 +74,27 @@ def _softmax(x: Any, axis: Any = -1) -> Recorded:
 
 @differentiable("x")
 def log_softmax(x: Any, axis: Any = -1) -> NDArray:
-    """The logarithm of `softmax`, which does not underflow."""
+    """The logarithm of `softmax`, which does not underflow.
+
+    Parameters
+    ----------
+    x : array
+        Floats, of any shape.
+    axis : int or tuple of int
+        Where the probabilities sum to 1.
+
+    Raises
+    ------
+    DTypeError
+        If `x` is not of floats.
+    AxisError
+        If it has no such axis.
+
+    Examples
+    --------
+    >>> nd.nn.log_softmax([0.0, -1000.0]).tolist()
+    [0.0, -1000.0]
+    """
     x = floats(x, "the input of log_softmax")
     shifted = _shifted(x, axis)
     total = exp_for(x.dtype, shifted).sum(axis, keepdims=True)
@@ -145,13 +185,53 @@ def _in_one_pass(
 
 @differentiable("x", "weight", "bias")
 def layer_norm(x: Any, weight: Any = None, bias: Any = None, *, eps: float = 1e-5) -> NDArray:
-    """Each row, along the last axis, with mean 0 and variance 1; times `weight`, plus `bias`."""
+    """Each row, along the last axis, with mean 0 and variance 1; times `weight`, plus `bias`.
+
+    Parameters
+    ----------
+    x : array
+        (..., features).
+    weight, bias : array, optional
+        (features,).
+    eps : float
+        What is added to the variance.
+
+    Raises
+    ------
+    ShapeError
+        If `weight` or `bias` has another shape.
+
+    Examples
+    --------
+    >>> nd.nn.layer_norm([[1.0, 3.0]]).round(3).tolist()
+    [[-1.0, 1.0]]
+    """
     return _layer_norm(x, weight, bias, eps=eps).out
 
 
 @differentiable("x", "weight")
 def rms_norm(x: Any, weight: Any = None, *, eps: float = 1e-6) -> NDArray:
-    """Each row, along the last axis, over its root mean square; times `weight`."""
+    """Each row, along the last axis, over its root mean square; times `weight`.
+
+    Parameters
+    ----------
+    x : array
+        (..., features).
+    weight : array, optional
+        (features,).
+    eps : float
+        What is added to the mean square.
+
+    Raises
+    ------
+    ShapeError
+        If `weight` has another shape.
+
+    Examples
+    --------
+    >>> nd.nn.rms_norm([[1.0, 7.0]]).round(3).tolist()
+    [[0.2, 1.4]]
+    """
     return _rms_norm(x, weight, eps=eps).out
 
 

@@ -70,9 +70,32 @@ def _largest_rule(image: NDArray, sweeps: Sweeps) -> Recorded:
 def max_pool2d(
     x: Any, kernel_size: Any, *, stride: Any = None, padding: Any = 0, dilation: Any = 1
 ) -> NDArray:
-    """The largest of each patch of (batch, channels, height, width); the batch axis is optional.
+    """The largest of each patch of an image.
 
-    `stride` is by default `kernel_size`. The padding never wins.
+    Parameters
+    ----------
+    x : array
+        (batch, channels, height, width). The batch axis is optional.
+    kernel_size : int or pair
+        The size of a patch.
+    stride : int or pair, optional
+        The step from one patch to the next; by default `kernel_size`.
+    padding : int or pair
+        The elements added on both sides, which never win.
+    dilation : int or pair
+        The step between a patch's elements.
+
+    Raises
+    ------
+    ShapeError
+        If the kernel does not fit the image.
+    ArgumentError
+        If the padding is more than half of the kernel.
+
+    Examples
+    --------
+    >>> nd.nn.max_pool2d(nd.arange(8.0).reshape(1, 2, 4), 2).tolist()
+    [[[5.0, 7.0]]]
     """
     return moveaxis(
         _largest(*_image("max_pool2d", x, kernel_size, stride, padding, dilation)), -1, -3
@@ -87,7 +110,27 @@ def avg_pool2d(
     padding: Any = 0,
     count_include_pad: bool = True,
 ) -> NDArray:
-    """The mean of each patch, as for `max_pool2d`. By default the padding counts as zeros."""
+    """The mean of each patch of an image.
+
+    Parameters
+    ----------
+    x, kernel_size, stride, padding
+        As for `max_pool2d`.
+    count_include_pad : bool
+        Whether the padding counts as zeros, or is left out.
+
+    Raises
+    ------
+    ShapeError
+        If the kernel does not fit the image.
+    ArgumentError
+        If the padding is more than half of the kernel.
+
+    Examples
+    --------
+    >>> nd.nn.avg_pool2d(nd.arange(8.0).reshape(1, 2, 4), 2).tolist()
+    [[[2.5, 4.5]]]
+    """
     image, sweeps = _image("avg_pool2d", x, kernel_size, stride, padding, 1)
     wide = dtypes.widened(image.dtype)
     count: Any = math.prod(each.width for each in sweeps)

@@ -70,12 +70,33 @@ def rope(
 ) -> NDArray:
     """Turn pair `i` of the row at position `n` by the angle `n * base ** (-2 * i / dims)`.
 
-    `x` is (..., length, dim). Positions start at `offset`: an integer, which may be on the device,
-    or one for each index of the first axis. A pair is elements `i` and `i + dims / 2`, or if
-    `interleaved`, `2 * i` and `2 * i + 1`. Elements from `dims` on, by default none, are unchanged.
+    Parameters
+    ----------
+    x : array
+        (..., length, dim).
+    offset : int or array of integers
+        The first row's position: one number, which may be on the device, or one for each index of
+        the first axis.
+    base : float
+        The larger, the more slowly the later pairs turn.
+    interleaved : bool
+        Whether a pair is elements `2 * i` and `2 * i + 1`, and not `i` and `i + dims / 2`.
+    dims : int, optional
+        Only so many leading elements of a row turn; by default all.
+    positions : array, optional
+        (length,) or (batch, length), in place of the count from 0.
+    frequencies : array, optional
+        Each pair's angle for a step of one position, in place of `base`.
 
-    `positions`, of shape (length,) or (batch, length), replace the count from 0. `frequencies` has
-    each pair's angle for a step of one position, and replaces `base`.
+    Raises
+    ------
+    ShapeError
+        If `dims` is odd or too large, or another argument does not fit `x`.
+
+    Examples
+    --------
+    >>> nd.nn.rope([[1.0, 0.0], [1.0, 0.0]]).round(3).tolist()  # by 0 and by 1 radian
+    [[1.0, 0.0], [0.54, 0.841]]
     """
     return _rope(**locals()).out
 

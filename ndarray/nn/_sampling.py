@@ -101,9 +101,31 @@ def _masked(x: NDArray, k: int | None, p: float, temperature: float = 1.0) -> ND
 
 
 def top_k(x: Any, k: int, *, axis: int = -1, largest: bool = True) -> tuple[NDArray, NDArray]:
-    """The `k` largest along an axis in falling order, or else the smallest; and their indices.
+    """The `k` largest elements along an axis, in falling order, and their indices.
 
-    Of equal elements the first comes first. NaN comes last either way.
+    Of equal elements the first comes first. NaN always comes last.
+
+    Parameters
+    ----------
+    x : array
+        Of any shape.
+    k : int
+        At least 1.
+    axis : int
+        The axis to choose along.
+    largest : bool
+        If false, the smallest are taken, in rising order.
+
+    Raises
+    ------
+    ShapeError
+        If the axis is shorter than `k`.
+
+    Examples
+    --------
+    >>> values, indices = nd.nn.top_k([3, 9, 1, 7], 2)
+    >>> values.tolist(), indices.tolist()
+    ([9, 7], [1, 3])
     """
     x = as_operand(x)
     axis, k = as_axis(axis, x.ndim), _count(k, "k")
@@ -117,6 +139,23 @@ def top_k_mask(logits: Any, k: int) -> NDArray:
     """The logits with -inf for all but the `k` largest of each row, along the last axis.
 
     Words that tie with the kth all stay. A NaN stays too, and does not count.
+
+    Parameters
+    ----------
+    logits : array
+        (..., words).
+    k : int
+        How many to keep.
+
+    Raises
+    ------
+    ArgumentError
+        If `k` is below 1.
+
+    Examples
+    --------
+    >>> nd.nn.top_k_mask([3.0, 9.0, 1.0, 7.0], 2).tolist()
+    [-inf, 9.0, -inf, 7.0]
     """
     return _masked(_logits(logits), _count(k, "k"), 1.0)
 
@@ -126,6 +165,23 @@ def top_p_mask(logits: Any, p: float) -> NDArray:
 
     The largest always stays, as do words that tie with the last one kept. A NaN stays too, and
     does not count.
+
+    Parameters
+    ----------
+    logits : array
+        (..., words).
+    p : float
+        From 0 to 1.
+
+    Raises
+    ------
+    ArgumentError
+        If `p` is out of range.
+
+    Examples
+    --------
+    >>> nd.isfinite(nd.nn.top_p_mask(nd.log([0.1, 0.6, 0.3]), 0.8)).tolist()
+    [False, True, True]
     """
     return _masked(_logits(logits), None, _share(p, "p"))
 
@@ -140,9 +196,28 @@ def sample(
 ) -> NDArray:
     """An int64 index for each row, drawn from `softmax(logits / temperature)` along the last axis.
 
-    `top_k_mask` and then `top_p_mask` apply after the temperature. A temperature of 0 takes the
-    first of the largest, and needs no `rng`. A row with NaN, with +inf or of only -inf is a
-    ValueError, which on a GPU is deferred.
+    Parameters
+    ----------
+    logits : array
+        (..., words).
+    temperature : float
+        0 takes the first of the largest.
+    top_k, top_p : optional
+        The arguments of `top_k_mask` and then of `top_p_mask`, which apply after the temperature.
+    rng : Generator, optional
+        The source of the draws. Only a temperature of 0 needs none.
+
+    Raises
+    ------
+    ArgumentError
+        If an option is out of range, or a row has NaN, +inf or only -inf. On a GPU the error for a
+        row comes at the next read.
+
+    Examples
+    --------
+    >>> rng = nd.random.default_rng(0)
+    >>> int(nd.nn.sample([3.0, 9.0, 1.0, 8.0], top_k=2, rng=rng)) in (1, 3)
+    True
     """
     x = _logits(logits)
     if not 0 <= (heat := _number(temperature, "temperature")) < math.inf:

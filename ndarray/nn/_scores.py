@@ -41,7 +41,23 @@ def attention_scores(
 ) -> NDArray:
     """`scale * q @ k.mT + mask` as (batch, heads, queries, keys), with -inf at hidden keys.
 
-    The arguments mean what they do to `attention`, whose weights are the softmax of this.
+    The weights of `attention` are the softmax of this.
+
+    Parameters
+    ----------
+    q, k, causal, mask, scale, key_lengths
+        As for `attention`.
+
+    Raises
+    ------
+    ShapeError
+        If the shapes do not fit together.
+
+    Examples
+    --------
+    >>> x = nd.ones((1, 1, 2, 4))
+    >>> nd.nn.attention_scores(x, x, causal=True)[0, 0].tolist()
+    [[2.0, -inf], [2.0, 2.0]]
     """
     return _attention_scores(**locals()).out
 

@@ -200,10 +200,19 @@ class Optimizer(abc.ABC):
         return filled(self._backend, dense(x.shape, grad.dtype, order), grad)
 
     def step(self, grads: Any) -> None:
-        """Update each parameter by its gradient. One whose gradient is None is left as it is.
+        """Update each parameter by its gradient. Any error comes before a parameter changes.
 
-        `grads` is nested as the parameters are, or is a sequence in their order. A narrow
-        parameter's gradient may be of float32. Any error comes before a parameter changes.
+        Parameters
+        ----------
+        grads : arrays, nested as the parameters are or in a sequence in their order
+            None leaves its parameter as it is. That of a 16-bit parameter may be of float32.
+
+        Raises
+        ------
+        ShapeError
+            If a gradient has another shape than its parameter.
+        DTypeError
+            If it has another dtype.
         """
         grads, places, copied = self._in_order(grads, "grads"), [], []
         arrays: list[NDArray] = []
@@ -276,7 +285,20 @@ class Optimizer(abc.ABC):
         }
 
     def load_state_dict(self, saved: Mapping[str, Any]) -> None:
-        """Take the settings and state of a `state_dict`. If they do not fit, nothing changes."""
+        """Take the settings and state of a `state_dict`. If they do not fit, nothing changes.
+
+        Parameters
+        ----------
+        saved : dict
+            From an optimizer of this class, for parameters of the same shapes and dtypes.
+
+        Raises
+        ------
+        ArgumentError
+            If it is of another class or version, or is damaged.
+        ShapeError
+            If its arrays do not fit the parameters.
+        """
         if not isinstance(saved, Mapping) or "version" not in saved:
             raise ArgumentError("this is not the result of an optimizer's state_dict")
         found, wanted = (saved.get("optimizer"), saved["version"]), (type(self).__name__, VERSION)

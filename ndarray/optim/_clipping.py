@@ -24,8 +24,29 @@ from ndarray.optim._lists import (
 def clip_grad_norm(grads: Any, max_norm: float) -> NDArray:
     """Scale the gradients in place, so that their joint 2-norm is at most `max_norm`.
 
-    It returns the norm that they had, on the device, and never waits for it. `grads` is an array,
-    or nested lists and dicts, in which None is skipped. A norm that is not finite spoils them.
+    Parameters
+    ----------
+    grads : NDArray, or nested lists and dicts of them
+        None is skipped.
+    max_norm : float
+        The limit.
+
+    Returns
+    -------
+    NDArray
+        The norm that they had, on the device; nothing waits for it. If it is not finite, the
+        gradients are spoiled.
+
+    Raises
+    ------
+    ArgumentError
+        If `max_norm` is negative, or two gradients overlap.
+
+    Examples
+    --------
+    >>> grads = [nd.asarray([3.0]), nd.asarray([4.0])]
+    >>> float(nd.optim.clip_grad_norm(grads, 1.0)), grads[0].round(3).tolist()
+    (5.0, [0.6])
     """
     if not (max_norm := float(max_norm)) >= 0:
         raise ArgumentError(f"max_norm must not be negative, and it is {max_norm}")

@@ -11,8 +11,35 @@ from ndarray.optim._base import Optimizer, Rule, setting, within
 class SGD(Optimizer):
     """Gradient descent, with momentum if that is not zero.
 
-    `params` is nested lists, tuples and dicts of arrays. `lr` and `weight_decay` are each one
-    number, or are nested alike, with a number for each parameter or for each whole branch.
+    Parameters
+    ----------
+    params : nested lists, tuples and dicts of NDArray
+        What `step` updates in place. Each of float16 or bfloat16 gets a float32 master copy.
+    lr : float, or nested as `params`
+        The learning rate: one for all, or a number for each parameter or for each whole branch.
+    momentum : float
+        The share of its velocity that a parameter keeps in a step.
+    dampening : float
+        The share of a gradient that the velocity does not take.
+    nesterov : bool
+        Whether a step looks ahead along the velocity. It needs momentum, and no dampening.
+    weight_decay : float, or nested as `params`
+        So much of a parameter is added to its gradient.
+
+    Raises
+    ------
+    ArgumentError
+        If a setting is out of range, there are no parameters, or two overlap.
+    DTypeError
+        If a parameter is not an NDArray of floats.
+
+    Examples
+    --------
+    >>> w = nd.ones(2)
+    >>> optimizer = nd.optim.SGD([w], lr=0.1)
+    >>> optimizer.step([nd.asarray([2.0, -4.0])])
+    >>> w.round(6).tolist()
+    [0.8, 1.4]
     """
 
     momentum = setting("momentum", "The share of its velocity that a parameter keeps in a step.")
@@ -45,10 +72,35 @@ class SGD(Optimizer):
 
 
 class Adam(Optimizer):
-    """Adam, in which `weight_decay` times a parameter is added to its gradient.
+    """Gradient descent by a running mean of the gradient, over its running root mean square.
 
-    `params` is nested lists, tuples and dicts of arrays. `lr` and `weight_decay` are each one
-    number, or are nested alike, with a number for each parameter or for each whole branch.
+    Parameters
+    ----------
+    params : nested lists, tuples and dicts of NDArray
+        What `step` updates in place. Each of float16 or bfloat16 gets a float32 master copy.
+    lr : float, or nested as `params`
+        The learning rate: one for all, or a number for each parameter or for each whole branch.
+    betas : pair of float
+        The rates of decay of the mean gradient, and of its mean square.
+    eps : float
+        What is added to the root mean square.
+    weight_decay : float, or nested as `params`
+        So much of a parameter is added to its gradient.
+
+    Raises
+    ------
+    ArgumentError
+        If a setting is out of range, there are no parameters, or two overlap.
+    DTypeError
+        If a parameter is not an NDArray of floats.
+
+    Examples
+    --------
+    >>> w = nd.ones(2)
+    >>> optimizer = nd.optim.Adam([w], lr=0.1)
+    >>> optimizer.step([nd.asarray([2.0, -4.0])])
+    >>> w.round(6).tolist()
+    [0.9, 1.1]
     """
 
     betas = setting("betas", "The rates of decay of the mean gradient, and of its mean square.")
@@ -76,7 +128,30 @@ class Adam(Optimizer):
 
 
 class AdamW(Adam):
-    """Adam, in which each step also shrinks a parameter by `lr * weight_decay` of itself."""
+    """Adam, with a weight decay that does not pass through the gradient.
+
+    Parameters
+    ----------
+    params, lr, betas, eps
+        As for `Adam`.
+    weight_decay : float, or nested as `params`
+        Each step shrinks a parameter by `lr * weight_decay` of itself.
+
+    Raises
+    ------
+    ArgumentError
+        If a setting is out of range, there are no parameters, or two overlap.
+    DTypeError
+        If a parameter is not an NDArray of floats.
+
+    Examples
+    --------
+    >>> w = nd.ones(2)
+    >>> optimizer = nd.optim.AdamW([w], lr=0.1, weight_decay=0.5)
+    >>> optimizer.step([nd.asarray([2.0, -4.0])])
+    >>> w.round(6).tolist()
+    [0.85, 1.05]
+    """
 
     def __init__(
         self,

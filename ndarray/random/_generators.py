@@ -204,7 +204,10 @@ def _stream_for(seed: Any) -> Philox4x32:
 
 
 class Generator(Source):
-    """Draws on the current device, or on that of its parameters. Get one from `default_rng`."""
+    """Draws on the current device, or on that of its parameters. Get one from `default_rng`.
+
+    A seed gives other numbers than NumPy's, from Philox4x32-10, and the same on every device.
+    """
 
     def __init__(self, bit_generator: Any) -> None:
         self._bits = _stream_for(bit_generator)
@@ -259,12 +262,18 @@ class Generator(Source):
 
 
 def default_rng(seed: Any = None) -> Generator:
-    """A generator from integers, a SeedSequence, another generator or, with None, entropy."""
+    """A generator from integers, a SeedSequence, another generator or, with None, entropy.
+
+    A seed gives other numbers than NumPy's, from Philox4x32-10, and the same on every device.
+    """
     return seed if isinstance(seed, Generator) else Generator(seed)
 
 
 class RandomState(Source):
-    """NumPy's older interface. The functions of `ndarray.random` are the methods of one."""
+    """NumPy's older interface. The functions of `ndarray.random` are the methods of one.
+
+    A seed gives other numbers than NumPy's, from Philox4x32-10, and the same on every device.
+    """
 
     _takes_reversed_bounds = True
 
@@ -272,7 +281,10 @@ class RandomState(Source):
         self._bits = _stream_for(seed)
 
     def seed(self, seed: Any = None) -> None:
-        """Start again from `seed`."""
+        """Start again from `seed`.
+
+        The numbers that follow are not NumPy's for that seed.
+        """
         self._bits.reseed(seed)
 
     def get_state(self, legacy: bool = True) -> Any:

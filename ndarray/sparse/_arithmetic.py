@@ -220,10 +220,12 @@ class Matrix(Stored):
 
     @property
     def real(self) -> Self:
+        """The real parts."""
         return self._holding(self.data.real)
 
     @property
     def imag(self) -> Self:
+        """The imaginary parts."""
         return self._holding(self.data.imag.copy())
 
     def sum(self, axis: int | None = None, dtype: Any = None, out: Any = None) -> NDArray:

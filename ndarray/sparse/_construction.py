@@ -91,7 +91,10 @@ def diags_array(
     format: str | None = None,
     dtype: Any = INEXACT,
 ) -> Any:
-    """A sparse array with these diagonals. Unless a `dtype` is given, integers become floats."""
+    """A sparse array with these diagonals. Unless a `dtype` is given, integers become floats.
+
+    Unless a `format` is given it is CSR, and not DIA as in SciPy.
+    """
     return _finished(_from_diagonals(diagonals, offsets, shape, dtype), format or "csr", "array")
 
 
@@ -109,7 +112,10 @@ def diags(
 def spdiags(
     data: Any, diags: Any, m: Any = None, n: int | None = None, format: str | None = None
 ) -> Any:
-    """A sparse matrix that has `data[i, j]` in column `j` of the diagonal `diags[i]`."""
+    """A sparse matrix that has `data[i, j]` in column `j` of the diagonal `diags[i]`.
+
+    Unless a `format` is given it is CSR, and not DIA as in SciPy.
+    """
     lines, offsets = atleast_2d(as_operand(data)), _as_offsets(diags)
     if lines.ndim != 2 or len(lines) != len(offsets):
         raise ShapeError(f"{len(offsets)} offsets do not suit data of the shape {lines.shape}")
@@ -129,7 +135,10 @@ def _ones(m: int, n: int | None, k: int, dtype: Any) -> Parts:
 def eye_array(
     m: int, n: int | None = None, *, k: int = 0, dtype: Any = float, format: str | None = None
 ) -> Any:
-    """A sparse array with ones on the diagonal `k`."""
+    """A sparse array with ones on the diagonal `k`.
+
+    Unless a `format` is given it is CSR, and not DIA as in SciPy.
+    """
     return _finished(_ones(m, n, k, dtype), format or "csr", "array")
 
 
@@ -155,7 +164,10 @@ def _kron(a: Parts, b: Parts) -> Parts:
 
 
 def kron(A: Any, B: Any, format: str | None = None) -> Any:
-    """The Kronecker product."""
+    """The Kronecker product.
+
+    Unlike SciPy's, it is never BSR unless that `format` is given.
+    """
     return _finished(_kron(*_by_rows([A, B])), format or "coo", _kind([A, B]))
 
 

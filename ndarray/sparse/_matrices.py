@@ -1,9 +1,4 @@
-"""The classes: three formats, each as an array and as a matrix.
-
-All have SciPy's constructors: a dense matrix, a sparse one of ours or SciPy's, a shape,
-`(data, (rows, columns))`, and if compressed `(data, indices, indptr)`. Indices are checked and
-sorted, and values in one place are summed. `data` can be written to; the index arrays cannot.
-"""
+"""The classes: three formats, each as an array and as a matrix."""
 
 from __future__ import annotations
 
@@ -45,11 +40,17 @@ class Coordinates(Matrix):
 
     @property
     def coords(self) -> tuple[NDArray, NDArray]:
+        """`row` and `col`."""
         return self.row, self.col
 
 
 class csr_array(Compressed):
-    """A sparse array in compressed rows, the format in which products with vectors are quickest."""
+    """A sparse array in compressed rows, the format in which products with vectors are quickest.
+
+    It takes a dense matrix, a sparse one of ours or SciPy's, a shape, `(data, (rows, columns))` or
+    `(data, indices, indptr)`. Indices are checked and sorted, and values in one place are summed.
+    `data` can be written to; the index arrays cannot.
+    """
 
     format, _kind = "csr", "array"
 
@@ -60,13 +61,13 @@ class csr_array(Compressed):
 
 
 class csc_array(Compressed):
-    """A sparse array in compressed columns."""
+    """A sparse array in compressed columns. It is made as a `csr_array` is."""
 
     format, _kind = "csc", "array"
 
 
 class coo_array(Coordinates):
-    """A sparse array as coordinates, which are in C order."""
+    """A sparse array as coordinates, which are in C order. Values in one place are summed."""
 
     _kind = "array"
 
@@ -108,7 +109,32 @@ def isspmatrix(x: Any) -> bool:
 
 
 def spmv(a: Matrix, x: Any, *, alpha: Any = 1, beta: Any = 0, y: Any = None) -> NDArray:
-    """`alpha * a @ x + beta * y`, as a new array. With a `beta` of 0, `y` is not read."""
+    """`alpha * a @ x + beta * y`, as a new array.
+
+    Parameters
+    ----------
+    a : sparse array or matrix
+        One of ours.
+    x : array
+        A dense vector or matrix.
+    alpha, beta : number or 0-d array
+        The factors.
+    y : array, optional
+        In the shape of the product. With a `beta` of 0 it is not read.
+
+    Raises
+    ------
+    ShapeError
+        If the shapes do not fit together.
+    ArgumentError
+        If `beta` is not 0 and there is no `y`.
+
+    Examples
+    --------
+    >>> a = nd.sparse.csr_array([[2.0, 0.0], [0.0, 3.0]])
+    >>> nd.sparse.spmv(a, [1.0, 1.0], beta=10, y=[1.0, 2.0]).tolist()
+    [12.0, 23.0]
+    """
     if not isinstance(a, Matrix):
         raise DTypeError(f"spmv needs a sparse matrix such as a csr_array, not {type(a).__name__}")
     product = a @ as_operand(x, a._backend)

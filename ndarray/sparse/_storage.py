@@ -102,10 +102,12 @@ class Stored(HasTwin):
 
     @property
     def shape(self) -> Shape:
+        """The numbers of rows and of columns."""
         return self._stored.shape[::-1] if self._by_columns else self._stored.shape
 
     @property
     def ndim(self) -> int:
+        """The number of axes, which is always 2."""
         return 2
 
     @property
@@ -117,10 +119,12 @@ class Stored(HasTwin):
 
     @property
     def dtype(self) -> DType:
+        """The type of the values."""
         return self._stored.data.dtype
 
     @property
     def device(self) -> Device:
+        """Where the matrix is."""
         return self._stored.data.device
 
     def asformat(self, format: str | None, copy: bool = False) -> Any:

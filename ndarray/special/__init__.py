@@ -1,6 +1,7 @@
 """Special functions on the device, named as in `scipy.special`. They fuse like any other ufunc.
 
 On the `cpu` device the ufuncs are SciPy's own, so it must be installed. A GPU does not need it.
+Complex arguments of `erf`, `gamma` and the like go to SciPy on the host, with a warning.
 """
 
 # fmt: off

@@ -5,7 +5,6 @@ import importlib
 import inspect
 import re
 
-import numpy as np
 import pytest
 
 import ndarray as nd
@@ -49,10 +48,10 @@ def test_every_public_name_has_a_docstring():
 
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_examples(name, tmp_path, monkeypatch):
-    """They may use `nd` and `np`, and run on `cpu` unless they name a GPU or belong to one."""
+    """They may use `nd`. The current device is `cpu`, except for the names that need a GPU."""
     monkeypatch.chdir(tmp_path)
     text = inspect.getdoc(OBJECTS[name])
-    test = doctest.DocTestParser().get_doctest(text, {"nd": nd, "np": np}, name, name, 0)
+    test = doctest.DocTestParser().get_doctest(text, {"nd": nd}, name, name, 0)
     needs_gpu = name.startswith(("ndarray.cuda", "ndarray.distributed", "ndarray.compile_kernel"))
     with nd.Device("cuda:0" if needs_gpu else "cpu"):
         failed, tried = doctest.DocTestRunner(optionflags=doctest.ELLIPSIS).run(test)
@@ -67,7 +66,7 @@ def test_documented_parameters_are_the_real_ones():
             heads = re.findall(r"^([\w*][\w*, ]*?)(?: : .*)?$", found[1], re.M)
             listed = {each.strip(" *") for head in heads for each in head.split(",")}
             real = set(inspect.signature(value).parameters) - {"self"}
-            assert listed == real, name
+            assert listed == (set(dir(nd.config)) if value is nd.configure else real), name
             checked += 1
     assert checked > 40
 

@@ -57,7 +57,10 @@ def _in_mode(indices: Index, length: int, mode: str) -> Index:
 def take(
     a: Any, indices: Any, axis: int | None = None, out: Any = None, mode: str = "raise"
 ) -> NDArray:
-    """The elements at `indices` along an axis, or in the flattened array."""
+    """The elements at `indices` along an axis, or in the flattened array.
+
+    On a GPU, an index out of range raises at the next read, not at the call.
+    """
     a = as_operand(a, common_backend((a, indices)))
     if axis is None or not a.ndim:
         a, axis = a.reshape(a.size), axis or 0
@@ -71,7 +74,10 @@ def take(
 
 @routine
 def put(a: NDArray, ind: Any, v: Any, mode: str = "raise") -> None:
-    """Write `v`, repeated if it is short, at flat indices."""
+    """Write `v`, repeated if it is short, at flat indices.
+
+    `a` must be an NDArray. Of several writes to one index, the last wins.
+    """
     indices = _in_mode(_integers(ind, _target(a, "put"), "put"), a.size, mode).reshape(-1)
     values = as_operand(v, common_backend((a, v)), a.dtype)
     if values.size:
@@ -97,7 +103,10 @@ def _along_axis(arr: NDArray, indices: Any, axis: int) -> tuple[Any, ...]:
 
 @routine
 def take_along_axis(arr: Any, indices: Any, axis: int | None = -1) -> NDArray:
-    """From each line along `axis`, the elements at the same line of `indices`."""
+    """From each line along `axis`, the elements at the same line of `indices`.
+
+    On a GPU, an index out of range raises at the next read, not at the call.
+    """
     arr = as_operand(arr, common_backend((arr, indices)))
     arr, axis = (arr.reshape(arr.size), 0) if axis is None else (arr, axis)
     return arr[_along_axis(arr, indices, axis)]
@@ -196,7 +205,10 @@ def extract(condition: Any, arr: Any) -> NDArray:
 
 @routine
 def nonzero(a: Any) -> tuple[NDArray, ...]:
-    """For each axis, the indices of the true elements."""
+    """For each axis, the indices of the true elements.
+
+    It waits for the device, since the result's shape depends on the data.
+    """
     a = as_operand(a)
     if not a.ndim:
         raise ShapeError("nonzero needs an array with at least one axis; use atleast_1d")
@@ -205,13 +217,19 @@ def nonzero(a: Any) -> tuple[NDArray, ...]:
 
 @routine
 def flatnonzero(a: Any) -> NDArray:
-    """The flat indices of the true elements."""
+    """The flat indices of the true elements.
+
+    It waits for the device, since the result's shape depends on the data.
+    """
     return packed(as_operand(a).astype(bool, copy=False))
 
 
 @routine
 def argwhere(a: Any) -> NDArray:
-    """The index of each true element, as a row."""
+    """The index of each true element, as a row.
+
+    It waits for the device, since the result's shape depends on the data.
+    """
     a = as_operand(a)
     return stack(nonzero(a)).T if a.ndim else argwhere(a[None])[:, :0]
 

@@ -58,7 +58,10 @@ def _widen(values: np.ndarray) -> np.ndarray:
 
 @routine
 def save(file: Any, arr: Any, allow_pickle: bool = True) -> None:
-    """Write an array in NumPy's .npy format, to a path or a binary file."""
+    """Write an array in NumPy's .npy format, to a path or a binary file.
+
+    The format cannot name bfloat16 or float8, so they are refused; `save_safetensors` takes them.
+    """
     np.save(file, _downloaded(arr, _refuse), allow_pickle)
 
 
@@ -69,7 +72,10 @@ def _archive(write: Callable[..., None], file: Any, args: Any, named: dict[str, 
 
 @routine
 def savez(file: Any, *args: Any, **kwds: Any) -> None:
-    """Write arrays to a .npz archive, under their keywords or as arr_0, arr_1 and so on."""
+    """Write arrays to a .npz archive, under their keywords or as arr_0, arr_1 and so on.
+
+    The format cannot name bfloat16 or float8, so they are refused; `save_safetensors` takes them.
+    """
     _archive(np.savez, file, args, kwds)
 
 

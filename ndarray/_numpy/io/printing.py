@@ -67,7 +67,10 @@ def array_repr(
     precision: int | None = None,
     suppress_small: bool | None = None,
 ) -> str:
-    """`repr(arr)`, with some of the print options replaced."""
+    """`repr(arr)`, with some of the print options replaced.
+
+    Unlike NumPy's, it ends with the device.
+    """
     if type(arr) is not NDArray:
         return np.array_repr(arr, max_line_width, precision, suppress_small)
     return described(arr, [f"device='{arr.device}'"], max_line_width, precision, suppress_small)

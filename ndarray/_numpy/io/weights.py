@@ -35,7 +35,30 @@ def _package() -> Any:
 def load_safetensors(
     path: str | os.PathLike[str], *, device: DeviceLike = None
 ) -> dict[str, NDArray]:
-    """The arrays of a safetensors file by name, in the file's order."""
+    """The arrays of a safetensors file by name, in the file's order.
+
+    Parameters
+    ----------
+    path : str or path
+        The file.
+    device : str or Device, optional
+        Where the arrays go; by default the current one.
+
+    Raises
+    ------
+    ArgumentError
+        If the file is damaged, or of another format.
+    DTypeError
+        If it holds an unsupported dtype.
+    ModuleNotFoundError
+        If the package `safetensors` is not installed.
+
+    Examples
+    --------
+    >>> nd.save_safetensors("model.safetensors", {"w": nd.arange(3)})
+    >>> nd.load_safetensors("model.safetensors")["w"].tolist()
+    [0, 1, 2]
+    """
     package, backend, file = _package(), backend_for(device), Path(path)
     file.open("rb").close()  # for Python's own errors, which name the file
     try:
@@ -76,7 +99,28 @@ def save_safetensors(
     *,
     metadata: Mapping[str, str] | None = None,
 ) -> None:
-    """Write arrays by name. Whatever stops this, `path` has its old contents or all of the new."""
+    """Write arrays by name. Whatever stops this, `path` has its old contents or all of the new.
+
+    Parameters
+    ----------
+    path : str or path
+        The file.
+    arrays : dict
+        Arrays of ours or NumPy's, by name.
+    metadata : dict of str, optional
+        Text for the file's header.
+
+    Raises
+    ------
+    DTypeError
+        If a value is not an array, or is of complex128.
+    ModuleNotFoundError
+        If the package `safetensors` is not installed.
+
+    Examples
+    --------
+    >>> nd.save_safetensors("model.safetensors", {"w": nd.ones(2)}, metadata={"step": "100"})
+    """
     package, file = _package(), Path(path).resolve()
     if not isinstance(arrays, Mapping):
         raise DTypeError(f"arrays must be a dict of them by name, not {type(arrays).__name__}")

@@ -45,7 +45,10 @@ def as_strided(
     *,
     check_bounds: bool | None = None,
 ) -> NDArray:
-    """A view from the first element of `x`, with strides in bytes. Bounds are always checked."""
+    """A view from the first element of `x`, with strides in bytes. Bounds are always checked.
+
+    A view that overlaps itself is read-only, and one beyond the array's memory is a ValueError.
+    """
     x = as_operand(x)
     shape = x.shape if shape is None else as_shape(shape)
     if strides is None:  # as in NumPy, an array in C order stays so under the new shape
@@ -67,7 +70,10 @@ def as_strided(
 def sliding_window_view(
     x: Any, window_shape: Any, axis: Any = None, *, subok: bool = False, writeable: bool = False
 ) -> NDArray:
-    """A view of every window of this shape, whose axes come after those of `x`."""
+    """A view of every window of this shape, whose axes come after those of `x`.
+
+    Windows that overlap are read-only, even with `writeable`.
+    """
     x, window = as_operand(x), as_shape(window_shape)
     axes = range(x.ndim) if axis is None else [as_axis(n, x.ndim) for n in as_ints(axis, "axis")]
     if len(window) != len(axes):

@@ -46,13 +46,19 @@ def _running(ufunc: Ufunc, a: Any, axis: int | None, dtype: Any, out: Any) -> ND
 @routine
 @traced
 def cumsum(a: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> NDArray:
-    """The running sum along an axis, or over the flattened array."""
+    """The running sum along an axis, or over the flattened array.
+
+    The order of the arithmetic is not NumPy's, so the last digits may differ.
+    """
     return _running(ufuncs.add, a, axis, dtype, out)
 
 
 @routine
 def cumprod(a: Any, axis: int | None = None, dtype: Any = None, out: Any = None) -> NDArray:
-    """The running product along an axis, or over the flattened array."""
+    """The running product along an axis, or over the flattened array.
+
+    The order of the arithmetic is not NumPy's, so the last digits may differ.
+    """
     return _running(ufuncs.multiply, a, axis, dtype, out)
 
 

@@ -170,9 +170,30 @@ def elementwise(
 ) -> Custom:
     """A ufunc of CUDA C++, which broadcasts and fuses as the built-in ones do. It needs a GPU.
 
-    `inputs` and `outputs` are like "T x, float32 y". A type is a dtype's name, or T for what those
-    operands promote to; float16 and bfloat16 appear as float. `code` is statements that assign the
-    outputs, or an expression for the only one.
+    Parameters
+    ----------
+    name : str
+        An identifier.
+    inputs, outputs : str or list of str
+        Like "T x, float32 y". A type is a dtype's name, or T for what those operands promote to. In
+        the code, float16 and bfloat16 appear as float.
+    code : str
+        Statements that assign the outputs, or an expression for the only one.
+
+    Raises
+    ------
+    ArgumentError
+        If a name or a declaration is malformed.
+    CompileError
+        From the ufunc's first call with some dtypes, if the code is wrong.
+    UnsupportedError
+        From a call on the `cpu` device.
+
+    Examples
+    --------
+    >>> gap = nd.elementwise("gap", "T x, T y", "T z", "x > y ? x - y : y - x")
+    >>> gap(nd.asarray([1.0, 5.0], device="cuda"), 2).tolist()
+    [1.0, 3.0]
     """
     if not isinstance(name, str) or not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
         raise ArgumentError(f"the name must be an identifier, not {name!r}")

@@ -128,7 +128,10 @@ def nanmax(
     initial: Any = None,
     where: Any = True,
 ) -> NDArray:
-    """The largest element that is not NaN; NaN if there is none."""
+    """The largest element that is not NaN; NaN if there is none.
+
+    Unlike NumPy's, it gives no warning for a slice of only NaN.
+    """
     return _extreme(statistics.max, -math.inf, as_operand(a), axis, out, keepdims, initial, where)
 
 
@@ -141,7 +144,10 @@ def nanmin(
     initial: Any = None,
     where: Any = True,
 ) -> NDArray:
-    """The smallest element that is not NaN; NaN if there is none."""
+    """The smallest element that is not NaN; NaN if there is none.
+
+    Unlike NumPy's, it gives no warning for a slice of only NaN.
+    """
     return _extreme(statistics.min, math.inf, as_operand(a), axis, out, keepdims, initial, where)
 
 
@@ -194,7 +200,10 @@ def nanmean(
     *,
     where: Any = True,
 ) -> NDArray:
-    """The mean of the elements that are not NaN; NaN if there are none."""
+    """The mean of the elements that are not NaN; NaN if there are none.
+
+    Unlike NumPy's, it gives no warning for a slice of only NaN.
+    """
     a = as_operand(a)
     if not can_be_nan(a):
         return statistics.mean(a, axis, dtype, out, keepdims, where=where)

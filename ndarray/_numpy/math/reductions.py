@@ -135,7 +135,11 @@ def sum(
     initial: Any = None,
     where: Any = True,
 ) -> NDArray:
-    """The sum over the given axes, or over all."""
+    """The sum over the given axes, or over all.
+
+    The order of the arithmetic is not NumPy's, so the last digits may differ. float16 and bfloat16
+    accumulate in float32.
+    """
     return _accumulate(operations.SUM, ufuncs.add, a, axis, dtype, out, keepdims, initial, where)
 
 
@@ -150,7 +154,11 @@ def prod(
     initial: Any = None,
     where: Any = True,
 ) -> NDArray:
-    """The product over the given axes, or over all."""
+    """The product over the given axes, or over all.
+
+    The order of the arithmetic is not NumPy's, so the last digits may differ. float16 and bfloat16
+    accumulate in float32.
+    """
     return _accumulate(
         operations.PROD, ufuncs.multiply, a, axis, dtype, out, keepdims, initial, where
     )
@@ -303,7 +311,11 @@ def mean(
     *,
     where: Any = True,
 ) -> NDArray:
-    """The arithmetic mean over the given axes, or over all."""
+    """The arithmetic mean over the given axes, or over all.
+
+    The order of the arithmetic is not NumPy's, so the last digits may differ. float16 and bfloat16
+    accumulate in float32.
+    """
     a, axis, where = _unmasked(a, axis, keepdims, where)
     axes, dtype = reduced_axes(a, axis), _mean_dtype(a, dtype)
     wide = dtypes.widened(dtype)
@@ -361,7 +373,11 @@ def var(
     mean: Any = None,
     correction: float | None = None,
 ) -> NDArray:
-    """The mean squared distance from the mean, with `ddof` subtracted from the count."""
+    """The mean squared distance from the mean, with `ddof` subtracted from the count.
+
+    The order of the arithmetic is not NumPy's, so the last digits may differ. float16 and bfloat16
+    accumulate in float32.
+    """
     result, dtype = _variance(a, axis, dtype, keepdims, ddof, correction, where, mean)
     return deliver(result.astype(dtype, copy=False), out, "unsafe")
 

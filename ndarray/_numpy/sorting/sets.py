@@ -94,7 +94,10 @@ def unique(
     equal_nan: bool = True,
     sorted: bool = True,
 ) -> Any:
-    """The distinct elements or slices, sorted; if asked, first places, inverse and counts too."""
+    """The distinct elements or slices, sorted; if asked, first places, inverse and counts too.
+
+    It waits for the device, since the result's shape depends on the data.
+    """
     ar = as_operand(ar)
     axis = None if axis is None else as_axis(axis, ar.ndim)
     if axis is None or ar.ndim == 1:

@@ -110,7 +110,10 @@ def sort(
     stable: bool | None = None,
     descending: bool | None = None,
 ) -> NDArray:
-    """A copy sorted along an axis, or flattened and sorted."""
+    """A copy sorted along an axis, or flattened and sorted.
+
+    It is stable whatever the `kind`. With `descending`, NaNs still come last.
+    """
     _check(kind, order, stable)
     a = as_operand(a)
     lines, axis = _lines(a, axis)
@@ -133,7 +136,10 @@ def argsort(
     stable: bool | None = None,
     descending: bool | None = None,
 ) -> NDArray:
-    """The indices that would sort along an axis, or sort the flattened array."""
+    """The indices that would sort along an axis, or sort the flattened array.
+
+    It is stable whatever the `kind`. With `descending`, NaNs still come last.
+    """
     _check(kind, order, stable)
     a = as_operand(a)
     lines, axis = _lines(a if a.ndim else a[None], axis)

@@ -53,7 +53,11 @@ def tally(bins: NDArray, length: int, weights: NDArray | None = None) -> NDArray
 
 @routine
 def bincount(x: Any, /, weights: Any = None, minlength: int = 0) -> NDArray:
-    """How often each integer from 0 to the largest occurs, or the sum of its weights."""
+    """How often each integer from 0 to the largest occurs, or the sum of its weights.
+
+    It waits for the device, since the result's shape depends on the data. It does not if `%`, `&`
+    or `clip` has just put `x` below `minlength`. Weights add in another order than NumPy's.
+    """
     backend = common_backend((x, weights))
     is_empty_list = isinstance(x, list | tuple) and not x
     x, length = (

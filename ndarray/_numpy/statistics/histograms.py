@@ -114,7 +114,10 @@ def histogram_bin_edges(a: Any, bins: Any = 10, range: Any = None, weights: Any 
 def histogram(
     a: Any, bins: Any = 10, range: Any = None, density: bool | None = None, weights: Any = None
 ) -> tuple[NDArray, NDArray]:
-    """The count, weight or density in each bin, and the edges. Only the last bin is closed."""
+    """The count, weight or density in each bin, and the edges. Only the last bin is closed.
+
+    Complex numbers raise UnsupportedError.
+    """
     a = _real(as_operand(a, common_backend((a, bins, weights))))
     weights = _weights(weights, a)
     edges = edges_for(a, bins, range, weights is not None)

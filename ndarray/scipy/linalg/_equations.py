@@ -213,7 +213,10 @@ def solve(
     assume_a: str | None = None,
     transposed: bool = False,
 ) -> NDArray:
-    """The `x` for which `a @ x` is `b`. If `assume_a` names a symmetry, one triangle is read."""
+    """The `x` for which `a @ x` is `b`. If `assume_a` names a symmetry, one triangle is read.
+
+    There is no warning of an ill-conditioned matrix.
+    """
     a, b = operands(check_finite, *map(inexact, as_operands((a, b))))
     if transposed and a.dtype.kind == "c":
         raise UnsupportedError("transposed=True for complex numbers")

@@ -35,7 +35,10 @@ def eig(
     check_finite: bool = True,
     homogeneous_eigvals: bool = False,
 ) -> Any:
-    """The eigenvalues, which are complex, and if `right` the eigenvectors."""
+    """The eigenvalues, which are complex, and if `right` the eigenvectors.
+
+    Their order, and the signs of the vectors, may differ from SciPy's.
+    """
     _unsupported(b=b is not None, left=left, homogeneous_eigvals=homogeneous_eigvals)
     (a,) = operands(check_finite, a)
     dtype = dtypes.promote(a.dtype, COMPLEX64)
@@ -75,7 +78,10 @@ def eigh(
     subset_by_value: Any = None,
     driver: str | None = None,
 ) -> Any:
-    """The rising `w` and the `v` for which `a @ v` is `w * b @ v`, where both are Hermitian."""
+    """The rising `w` and the `v` for which `a @ v` is `w * b @ v`, where both are Hermitian.
+
+    The signs of the vectors may differ from SciPy's.
+    """
     _unsupported(type=type != 1, subset_by_value=subset_by_value is not None, driver=driver)
     a, *metric = operands(check_finite, *([a] if b is None else [a, b]))
     n, kept = square_matrices(a, "eigh").shape[-1], slice(None)
@@ -134,7 +140,10 @@ def svd(
     check_finite: bool = True,
     lapack_driver: str = "gesdd",
 ) -> Any:
-    """U, the singular values and V's conjugate transpose. Either driver means cuSOLVER's."""
+    """U, the singular values and V's conjugate transpose. Either driver means cuSOLVER's.
+
+    The signs of the vectors may differ from SciPy's.
+    """
     _unsupported(lapack_driver=lapack_driver not in ("gesdd", "gesvd"))
     (a,) = operands(check_finite, a)
     return tuple(linalg.svd(a, full_matrices)) if compute_uv else linalg.svdvals(a)

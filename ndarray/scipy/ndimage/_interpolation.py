@@ -72,7 +72,10 @@ def _prefiltered(x: NDArray, order: int, axis: int, dtype: DType, mode: str) -> 
 def spline_filter1d(
     input: Any, order: int = 3, axis: int = -1, output: Any = np.float64, mode: str = "mirror"
 ) -> NDArray:
-    """The coefficients of the spline that passes through the elements along one axis."""
+    """The coefficients of the spline that passes through the elements along one axis.
+
+    The input is extended exactly. In the mode "reflect" SciPy's is approximate, on short axes.
+    """
     x = as_image(input, output)
     order, dtype = _as_order(order), output_dtype(output, x.dtype, x.shape)
     return delivered(_prefiltered(x, order, as_axis(axis, x.ndim), dtype, mode), output)
@@ -82,7 +85,10 @@ def spline_filter1d(
 def spline_filter(
     input: Any, order: int = 3, output: Any = np.float64, mode: str = "mirror"
 ) -> NDArray:
-    """`spline_filter1d` along each axis in turn."""
+    """`spline_filter1d` along each axis in turn.
+
+    The input is extended exactly. In the mode "reflect" SciPy's is approximate, on short axes.
+    """
     x = as_image(input, output)
     order, dtype = _as_order(order), output_dtype(output, x.dtype, x.shape)
     for axis in range(x.ndim):

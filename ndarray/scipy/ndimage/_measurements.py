@@ -100,14 +100,20 @@ def sum(input: Any, labels: Any = None, index: Any = None) -> NDArray:
 
 @device_version
 def mean(input: Any, labels: Any = None, index: Any = None) -> NDArray:
-    """The mean over each region."""
+    """The mean over each region.
+
+    The result is always float64.
+    """
     regions = _Regions(input, labels, index)
     return regions.means(regions.values)[regions.wanted]
 
 
 @device_version
 def variance(input: Any, labels: Any = None, index: Any = None) -> NDArray:
-    """The mean squared deviation over each region."""
+    """The mean squared deviation over each region.
+
+    The result is always float64.
+    """
     regions = _Regions(input, labels, index)
     deviations = regions.values - regions.means(regions.values)[regions.bins]
     return regions.means(deviations * deviations)[regions.wanted]
@@ -135,7 +141,10 @@ def maximum(input: Any, labels: Any = None, index: Any = None) -> NDArray:
 
 @device_version
 def median(input: Any, labels: Any = None, index: Any = None) -> NDArray:
-    """The median of each region, or NaN for one without elements."""
+    """The median of each region, or NaN for one without elements.
+
+    That of a label which does not occur is NaN.
+    """
     regions = _Regions(input, labels, index)
     values, counts = regions.values, regions.totals()
     ordered = values[lexsort((values, regions.bins))]
@@ -147,14 +156,20 @@ def median(input: Any, labels: Any = None, index: Any = None) -> NDArray:
 
 @device_version
 def minimum_position(input: Any, labels: Any = None, index: Any = None) -> Any:
-    """The index of the least element of each region."""
+    """The index of the least element of each region.
+
+    Of several equal elements it is the first.
+    """
     regions = _Regions(input, labels, index)
     return regions.positions(regions.extreme(False))
 
 
 @device_version
 def maximum_position(input: Any, labels: Any = None, index: Any = None) -> Any:
-    """The index of the greatest element of each region."""
+    """The index of the greatest element of each region.
+
+    Of several equal elements it is the first.
+    """
     regions = _Regions(input, labels, index)
     return regions.positions(regions.extreme(True))
 

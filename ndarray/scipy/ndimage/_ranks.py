@@ -164,7 +164,10 @@ def minimum_filter(
     *,
     axes: Any = None,
 ) -> NDArray:
-    """The least element of each window."""
+    """The least element of each window.
+
+    A window that holds a NaN may give NaN. In SciPy that depends on where the NaN lies.
+    """
     x = real_image(input, output)
     return extreme(ufuncs.minimum, x, size, footprint, None, output, mode, cval, origin, axes)
 
@@ -182,7 +185,10 @@ def maximum_filter(
     *,
     axes: Any = None,
 ) -> NDArray:
-    """The greatest element of each window."""
+    """The greatest element of each window.
+
+    A window that holds a NaN may give NaN. In SciPy that depends on where the NaN lies.
+    """
     x = real_image(input, output)
     return extreme(ufuncs.maximum, x, size, footprint, None, output, mode, cval, origin, axes)
 
@@ -232,7 +238,10 @@ def rank_filter(
     *,
     axes: Any = None,
 ) -> NDArray:
-    """The element of each window that has this rank. The least has 0, and the greatest -1."""
+    """The element of each window that has this rank. The least has 0, and the greatest -1.
+
+    A window that holds a NaN may give NaN. In SciPy that depends on where the NaN lies.
+    """
     rank = operator.index(rank)
     return _rank_filter(lambda _: rank, input, size, footprint, output, mode, cval, origin, axes)
 
@@ -250,7 +259,10 @@ def median_filter(
     *,
     axes: Any = None,
 ) -> NDArray:
-    """The middle element of each window, or the greater of the two in the middle."""
+    """The middle element of each window, or the greater of the two in the middle.
+
+    A window that holds a NaN may give NaN. In SciPy that depends on where the NaN lies.
+    """
     return _rank_filter(lambda n: n // 2, input, size, footprint, output, mode, cval, origin, axes)
 
 
@@ -267,7 +279,10 @@ def percentile_filter(
     *,
     axes: Any = None,
 ) -> NDArray:
-    """The element at this percentile of each window. A negative one counts from the top."""
+    """The element at this percentile of each window. A negative one counts from the top.
+
+    A window that holds a NaN may give NaN. In SciPy that depends on where the NaN lies.
+    """
     if not -100 <= percentile <= 100:
         raise ImageError(f"invalid percentile {percentile}: it must be from -100 to 100")
     share = percentile + 100.0 if percentile < 0 else percentile

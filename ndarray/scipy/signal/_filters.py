@@ -111,7 +111,11 @@ def _one_section(b: np.ndarray, a: np.ndarray, dtype: DType) -> np.ndarray:
 
 @device_version
 def lfilter(b: Any, a: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
-    """`x` filtered by the transfer function `b / a`, and the last state if `zi` gives the first."""
+    """`x` filtered by the transfer function `b / a`, and the last state if `zi` gives the first.
+
+    The far tail of an impulse response is 0, where SciPy's is tiny. Coefficients on the device are
+    read at each call, so keep them on the host.
+    """
     (x, axis), (b, a) = _signal(x, axis, b, a, zi), _polynomials(b, a)
     state = None if zi is None else as_operand(zi, x._storage.backend)
     section = _one_section(b, a, _filter_dtype(b, a, x, state))
@@ -145,7 +149,11 @@ def _biquads(sos: Any) -> np.ndarray:
 
 @device_version
 def sosfilt(sos: Any, x: Any, axis: int = -1, zi: Any = None) -> Any:
-    """`x` filtered by second-order sections, and the last state if `zi` gives the first."""
+    """`x` filtered by second-order sections, and the last state if `zi` gives the first.
+
+    The far tail of an impulse response is 0, where SciPy's is tiny. Coefficients on the device are
+    read at each call, so keep them on the host.
+    """
     (x, axis), sections = _signal(x, axis, sos, zi), _biquads(sos)
     state = None if zi is None else as_operand(zi, x._storage.backend)
     shape = len(sections), *_with_length(x.shape, axis, 2)

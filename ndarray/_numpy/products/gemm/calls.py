@@ -57,10 +57,49 @@ def gemm(
 ) -> NDArray:
     """`epilogue(alpha * scale_a * scale_b * (a @ b) + beta * c + bias)`, rounded once.
 
-    The epilogues are cuBLASLt's, in lower case. Those with "aux" write to `aux` what "drelu" and
-    "dgelu" read: GELU's input, or where ReLU's is not negative. Those with "bgrad" write sums to
-    `bias_grad`. With `beta` zero, `c` is not read. The result's `dtype` is by default the inputs',
-    and bfloat16 for float8. It runs on `stream`, if one is given.
+    Where cuBLASLt lacks a combination of options, the same result takes a few kernels.
+
+    Parameters
+    ----------
+    a, b : array
+        Matrices of floats or complex numbers, or stacks of them that broadcast.
+    c : array, optional
+        Broadcasts to the result, and may be `out`. With `beta` zero it is not read.
+    alpha, beta, scale_a, scale_b : number or 0-d array
+        The factors. The scales are chiefly for float8.
+    transpose_a, transpose_b : bool
+        Whether to swap the last two axes first.
+    bias : array, optional
+        One number for each column.
+    epilogue : str, optional
+        One of cuBLASLt's, in lower case, such as "relu", "gelu_aux" or "dgelu_bgrad".
+    aux : NDArray, optional
+        The epilogues with "aux" write here what "drelu" and "dgelu" read: GELU's input, or where
+        ReLU's is not negative.
+    bias_grad : NDArray, optional
+        The epilogues with "bgrad" write their sums here.
+    dtype : dtype, optional
+        That of the result. By default it is that of `out` or of the inputs; bfloat16 for float8.
+    out : NDArray, optional
+        Where the result goes.
+    stream : optional
+        The stream to run on: a `cuda.Stream`, a handle, or an object with `__cuda_stream__`.
+    tf32 : bool, optional
+        Overrides the setting of that name.
+
+    Raises
+    ------
+    ShapeError
+        If the shapes do not fit together.
+    DTypeError
+        If the matrices are of integers, or an output has the wrong dtype.
+    ArgumentError
+        If the epilogue is unknown or does not suit the arrays given, or `beta` lacks its `c`.
+
+    Examples
+    --------
+    >>> nd.gemm([[1.0, 2.0]], nd.eye(2), alpha=2, bias=[-5.0, 1.0], epilogue="relu").tolist()
+    [[0.0, 5.0]]
     """
     given = {name: value for name, value in locals().items() if value is not None}
     return _run(given, settings().autotune, given.pop("stream", None))[0]
@@ -70,6 +109,25 @@ class MatmulPlan:
     """`gemm` with fixed options, shapes and dtypes. It keeps the arrays that it is given.
 
     A call takes new matrices, and any options that are to change.
+
+    Parameters
+    ----------
+    a, b : array
+        Matrices with the shapes, dtypes and device of those to come.
+    **options
+        Those of `gemm`, whose errors it has too.
+
+    Raises
+    ------
+    ShapeError, DTypeError, DeviceError
+        From a call, if its matrices are unlike the planned ones.
+
+    Examples
+    --------
+    >>> a = nd.ones((2, 2), "float32")
+    >>> plan = nd.MatmulPlan(a, a, alpha=0.5)
+    >>> plan(a, 3 * a).tolist()
+    [[3.0, 3.0], [3.0, 3.0]]
     """
 
     def __init__(self, a: Any, b: Any, **options: Any) -> None:

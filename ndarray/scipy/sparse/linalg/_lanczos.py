@@ -49,7 +49,10 @@ def eigsh(
     mode: str = "normal",
     rng: Any = None,
 ) -> Any:
-    """The `k` eigenvalues that are largest or least, by magnitude or value, and their vectors."""
+    """The `k` eigenvalues that are largest or least, by magnitude or value, and their vectors.
+
+    With `sigma`, `M` or `which="BE"` it runs in SciPy, on the host.
+    """
     if which not in RANKINGS or any(each is not None for each in (M, sigma, Minv, OPinv)):
         raise UnsupportedError(f"which={which!r}, a second matrix or a shift")
     a, backend = for_solver(A, v0)

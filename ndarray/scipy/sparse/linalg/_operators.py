@@ -31,6 +31,8 @@ class LinearOperator(HasTwin):
 
     The functions take and give arrays on the device. A subclass defines `_matvec` or `_matmat`
     instead, and for the adjoint `_rmatvec`, `_rmatmat` or `_adjoint`.
+
+    It has two axes, and `matvec` takes one vector.
     """
 
     ndim = 2
