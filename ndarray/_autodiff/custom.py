@@ -24,6 +24,7 @@ from ndarray._core.dispatch import method
 from ndarray._core.host import arrays_in
 from ndarray._core.recording.elementwise import filled
 from ndarray._core.transfers import as_operand
+from ndarray._numpy.ufuncs import Ufunc
 from ndarray.errors import ArgumentError, DTypeError
 
 Arguments = ParamSpec("Arguments")
@@ -60,6 +61,10 @@ def _is_array(value: Any) -> bool:
 
 def _on_arrays(function: Callable[[NDArray], NDArray], tree: Any) -> Any:
     return trees.mapped(tree, lambda x: function(x) if _is_array(x) else x)
+
+
+def _is_ufunc(function: Any) -> bool:
+    return isinstance(inspect.unwrap(getattr(function, "func", function)), Ufunc)
 
 
 def _copy(x: NDArray) -> NDArray:
@@ -220,7 +225,8 @@ class custom_vjp(Generic[Arguments, Result]):
         if self._passes is None:
             raise ArgumentError(f"{self._name} has no rule yet; give it one with defvjp")
         bound = inspect.signature(self._function).bind(*args, **options)
-        bound.apply_defaults()
+        if not _is_ufunc(self._function):  # whose `out` and keywords are no arguments of the rule
+            bound.apply_defaults()
         if bound.kwargs:
             raise DTypeError(f"{self._name} may have no keyword-only parameters under custom_vjp")
         fixed = [bound.args[n] for n in self._fixed]

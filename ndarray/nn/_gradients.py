@@ -32,7 +32,7 @@ def widen(x: NDArray) -> NDArray:
 
 def vjp(
     op: Callable[..., Any], /, *args: Any, **options: Any
-) -> tuple[NDArray, Callable[..., tuple[NDArray | None, ...]]]:
+) -> tuple[NDArray, Callable[..., tuple[NDArray | Any, ...]]]:
     """`op(*args, **options)`, and the function from its result's gradient to its arguments'.
 
     To differentiate a whole function, use `ndarray.grad`.

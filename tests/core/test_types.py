@@ -1,5 +1,6 @@
 """What a type checker and `help` say of the public names."""
 
+import functools
 import inspect
 import os
 import pickle
@@ -98,3 +99,11 @@ def test_a_ufunc_shows_its_operands_and_keywords():
 
 def test_configure_declares_every_setting():
     assert set(Values.__annotations__) == set(dir(nd.config))
+
+
+@pytest.mark.parametrize("function", [nd.rint, functools.partial(nd.add, 0.25)])
+def test_the_rule_of_a_ufunc_gets_only_its_operands(function):
+    passing = nd.custom_vjp(function)
+    passing.defvjp(lambda x: (passing(x), None), lambda _, g: (3 * g,))
+    with nd.Device("cpu"):
+        assert float(nd.grad(passing)(1.75)) == 3
