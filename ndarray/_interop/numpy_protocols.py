@@ -24,7 +24,7 @@ from ndarray._numpy import ufuncs
 from ndarray.errors import ArgumentError, UnsupportedError
 
 _AS_STRIDED = inspect.unwrap(np.lib.stride_tricks.as_strided).__code__
-_PLAIN_CALLS = {getattr(np, name): ufuncs.TABLE[name]._plain for name in UFUNCS}
+_PLAIN_CALLS = {getattr(np, name): ufuncs.named(name)._plain for name in UFUNCS}
 _SUBMODULES = {
     f"numpy.{name}": f"ndarray.{name}" for name in ("fft", "lib.stride_tricks", "linalg")
 }
