@@ -121,6 +121,7 @@ class Profile:
 
     @contextlib.contextmanager
     def recording(self, tape: Tape, context: Context) -> Iterator[None]:
+        """Time the kernels that the block launches. `profile` calls this."""
         spans: list[tuple[Summary, CudaEvent, CudaEvent]] = []
 
         @contextlib.contextmanager

@@ -8,10 +8,12 @@ import re
 import pytest
 
 import ndarray as nd
+from tests.checks import ROOT
 from tests.released import record
 
-SCIPY = "fft interpolate linalg ndimage signal sparse sparse.linalg spatial.distance special"
-MODULES = [*record.MODULES, *(f"ndarray.scipy.{name}" for name in SCIPY.split())]
+SOURCES = (path.relative_to(ROOT).with_suffix("") for path in ROOT.glob("ndarray/**/*.py"))
+NAMES = (".".join(path.parts).removesuffix(".__init__") for path in SOURCES)
+MODULES = sorted(name for name in NAMES if "._" not in name)
 
 
 def public_objects():
