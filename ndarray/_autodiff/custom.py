@@ -7,13 +7,13 @@ import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, Generic, ParamSpec
 
 from ndarray._autodiff.cotangents import Cotangents
 from ndarray._autodiff.history import History, histories
 from ndarray._autodiff.listening import noted, tap_devices
 from ndarray._autodiff.steps import Target
-from ndarray._autodiff.transforms import Place
+from ndarray._autodiff.transforms import Place, Result
 from ndarray._autodiff.windows import Window, alias, real_dtype, window_of
 from ndarray._base.counters import side_effects
 from ndarray._core import trees
@@ -24,7 +24,10 @@ from ndarray._core.dispatch import method
 from ndarray._core.host import arrays_in
 from ndarray._core.recording.elementwise import filled
 from ndarray._core.transfers import as_operand
+from ndarray._numpy.ufuncs import Ufunc
 from ndarray.errors import ArgumentError, DTypeError
+
+Arguments = ParamSpec("Arguments")
 
 
 @functools.lru_cache(1 << 10)
@@ -58,6 +61,10 @@ def _is_array(value: Any) -> bool:
 
 def _on_arrays(function: Callable[[NDArray], NDArray], tree: Any) -> Any:
     return trees.mapped(tree, lambda x: function(x) if _is_array(x) else x)
+
+
+def _is_ufunc(function: Any) -> bool:
+    return isinstance(inspect.unwrap(getattr(function, "func", function)), Ufunc)
 
 
 def _copy(x: NDArray) -> NDArray:
@@ -148,34 +155,69 @@ def _call_by_rule(
 
 
 @method("stop_gradient")
-def stop_gradient(x: Any) -> Any:
-    """A copy that counts as a constant. `x` may be nested lists, tuples and dicts of arrays."""
+def stop_gradient(x: Result) -> Result:
+    """A copy that counts as a constant.
+
+    Parameters
+    ----------
+    x : NDArray, or nested lists, tuples and dicts
+        Whatever is not an NDArray is passed on as it is.
+
+    Examples
+    --------
+    >>> float(nd.grad(lambda x: x * nd.stop_gradient(x))(3.0))
+    3.0
+    """
     with _unseen_by(*histories()):
         return _on_arrays(_copy, x)
 
 
-class custom_vjp:
+class custom_vjp(Generic[Arguments, Result]):
     """A function whose gradient comes from the rule that `defvjp` gives it.
 
-    It may not write to its arguments, nor use other arrays that are being differentiated. Its
-    result shares no memory with them. The arguments at `nondiff_argnums` get no cotangent.
+    Parameters
+    ----------
+    f : function
+        It may not write to its arguments, nor use other arrays that are being differentiated. Its
+        result shares no memory with them.
+    nondiff_argnums : tuple of int
+        The positions of the arguments that get no cotangent.
+
+    Raises
+    ------
+    ArgumentError
+        From a call under a gradient, if there is no rule yet, or an array that is being
+        differentiated is at `nondiff_argnums`.
+
+    Examples
+    --------
+    >>> rounded = nd.custom_vjp(lambda x: nd.round(x))
+    >>> rounded.defvjp(lambda x: (rounded(x), None), lambda residuals, g: (g,))
+    >>> float(nd.grad(lambda x: rounded(x) ** 2)(2.8))
+    6.0
     """
 
-    def __init__(self, f: Callable[..., Any], nondiff_argnums: Sequence[int] = ()) -> None:
+    def __init__(self, f: Callable[Arguments, Result], nondiff_argnums: Sequence[int] = ()) -> None:
         functools.update_wrapper(self, f)
         self._function, self._fixed = f, sorted(nondiff_argnums)
         self._name = getattr(f, "__name__", repr(f))
         self._passes: tuple[Callable[..., Any], Callable[..., Any]] | None = None
 
     def defvjp(self, forward: Callable[..., Any], backward: Callable[..., Any]) -> None:
-        """`forward(*args)` gives the result and residuals, such as nested tuples of arrays.
+        """Give the function its rule.
 
-        `backward(*fixed, residuals, cotangent)` gives a tuple with a cotangent for each argument,
-        or None for zeros. `fixed` are the arguments at `nondiff_argnums`, which it leaves out.
+        Parameters
+        ----------
+        forward : function
+            `forward(*args)` gives the result and residuals, such as nested tuples of arrays.
+        backward : function
+            `backward(*fixed, residuals, cotangent)` gives a tuple with a cotangent for each
+            argument, or None for zeros. `fixed` are the arguments at `nondiff_argnums`, which the
+            tuple leaves out.
         """
         self._passes = forward, backward
 
-    def __call__(self, *args: Any, **options: Any) -> Any:
+    def __call__(self, *args: Arguments.args, **options: Arguments.kwargs) -> Result:
         if (history := _follower(args, options)) is None:
             given = {x._storage for x in arrays_in((args, options))}
             result = self._function(*args, **options)
@@ -183,7 +225,8 @@ class custom_vjp:
         if self._passes is None:
             raise ArgumentError(f"{self._name} has no rule yet; give it one with defvjp")
         bound = inspect.signature(self._function).bind(*args, **options)
-        bound.apply_defaults()
+        if not _is_ufunc(self._function):  # whose `out` and keywords are no arguments of the rule
+            bound.apply_defaults()
         if bound.kwargs:
             raise DTypeError(f"{self._name} may have no keyword-only parameters under custom_vjp")
         fixed = [bound.args[n] for n in self._fixed]

@@ -13,7 +13,7 @@ from dis import opname
 from fractions import Fraction
 from pathlib import Path
 from types import FrameType
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypedDict, Unpack
 
 from ndarray.errors import ArgumentError, DeviceError
 
@@ -184,12 +184,62 @@ def exit_block() -> None:
     _scope.set(before)
 
 
-def configure(**values: object) -> Change:
+class Values(TypedDict, total=False):
+    """What `configure` takes."""
+
+    device: object
+    fusion: bool
+    replay: bool
+    tf32: bool
+    autotune: bool
+    debug: bool
+    cache_dir: str | os.PathLike[str]
+    memory_limit: float | str | None
+    transfers: str
+    host_fallback: str
+    patches: bool
+
+
+def configure(**values: Unpack[Values]) -> Change:
     """Change settings for the process or, as a context manager, for one block in one thread.
 
-    The settings are `device`, `fusion`, `replay`, `tf32`, `autotune`, `debug`, `cache_dir`,
-    `memory_limit`, `transfers`, `host_fallback` and `patches`. Each starts from the variable
-    `NDARRAY_<NAME>`, if set.
+    Each starts from the variable `NDARRAY_<NAME>`, if that is set. `config` shows them.
+
+    Parameters
+    ----------
+    device : str or Device
+        Where new arrays go; by default `cuda:0` if there is one.
+    fusion : bool, default True
+        If false, each operation is launched at its call.
+    replay : bool, default True
+        If false, repeated launches are made one by one, and no backward pass is traced.
+    tf32 : bool, default False
+        Lets float32 matrix products round their inputs to 11 bits.
+    autotune : bool, default False
+        Times cuBLASLt's candidates for each new product, which can change the rounding.
+    debug : bool, default False
+        Logs each launch, and notes the line that makes each buffer.
+    cache_dir : path
+        Where compiled kernels and tuned choices are kept.
+    memory_limit : int, str or None
+        The bytes that arrays and their cache may take on each GPU, such as "8GB".
+    transfers : {"allow", "warn", "raise"}
+        What an implicit copy to or from the host does; by default "allow".
+    host_fallback : {"allow", "warn", "raise"}
+        What a function that runs on the host does; by default "warn".
+    patches : bool, default True
+        Whether the adapters for pandas and xarray may replace private names.
+
+    Raises
+    ------
+    ArgumentError
+        If a name is unknown or a value is bad. Then nothing changes.
+
+    Examples
+    --------
+    >>> with nd.configure(tf32=True):
+    ...     nd.config.tf32
+    True
     """
     change = Change({name: _parse(name, value) for name, value in values.items()})
     if not _enters_next(sys._getframe(1)):
@@ -198,14 +248,20 @@ def configure(**values: object) -> Change:
 
 
 class Config:
-    """The settings in force, as attributes. Assigning to one is a call of `configure`."""
+    """The settings in force, as attributes. Assigning to one is a call of `configure`.
+
+    Examples
+    --------
+    >>> nd.config.transfers
+    'allow'
+    """
 
     def __getattr__(self, name: str) -> Any:
         if name not in _PARSERS:
             raise AttributeError(f"there is no setting {name!r}")
         return getattr(settings(), name)
 
-    def __setattr__(self, name: str, value: object) -> None:
+    def __setattr__(self, name: str, value: Any) -> None:
         configure(**{name: value})
 
     def __dir__(self) -> list[str]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import operator
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -23,10 +23,17 @@ from ndarray._numpy.ufuncs import deliver
 from ndarray.errors import ArgumentError
 
 
+@overload
+def where(condition: Any, /) -> tuple[NDArray, ...]: ...
+@overload
+def where(condition: Any, x: Any, y: Any, /) -> NDArray: ...
 @routine
 @traced
 def where(condition: Any, x: Any = None, y: Any = None, /) -> Any:
-    """Elements of `x` where `condition` holds, and of `y` elsewhere; without them, `nonzero`."""
+    """Elements of `x` where `condition` holds, and of `y` elsewhere; without them, `nonzero`.
+
+    A Python integer that the result's dtype cannot hold raises OverflowError; NumPy 2.4 wraps it.
+    """
     if x is None and y is None:
         return functions["nonzero"](condition)
     if x is None or y is None:

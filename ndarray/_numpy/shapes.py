@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -178,18 +178,30 @@ def _at_least(arrays: Sequence[Any], keys: list[Any]) -> Any:
     return results[0] if len(results) == 1 else results
 
 
+@overload
+def atleast_1d(array: Any, /) -> NDArray: ...
+@overload
+def atleast_1d(*arys: Any) -> Any: ...
 @routine
 def atleast_1d(*arys: Any) -> Any:
     """Each input with at least one axis."""
     return _at_least(arys, [None])
 
 
+@overload
+def atleast_2d(array: Any, /) -> NDArray: ...
+@overload
+def atleast_2d(*arys: Any) -> Any: ...
 @routine
 def atleast_2d(*arys: Any) -> Any:
     """Each input with at least two axes."""
     return _at_least(arys, [(None, None), None])
 
 
+@overload
+def atleast_3d(array: Any, /) -> NDArray: ...
+@overload
+def atleast_3d(*arys: Any) -> Any: ...
 @routine
 def atleast_3d(*arys: Any) -> Any:
     """Each input with at least three axes."""
@@ -211,7 +223,10 @@ def broadcast_to(array: Any, shape: Any, subok: bool = False) -> NDArray:
 
 @routine
 def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Any, ...]:
-    """Views of the inputs, all of one shape. Strings, dates and objects stay NumPy's."""
+    """Views of the inputs, all of one shape. Strings, dates and objects stay NumPy's.
+
+    A view that repeats elements is read-only, since threads would race to write it.
+    """
     backend, arrays = common_backend(args), list[Any]()
     for x in args:
         try:
@@ -280,7 +295,11 @@ def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> NDArray
 
 @routine
 def shares_memory(a: Any, b: Any, /, max_work: Any = None) -> bool:
-    """Whether two arrays have a byte in common."""
+    """Whether two arrays have a byte in common.
+
+    It is exact unless the strides make the question very hard, and then it says yes.
+    `may_share_memory` is the same function.
+    """
     if type(a) is not NDArray or type(b) is not NDArray or not (a.size and b.size):
         return False
     distance = a._storage.distance_to(b._storage)

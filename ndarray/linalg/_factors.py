@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple, overload
 
 from ndarray._base.counters import warn
 from ndarray._core.array import NDArray
@@ -41,7 +41,10 @@ class QRResult(NamedTuple):
 
 @differentiable("a")
 def cholesky(a: Any, /, *, upper: bool = False) -> NDArray:
-    """The triangular factor of a positive definite matrix, from that triangle alone."""
+    """The triangular factor of a positive definite matrix, from that triangle alone.
+
+    It waits for the device, to raise LinAlgError if the matrix is not positive definite.
+    """
     a = square_matrices(a, "cholesky")
     if not a.size:
         return empty_output(a, dtype=common_dtype(a))
@@ -53,6 +56,10 @@ def cholesky(a: Any, /, *, upper: bool = False) -> NDArray:
     return result
 
 
+@overload
+def qr(a: Any, mode: Literal["reduced", "complete"] = "reduced") -> QRResult: ...
+@overload
+def qr(a: Any, mode: str = "reduced") -> Any: ...
 @differentiable("a")
 def qr(a: Any, mode: str = "reduced") -> Any:
     """Q and R, "reduced" or "complete"; only "r"; or LAPACK's "raw" reflectors and their scales."""

@@ -110,7 +110,10 @@ def sort(
     stable: bool | None = None,
     descending: bool | None = None,
 ) -> NDArray:
-    """A copy sorted along an axis, or flattened and sorted."""
+    """A copy sorted along an axis, or flattened and sorted.
+
+    It is stable whatever the `kind`. With `descending`, NaNs still come last.
+    """
     _check(kind, order, stable)
     a = as_operand(a)
     lines, axis = _lines(a, axis)
@@ -133,7 +136,10 @@ def argsort(
     stable: bool | None = None,
     descending: bool | None = None,
 ) -> NDArray:
-    """The indices that would sort along an axis, or sort the flattened array."""
+    """The indices that would sort along an axis, or sort the flattened array.
+
+    It is stable whatever the `kind`. With `descending`, NaNs still come last.
+    """
     _check(kind, order, stable)
     a = as_operand(a)
     lines, axis = _lines(a if a.ndim else a[None], axis)
@@ -186,13 +192,23 @@ def argpartition(
 
 
 @method("sort")
-def _sort(self: NDArray, axis: int = -1, *args: Any, **options: Any) -> None:
-    self[...] = sort(self, operator.index(axis), *args, **options)
+def _sort(
+    self: NDArray,
+    axis: int = -1,
+    kind: str | None = None,
+    order: None = None,
+    *,
+    stable: bool | None = None,
+    descending: bool | None = None,
+) -> None:
+    self[...] = sort(self, operator.index(axis), kind, order, stable=stable, descending=descending)
 
 
 @method("partition")
-def _partition(self: NDArray, kth: Any, axis: int = -1, *args: Any, **options: Any) -> None:
-    self[...] = partition(self, kth, operator.index(axis), *args, **options)
+def _partition(
+    self: NDArray, kth: Any, axis: int = -1, kind: str = "introselect", order: None = None
+) -> None:
+    self[...] = partition(self, kth, operator.index(axis), kind, order)
 
 
 def kth_smallest(rows: NDArray, ranks: NDArray) -> NDArray:
