@@ -21,6 +21,7 @@ STANDARD := .array_api_tests_cache
 STANDARD_COMMIT := 55fcc60179efa2680ddd6cd926ddf17b83530e2b
 OLDEST := tests/base tests/core tests/interop/test_dlpack.py tests/numpy/products tests/released
 OLDEST += tests/backends/test_every_card.py tests/cuda/test_toolkits.py
+OLDEST += --ignore tests/core/test_types.py # which needs mypy
 CARD_SLICE := tests/backends tests/fusion tests/nn tests/numpy tests/test_programs.py
 DEVICE ?= cuda:0
 EXAMPLES ?= 20
@@ -94,7 +95,7 @@ benchmark: compile
 	python3 -m venv $(@D)
 	sed -n '/^dependencies/,/^]/s/^ *"\([^>]*\)>=\([0-9.]*\).*/\1==\2/p' $< > $(@D)/lowest.txt
 	grep -o 'nvidia-cuda-nvrtc-cu12>=[0-9.]*' $< | tr '>' = >> $(@D)/lowest.txt
-	$(@D)/bin/python -m pip install --quiet -r $(@D)/lowest.txt pytest-xdist scipy
+	$(@D)/bin/python -m pip install --quiet -r $(@D)/lowest.txt pytest-xdist safetensors scipy
 	touch $@
 
 $(STANDARD):

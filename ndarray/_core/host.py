@@ -182,6 +182,7 @@ class Iterator:
             raise
 
     def iternext(self) -> bool:
+        """Advance, and say whether there is more. At the end, writes reach the device."""
         if not (has_more := self._inner.iternext()):
             self._copies.write_back()
         return has_more
@@ -190,6 +191,7 @@ class Iterator:
         return self
 
     def close(self, *_: object) -> None:
+        """Let the writes reach the device."""
         self._inner.close()
         self._copies.write_back()
 

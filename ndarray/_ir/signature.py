@@ -50,7 +50,7 @@ class Signature:
 
     def __post_init__(self) -> None:
         if records := [dtype for dtype in self.dtypes if dtype.names]:
-            raise DTypeError(f"{self.operation} does not take records of {records[0]}; use a field")
+            raise DTypeError(f"this operation does not take records of {records[0]}; use a field")
 
     def is_address(self, position: int) -> bool:
         """Whether that array is a whole storage, in which the operation chooses its elements."""

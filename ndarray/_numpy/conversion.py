@@ -66,7 +66,7 @@ def asarray(
             obj = functions["from_dlpack"](obj, copy=False)
         elif copy is False:
             raise ArgumentError(
-                f"a {type(obj).__name__} cannot become an array on a device without a copy"
+                f"this {type(obj).__name__} cannot become an array on a device without a copy"
             )
         else:
             return _from_host(obj, dtype, order or "K", device)

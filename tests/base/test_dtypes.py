@@ -127,5 +127,5 @@ def test_other_byte_orders_are_converted(device):
 
 
 def test_import_loads_neither_the_driver_nor_ml_dtypes():
-    code = "import sys, ndarray; print([m for m in sys.modules if m.startswith(('cuda', 'ml_dtypes', 'nvmath'))])"
+    code = "import sys; old = {*sys.modules}; import ndarray; print([m for m in sys.modules.keys() - old if m.startswith(('cuda', 'ml_dtypes', 'nvmath'))])"
     assert run_python(code, simulated=False).stdout == "[]\n"

@@ -101,5 +101,5 @@ def test_bad_arguments_and_a_missing_library(monkeypatch):
             nd.distributed.Communicator(*arguments, **options)
     monkeypatch.delitem(_bindings.loaded, "nccl", raising=False)
     monkeypatch.setitem(_bindings._MODULES, "nccl", "no_such_bindings")
-    with pytest.raises(nd.errors.CudaError, match=r"\[nccl\]"):
+    with pytest.raises(nd.errors.CudaError, match=r"\[nccl-cu1[23]\]"):
         nd.distributed.unique_id()

@@ -35,7 +35,8 @@ def test_every_name_keeps_its_parameters():
     """New ones may follow, if they are optional."""
     for name, released in NAMES.items():
         now = json.loads(without_addresses(json.dumps(record.parameters(value_of(name)) or [])))
-        if released and [kind for _, kind, *_ in released] != ["VAR_POSITIONAL", "VAR_KEYWORD"]:
+        kinds = [kind for parameter, kind, *_ in released or () if parameter != "self"]
+        if released and kinds != ["VAR_POSITIONAL", "VAR_KEYWORD"]:  # which only passed them on
             positional = [each for each in released if "POSITIONAL" in each[1]]
             assert now[: len(positional)] == positional, name
             assert all(each in now for each in released), name

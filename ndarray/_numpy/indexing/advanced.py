@@ -131,6 +131,8 @@ def flat_key(array: NDArray, index: Any) -> tuple[NDArray, Any]:
         index = functions["arange"](*index.indices(array.size), device=array.device)
     if type(index) is NDArray:
         index = index.astype(np.int64, copy=False)
+    elif (outside := np.extract((index < -array.size) | (index >= array.size), index)).size:
+        raise IndexingError(f"index {outside[0]} is out of bounds for size {array.size}")
     return array, unravelled(index, array.shape)
 
 

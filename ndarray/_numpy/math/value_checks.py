@@ -75,7 +75,7 @@ def nan_to_num(
 ) -> NDArray:
     """`x` with NaN and the infinities replaced, by default with zero and the extreme numbers."""
     if copy is False and type(x) is not NDArray:
-        raise ArgumentError(f"a {type(x).__name__} cannot be changed in place on a device")
+        raise ArgumentError(f"this {type(x).__name__} cannot be changed in place on a device")
     x = as_operand(x, common_backend((x, nan, posinf, neginf)))
     if dtypes.kind(x.dtype) not in "fc":
         result = x.copy("K") if copy else x

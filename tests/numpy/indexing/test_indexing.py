@@ -389,3 +389,13 @@ def test_contention_on_a_real_gpu(dtype):
             index,
             values,
         )
+
+
+@pytest.mark.parametrize(
+    "program", ["x.flat[12]", "x.flat[[0, 12]]", "x.put([12], 1)", "x.flat.__setitem__(12, 1)"]
+)
+def test_a_bad_flat_index_into_a_view_is_named_as_it_was_given(device, program):
+    x = nd.zeros((3, 4)).T
+    with pytest.raises(IndexError, match="index 12 is out of bounds for size 12"):
+        eval(program)
+    assert not x.any() and x.flat[-12] == 0 and x.flat[[]].size == 0
