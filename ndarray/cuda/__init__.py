@@ -1,4 +1,4 @@
-"""The CUDA runtime: devices, streams, graphs, memory and users' kernels. It knows no array type."""
+"""The CUDA runtime: devices, streams, graphs, memory and users' kernels."""
 
 from ndarray._base.public import publish as _publish
 from ndarray.cuda import memory

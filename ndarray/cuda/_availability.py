@@ -62,7 +62,10 @@ def availability() -> Availability:
 
 def _start_driver() -> str:
     driver, wait_for_nvrtc = _bindings.load("driver"), _background.start(_bindings.load, "nvrtc")
-    (status,) = driver.cuInit(0)  # each takes a tenth of a second
+    try:
+        (status,) = driver.cuInit(0)  # each takes a tenth of a second
+    except RuntimeError as error:  # before CUDA 12 it lacks the call that finds all the others
+        return f"the driver is too old for the bindings ({error}); install release 570 or later"
     with contextlib.suppress(CudaError):  # whatever needs NVRTC reports that
         wait_for_nvrtc()
     if status in (STUB_DRIVER, NO_DEVICE):

@@ -54,6 +54,8 @@ def call_library(done: list[Any], function: Callable[..., object], *arguments: A
 
 
 class HealthChange(NamedTuple):
+    """When a GPU came to a state of health, in seconds since the epoch, and why."""
+
     time: float
     state: str
     reason: str

@@ -21,7 +21,7 @@ def properties(device: object = None) -> Target:
 
 
 class Health(NamedTuple):
-    """`history` has the latest changes, oldest first, each with a `time`, `state` and `reason`."""
+    """The state of a GPU and its reason. `history` has the latest changes, oldest first."""
 
     state: str
     reason: str

@@ -10,7 +10,10 @@ from ndarray.errors import ArgumentError
 
 
 class Target(NamedTuple):
-    """Sizes are in bytes. A kernel gets `max_shared_memory` only as dynamic shared memory."""
+    """What a GPU can do.
+
+    Sizes are in bytes. A kernel gets `max_shared_memory` only as dynamic shared memory.
+    """
 
     name: str
     compute_capability: tuple[int, int]

@@ -20,6 +20,7 @@ FAULTS = {
     "driver.attributes[0].update(COMPUTE_MODE=2)": "nvidia-smi --compute-mode=DEFAULT",
     "driver.cuInit = lambda _: (Status(803),)": "different releases; reboot",
     "driver.cuInit = lambda _: (Status(999),)": "reload nvidia_uvm or reboot (cuInit gave error 999)",
+    "def lacking(_): raise RuntimeError('no cuGetProcAddress_v2')\ndriver.cuInit = lacking": "_v2); install release 570 or later",
     "driver_is(12080, 13)": 'release 580 or later, or install the cu12 extra: pip install ".[cu12]"',
     "driver_is(12040, 12)": "CUDA 12.4, too old for cuda-bindings 12; upgrade it to release 570",
 }  # fmt: skip
