@@ -4,6 +4,7 @@ import fcntl
 import gc
 import importlib
 import os
+import signal
 import sys
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from tests import simulator
 from tests.simulator import cards
 
 pytest.register_assert_rewrite("tests.checks")
+# A background job ignores SIGINT, and so would the processes that tests start and interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 if os.environ.get("NDARRAY_SIMULATOR") or not nd.cuda_available():
     os.environ["NDARRAY_SIMULATOR"] = "1"

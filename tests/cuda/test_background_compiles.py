@@ -99,7 +99,6 @@ def slowly(source, *others):
     time.sleep(1)
     return compile_cubin(source, *others)
 
-signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 _jit.compile_cubin = slowly
 a, b = nd.arange(3) + 1, nd.ones(2) * 2
 try:
