@@ -68,7 +68,7 @@ template <class Call, class Scores>
 ND_INLINE void pass_back(Scores& slopes, const Scores& scores, const Scores& bends,
                          const TensorTerms<Call::is_biased> (&terms)[Scores::rows],
                          const Call& call) {
-  const float rate = Exponent<Call::is_biased>::rate_for(call.score_scale());
+  const float rate = call.rate;
   ND_EACH_FRAGMENT (slopes, i, j) {
     const float weight = terms[i].exponent.weight(scores.at(i, j), rate);
     slopes.at(i, j) = weight * (call.boosted(slopes.at(i, j)) - terms[i].mean);
@@ -210,7 +210,7 @@ struct QueryStage {
 
   template <class Call, class Scores>
   ND_INLINE void exponentiate(Scores& products, const Call& call) const {
-    const float rate = Exponent<Call::is_biased>::rate_for(call.score_scale());
+    const float rate = call.rate;
     ND_UNROLL (j, Scores::columns) {
       const float peak = Call::is_biased ? term(Call::kPeak, j) : 0;
       const Exponent<Call::is_biased> exponent = {peak, term(Call::kShift, j)};
@@ -256,29 +256,23 @@ struct QueryStage {
     }
   }
 
-  // All of that, for a sweep that has both products at once. The products become the weights that
-  // are spared. A cap's slopes are applied before the weights exist, so they need no registers.
-  template <class Call, class Scores>
+  // All of that under a cap, with both products at hand. They become the weights that are spared,
+  // and the slopes. The cap's own are applied before the weights exist, so they need no registers.
+  template <class Call, class Scores, class Hide>
   ND_INLINE void weigh_and_pass_back(Scores& products, Scores& slopes, const Call& call,
-                                     const KeyBlock& block) const {
-    if constexpr (Call::is_capped) {
-      cap_and_hide(products, call, [&] {
-        slopes = spared(slopes, call, block);
-        ND_EACH_FRAGMENT (slopes, i, j) {
-          const float bend = multiply_add(-products.at(i, j), products.at(i, j), 1.0f);
-          slopes.at(i, j) = (call.boosted(slopes.at(i, j)) - term(Call::kMean, j)) * bend;
-          ptx::pin(slopes.at(i, j));  // or the compiler would put it off until then
-        }
-        hide(products, call, block);
-      });
-      exponentiate(products, call);
-      ND_EACH_FRAGMENT (slopes, i, j) slopes.at(i, j) *= products.at(i, j);
-      products = spared(products, call, block);
-    } else {
-      const Scores bends = weigh(products, call, block), weights = products;
-      products = spared(weights, call, block);
-      pass_back(slopes, weights, products, bends, call, block);
-    }
+                                     const KeyBlock& block, Hide hide) const {
+    cap_and_hide(products, call, [&] {
+      slopes = spared(slopes, call, block);
+      ND_EACH_FRAGMENT (slopes, i, j) {
+        const float bend = multiply_add(-products.at(i, j), products.at(i, j), 1.0f);
+        slopes.at(i, j) = (call.boosted(slopes.at(i, j)) - term(Call::kMean, j)) * bend;
+        ptx::pin(slopes.at(i, j));  // or the compiler would put it off until then
+      }
+      hide();
+    });
+    exponentiate(products, call);
+    ND_EACH_FRAGMENT (slopes, i, j) slopes.at(i, j) *= products.at(i, j);
+    products = spared(products, call, block);
   }
 };
 
@@ -297,17 +291,14 @@ ND_INLINE bool store_for_keys(const Call& call, const KeyBlock& block, const Hea
                               const Fragments<SLABS, DIM>& sums, float factor, int dim) {
   ND_UNROLL (i, 2 * SLABS) {
     const int key = block.first + sums.row(i);
-    Out* row = target.at(call.part_of(block.sequence.of_keys), block.key_head, key);
+    Out* row = target.at(call.part_of(block.split, block.sequence.of_keys), block.key_head, key);
     sums.store(key < call.stored_keys(block) ? row : nullptr, i, factor, dim);
   }
   return sums.is_spoilt();
 }
 
 template <int WARPS, int ROWS, int COLUMNS, class Call>
-ND_INLINE void finish_for_keys(const Call& call, bool is_spoilt) {
-  ptx::finish_copies();
-  if (!call.may_redo || !ptx::any_in_block(is_spoilt)) return;
-  KeyBlock block = call.template key_block<ROWS, COLUMNS>();
+ND_INLINE void redo_for_keys(const Call& call, KeyBlock block) {
 #pragma unroll 1
   for (int part = 0; part < ROWS / WARPS / kRedoneRows && block.first < call.stored_keys(block);
        ++part) {
@@ -336,7 +327,7 @@ struct TensorAttentionForKeys {
     for (KeyBlock next = block; next.steps > 0; block = next) {
       const Stage stage = {2 * Own::bytes + turn};
       turn ^= Stage::bytes;
-      next.advance(COLUMNS);
+      next.advance(COLUMNS, call.group);
       ptx::finish_copies();
       __syncthreads();
       if (--next.steps) Stage{2 * Own::bytes + turn}.template start<threads>(call, next);
@@ -376,7 +367,9 @@ struct TensorAttentionForKeys {
       __syncthreads();
       is_spoilt |= sweep<false, true>(block, keys, values);
     }
-    finish_for_keys<WARPS, ROWS, COLUMNS>(call, is_spoilt);
+    ptx::finish_copies();
+    if (!call.may_redo || !ptx::any_in_block(is_spoilt)) return;
+    redo_for_keys<WARPS, ROWS, COLUMNS>(call, call.template key_block<ROWS, COLUMNS>());
   }
 };
 

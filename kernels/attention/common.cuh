@@ -15,6 +15,7 @@ using Widened = Choose<is_narrow<T>, float, T>;
 ND_INLINE int least(int a, int b) { return a < b ? a : b; }
 ND_INLINE int most(int a, int b) { return a > b ? a : b; }
 ND_INLINE int pieces(int count, int size) { return uint32(count + size - 1) / uint32(size); }
+ND_INLINE constexpr int common_factor(int a, int b) { return b ? common_factor(b, a % b) : a; }
 
 ND_INLINE char* dynamic_shared() {
   extern __shared__ __align__(1024) char memory[];
@@ -71,13 +72,20 @@ struct Sequence {
   int of_queries, of_keys, of_terms;
 };
 
+// Which tile of rows a block works on, and which part of its sweep.
+struct Share {
+  uint32 tile, split;
+};
+
+ND_INLINE Share share_of_block() { return {ptx::block_anew(), blockIdx.y}; }
+
 // A block's rows are queries, and it sweeps the keys from `begin` to `end`. Neighbouring rows are
 // one query's `pack` heads, which thus share the reading of their keys.
 struct QueryBlock {
   Sequence sequence;
   int first_head, key_head, first, pack, rows;
   int back, shift;  // a query sees the keys from its own number plus `back` to that plus `shift`
-  int begin, end;
+  int begin, end, split;
 
   ND_INLINE bool has(int row) const { return first + row < rows; }
   ND_INLINE int query(int row) const { return uint32(first + row) / uint32(pack); }
@@ -87,19 +95,23 @@ struct QueryBlock {
   ND_INLINE int last(int row, int count) const { return least(row + count, rows - first) - 1; }
 };
 
-// A block's rows are keys. It sweeps the queries that see them, for one head of the group after
-// another, in `steps` tiles from the one that starts at `query` of `head`.
+// A block's rows are keys. It sweeps the queries that see them, each tile for every head of the
+// group, in `steps` from the tile that starts at `query` of `head`.
 struct KeyBlock {
   Sequence sequence;
   int key_head, first, length, back, shift;
-  int first_query, end_query, head, query, steps;
+  int first_query, end_query, queries, split, head, query, steps;
 
   ND_INLINE bool has(int row) const { return first + row < length; }
   ND_INLINE int first_seeing(int row) const { return has(row) ? first + row - shift : 1 << 30; }
   ND_INLINE int last_seeing(int row) const { return first + row - back; }
-  ND_INLINE void advance(int columns) {
-    query += columns;
-    if (query >= end_query) query = first_query, ++head;
+
+  ND_INLINE void advance(int columns, int group) {
+    if (++head == (key_head + 1) * group) head -= group, query += columns;
+  }
+
+  ND_INLINE void retreat(int columns, int group) {
+    if (head-- == key_head * group) head += group, query -= columns;
   }
 };
 
@@ -135,6 +147,7 @@ struct Attention : Choose<VARIANTS != 0, Variants<Widened<Element>>, NoVariants>
   using Mask = MaskElement;
   using Wide = Widened<T>;
   static constexpr int dim = DIM, value_dim = VALUE_DIM, widest = DIM > VALUE_DIM ? DIM : VALUE_DIM;
+  static constexpr int page = PAGE;
   static constexpr bool is_literal = LITERAL, is_masked = !is_same<Mask, NoMask>;
   static constexpr bool is_biased = is_masked && (LITERAL || !is_bool<Mask>);
   static constexpr bool is_windowed = VARIANTS & kWindow, is_capped = VARIANTS & kCap;
@@ -149,9 +162,11 @@ struct Attention : Choose<VARIANTS != 0, Variants<Widened<Element>>, NoVariants>
   Heads<const T> q, k, v;
   int64 batch, heads, group, queries, keys, causal;
   double scale, hidden;  // LITERAL scores are `hidden` where the mask is not `shown`
+  float rate, cap_rate;  // for tensor cores: from a score to a power of two, and `scale_over_cap`
   int64 shown;
   int64 may_redo;  // tests clear it, or redone work would hide a fault that leaves NaNs
   int64 section;   // the heads whose swept rows fit in the L2 cache together
+  int64 tiles, splits;  // of all the heads' own rows, and of each one's sweep
 
   ND_INLINE int length_of(int sequence) const {
     if (!lengths) return keys;
@@ -172,17 +187,21 @@ struct Attention : Choose<VARIANTS != 0, Variants<Widened<Element>>, NoVariants>
     return -count;
   }
 
-  // This split's place in the results, which hold a batch for each.
-  ND_INLINE int part_of(int sequence) const { return blockIdx.y * int(batch) + sequence; }
+  // A split's place in the results, which hold a batch for each.
+  ND_INLINE int part_of(int split, int sequence) const { return split * int(batch) + sequence; }
 
   ND_INLINE int64 row_number(int sequence, int head, int query) const {
     if constexpr (is_ragged) return head * queries + sequence + query;
     return (sequence * heads + head) * queries + query;
   }
 
+  ND_INLINE int page_of(int sequence, uint32 key) const {
+    return this->page_table[sequence * this->table_stride + key / PAGE];
+  }
+
   // A key's row of `x`, which is `k` or `v`, in a paged cache.
   ND_INLINE const T* paged_row(const Heads<const T>& x, int sequence, int head, uint32 key) const {
-    return x.at(this->page_table[sequence * this->table_stride + key / PAGE], head, key % PAGE);
+    return x.at(page_of(sequence, key), head, key % PAGE);
   }
 
   struct Place {
@@ -191,8 +210,8 @@ struct Attention : Choose<VARIANTS != 0, Variants<Widened<Element>>, NoVariants>
 
   // Blocks start a section at a time, and within one from the highest rank to the lowest. Under a
   // causal mask that is from the most work to the least, so that they all end together.
-  ND_INLINE Place place(uint32 own_heads, uint32 tiles) const {
-    const uint32 from_end = gridDim.x - 1 - ptx::block_anew(), whole = uint32(section) * tiles;
+  ND_INLINE Place place(uint32 tile, uint32 own_heads, uint32 ranks) const {
+    const uint32 from_end = uint32(tiles) - 1 - tile, whole = uint32(section) * ranks;
     const uint32 first = from_end / whole * uint32(section), within = from_end % whole;
     const uint32 size = least(section, uint32(batch) * own_heads - first);
     const uint32 head = first + within % size;
@@ -214,12 +233,12 @@ struct Attention : Choose<VARIANTS != 0, Variants<Widened<Element>>, NoVariants>
   };
 
   template <int ROWS, bool OF_KEYS>
-  ND_INLINE Tile own_tile(int own_heads, int rows) const {
-    int tiles = pieces(rows, ROWS);
-    if constexpr (is_ragged) tiles = uint32(rows) / ROWS + int(this->sequences);
-    const auto [sequence, head, rank] = place(own_heads, tiles);
+  ND_INLINE Tile own_tile(uint32 tile, int own_heads, int rows) const {
+    int ranks = pieces(rows, ROWS);
+    if constexpr (is_ragged) ranks = uint32(rows) / ROWS + int(this->sequences);
+    const auto [sequence, head, rank] = place(tile, own_heads, ranks);
     const int length = is_ragged ? 0 : ptx::uniform(length_of(sequence));
-    const int number = OF_KEYS ? tiles - 1 - rank : rank;
+    const int number = OF_KEYS ? ranks - 1 - rank : rank;
     if constexpr (is_ragged) {
       const int32* starts = OF_KEYS ? this->key_starts : this->query_starts;
       int low = 0;
@@ -241,10 +260,10 @@ struct Attention : Choose<VARIANTS != 0, Variants<Widened<Element>>, NoVariants>
 
   // The keys are split by the length that the device holds, so a short one keeps every block busy.
   template <int ROWS, int COLUMNS>
-  ND_INLINE QueryBlock query_block(int pack) const {
+  ND_INLINE QueryBlock query_block(int pack, Share own = share_of_block()) const {
     const int rows = int(queries) * pack;
     const auto [sequence, packed, number, count, length] =
-        own_tile<ROWS, false>(uint32(heads) / uint32(pack), rows);
+        own_tile<ROWS, false>(own.tile, uint32(heads) / uint32(pack), rows);
     const int head = packed * pack;
     QueryBlock block = {sequence, head, ptx::uniform(head / int(group)), number * ROWS, pack};
     block.rows = is_ragged ? count * pack : rows,
@@ -252,25 +271,28 @@ struct Attention : Choose<VARIANTS != 0, Variants<Widened<Element>>, NoVariants>
     block.back = back_for(count, length), block.shift = shift_for(count, length);
     const int end = most(block.limit(block.last(0, ROWS)), 0);
     const int begin = is_windowed ? ptx::uniform(least(most(block.start(0), 0), end)) : 0;
-    const int share = ptx::uniform(pieces(pieces(end - begin, COLUMNS), gridDim.y) * COLUMNS);
-    block.begin = begin + blockIdx.y * share, block.end = least(end, block.begin + share);
+    const int share = ptx::uniform(pieces(pieces(end - begin, COLUMNS), splits) * COLUMNS);
+    block.begin = begin + own.split * share, block.end = least(end, block.begin + share);
+    block.split = own.split;
     return block;
   }
 
+  // All blocks split the queries at the same places, so that each can follow the one before it.
   template <int ROWS, int COLUMNS>
-  ND_INLINE KeyBlock key_block() const {
+  ND_INLINE KeyBlock key_block(Share own = share_of_block()) const {
     const auto [sequence, head, number, count, length] =
-        own_tile<ROWS, true>(uint32(heads) / uint32(group), keys);
+        own_tile<ROWS, true>(own.tile, uint32(heads) / uint32(group), keys);
     const int first = number * ROWS, back = back_for(count, length);
     const int shift = shift_for(count, length), from = most(first - shift, 0) / COLUMNS * COLUMNS;
     const int end = is_windowed ? least(count, first + ROWS - back) : count;
-    KeyBlock block = {sequence, head, first, length, back, shift, from, end};
+    KeyBlock block = {sequence, head, first, length, back, shift, from, end, count, int(own.split)};
     if (first >= length || ((is_windowed || is_ragged) && from >= end)) return block;
-    const int sweep = pieces(end - from, COLUMNS), all = sweep * int(group);
-    const int share = pieces(all, gridDim.y), step = blockIdx.y * share;
-    block.head = ptx::uniform(head * int(group) + step / sweep);
-    block.query = ptx::uniform(from + step % sweep * COLUMNS);
-    block.steps = ptx::uniform(least(share, all - step));
+    const int share = pieces(pieces(count, COLUMNS) * int(group), splits);
+    const uint32 step = most(from / COLUMNS * int(group), block.split * share);
+    const int stop = least(pieces(end, COLUMNS) * int(group), (block.split + 1) * share);
+    block.head = ptx::uniform(head * int(group) + step % uint32(group));
+    block.query = ptx::uniform(step / uint32(group) * COLUMNS);
+    block.steps = ptx::uniform(stop - int(step));
     return block;
   }
 
@@ -347,16 +369,16 @@ struct Forward : Call {
   Heads<Out> out;
 
   ND_INLINE Out* out_at(const QueryBlock& block, int row) const {
-    return out.at(this->part_of(block.sequence.of_queries), block.head(row), block.query(row));
+    return out.at(this->part_of(block.split, block.sequence.of_queries), block.head(row), block.query(row));
   }
 
   // Whether a row without weight gives zeros. That of a split does, as the merge decides.
-  ND_INLINE static bool forgives() { return !Call::is_literal || gridDim.y > 1; }
+  ND_INLINE bool forgives() const { return !Call::is_literal || this->splits > 1; }
 
   ND_INLINE void keep(const QueryBlock& block, int row,
                       Statistics<typename Call::Wide> found) const {
     if (!this->statistics) return;
-    const int part = this->part_of(block.sequence.of_queries);
+    const int part = this->part_of(block.split, block.sequence.of_queries);
     this->statistics[this->row_number(part, block.head(row), block.query(row))] = found;
   }
 };

@@ -21,8 +21,6 @@ template <bool BIASED>
 struct Exponent {
   float peak, shift;
 
-  ND_INLINE static float rate_for(double scale) { return BIASED ? kLog2e : float(scale) * kLog2e; }
-
   ND_INLINE float weight(float product, float rate) const {
     return ptx::quick_exp2(multiply_add(BIASED ? product - peak : product, rate, -shift));
   }
@@ -158,7 +156,7 @@ template <class Call, class Products, class Hide>
 ND_INLINE Products cap_and_hide(Products& products, const Call& call, Hide hide) {
   Products bends = {};
   if constexpr (Call::is_capped) {
-    const float rate = call.scale_over_cap;
+    const float rate = call.cap_rate;
     ND_EACH_FRAGMENT (products, i, j) products.at(i, j) = ptx::quick_tanh(products.at(i, j) * rate);
     bends = products;
   }
@@ -185,6 +183,7 @@ template <class Call, int SLABS>
 struct QueryDropout {
   uint32 seeds[2 * SLABS];
 
+  QueryDropout() = default;
   ND_INLINE QueryDropout(const Call& call, const QueryBlock& block) {
     if constexpr (Call::drops) {
       ND_UNROLL (i, 2 * SLABS) seeds[i] = seed_of_row(call, block, Fragments<SLABS, 16>::row(i));
@@ -225,7 +224,7 @@ struct RunningSoftmax {
   static constexpr int rows = 2 * SLABS;
   float rate, peaks[rows], totals[rows] = {}, fadings[rows];
 
-  ND_INLINE explicit RunningSoftmax(double scale) : rate(Exponent<BIASED>::rate_for(scale)) {
+  ND_INLINE explicit RunningSoftmax(float rate) : rate(rate) {
     ND_UNROLL (i, rows) peaks[i] = -infinity<float>();
   }
 
@@ -265,10 +264,10 @@ struct RunningSoftmax {
   }
 };
 
-// Stores a block's results. It works them out again without tensor cores if a NaN may have come
-// from a hidden value, or if the scores were so large that rounding their shift lost the weights.
-template <int WARPS, class Call, bool BIASED, int SLABS, int DIM>
-ND_INLINE void finish_forward(const Call& call, QueryBlock block,
+// Stores a warp's results, and returns whether they are spoilt: a NaN may have come from a hidden
+// value, or the scores were so large that rounding their shift lost the weights.
+template <class Call, bool BIASED, int SLABS, int DIM>
+ND_INLINE bool store_forward(const Call& call, const QueryBlock& block,
                               const RunningSoftmax<BIASED, SLABS>& softmax,
                               const Fragments<SLABS, DIM>& sums) {
   bool is_spoilt = sums.is_spoilt();
@@ -284,10 +283,14 @@ ND_INLINE void finish_forward(const Call& call, QueryBlock block,
       call.keep(block, row, {BIASED ? peak : peak * float(call.score_scale()), total});
     }
   }
-  ptx::finish_copies();
-  if (!call.may_redo || !ptx::any_in_block(is_spoilt)) return;
+  return is_spoilt;
+}
+
+// Works a block's results out again, without tensor cores.
+template <int WARPS, int ROWS, class Call>
+ND_INLINE void redo_forward(const Call& call, QueryBlock block) {
 #pragma unroll 1
-  for (int part = 0; part < 16 * SLABS / kRedoneRows && block.has(0); ++part) {
+  for (int part = 0; part < ROWS / WARPS / kRedoneRows && block.has(0); ++part) {
     general_forward<WARPS, kRedoneRows>(call, block);
     block.first += WARPS * kRedoneRows;
   }
@@ -316,7 +319,7 @@ struct TensorAttention {
     start_queries<threads>(queries, call.q, block, call.dim);
     const KeysAndValues<Call> swept(call, block);
     swept.template start<threads>(Swept{stages}, block.begin);
-    RunningSoftmax<Call::is_biased, slabs> softmax(call.score_scale());
+    RunningSoftmax<Call::is_biased, slabs> softmax(call.rate);
     const QueryDropout<Call, slabs> dropout(call, block);
     Fragments<slabs, dim> sums = {};
     const KeysOfWarp<Call, slabs> seen(block);
@@ -338,7 +341,10 @@ struct TensorAttention {
       if (softmax.has_risen()) softmax.fade(sums);
       add_weighted(sums, weights, values);
     }
-    finish_forward<WARPS>(call, own_block(), softmax, sums);
+    const QueryBlock again = own_block();
+    const bool is_spoilt = store_forward(call, again, softmax, sums);
+    ptx::finish_copies();
+    if (call.may_redo && ptx::any_in_block(is_spoilt)) redo_forward<WARPS, ROWS>(call, again);
   }
 };
 

@@ -315,7 +315,7 @@ ND_INLINE void general_for_keys(const Call& call, KeyBlock block, int stride) {
   const auto keys = rows_of(call.k, of_keys, block.key_head, block.first, block.length);
   const auto values = rows_of(call.v, of_keys, block.key_head, block.first, block.length);
   typename Tiles::Sums for_k = {}, for_v = {};
-  for (int step = 0; step < block.steps; ++step, block.advance(stride)) {
+  for (int step = 0; step < block.steps; ++step, block.advance(stride, call.group)) {
     const int head = block.head, end = least(block.query + stride, block.end_query);
     for (int first = block.query; first < end; first += Tiles::columns) {
       const auto queries = rows_of(call.q, sequence, head, first, end);
@@ -352,7 +352,7 @@ ND_INLINE void general_for_keys(const Call& call, KeyBlock block, int stride) {
     }
   }
   ND_UNROLL (i, HELD) {
-    const int key = block.first + Tiles::row(i), part = call.part_of(of_keys);
+    const int key = block.first + Tiles::row(i), part = call.part_of(block.split, of_keys);
     if (key >= call.stored_keys(block)) continue;
     Tiles::store(call.for_k.at(part, block.key_head, key), for_k[i], call.scale, call.dim);
     Tiles::store(call.for_v.at(part, block.key_head, key), for_v[i], call.boosted(1),

@@ -194,13 +194,160 @@ __device__ __forceinline__ void multiply_matrices(float (&sums)[4], const unsign
 // The instructions below need sm_90a. A warpgroup is four warps, which start products together and
 // go on while the tensor cores work.
 
-// A barrier for the block that its warps may reach at different places in the code.
+// A barrier, from 1 to 15, that THREADS threads may reach at different places in the code.
 template <int THREADS>
-__device__ __forceinline__ void meet() {
-  asm volatile("bar.sync 1, %0;" ::"n"(THREADS) : "memory");
+__device__ __forceinline__ void meet(int barrier = 1) {
+  asm volatile("bar.sync %0, %1;" ::"r"(barrier), "n"(THREADS) : "memory");
 }
 
-// After a barrier, products see what this thread's finished copies wrote.
+// Counts as having reached it, but does not wait.
+template <int THREADS>
+__device__ __forceinline__ void pass(int barrier) {
+  asm volatile("bar.arrive %0, %1;" ::"r"(barrier), "n"(THREADS) : "memory");
+}
+
+// Changes how many registers each thread of the warpgroup has. Others must give what it takes.
+template <int COUNT>
+__device__ __forceinline__ void give_registers() {
+  asm volatile("setmaxnreg.dec.sync.aligned.u32 %0;" ::"n"(COUNT));
+}
+
+template <int COUNT>
+__device__ __forceinline__ void take_registers() {
+  asm volatile("setmaxnreg.inc.sync.aligned.u32 %0;" ::"n"(COUNT));
+}
+
+// True in one lane of the warp, always the same.
+__device__ __forceinline__ bool is_elected() {
+  unsigned elected;
+  asm volatile("{ .reg .pred p; elect.sync _|p, 0xffffffff; selp.u32 %0, 1, 0, p; }"
+               : "=r"(elected));
+  return elected;
+}
+
+// A gate is a barrier of eight bytes in shared memory. Each of its phases ends when it has had so
+// many arrivals, and all the bytes that it was told to expect.
+__device__ __forceinline__ void make_gate(unsigned gate, int arrivals) {
+  asm volatile("mbarrier.init.shared::cta.b64 [%0], %1;" ::"r"(gate), "r"(arrivals) : "memory");
+}
+
+__device__ __forceinline__ void arrive(unsigned gate) {
+  asm volatile("mbarrier.arrive.shared::cta.b64 _, [%0];" ::"r"(gate) : "memory");
+}
+
+// One arrival for the whole warp. With a branch instead, the assembler would no longer trust the
+// lanes to be together, and would give up the uniform registers.
+__device__ __forceinline__ void arrive_as_warp(unsigned gate) {
+  __syncwarp();
+  asm volatile(
+      "{ .reg .pred p; elect.sync _|p, 0xffffffff; @p mbarrier.arrive.shared::cta.b64 _, [%0]; }" ::
+          "r"(gate)
+      : "memory");
+}
+
+__device__ __forceinline__ void expect_bytes(unsigned gate, int bytes) {
+  asm volatile("mbarrier.expect_tx.shared::cta.b64 [%0], %1;" ::"r"(gate), "r"(bytes) : "memory");
+}
+
+// Waits while the gate is in a phase of this parity.
+__device__ __forceinline__ void wait_at(unsigned gate, unsigned parity) {
+  asm volatile(
+      "{ .reg .pred over; again: mbarrier.try_wait.parity.shared::cta.b64 over, [%0], %1;"
+      "  @!over bra again; }" ::"r"(gate),
+      "r"(parity)
+      : "memory");
+}
+
+// WATCHDOG
+__device__ __forceinline__ void wait_bounded(unsigned gate, unsigned parity) {
+  asm volatile(
+      "{ .reg .pred over; .reg .u32 t0, t1; mbarrier.try_wait.parity.shared::cta.b64 over, [%0], %1; @over bra done;"
+      " mov.u32 t0, %%globaltimer_lo; again: mbarrier.try_wait.parity.shared::cta.b64 over, [%0], %1;"
+      "  @over bra done; mov.u32 t1, %%globaltimer_lo; sub.u32 t1, t1, t0; setp.lt.u32 over, t1, 3000000000; @over bra again; trap; done: }" ::"r"(gate),
+      "r"(parity)
+      : "memory");
+}
+
+// What the driver's `cuTensorMapEncodeTiled` makes: an array, and the shape of a box in it.
+struct alignas(64) TensorMap {
+  unsigned long long words[16];
+};
+
+// The copy engine (TMA) starts to fetch the box at these places along four axes, innermost first.
+// What lies outside the array comes as zeros. The gate counts the bytes.
+__device__ __forceinline__ void start_box(unsigned target, const TensorMap& map, unsigned gate,
+                                          int x, int y, int z, int w) {
+  asm volatile(
+      "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
+      " [%0], [%1, {%3, %4, %5, %6}], [%2];" ::"r"(target),
+      "l"(&map), "r"(gate), "r"(x), "r"(y), "r"(z), "r"(w)
+      : "memory");
+}
+
+// Brings it only as far as the L2 cache.
+__device__ __forceinline__ void prefetch_box(const TensorMap& map, int x, int y, int z, int w) {
+  asm volatile("cp.async.bulk.prefetch.tensor.4d.L2.global [%0, {%1, %2, %3, %4}];" ::"l"(&map),
+               "r"(x), "r"(y), "r"(z), "r"(w));
+}
+
+// As `start_box`, for a run of whole 16-byte packs.
+__device__ __forceinline__ void start_run(unsigned target, const void* source, unsigned gate,
+                                          int bytes) {
+  asm volatile(
+      "cp.async.bulk.shared::cluster.global.mbarrier::complete_tx::bytes [%0], [%1], %2, [%3];" ::
+          "r"(target),
+      "l"(source), "r"(bytes), "r"(gate)
+      : "memory");
+}
+
+// The copy engine stores a run of floats, or adds them to those that are there. This returns once
+// it has read them all.
+__device__ __forceinline__ void send_run(float* target, unsigned source, int bytes, bool adds) {
+#define ND_SEND_RUN(how) \
+  asm volatile(how " [%0], [%1], %2;" ::"l"(target), "r"(source), "r"(bytes) : "memory")
+  if (adds) {
+    ND_SEND_RUN("cp.reduce.async.bulk.global.shared::cta.bulk_group.add.f32");
+  } else {
+    ND_SEND_RUN("cp.async.bulk.global.shared::cta.bulk_group");
+  }
+#undef ND_SEND_RUN
+  asm volatile("cp.async.bulk.commit_group; cp.async.bulk.wait_group.read 0;" ::: "memory");
+}
+
+// Adds four floats to those at an address, without waiting.
+__device__ __forceinline__ void add_four(float* target, const float (&x)[4]) {
+  asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(target), "f"(x[0]), "f"(x[1]),
+               "f"(x[2]), "f"(x[3])
+               : "memory");
+}
+
+// Sets a word once the runs that this thread has sent have arrived.
+__device__ __forceinline__ void signal_sent(int* word, int value) {
+  asm volatile(
+      "cp.async.bulk.wait_group 0; fence.proxy.async.global; st.release.gpu.global.s32 [%0], %1;" ::
+          "l"(word),
+      "r"(value)
+      : "memory");
+}
+
+// Waits for that signal. Runs that are sent afterwards arrive after those.
+__device__ __forceinline__ void await_signal(const int* word, int value) {
+  int found, tries = 0;
+  do {
+    asm volatile("ld.acquire.gpu.global.s32 %0, [%1];" : "=r"(found) : "l"(word) : "memory");
+    if (++tries > 1 << 23) asm volatile("trap;");  // WATCHDOG
+  } while (found != value);
+  asm volatile("fence.proxy.async.global;" ::: "memory");
+}
+
+// The reverse of `load_matrices<false>`.
+__device__ __forceinline__ void store_matrices(unsigned row, const unsigned (&pairs)[4]) {
+  asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(row),
+               "r"(pairs[0]), "r"(pairs[1]), "r"(pairs[2]), "r"(pairs[3])
+               : "memory");
+}
+
+// After a barrier, products and the copy engine see what this thread wrote to shared memory.
 __device__ __forceinline__ void publish_copies() {
   asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
@@ -225,15 +372,32 @@ __device__ __forceinline__ void finish_batches() {
 
 // clang-format off
 #define ND_SUMS_4(n) "+f"(sums[n][0]), "+f"(sums[n][1]), "+f"(sums[n][2]), "+f"(sums[n][3])
-#define ND_SUMS_16(n) ND_SUMS_4(n), ND_SUMS_4(n + 1), ND_SUMS_4(n + 2), ND_SUMS_4(n + 3)
+#define ND_SUMS_8(n) ND_SUMS_4(n), ND_SUMS_4(n + 1)
+#define ND_SUMS_16(n) ND_SUMS_8(n), ND_SUMS_8(n + 2)
 #define ND_SUMS_N64 ND_SUMS_16(0), ND_SUMS_16(4)
-#define ND_SUMS_N128 ND_SUMS_N64, ND_SUMS_16(8), ND_SUMS_16(12)
-#define ND_PLACES_N64                                                      \
+#define ND_SUMS_N80 ND_SUMS_N64, ND_SUMS_8(8)
+#define ND_SUMS_N96 ND_SUMS_N80, ND_SUMS_8(10)
+#define ND_SUMS_N128 ND_SUMS_N96, ND_SUMS_16(12)
+#define ND_SUMS_N176 ND_SUMS_N128, ND_SUMS_16(16), ND_SUMS_8(20)
+#define ND_SUMS_N192 ND_SUMS_N176, ND_SUMS_8(22)
+#define ND_SUMS_N256 ND_SUMS_N192, ND_SUMS_16(24), ND_SUMS_16(28)
+#define ND_PLACES_N64 \
   "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, " \
   "%16, %17, %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31"
-#define ND_PLACES_N128 ND_PLACES_N64 ", "                                            \
-  "%32, %33, %34, %35, %36, %37, %38, %39, %40, %41, %42, %43, %44, %45, %46, %47, " \
+#define ND_PLACES_N80 ND_PLACES_N64 ", " \
+  "%32, %33, %34, %35, %36, %37, %38, %39"
+#define ND_PLACES_N96 ND_PLACES_N80 ", " \
+  "%40, %41, %42, %43, %44, %45, %46, %47"
+#define ND_PLACES_N128 ND_PLACES_N96 ", " \
   "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
+#define ND_PLACES_N176 ND_PLACES_N128 ", " \
+  "%64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, " \
+  "%80, %81, %82, %83, %84, %85, %86, %87"
+#define ND_PLACES_N192 ND_PLACES_N176 ", " \
+  "%88, %89, %90, %91, %92, %93, %94, %95"
+#define ND_PLACES_N256 ND_PLACES_N192 ", " \
+  "%96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, " \
+  "%112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
 #define ND_TYPED_PRODUCT(n, types, adds, operands, ...)                                 \
   asm volatile("{ .reg .pred adds; setp.ne.b32 adds, " adds ", 0;"                      \
                "  wgmma.mma_async.sync.aligned.m64n" #n "k16.f32." types                \
@@ -249,22 +413,32 @@ __device__ __forceinline__ void finish_batches() {
 template <bool BRAIN, bool TRANSPOSED, int N>
 __device__ __forceinline__ void start_product(float (&sums)[N / 8][4], const unsigned (&a)[4],
                                               unsigned long long b, bool adds) {
-  static_assert(N == 64 || N == 128);
+  static_assert(N == 64 || N == 80 || N == 96 || N == 128 || N == 176 || N == 192 || N == 256);
 #define ND_INPUTS \
   "r"(int(adds)), "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(int(TRANSPOSED))
   ND_PRODUCT(64, "%32", "{%33, %34, %35, %36}, %37, adds, 1, 1, %38", ND_INPUTS);
+  ND_PRODUCT(80, "%40", "{%41, %42, %43, %44}, %45, adds, 1, 1, %46", ND_INPUTS);
+  ND_PRODUCT(96, "%48", "{%49, %50, %51, %52}, %53, adds, 1, 1, %54", ND_INPUTS);
   ND_PRODUCT(128, "%64", "{%65, %66, %67, %68}, %69, adds, 1, 1, %70", ND_INPUTS);
+  ND_PRODUCT(176, "%88", "{%89, %90, %91, %92}, %93, adds, 1, 1, %94", ND_INPUTS);
+  ND_PRODUCT(192, "%96", "{%97, %98, %99, %100}, %101, adds, 1, 1, %102", ND_INPUTS);
+  ND_PRODUCT(256, "%128", "{%129, %130, %131, %132}, %133, adds, 1, 1, %134", ND_INPUTS);
 #undef ND_INPUTS
 }
 
-// The same where `a` describes 64 rows of 16 in shared memory.
-template <bool BRAIN, bool TRANSPOSED, int N>
+// The same where `a` describes 64 rows of 16 in shared memory or, if A_TRANSPOSED, 16 rows of 64.
+template <bool BRAIN, bool TRANSPOSED, int N, bool A_TRANSPOSED = false>
 __device__ __forceinline__ void start_product(float (&sums)[N / 8][4], unsigned long long a,
                                               unsigned long long b, bool adds) {
-  static_assert(N == 64 || N == 128);
-#define ND_INPUTS "r"(int(adds)), "l"(a), "l"(b), "n"(int(TRANSPOSED))
-  ND_PRODUCT(64, "%32", "%33, %34, adds, 1, 1, 0, %35", ND_INPUTS);
-  ND_PRODUCT(128, "%64", "%65, %66, adds, 1, 1, 0, %67", ND_INPUTS);
+  static_assert(N == 64 || N == 80 || N == 96 || N == 128 || N == 176 || N == 192 || N == 256);
+#define ND_INPUTS "r"(int(adds)), "l"(a), "l"(b), "n"(int(A_TRANSPOSED)), "n"(int(TRANSPOSED))
+  ND_PRODUCT(64, "%32", "%33, %34, adds, 1, 1, %35, %36", ND_INPUTS);
+  ND_PRODUCT(80, "%40", "%41, %42, adds, 1, 1, %43, %44", ND_INPUTS);
+  ND_PRODUCT(96, "%48", "%49, %50, adds, 1, 1, %51, %52", ND_INPUTS);
+  ND_PRODUCT(128, "%64", "%65, %66, adds, 1, 1, %67, %68", ND_INPUTS);
+  ND_PRODUCT(176, "%88", "%89, %90, adds, 1, 1, %91, %92", ND_INPUTS);
+  ND_PRODUCT(192, "%96", "%97, %98, adds, 1, 1, %99, %100", ND_INPUTS);
+  ND_PRODUCT(256, "%128", "%129, %130, adds, 1, 1, %131, %132", ND_INPUTS);
 #undef ND_INPUTS
 }
 

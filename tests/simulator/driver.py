@@ -39,6 +39,14 @@ def _extend_chain(graph, after):
     return len(graph.work) - 1
 
 
+def _aligned_copy(address, size):
+    """At a multiple of 64 bytes, as a tensor map must be."""
+    memory = ctypes.create_string_buffer(size + 80)
+    copy = (ctypes.c_char * size).from_buffer(memory, -ctypes.addressof(memory) % 64)
+    ctypes.memmove(copy, address, size)
+    return copy
+
+
 class Driver(Queues):
     CUdevice_attribute, CUfunction_attribute = real.CUdevice_attribute, real.CUfunction_attribute
     CUpointer_attribute, CUDA_KERNEL_NODE_PARAMS = real.CUpointer_attribute, Handle
@@ -164,6 +172,16 @@ class Driver(Queues):
 
     cuMemcpyDtoH = cuMemcpyHtoD
 
+    def cuTensorMapEncodeTiled(self, kind, rank, pointer, sizes, strides, box, steps, *options):
+        """The fields of `TensorMap` in ptx.cuh, after the checks that the driver documents."""
+        sizes, strides, box = ([int(n) for n in each] for each in (sizes, strides, box))
+        assert (kind.name[-6:], rank, options[1].name[-4:]) == ("UINT16", 4, "128B")
+        is_valid = pointer % 16 == 0 and all(n % 16 == 0 and 0 <= n < 1 << 40 for n in strides)
+        is_valid &= all(0 < n <= 1 << 32 for n in sizes) and all(0 < n <= 256 for n in box)
+        words = (ctypes.c_int64 * 16)(pointer, *sizes, *strides, *box)
+        status = OK if is_valid else Status.CUDA_ERROR_INVALID_VALUE
+        return status, Handle(getPtr=lambda: ctypes.addressof(words))
+
     def cuModuleLoadData(self, image):
         if not image.startswith(b"\x7fELF"):
             return Status.CUDA_ERROR_INVALID_IMAGE, None
@@ -251,7 +269,7 @@ class Driver(Queues):
             return Status.CUDA_ERROR_INVALID_VALUE, None
         pointers = ctypes.c_void_p * len(function.sizes)
         values = [
-            ctypes.create_string_buffer(ctypes.string_at(at, size), size + 16)
+            _aligned_copy(at, size)
             for at, size in zip(pointers.from_address(arguments), function.sizes, strict=True)
         ]
 

@@ -56,16 +56,18 @@ inline const char* advanced(const char* start, int count, int stride) {
 }
 
 inline bool any_in_block(bool vote) {
-  static unsigned votes[32];
-  votes[threadIdx.x / 32] = __ballot_sync(0xffffffff, vote);
+  static int last_voter;  // -1 at first. Warps that have ended do not vote
+  last_voter += vote;
   __syncthreads();
-  for (unsigned warp = 0; warp < blockDim.x / 32; ++warp) vote |= votes[warp] != 0;
+  const bool any = last_voter >= 0;
   __syncthreads();
-  return vote;
+  last_voter -= vote;
+  __syncthreads();
+  return any;
 }
 
 // The twins below keep their state in statics, which start each block with every bit set.
-constexpr int kTwinThreads = 384;
+constexpr int kTwinThreads = 512;
 
 struct alignas(16) Chunk {
   unsigned short halves[8];
@@ -86,7 +88,7 @@ struct Copies {
   struct {
     unsigned target;
     const Chunk* source;
-  } started[160];
+  } started[320];
 };
 
 inline Copies& own_copies() {
@@ -163,10 +165,103 @@ void multiply_matrices(float (&sums)[4], const unsigned (&a)[4], unsigned b0, un
   add_products(sums, whole.a[g], &whole.b[0][t], 4);
 }
 
+struct Meeting {
+  unsigned last_arrival, round;
+};
+
 template <int THREADS>
-void meet() {
-  if (THREADS != blockDim.x) __builtin_trap();
-  __syncthreads();
+Meeting& pass(int barrier) {
+  static Meeting meetings[16];
+  Meeting& meeting = meetings[barrier];
+  if (++meeting.last_arrival == THREADS - 1) meeting = {~0u, meeting.round + 1};
+  return meeting;
+}
+
+template <int THREADS>
+void meet(int barrier = 1) {
+  const Meeting& meeting = pass<THREADS>(barrier);
+  if (meeting.last_arrival != ~0u) wait_for_change(&meeting.round);
+}
+
+template <int COUNT>
+void give_registers() {}
+
+template <int COUNT>
+void take_registers() {}
+
+inline bool is_elected() { return __syncwarp(), threadIdx.x % 32 == 0; }
+
+struct Gate {
+  unsigned parity;
+  int arrivals : 6, missing : 6, bytes : 20;
+
+  void count(int arrived, int expected) {
+    if (arrivals < 0 || (missing -= arrived) < 0) __builtin_trap();
+    if (!(bytes += expected) && !missing) missing = arrivals, parity ^= 1;
+  }
+};
+
+inline Gate& gate_at(unsigned gate) { return *(Gate*)((char*)simulated_dynamic + gate); }
+inline void make_gate(unsigned gate, int arrivals) { gate_at(gate) = {0, arrivals, arrivals, 0}; }
+inline void arrive(unsigned gate) { gate_at(gate).count(1, 0); }
+inline void arrive_as_warp(unsigned gate) { gate_at(gate).count(is_elected(), 0); }
+inline void expect_bytes(unsigned gate, int bytes) { gate_at(gate).count(0, bytes); }
+
+inline void wait_at(unsigned gate, unsigned parity) {
+  while (gate_at(gate).parity == parity) wait_for_change(&gate_at(gate).parity);
+}
+inline void wait_bounded(unsigned gate, unsigned parity) { wait_at(gate, parity); }  // WATCHDOG
+
+// As the simulated driver fills it in: 16-bit elements, and the 128-byte swizzle.
+struct alignas(64) TensorMap {
+  const char* data;
+  long long sizes[4], strides[3], box[4], unused[4];
+};
+
+// The copy engine works at once, so a stage that is filled too early shows in the late products.
+inline void start_box(unsigned target, const TensorMap& map, unsigned gate, int x, int y, int z,
+                      int w) {
+  if (target % 1024 || map.box[0] != 64 || (x | y | z | w) < 0) __builtin_trap();
+  if (z >= map.sizes[2] || w >= map.sizes[3]) __builtin_trap();
+  const char* matrix = map.data + z * map.strides[1] + w * map.strides[2];
+  for (int row = 0; row < map.box[1]; ++row) {
+    const Chunk* chunks = (const Chunk*)(matrix + (y + row) * map.strides[0] + x * 2);
+    for (int chunk = 0; chunk < 8; ++chunk) {
+      const bool is_inside = y + row < map.sizes[1] && x + chunk * 8 < map.sizes[0];
+      shared_chunk(target + row * 128 + (chunk ^ row % 8) * 16) =
+          is_inside ? chunks[chunk] : Chunk{};
+    }
+  }
+  gate_at(gate).count(0, -128 * map.box[1]);
+}
+
+inline void prefetch_box(const TensorMap&, int, int, int, int) {}
+
+inline void start_run(unsigned target, const void* source, unsigned gate, int bytes) {
+  for (int at = 0; at < bytes; at += 16) shared_chunk(target + at) = ((Chunk*)source)[at / 16];
+  gate_at(gate).count(0, -bytes);
+}
+
+inline void send_run(float* target, unsigned source, int bytes, bool adds) {
+  const float* values = (const float*)&shared_chunk(source);
+  for (int n = 0; n < bytes / 4; ++n) target[n] = adds ? target[n] + values[n] : values[n];
+}
+
+inline void add_four(float* target, const float (&x)[4]) {
+  for (int n = 0; n < 4; ++n) target[n] += x[n];
+}
+
+inline void signal_sent(int* word, int value) { *word = value; }
+
+inline void await_signal(const int* word, int value) {
+  while (*word != value) wait_for_change((const unsigned*)word);
+}
+
+inline void store_matrices(unsigned row, const unsigned (&pairs)[4]) {
+  const unsigned* rows = exchange_in_warp(row);
+  for (int m = 0; m < 4; ++m) {
+    ((unsigned*)&shared_chunk(rows[8 * m + threadIdx.x % 32 / 4]))[threadIdx.x % 4] = pairs[m];
+  }
 }
 
 inline void publish_copies() {}
@@ -209,10 +304,10 @@ inline Products& own_products() {
   return products[threadIdx.x];
 }
 
-template <bool BRAIN, bool TRANSPOSED, int N>
+template <bool BRAIN, bool TRANSPOSED, int N, bool A_TRANSPOSED = false>
 void run_product(const Product& product) {
   const int lane = threadIdx.x % 32, first_row = threadIdx.x / 32 % 4 * 16;
-  static_assert(N % 32 == 0);
+  static_assert(N % 8 == 0);
   static struct {
     float a[16][16];
     Pair b[16][N / 2];
@@ -221,7 +316,7 @@ void run_product(const Product& product) {
   for (int i = 0; i < 8; ++i) {
     const int row = lane / 4 + i / 2 % 2 * 8, k = lane % 4 * 2 + i % 2 + i / 4 * 8;
     whole.a[row][k] = product.held ? element_of<BRAIN>(product.held, i)
-                                   : described<BRAIN>(product.a, true, first_row + row, k);
+                                   : described<BRAIN>(product.a, !A_TRANSPOSED, first_row + row, k);
   }
   for (int n = lane; n < N; n += 32) {
     for (int k = 0; k < 16; ++k)
@@ -249,9 +344,9 @@ void start_product(float (&sums)[N / 8][4], const unsigned (&a)[4], unsigned lon
   start({run_product<BRAIN, TRANSPOSED, N>, sums, a, 0, b, adds});
 }
 
-template <bool BRAIN, bool TRANSPOSED, int N>
+template <bool BRAIN, bool TRANSPOSED, int N, bool A_TRANSPOSED = false>
 void start_product(float (&sums)[N / 8][4], unsigned long long a, unsigned long long b, bool adds) {
-  start({run_product<BRAIN, TRANSPOSED, N>, sums, nullptr, a, b, adds});
+  start({run_product<BRAIN, TRANSPOSED, N, A_TRANSPOSED>, sums, nullptr, a, b, adds});
 }
 
 inline void open_batch() { own_products().is_shut = 0; }

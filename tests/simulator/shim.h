@@ -22,6 +22,7 @@ extern Dim3 threadIdx, blockIdx, blockDim, gridDim;
 extern unsigned simulated_thread;  // its number in the block
 extern void* simulated_dynamic;    // what `extern __shared__` arrays are made to point to
 void __syncthreads();
+void wait_for_change(const unsigned* word);  // lets the block's other threads run until then
 // Waits for the warp, and returns the value that each of its lanes gave.
 const unsigned* exchange_in_warp(unsigned value);
 unsigned __ballot_sync(unsigned mask, bool vote);

@@ -38,8 +38,8 @@ struct Fiber {
 #else
   ucontext_t context;
 #endif
-  const Barrier* barrier;
-  unsigned round;
+  const unsigned* watched;  // it sleeps while this word is `seen`
+  unsigned seen;
   bool finished;
 };
 
@@ -96,7 +96,7 @@ void start() {
 
 void wait_at(Barrier& barrier) {
   Fiber& fiber = fibers[simulated_thread];
-  fiber.barrier = &barrier, fiber.round = barrier.round;
+  fiber.watched = &barrier.round, fiber.seen = barrier.round;
   ++barrier.waiting;
   barrier.open_if_complete();
   transfer(fiber, scheduler);
@@ -110,7 +110,7 @@ bool run_warp(int warp, int threads, bool reversed) {
       const int thread = warp * 32 + (reversed ? 31 - turn : turn);
       Fiber& fiber = fibers[thread];
       if (thread >= threads || fiber.finished) continue;
-      if (fiber.barrier && fiber.barrier->round == fiber.round) continue;
+      if (fiber.watched && *fiber.watched == fiber.seen) continue;
       simulated_thread = thread, threadIdx = place_of(thread, blockDim);
       transfer(scheduler, fiber);
       progress = true;
@@ -126,7 +126,7 @@ void run_block(int threads, bool reversed) {
     warp_barriers[warp] = {0, threads - warp * 32 < 32 ? threads - warp * 32 : 32, 0};
   }
   for (int thread = 0; thread < threads; ++thread) {
-    fibers[thread].barrier = nullptr, fibers[thread].finished = false;
+    fibers[thread].watched = nullptr, fibers[thread].finished = false;
     // Staggered, or all the stacks would share a few cache sets.
     prepare(fibers[thread], stacks + long(thread) * kStackBytes, kStackBytes - thread % 61 * 1088);
   }
@@ -148,6 +148,12 @@ void on_fault(int signal) {
 }  // namespace
 
 extern "C" void __syncthreads() { wait_at(block_barrier); }
+
+extern "C" void wait_for_change(const unsigned* word) {
+  Fiber& fiber = fibers[simulated_thread];
+  fiber.watched = word, fiber.seen = *word;
+  transfer(fiber, scheduler);
+}
 
 extern "C" const unsigned* exchange_in_warp(unsigned value) {
   Barrier& warp = warp_barriers[simulated_thread / 32];

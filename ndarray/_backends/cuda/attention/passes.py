@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ndarray._backends.cuda.attention.maps import MAP_WORDS, tensor_map
 from ndarray._backends.cuda.attention.plans import Array, AttentionLaunches, Formula
 from ndarray._backends.cuda.launches import Launcher
 from ndarray._backends.cuda.templates import Dense
@@ -69,8 +70,12 @@ def attend(
         )
     blocks = [launcher.pool.allocate(nbytes) for nbytes in plan.scratch_bytes]
     pointers += [block.pointer for block in blocks]
-    for template, parameters, grid, shared_bytes, fixed, places in plan.launches:
+    for template, parameters, grid, shared_bytes, fixed, places, maps in plan.launches:
         words = fixed.copy()
+        for n, (slot, boxes) in enumerate(maps):
+            words[n * MAP_WORDS : (n + 1) * MAP_WORDS] = tensor_map(pointers[slot], boxes)
+        if maps:
+            pointers.append(launcher.tickets())
         for at, slot in places:
             words[at] = pointers[slot]
         template.bound(launcher, parameters, grid, words, shared_bytes)([])

@@ -11,7 +11,17 @@ import struct
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ndarray._backends.cuda.attention.tiles import Pass, Tiling, general_tiling, tensor_tiling
+import numpy as np
+
+from ndarray._backends.cuda.attention.maps import MAP_WORDS, Boxes, mapped_strides
+from ndarray._backends.cuda.attention.tiles import (
+    Pass,
+    Tiling,
+    general_tiling,
+    hopper_backward,
+    hopper_forward,
+    tensor_tiling,
+)
 from ndarray._backends.cuda.templates import Template
 from ndarray._base import dtypes
 from ndarray._base.dtypes import DType
@@ -19,6 +29,7 @@ from ndarray._base.layout import PACK_BYTES, Ints, dense
 from ndarray._ir.opaque import AttentionOptions
 from ndarray.cuda._target import Target
 
+Grid = tuple[int, int]  # tiles of the blocks' own rows, and splits of each one's sweep
 MERGE, ADD = (
     Template("attention/common", "MergeSplits", 128),
     Template("attention/common", "AddSplits"),
@@ -27,6 +38,7 @@ FEW_QUERIES = 64  # up to which a group's heads share a block
 FEWEST_KEYS, FEWEST_QUERIES, MAX_SPLITS = 128, 1024, 256  # in one split of a sweep
 SMALLEST_SCALE = 2.0**-100  # tensor cores find a row's peak before they scale it
 CACHE_SHARE = 4  # the L2 cache over the swept rows of the heads that run together
+FEWEST_CHAINS = 4  # heads whose tiles of keys take turns, so that each finds the last one ahead
 TERM_ROWS = 128  # kTermRows in kernels/attention/common.cuh
 
 
@@ -46,6 +58,9 @@ class Array(NamedTuple):
     def heads(self) -> list[Array | int]:
         """The words of a `Heads`. Splits, if there are any, count as more of the batch."""
         return [self, *self.steps[-4:-1]]
+
+
+COUNTER = Array(-1, (), dtypes.UINT32, ())  # of tickets, which follows the scratch memory
 
 
 class Formula(NamedTuple):
@@ -73,15 +88,26 @@ def _doubles(*values: float) -> tuple[int, ...]:
     return struct.unpack(f"{len(values)}q", struct.pack(f"{len(values)}d", *values))
 
 
+def _rates(scale: float, cap_rate: float) -> int:
+    """The word that holds `rate` and `cap_rate`."""
+    with np.errstate(all="ignore"):
+        rates = np.array([scale, cap_rate], np.float32) * np.array([math.log2(math.e), 1], np.float32)
+    return int(rates.view(np.int64)[0])
+
+
 class TemplateLaunch(NamedTuple):
-    """`places` has the position of each pointer among the words, and its slot."""
+    """`places` has the position of each pointer among the words, and its slot.
+
+    The words begin with room for the `maps` of the arrays in some slots.
+    """
 
     template: Template
     parameters: tuple[object, ...]
-    grid: tuple[int, int]
+    grid: Grid
     shared_bytes: int
     words: list[int]
     places: list[tuple[int, int]]
+    maps: Sequence[tuple[int, Boxes]]
 
 
 class AttentionLaunches:
@@ -111,7 +137,7 @@ class AttentionLaunches:
         self._group, self._dim = self._heads // self._key_heads, max(dim, value_dim)
         self._sequences = query_starts.shape[0] - 1 if query_starts else 0  # if they are ragged
         page, width = (self._keys, table.shape[1]) if table else (0, 0)
-        self._keys = page * width or self._keys
+        self._keys, self._page = page * width or self._keys, page
         left, right = options.window or (self._keys, self._queries)
         left, right = min(left, self._keys), min(right, self._queries)
         self._seen_keys = min(left + self._queries, self._keys)
@@ -122,7 +148,7 @@ class AttentionLaunches:
         types = dtypes.name(q.dtype), dtypes.name(mask.dtype) if mask else "NoMask"
         more = f", false, {variants}, {page}" if any(variants) else ", true" * bool(formula)
         self._type = f"Attention<{', '.join(types)}, {dim}, {value_dim}{more}>"
-        cap = options.softcap or 1.0
+        cap, is_biased = options.softcap or 1.0, mask and (formula or mask.dtype != dtypes.BOOL)
         variant_words = [
             *(left, right, *_doubles(cap, options.scale / cap)),
             *(seeds, options.threshold, *_doubles(options.boost)),
@@ -136,6 +162,7 @@ class AttentionLaunches:
             *self._heads_of(q, k, v),
             *(self._batch, self._heads, self._group, self._queries, self._keys, options.causal),
             *_doubles(options.scale, hidden),
+            _rates(1 if is_biased else options.softcap or options.scale, options.scale / cap),
             shown,
             may_redo,
         ]
@@ -148,7 +175,16 @@ class AttentionLaunches:
             and all(abs(x.strides[2]) < 1 << 31 for x in operands)
             and options.scale >= SMALLEST_SCALE
         )
-        if gradients:
+        self._fetched = q, k, v, *gradients[:1]
+        self._on_hopper = (
+            self._on_tensor_cores
+            and card.compute_capability == (9, 0)
+            and self._dim > 32
+            and all(mapped_strides(x.shape, x.strides) for x in self._fetched)
+        )
+        if gradients and self._on_hopper and not mask:
+            self._backward_in_order(statistics, out, *gradients)
+        elif gradients:
             self._backward(statistics, out, *gradients)
         else:
             self._forward(statistics, out)
@@ -157,7 +193,10 @@ class AttentionLaunches:
         is_packed = self._queries <= FEW_QUERIES and not self._sequences
         pack = self._group if is_packed else 1
         rows = self._queries * pack
-        tiling = self._tiling("", min(rows, FEW_QUERIES) if is_packed else 0)
+        if is_persistent := self._on_hopper and not is_packed:
+            tiling = hopper_forward(self._dim, self._is_masked)
+        else:
+            tiling = self._tiling("", min(rows, FEW_QUERIES) if is_packed else 0)
         blocks = self._batch * self._heads // pack * self._tiles(rows, tiling.rows)
         splits = self._splits(tiling, blocks, self._seen_keys // max(FEWEST_KEYS, 4 * rows))
         *shape, dim = out.shape
@@ -165,41 +204,81 @@ class AttentionLaunches:
         if splits > 1:
             parts, found = self._scratch(splits, *shape, dim), self._scratch(splits, *shape, 2)
         section = self._section(self._keys) * self._group // pack
-        words = [found, *self._words, section, *self._heads_of(parts)]
-        self._sweep(tiling, "Forward", (blocks, splits), words, is_packed)
+        words = [found, *self._words, section, blocks, splits, *self._heads_of(parts)]
+        if is_persistent:
+            box = max(math.gcd(tiling.columns, self._page), 8)
+            self._persist(tiling, "Forward", (blocks, splits), words, (tiling.rows, box, box))
+        else:
+            self._sweep(tiling, "Forward", (blocks, splits), words, is_packed)
         if splits > 1:
             parameters = dtypes.name(out.dtype), MERGE.threads // 32, self._is_literal
             words = [parts, found, statistics, *out.heads, splits, *shape[1:], dim]
             self._launch(MERGE, parameters, (math.prod(shape), -(-dim // 32)), words)
 
-    def _backward(
-        self, statistics: Array, out: Array, grad: Array, for_q: Array, *for_keys: Array
-    ) -> None:
+    def _backward(self, statistics: Array, *arrays: Array) -> None:
+        """In seven products. The arrays are `out`, `grad` and the gradients of q, k and v."""
         by_queries, by_keys = self._tiling("ForQueries"), self._tiling("ForKeys")
         # The first kernel writes the terms of whole tiles, which the second reads in smaller ones.
-        padding = TERM_ROWS if self._sequences else by_queries.rows
+        terms = self._terms(TERM_ROWS if self._sequences else by_queries.rows)
+        self._sweep(by_queries, "Backward", *self._by_queries(by_queries, statistics, terms, arrays))
+        grid, words, parts = self._by_keys(by_keys, statistics, terms, arrays)
+        self._sweep(by_keys, "Backward", grid, words)
+        self._add_splits(parts, arrays[3:])
+
+    def _backward_in_order(self, statistics: Array, *arrays: Array) -> None:
+        """The same in five: see kernels/attention/hopper_backward.cuh."""
+        for_terms, by_keys, rounding = hopper_backward(self._dim, self._variants.kDropout)
+        terms = self._terms(TERM_ROWS)
+        rows = self._batch * self._heads * terms.shape[-1]
+        sums = self._scratch(rows, max(1 << (self._dim - 1).bit_length(), 64)), self._scratch(rows // by_keys.columns)
+        by_queries = self._by_queries(rounding, statistics, terms, arrays)
+        self._sweep(for_terms, "Backward", *by_queries, first=sums)
+        grid, words, parts = self._by_keys(by_keys, statistics, terms, arrays, FEWEST_CHAINS)
+        boxes = by_keys.columns, by_keys.rows, by_keys.rows, by_keys.columns
+        self._persist(by_keys, "Backward", grid, words, boxes, sums)
+        self._sweep(rounding, "Backward", *by_queries, first=sums)
+        self._add_splits(parts, arrays[3:])
+
+    def _terms(self, padding: int) -> Array:
         padded = self._tiles(self._queries, padding) * padding
-        terms = self._scratch(self._batch, self._heads, 3 + self._variants.kDropout, padded)
+        return self._scratch(self._batch, self._heads, 3 + self._variants.kDropout, padded)
+
+    def _backward_words(
+        self, statistics: Array, terms: Array, arrays: Sequence[Array], *order: int
+    ) -> list[Any]:
         of_terms = [terms, 1, *terms.steps[1:3]] if self._sequences else terms.heads
+        return [statistics, *self._words, *order, *self._heads_of(*arrays), *of_terms]
 
-        def words(section: int, results: Sequence[Array]) -> list[Any]:
-            arrays = self._heads_of(out, grad, for_q, *results)
-            return [statistics, *self._words, section, *arrays, *of_terms]
+    def _by_queries(
+        self, tiling: Tiling, statistics: Array, terms: Array, arrays: Sequence[Array]
+    ) -> tuple[Grid, list[Any]]:
+        grid = self._batch * self._heads * self._tiles(self._queries, tiling.rows), 1
+        section = self._section(self._keys) * self._group
+        return grid, self._backward_words(statistics, terms, arrays, section, *grid)
 
-        grid = self._batch * self._heads * self._tiles(self._queries, by_queries.rows), 1
-        section = self._section(self._keys)
-        self._sweep(by_queries, "Backward", grid, words(section * self._group, for_keys))
-
+    def _by_keys(
+        self,
+        tiling: Tiling,
+        statistics: Array,
+        terms: Array,
+        arrays: Sequence[Array],
+        fewest_heads: int = 1,
+    ) -> tuple[Grid, list[Any], list[Array]]:
+        """Also where it leaves the gradients of k and v."""
         swept = self._queries * self._group
-        blocks = self._batch * self._key_heads * self._tiles(self._keys, by_keys.rows)
-        most = swept // FEWEST_QUERIES if blocks < self._wave(by_keys) else 1
-        splits = self._splits(by_keys, blocks, most)
-        parts = [self._scratch(splits, *x.shape) if splits > 1 else x for x in for_keys]
-        self._sweep(by_keys, "Backward", (blocks, splits), words(self._section(swept), parts))
-        for x, part in zip(for_keys, parts, strict=True):
-            if splits > 1:
+        blocks = self._batch * self._key_heads * self._tiles(self._keys, tiling.rows)
+        most = swept // FEWEST_QUERIES if blocks < self._wave(tiling) else 1
+        splits = self._splits(tiling, blocks, most)
+        parts = [self._scratch(splits, *x.shape) if splits > 1 else x for x in arrays[3:]]
+        order = self._section(swept, fewest_heads), blocks, splits
+        words = self._backward_words(statistics, terms, [*arrays[:3], *parts], *order)
+        return (blocks, splits), words, parts
+
+    def _add_splits(self, parts: Sequence[Array], results: Sequence[Array]) -> None:
+        for x, part in zip(results, parts, strict=True):
+            if part is not x:
                 size = math.prod(x.shape)
-                grid, sizes = (-(-size // ADD.threads), 1), (splits, *x.shape[1:], size)
+                grid, sizes = (-(-size // ADD.threads), 1), (part.shape[0], *x.shape[1:], size)
                 self._launch(ADD, (dtypes.name(x.dtype),), grid, [part, *x.heads, *sizes])
 
     def _heads_of(self, *arrays: Array) -> list[Array | int]:
@@ -233,38 +312,72 @@ class AttentionLaunches:
         wanted = wave // blocks if 4 * blocks <= wave else -(-3 * wave // blocks)
         return max(min(wanted, most, MAX_SPLITS), 1)
 
-    def _section(self, swept_rows: int) -> int:
+    def _section(self, swept_rows: int, fewest: int = 1) -> int:
         """How many key heads may run together, when each sweeps so many rows of two arrays."""
         fitting = (
             self._card.l2_cache
             // CACHE_SHARE
             // (swept_rows * 2 * self._dim * self._dtype.itemsize)
         )
-        return min(max(fitting, 1), self._batch * self._key_heads)
+        return min(max(fitting, fewest), self._batch * self._key_heads)
 
     def _scratch(self, *shape: int) -> Array:
         layout = dense(shape, self._wide)
         self.scratch_bytes.append(layout.nbytes)
         return Array(self._slots + len(self.scratch_bytes) - 1, shape, self._wide, layout.strides)
 
-    def _sweep(
-        self, tiling: Tiling, direction: str, grid: tuple[int, int], words: list[Any], *more: object
-    ) -> None:
+    def _parameters(self, tiling: Tiling, direction: str, splits: int) -> tuple[object, ...]:
         """A kernel that is split gives wide results."""
-        result = dtypes.name(self._wide if grid[1] > 1 else self._dtype)
-        parameters = f"{direction}<{self._type}, {result}>", *tiling[1:], *more
-        self._launch(tiling.template, parameters, grid, self._base + words, tiling.shared_bytes)
+        result = dtypes.name(self._wide if splits > 1 else self._dtype)
+        return f"{direction}<{self._type}, {result}>", *tiling.parameters
+
+    def _sweep(
+        self,
+        tiling: Tiling,
+        direction: str,
+        grid: Grid,
+        words: list[Any],
+        *more: object,
+        first: Sequence[Array] = (),
+    ) -> None:
+        """With a block for each place in the grid."""
+        parameters = *self._parameters(tiling, direction, grid[1]), *more
+        words = [*first, *self._base, *words]
+        self._launch(tiling.template, parameters, grid, words, tiling.shared_bytes)
+
+    def _persist(
+        self,
+        tiling: Tiling,
+        direction: str,
+        grid: Grid,
+        words: list[Any],
+        box_rows: Ints,
+        first: Sequence[Array] = (),
+    ) -> None:
+        """With one wave of blocks, which draw those places as tickets."""
+        maps = [
+            (x.slot, Boxes(x.shape, mapped_strides(x.shape, x.strides) or (), rows))
+            for x, rows in zip(self._fetched, box_rows, strict=True)
+        ]
+        jobs = math.prod(grid)
+        tickets = COUNTER, self._scratch(jobs, 2)
+        words = [*[0] * (MAP_WORDS * len(maps)), *tickets, *first, *self._base, *words]
+        words += [0] * (-len(words) % 8)  # the maps align the struct to 64 bytes
+        parameters = self._parameters(tiling, direction, grid[1])
+        wave = min(jobs, self._wave(tiling)), 1
+        self._launch(tiling.template, parameters, wave, words, tiling.shared_bytes, maps)
 
     def _launch(
         self,
         template: Template,
         parameters: tuple[object, ...],
-        grid: tuple[int, int],
+        grid: Grid,
         words: Sequence[Array | int | None],
         shared_bytes: int = 0,
+        maps: Sequence[tuple[int, Boxes]] = (),
     ) -> None:
         places = [(at, word.slot) for at, word in enumerate(words) if isinstance(word, Array)]
         numbers = [word if isinstance(word, int) else 0 for word in words]
         self.launches.append(
-            TemplateLaunch(template, parameters, grid, shared_bytes, numbers, places)
+            TemplateLaunch(template, parameters, grid, shared_bytes, numbers, places, maps)
         )

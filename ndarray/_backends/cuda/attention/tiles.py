@@ -25,15 +25,19 @@ TENSOR_TILES: dict[tuple[Pass, bool], dict[int, tuple[int, int, int]]] = {
 }
 
 
-# The rows that a block of two warpgroups sweeps at a time, and the blocks on a multiprocessor.
-HOPPER_TILES: dict[tuple[Pass, int], tuple[int, int]] = {
-    ("", 64): (64, 2),
-    ("", 128): (128, 1),
-    ("ForQueries", 64): (128, 1),
-    ("ForQueries", 128): (64, 1),
-    ("ForKeys", 64): (64, 1),
-    ("ForKeys", 128): (64, 1),
+# Hopper's forward pass: warps that multiply, keys in a step and stages, by head size and mask.
+HOPPER_TILES = {
+    (64, False): (8, 128, 4, 3),
+    (128, False): (8, 128, 2, 3),
+    (192, False): (8, 96, 2, 2),
+    (256, False): (8, 80, 2, 2),
+    (64, True): (8, 64, 4, 3),
+    (128, True): (8, 64, 4, 3),
+    (192, True): (8, 64, 2, 2),
+    (256, True): (8, 64, 2, 2),
 }
+HOPPER_BACK = {64: (2, 12), 128: (2, 9), 256: (3, 73)}
+HOPPER_BYTES = 227 << 10  # all that a block can have
 
 
 class Tiling(NamedTuple):
@@ -44,6 +48,11 @@ class Tiling(NamedTuple):
     rows: int
     columns: int
     shared_bytes: int
+    more: tuple[int, ...] = ()
+
+    @property
+    def parameters(self) -> tuple[int, ...]:
+        return self.warps, self.rows, self.columns, self.shared_bytes, *self.more
 
 
 def _general_bytes(wide: int, dim: int, rows: int) -> int:
@@ -65,27 +74,37 @@ def general_tiling(which: Pass, wide: int, dim: int, few_rows: int) -> Tiling:
     return Tiling(template, warps, rows, 64, _general_bytes(wide, dim, rows))
 
 
-def _tensor_bytes(
-    which: Pass, dim: int, warps: int, rows: int, columns: int, stages: int = 2
-) -> int:
-    tiles = ((2 if which else 1) * rows + stages * 2 * columns) * -(-dim // 64) * 128
-    terms = stages * -(-4 * 4 * columns // 1024) * 1024 if which == "ForKeys" else 0
+def _tensor_bytes(which: Pass, dim: int, warps: int, rows: int, columns: int) -> int:
+    tiles = ((2 if which else 1) * rows + 4 * columns) * -(-dim // 64) * 128
+    terms = 2 * -(-4 * 4 * columns // 1024) * 1024 if which == "ForKeys" else 0
     return max(tiles + terms, _general_bytes(4, dim, warps * REDONE_ROWS))
 
 
-def _hopper_tiling(which: Pass, dim: int) -> Tiling:
-    columns, resident = HOPPER_TILES[which, dim]
-    template = Template("attention/hopper", f"HopperAttention{which}", 256, resident)
-    return Tiling(
-        template, 8, 128, columns, _tensor_bytes(which, dim, 8, 128, columns, 4 if which else 3)
+def hopper_forward(dim: int, is_masked: bool) -> Tiling:
+    """One more warpgroup fetches the tiles."""
+    warps, columns, *more = HOPPER_TILES[-(-dim // 64) * 64, is_masked]
+    template = Template("attention/hopper_forward", "HopperAttention", 32 * warps + 128)
+    return Tiling(template, warps, 16 * warps, columns, HOPPER_BYTES, tuple(more))
+
+
+def hopper_backward(dim: int, drops: bool) -> tuple[Tiling, Tiling, Tiling]:
+    """The kernels for the terms, for the five products, and for rounding the gradient of q."""
+    header, columns = "attention/hopper_backward", 128 if dim <= 64 else 64
+    senders, options = HOPPER_BACK[64 if dim <= 64 else 128 if dim <= 128 else 256]
+    senders = 1 if drops and dim <= 64 else senders  # the seeds take the room of the second's buffer
+    terms = Template(header, "HopperAttentionTerms", 512, 2)
+    for_keys = Template(header, "HopperAttentionForKeys", 384)
+    for_queries = Template(header, "HopperAttentionForQueries", 256, 1 + (dim <= 128))
+    return (
+        Tiling(terms, 16, 128, columns, 0),
+        Tiling(for_keys, 8, 128 if dim <= 128 else 64, columns, HOPPER_BYTES, (senders, options)),
+        Tiling(for_queries, 8, 128, columns, _general_bytes(4, dim, 8 * REDONE_ROWS)),
     )
 
 
 @functools.cache
 def tensor_tiling(which: Pass, card: Target, dim: int, is_masked: bool, few_rows: int) -> Tiling:
     """As `general_tiling`, for float16 and bfloat16 in rows of whole, aligned 16-byte packs."""
-    if card.compute_capability == (9, 0) and 32 < dim <= 128 and not (is_masked or few_rows):
-        return _hopper_tiling(which, 64 if dim <= 64 else 128)
     dim = -(-dim // 16) * 16
     sizes = TENSOR_TILES[which, is_masked]
     warps, rows, columns = sizes[min(size for size in sizes if size >= dim)]

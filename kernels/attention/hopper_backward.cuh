@@ -1,0 +1,392 @@
+// The backward pass of attention on Hopper, in five products.
+//
+// A job is a tile of keys. Its gradients stay in registers while it sweeps the queries, and each
+// step also gives a part of those queries' gradient. The jobs of a head add these parts in the
+// order of their keys, so the sums repeat bit for bit. A job waits only for one with an earlier
+// ticket, which some block is sure to have. One kernel before this works out the queries' terms,
+// and one after it rounds their sums.
+#pragma once
+
+#include "attention/backward.cuh"
+#include "attention/pipeline.cuh"
+
+namespace nd {
+
+template <class Call>
+constexpr int backward_dim = Call::widest > 128 ? 256 : hopper_dim<Call>;
+
+// The gradient of q while it is being summed: squares of 64 x 64 floats, each in the order in which
+// a warpgroup holds it. A step has two, side by side or one below the other.
+template <class Call>
+struct QuerySums {
+  static constexpr int dim = backward_dim<Call>, square = 64 * 64, step_rows = dim == 64 ? 128 : 64;
+  using Four = Pack<float, 4>;
+  float* sums;
+  int* turns;  // for each step's queries, the tile of keys that adds next; zero if none has yet
+
+  ND_INLINE static int64 row(const Call& call, const Sequence& sequence, int head, int query) {
+    const int64 padded = call.terms.strides[2];
+    if constexpr (Call::is_ragged) return head * padded + sequence.of_terms + query;
+    return (sequence.of_terms * call.heads + head) * padded + query;
+  }
+
+  // Where a thread has its fragments of columns `8 * n` and on.
+  ND_INLINE static Four& four(float* square, int n) {
+    return reinterpret_cast<Four*>(square)[n * 128 + ptx::thread_anew() % 128];
+  }
+};
+
+template <class Call, int WARPS, int ROWS, int COLUMNS, int BYTES>
+struct HopperAttentionTerms {
+  QuerySums<Call> partial;
+  Call call;
+
+  ND_INLINE void run() const {
+    const QueryBlock block = call.template query_block<ROWS, COLUMNS>(1);
+    const int row = threadIdx.x / 4;
+    static_assert(ROWS == 8 * WARPS);
+    terms_of(call, block, row);
+    const int64 at = partial.row(call, block.sequence, block.first_head, block.query(row));
+    if (threadIdx.x % (4 * partial.step_rows) == 0) partial.turns[at / partial.step_rows] = 0;
+  }
+};
+
+template <class Call, int WARPS, int ROWS, int COLUMNS, int BYTES>
+struct HopperAttentionForQueries {
+  static constexpr int dim = backward_dim<Call>;
+  static_assert(ROWS == 16 * WARPS && fits_general<Call, WARPS, WARPS * kRedoneRows, BYTES>);
+  QuerySums<Call> partial;
+  Call call;
+
+  ND_INLINE void run() const {
+    const QueryBlock block = call.template query_block<ROWS, COLUMNS>(1);
+    const int query = block.query(warpgroup_id() * 64);
+    const int64 at = partial.row(call, block.sequence, block.first_head, query);
+    Fragments<1, dim> sums = {};
+    if (partial.turns[at / partial.step_rows]) {
+      ND_UNROLL (n, dim / 8) {
+        const auto four = partial.four(partial.sums + at * dim, n);
+        ND_UNROLL (e, 4) sums.values[0][n][e] = four.elements[e];
+      }
+    }
+    finish_for_queries<WARPS>(call, block, sums);
+  }
+};
+
+template <class Call, int WARPS, int ROWS, int COLUMNS, int BYTES, int SENDERS, int OPTIONS>
+struct HopperAttentionForKeys {
+  using T = typename Call::T;
+  static constexpr bool is_direct = OPTIONS & 64;
+  static constexpr int dim = backward_dim<Call>, stages = is_direct && dim < 256 ? 3 : 2;
+  // The sums for 64 keys of the widest heads fill both warpgroups. Each takes half of the columns,
+  // and works out all of the scores.
+  static constexpr bool is_halved = dim == 256;
+  static constexpr int own_dim = is_halved ? 128 : dim, squares = is_halved ? 2 : 1;
+  using Own = SharedTile<ROWS, dim>;
+  using Stage = QueryStage<COLUMNS, dim>;
+  using Slopes = SharedTile<ROWS, COLUMNS>;
+  using Sums = QuerySums<Call>;
+  static constexpr int term_bytes = COLUMNS * 4, part_bytes = is_direct ? 0 : 2 * Sums::square * 4;
+  static constexpr int stage_bytes =
+      2 * Stage::Swept::bytes + (term_count<Call> * term_bytes + 1023) / 1024 * 1024;
+  static constexpr int slopes_offset = 2 * Own::bytes + stages * stage_bytes;
+  static constexpr int parts_offset = slopes_offset + 2 * Slopes::bytes;
+  using Keys = Ring<parts_offset + SENDERS * part_bytes, 1>;  // and their values
+  using Queries = Ring<Keys::end, stages>;                    // with their `grad` and terms
+  using SharedSlopes = Ring<Queries::end, 2>;
+  using Parts = Ring<SharedSlopes::end, SENDERS>;
+  using Work = Jobs<KeyBlock, Parts::end>;
+  static_assert(WARPS == 8 && ROWS == (is_halved ? 64 : 128) && COLUMNS == Sums::step_rows && Work::end <= BYTES);
+  static_assert(fits_general<Call, WARPS, WARPS * kRedoneRows, BYTES>);
+
+  ptx::TensorMap q_map, k_map, v_map, grad_map;
+  Tickets tickets;
+  Sums partial;
+  Call call;
+
+  ND_INLINE static Own own_keys() { return {shared_start()}; }
+  ND_INLINE static Stage stage_at(uint32 step) {
+    return {2 * Own::bytes + step % stages * stage_bytes};
+  }
+  ND_INLINE static Slopes slopes_at(uint32 step) {
+    return {shared_start() + slopes_offset + step % 2 * Slopes::bytes};
+  }
+  ND_INLINE static uint32 part_at(uint32 step) {
+    return parts_offset + step % SENDERS * part_bytes;
+  }
+
+  // A job sweeps from its last step back. Under a causal mask all of a head's then begin at the
+  // same queries, and none catches up with the one before it.
+  ND_INLINE bool describe(Share share, KeyBlock& block) const {
+    block = call.template key_block<ROWS, COLUMNS>(share);
+    const uint32 group = call.group, head = block.key_head * group;
+    const uint32 last = block.head - head + block.steps - 1;
+    block.head = head + last % group, block.query += last / group * COLUMNS;
+    return block.first < call.stored_keys(block);
+  }
+
+  ND_INLINE void fetch_queries(uint32 step, const KeyBlock& block, int head, int query) const {
+    const int sequence = block.sequence.of_queries, extent = call.queries;
+    const Stage stage = stage_at(step);
+    const uint32 gate = Queries::filled(step);
+    Queries::await_bounded(step);
+    Source<Call, Call::dim>{call, q_map, call.q, sequence, head, extent}.fetch(
+        stage.queries(), gate, query, block.queries);
+    Source<Call, Call::value_dim>{call, grad_map, call.grad, sequence, head, extent}.fetch(
+        stage.grads(), gate, query, block.queries);
+    if (ptx::is_elected()) {
+      ptx::expect_bytes(gate, term_count<Call> * term_bytes);
+      ND_UNROLL (term, term_count<Call>) {
+        const float* source = call.terms.at(block.sequence.of_terms, head, term) + query;
+        ptx::start_run(stage.grads().next().address + term * term_bytes, source, gate, term_bytes);
+      }
+    }
+    Queries::publish(step);
+  }
+
+  ND_INLINE void fetch_keys(uint32 n, const KeyBlock& block) const {
+    const int sequence = block.sequence.of_keys, head = block.key_head, extent = call.keys;
+    if (OPTIONS & 8 && !Call::is_ragged && block.has(ROWS - 1) && ptx::is_elected()) {
+      ND_UNROLL (p, Own::panels) {
+        ptx::prefetch_box(k_map, p * 64, block.first, head, sequence);
+        ptx::prefetch_box(v_map, p * 64, block.first, head, sequence);
+      }
+    }
+    Keys::await_bounded(n);
+    Source<Call, Call::dim>{call, k_map, call.k, sequence, head, extent}.fetch(
+        own_keys(), Keys::filled(n), block.first, block.length);
+    Source<Call, Call::value_dim>{call, v_map, call.v, sequence, head, extent}.fetch(
+        own_keys().next(), Keys::filled(n), block.first, block.length);
+    Keys::publish(n);
+  }
+
+  ND_INLINE void fetch() const {
+    const auto describe = [&](Share share, KeyBlock& block) { return this->describe(share, block); };
+    uint32 job = 0;
+    for (uint32 step = 0, sweeps = 0; Work::draw(job, call, tickets, describe).ticket >= 0; ++job) {
+      const KeyBlock& block = Work::at(job).block;
+      KeyBlock at = block;
+      for (int n = 0; n < block.steps; ++n, at.retreat(COLUMNS, call.group)) {
+        fetch_queries(step++, block, at.head, at.query);
+        if (n == 0) fetch_keys(sweeps++, block);
+      }
+    }
+    Work::await_bounded(job + 4);  // WATCHDOG
+  }
+
+  // Whether an earlier tile of keys has a part for this step's queries.
+  ND_INLINE static bool follows(const KeyBlock& block) {
+    return block.first && (!Call::is_windowed || block.query <= block.last_seeing(-1));
+  }
+
+  // Each sender has one of the buffers, so that one waits for its turn while another's part is sent.
+  ND_INLINE void send(uint32 sender) const {
+    uint32 job = 0;
+    for (uint32 step = 0; Work::await(job).ticket >= 0; Work::release(job++)) {
+      KeyBlock block = Work::at(job).block;
+      for (; block.steps > 0; --block.steps, ++step, block.retreat(COLUMNS, call.group)) {
+        if (step % SENDERS != sender || !ptx::is_elected()) continue;
+        const int64 row = partial.row(call, block.sequence, block.head, block.query);
+        int* turn = partial.turns + uint64(row) / COLUMNS;
+        if (follows(block) && !(OPTIONS & 16)) ptx::await_signal(turn, block.first / ROWS);
+        if (is_direct) ptx::arrive(Parts::emptied(step));
+        Parts::await_contents(step);
+        if (!(OPTIONS & 32) && !is_direct)
+        ptx::send_run(partial.sums + row * dim, shared_start() + part_at(step), part_bytes, follows(block));
+        if (!is_direct) ptx::arrive(Parts::emptied(step));
+        ptx::signal_sent(turn, block.first / ROWS + 1);
+      }
+    }
+    Work::release(job);  // WATCHDOG
+  }
+
+  // What a warpgroup holds. The queries' part needs the slopes of both, so it comes a step late.
+  struct Sweep {
+    // Whether the values' sums start before the slopes are worked out, which takes more registers.
+    static constexpr bool is_eager = OPTIONS & 1 && !Call::is_capped && !Call::drops;
+    const HopperAttentionForKeys& kernel;
+    const Call& call = kernel.call;
+    const int group = warpgroup_id();
+    uint32 job = 0, step = 0, sweeps = 0;
+    int query, member;            // the step's first, and its head's place in the group
+    int first_plain, last_plain;  // tiles that start between these see all the warp's keys
+    Fragments<1, own_dim> for_k, for_v;
+
+    ND_INLINE KeyBlock block() const {
+      KeyBlock block = Work::at(job).block;
+      if (is_halved) block.first -= 64 * group;  // since rows are numbered by the thread
+      return block.head = block.key_head * int(call.group) + member, block.query = query, block;
+    }
+
+    ND_INLINE SharedTile<COLUMNS, own_dim> own_columns(SharedTile<COLUMNS, dim> tile) const {
+      return {tile.address + is_halved * group * 2 * tile.panel_bytes};
+    }
+
+    ND_INLINE void share(const Weights<T, 1, COLUMNS>& slopes) const {
+      const uint32 thread = ptx::thread_anew();
+      const uint32 row = slopes_at(step).chunk_at(thread / 32 * 16 % ROWS + thread % 16, thread / 16 % 2);
+      SharedSlopes::await_room(step);
+      ND_UNROLL (n, COLUMNS / 16) {
+        if (is_halved && n / 2 != group) continue;
+        ptx::store_matrices(Slopes::moved(row, 0, n), slopes.pairs[0][n]);
+      }
+      ptx::publish_copies(), SharedSlopes::publish(step);
+    }
+
+    ND_INLINE void start_part(Fragments<1, 64>& part, int square = 0) const {
+      const Slopes left = {slopes_at(step - 1).address + (dim == 64) * group * Slopes::panel_bytes};
+      const Own right = {own_keys().address + (dim > 64) * (group * squares + square) * Own::panel_bytes};
+      if (square == 0) SharedSlopes::await_contents(step - 1);
+      ptx::open_batch();
+      ND_UNROLL (d, ROWS / 16) {
+        ptx::start_product<is_same<T, bfloat16>, true, 64, true>(
+            part.values[0], descriptor(left, d, 0), descriptor(right, d, 0), d > 0);
+      }
+      ptx::close_batch();
+    }
+
+    ND_INLINE void hand_over(Fragments<1, 64>& part) const {
+      pin(part);
+      if constexpr (is_direct) {
+        KeyBlock last = block();
+        last.first = Work::at(job).block.first, last.advance(COLUMNS, call.group);
+        const int64 row = Sums::row(call, last.sequence, last.head, last.query);
+        float* target = kernel.partial.sums + row * dim + group * squares * Sums::square;
+        const bool adds = ptx::uniform(follows(last));
+        ND_UNROLL (square, squares) {
+          if (square) start_part(part, square), ptx::finish_batches<0>(), pin(part);
+          if (square == squares - 1) SharedSlopes::release(step - 1);
+          if (square == 0) ptx::wait_at(Parts::emptied(step - 1), (step - 1) / SENDERS & 1);
+          if (adds) {
+            ND_UNROLL (n, 8) ptx::add_four(Sums::four(target, square * 8 + n).elements, part.values[0][n]);
+          } else {
+            ND_UNROLL (n, 8) {
+              const float (&x)[4] = part.values[0][n];
+              Sums::four(target, square * 8 + n) = {x[0], x[1], x[2], x[3]};
+            }
+          }
+        }
+        return Parts::publish(step - 1);
+      }
+      SharedSlopes::release(step - 1), Parts::await_room(step - 1);
+      float* square = reinterpret_cast<float*>(dynamic_shared() + part_at(step - 1));
+      ND_UNROLL (n, 8) {
+        const float (&x)[4] = part.values[0][n];
+        Sums::four(square + group * Sums::square, n) = {x[0], x[1], x[2], x[3]};
+      }
+      ptx::publish_copies(), Parts::publish(step - 1);
+    }
+
+    template <bool IS_FIRST>
+    ND_INLINE void take_step() {
+      const Stage stage = stage_at(step);
+      Fragments<1, COLUMNS> scores, slopes;
+      Weights<T, 1, COLUMNS> weights, rounded_slopes;
+      Fragments<1, 64> part;
+      const auto hide = [&] {
+        if (Call::is_masked || query < first_plain ||
+            (Call::is_windowed && query > last_plain)) {
+          stage.hide(scores, call, block());
+        }
+      };
+      OwnRows<T, ROWS, dim, Call::dim, false> keys;
+      OwnRows<T, ROWS, dim, Call::value_dim, false> values;
+      const int own = (is_halved ? 0 : group) + (step >> 31);
+      keys.take(own_keys(), own), values.take(own_keys().next(), own);
+      Queries::await_contents(step);
+      keys.start_products(scores, stage.queries());
+      values.start_products(slopes, stage.grads());
+      if constexpr (Call::is_capped) {
+        ptx::finish_batches<0>(), pin(scores), pin(slopes);
+        stage.weigh_and_pass_back(scores, slopes, call, block(), hide);
+        weights.round(scores);
+      } else {
+        ptx::finish_batches<1>(), pin(scores);
+        hide(), stage.exponentiate(scores, call), pin(scores);
+        if constexpr (is_eager) {
+          weights.round(scores), pin(weights);
+          start_weighted(for_v, weights, own_columns(stage.grads()));
+        }
+        if (OPTIONS & 4) Queries::await_contents(step);
+        ptx::finish_batches<is_eager>(), pin(slopes);
+        const auto spared = stage.spared(scores, call, block());
+        stage.pass_back(slopes, scores, spared, scores, call, block());
+        if constexpr (!is_eager) weights.round(spared);
+      }
+      rounded_slopes.round(slopes), pin(rounded_slopes);
+      if constexpr (!is_eager) pin(weights), start_weighted(for_v, weights, own_columns(stage.grads()));
+      if constexpr (!IS_FIRST && OPTIONS & 2) start_part(part);
+      share(rounded_slopes);
+      if constexpr (!IS_FIRST && !(OPTIONS & 2)) start_part(part);
+      start_weighted(for_k, rounded_slopes, own_columns(stage.queries()));
+      if constexpr (!IS_FIRST) ptx::finish_batches<1>(), hand_over(part);
+      ptx::finish_batches<0>(), pin(for_k), pin(for_v);
+      Queries::release(step++);
+      if (member-- == 0) member += int(call.group), query -= COLUMNS;
+    }
+
+    ND_INLINE void sweep() {
+      const KeyBlock& at = Work::at(job).block;
+      for_k = for_v = {};
+      const int steps = ptx::uniform(at.steps);
+      if (steps <= 0) return;
+      query = ptx::uniform(at.query), member = ptx::uniform(at.head - at.key_head * int(call.group));
+      first_plain = ptx::uniform(at.first_seeing(for_k.first_row() % ROWS + 15));
+      last_plain = ptx::uniform(at.last_seeing(for_k.first_row() % ROWS) - COLUMNS + 1);
+      pin(for_k), pin(for_v);
+      Keys::await_contents(sweeps);
+      const uint32 end = step + steps;
+      take_step<true>();
+#pragma unroll 1
+      while (step != end) take_step<false>();
+      Fragments<1, 64> part;
+      start_part(part), ptx::finish_batches<0>();
+      if (!is_halved) Keys::release(sweeps++);
+      hand_over(part);
+      if (is_halved) Keys::release(sweeps++);
+    }
+
+    // Returns whether any gradient is spoilt.
+    ND_INLINE bool run() {
+      bool is_spoilt = false;
+      for (; ptx::uniform(Work::await(job).ticket) >= 0; Work::release(job++)) {
+        sweep();
+        const auto store = [&](decltype(call.for_k) target, const Fragments<1, own_dim>& sums, float factor, int elements) {
+          const int skipped = is_halved * group * own_dim;
+          target.data += skipped;
+          return store_for_keys(call, block(), target, sums, factor, elements - skipped);
+        };
+        bool is_bad = store(call.for_k, for_k, call.scale, call.dim);
+        is_bad |= store(call.for_v, for_v, call.boosted(1), call.value_dim);
+        is_spoilt |= kernel.tickets.note_spoilt(Work::at(job).ticket, is_bad);
+      }
+      return is_spoilt;
+    }
+  };
+
+  ND_INLINE void run() const {
+    if (threadIdx.x == 0) {
+      Keys::make(1, WARPS), Queries::make(1, WARPS), SharedSlopes::make(WARPS, WARPS);
+      Parts::make(WARPS, 1), Work::make(1, WARPS + SENDERS), ptx::publish_copies();
+    }
+    __syncthreads();
+    if (const int warp = ptx::uniform(warp_id()); warp >= WARPS) {
+      ptx::give_registers<OPTIONS & 128 ? 24 : 40>();
+      if (warp == WARPS) {
+        fetch();
+      } else if (warp <= WARPS + SENDERS) {
+        send(warp - WARPS - 1);
+      }
+    } else {
+      ptx::take_registers<OPTIONS & 128 ? 240 : 232>();
+      Sweep sweep{*this};
+      const bool is_spoilt = sweep.run();
+      Work::release(sweep.job);  // WATCHDOG
+      tickets.redo_spoilt(call, Work::at(sweep.job).previous, is_spoilt, [&](Share share) {
+        redo_for_keys<WARPS, ROWS, COLUMNS>(call, call.template key_block<ROWS, COLUMNS>(share));
+      });
+    }
+  }
+};
+
+}  // namespace nd

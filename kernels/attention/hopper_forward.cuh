@@ -1,0 +1,211 @@
+// The forward pass of attention on Hopper.
+//
+// In each step a warpgroup starts this tile's scores and the sums that the last tile's weights
+// give, and works out the new weights while those sums run. The steps go on from one job into the
+// next. Warpgroups take turns to start products, so that one's hide another's exponentials.
+#pragma once
+
+#include "attention/pipeline.cuh"
+
+namespace nd {
+
+template <class Call, int WARPS, int ROWS, int COLUMNS, int BYTES, int STAGES, int OPTIONS>
+struct HopperAttention {
+  using T = typename Call::T;
+  static constexpr int dim = hopper_dim<Call>, groups = WARPS / 4;
+  static constexpr bool holds_queries = OPTIONS & 1, takes_turns = OPTIONS & 2;
+  static constexpr int own_stages = holds_queries || dim > 128 || COLUMNS > 128 && dim > 64 ? 1 : 2;
+  using Own = SharedTile<ROWS, dim>;
+  using Swept = SharedTile<COLUMNS, dim>;
+  using Queries = Ring<own_stages * Own::bytes + 2 * STAGES * Swept::bytes, own_stages>;
+  using Keys = Ring<Queries::end, STAGES>;
+  using Values = Ring<Keys::end, STAGES>;
+  using Work = Jobs<QueryBlock, Values::end>;
+  using Softmax = RunningSoftmax<Call::is_biased, 1>;
+  static_assert(ROWS == 16 * WARPS && Work::end <= BYTES);
+  static_assert(fits_general<Call, kRedoingWarps, kRedoingWarps * kRedoneRows, BYTES>);
+
+  ptx::TensorMap q_map, k_map, v_map;
+  Tickets tickets;
+  Call call;
+
+  ND_INLINE static Own queries_at(uint32 job) {
+    return {shared_start() + job % own_stages * Own::bytes};
+  }
+
+  ND_INLINE static Swept keys_at(uint32 step) {
+    return {shared_start() + own_stages * Own::bytes + step % STAGES * 2 * Swept::bytes};
+  }
+
+  ND_INLINE static Swept values_at(uint32 step) { return keys_at(step).next(); }
+
+  // With its `pack` known to the compiler.
+  ND_INLINE static QueryBlock block_of(uint32 job) {
+    QueryBlock block = Work::at(job).block;
+    return block.pack = 1, block;
+  }
+
+  template <int ELEMENTS>
+  ND_INLINE Source<Call, ELEMENTS, Call::page> swept(const ptx::TensorMap& map,
+                                                     const Heads<const T>& x,
+                                                     const QueryBlock& block) const {
+    return {call, map, x, block.sequence.of_keys, block.key_head, int(call.keys)};
+  }
+
+  // A job without keys still takes a step, on a tile of zeros.
+  ND_INLINE void fetch_queries_and_keys() const {
+    const auto describe = [&](Share share, QueryBlock& block) {
+      block = call.template query_block<ROWS, COLUMNS>(1, share);
+      return block.has(0);
+    };
+    uint32 job = 0;
+    for (uint32 step = 0; Work::draw(job, call, tickets, describe).ticket >= 0; ++job) {
+      const QueryBlock& block = Work::at(job).block;
+      int key = block.begin;
+      do {
+        Keys::await_bounded(step);
+        swept<Call::dim>(k_map, call.k, block)
+            .fetch(keys_at(step), Keys::filled(step), key, block.end);
+        Keys::publish(step++);
+        if (key != block.begin) continue;
+        Queries::await_bounded(job);
+        Source<Call, Call::dim>{call, q_map, call.q, block.sequence.of_queries, block.first_head,
+                                int(call.queries)}
+            .fetch(queries_at(job), Queries::filled(job), block.first, block.rows);
+        Queries::publish(job);
+      } while ((key += COLUMNS) < block.end);
+    }
+    Work::await_bounded(job + 4);  // WATCHDOG
+  }
+
+  ND_INLINE void fetch_values() const {
+    uint32 job = 0;
+    for (uint32 step = 0; Work::await(job).ticket >= 0; Work::release(job++)) {
+      const QueryBlock& block = Work::at(job).block;
+      int key = block.begin;
+      do {
+        Values::await_bounded(step);
+        swept<Call::value_dim>(v_map, call.v, block)
+            .fetch(values_at(step), Values::filled(step), key, block.end);
+        Values::publish(step++);
+      } while ((key += COLUMNS) < block.end);
+    }
+    Work::release(job);  // WATCHDOG
+  }
+
+  // What a warpgroup holds.
+  struct Sweep {
+    const HopperAttention& kernel;
+    const Call& call = kernel.call;
+    const int group = warpgroup_id();
+    uint32 job = 0, step = 0;
+    int key, end;
+    int first_plain, last_plain;  // in tiles that start between these, the warp sees every key
+    bool is_spoilt = false;
+    Softmax softmax{call.rate};
+    QueryDropout<Call, 1> dropout;
+    OwnRows<T, ROWS, dim, Call::dim, holds_queries> queries;
+    Fragments<1, dim> sums = {};
+    Fragments<1, COLUMNS> scores;
+    Weights<T, 1, COLUMNS> weights;
+
+    ND_INLINE bool begin_job() {
+      if (ptx::uniform(Work::await(job).ticket) < 0) return false;
+      const QueryBlock block = block_of(job);
+      key = ptx::uniform(block.begin), end = ptx::uniform(block.end);
+      if (Call::is_windowed) first_plain = ptx::uniform(block.start(scores.first_row() + 15));
+      last_plain = ptx::uniform(block.limit(scores.first_row()) - COLUMNS);
+      softmax = Softmax(call.rate), dropout = {call, block};
+      Queries::await_contents(job);
+      queries.take(queries_at(job), group);
+      if (holds_queries) Queries::release(job);
+      return true;
+    }
+
+    ND_INLINE void end_job(uint32 ended, const Softmax& found) {
+      const bool is_bad = store_forward(call, block_of(ended), found, sums);
+      is_spoilt |= kernel.tickets.note_spoilt(Work::at(ended).ticket, is_bad);
+      Work::release(ended);
+    }
+
+    ND_INLINE void start_sums() {
+      Values::await_contents(step - 1);
+      start_weighted(sums, weights, values_at(step - 1));
+    }
+
+    template <bool IS_FIRST>
+    ND_INLINE void take_step() {
+      Keys::await_contents(step);
+      if (takes_turns) ptx::meet<256>(1 + group);
+      queries.start_products(scores, keys_at(step));
+      if (takes_turns && OPTIONS & 4) ptx::pass<256>(1 + (group + 1) % groups);
+      if constexpr (!IS_FIRST) start_sums();
+      if (takes_turns && !(OPTIONS & 4)) ptx::pass<256>(1 + (group + 1) % groups);
+      ptx::finish_batches<!IS_FIRST>(), pin(scores);
+      Keys::release(step++);
+      if (!holds_queries && key + COLUMNS >= end) Queries::release(job);
+      cap_and_hide(scores, call, [&] {
+        if (Call::is_masked || key > last_plain || (Call::is_windowed && key < first_plain)) {
+          hide_keys(scores, call, block_of(job), key);
+        }
+      });
+      softmax.take(scores);
+      dropout.apply(scores, call, key);
+      pin(scores);
+    }
+
+    ND_INLINE void run() {
+      if (!begin_job()) return;
+      if (takes_turns && group == groups - 1) ptx::pass<256>(1);
+      take_step<true>();
+      Softmax ended = softmax;
+      bool has_ended = false;
+#pragma unroll 1
+      while (true) {
+        // This ends the step before. Were it there, the assembler would put it before the softmax.
+        ptx::finish_batches<0>(), pin(sums), pin(scores);
+        if (step > 1) Values::release(step - 2);
+        weights.round(scores);
+        if (has_ended) {
+          end_job(job - 1, ended), sums = {};
+        } else if (!(OPTIONS & 8) || softmax.has_risen()) {
+          softmax.fade(sums);
+        }
+        pin(sums), pin(weights);
+        has_ended = (key += COLUMNS) >= end;
+        if (has_ended) {
+          ended = softmax, ++job;
+          if (!begin_job()) break;
+        }
+        take_step<false>();
+      }
+      start_sums();
+      if (takes_turns && group == 0) ptx::meet<256>(1);
+      ptx::finish_batches<0>(), pin(sums);
+      end_job(job - 1, ended);
+    }
+  };
+
+  ND_INLINE void run() const {
+    if (threadIdx.x == 0) {
+      Queries::make(1, WARPS), Keys::make(1, WARPS), Values::make(1, WARPS);
+      Work::make(1, WARPS + 1), ptx::publish_copies();
+    }
+    __syncthreads();
+    if (const int warp = ptx::uniform(warp_id()); warp >= WARPS) {
+      ptx::give_registers<groups == 2 ? 40 : 32>();
+      if (warp == WARPS) fetch_queries_and_keys();
+      if (warp == WARPS + 1) fetch_values();
+    } else {
+      ptx::take_registers<groups == 2 ? 232 : 160>();
+      Sweep sweep{*this};
+      sweep.run();
+      Work::release(sweep.job);  // WATCHDOG
+      tickets.redo_spoilt(call, Work::at(sweep.job).previous, sweep.is_spoilt, [&](Share share) {
+        redo_forward<kRedoingWarps, ROWS>(call, call.template query_block<ROWS, COLUMNS>(1, share));
+      });
+    }
+  }
+};
+
+}  // namespace nd
