@@ -68,7 +68,7 @@ template <class Call, class Scores>
 ND_INLINE void pass_back(Scores& slopes, const Scores& scores, const Scores& bends,
                          const TensorTerms<Call::is_biased> (&terms)[Scores::rows],
                          const Call& call) {
-  const float rate = call.rate;
+  const float rate = Exponent<Call::is_biased>::rate_for(call.score_scale());
   ND_EACH_FRAGMENT (slopes, i, j) {
     const float weight = terms[i].exponent.weight(scores.at(i, j), rate);
     slopes.at(i, j) = weight * (call.boosted(slopes.at(i, j)) - terms[i].mean);
@@ -143,22 +143,32 @@ struct TensorAttentionForQueries {
   }
 };
 
-// One stage of a sweep over the queries: their rows of q and of `grad`, and their terms.
-template <int COLUMNS, int DIM>
+// One stage of a sweep over the queries: their rows of q and of `grad`, and their terms. A lane
+// may read the means and the shifts of AHEAD of its columns before it needs them.
+template <int COLUMNS, int DIM, int AHEAD = 0>
 struct QueryStage {
   using Swept = SharedTile<COLUMNS, DIM>;
   static constexpr int bytes = 2 * Swept::bytes + (4 * COLUMNS * 4 + 1023) / 1024 * 1024;
   uint32 offset;  // from the start of shared memory
+  float ahead[2][AHEAD + 1];
 
   ND_INLINE Swept queries() const { return {ptx::shared_address(dynamic_shared()) + offset}; }
   ND_INLINE Swept grads() const { return queries().next(); }
 
   // One term of a lane's column `j`. Neighbours are read together.
-  ND_INLINE float term(int which, int j) const {
+  ND_INLINE float read_term(int which, int j) const {
     const auto* pairs =
         reinterpret_cast<Pack<float, 2>*>(dynamic_shared() + offset + 2 * Swept::bytes);
     const Pack<float, 2> pair = pairs[which * COLUMNS / 2 + j / 2 * 4 + lane_id() % 4];
     return pair.elements[j % 2];
+  }
+
+  ND_INLINE void read_ahead(int which) {
+    ND_UNROLL (j, AHEAD) ahead[which][j] = read_term(which, j);
+  }
+
+  ND_INLINE float term(int which, int j) const {
+    return which < 2 && j < AHEAD ? ahead[which][j] : read_term(which, j);
   }
 
   template <int THREADS, class Call>
@@ -187,16 +197,17 @@ struct QueryStage {
       return;
     const int first = block.query + products.first_column(), last = int(call.queries) - 1;
     ND_UNROLL (i, 2 * SLABS) {
-      const int row = products.row(i), hidden = block.first_seeing(row) - first;
+      const int row = products.row(i);
       const auto* mask = call.mask.at(block.sequence.of_queries, block.head, 0);
       mask += uint32(least(block.first + row, block.length - 1)) * call.mask_step;
       ND_UNROLL (j, COLUMNS / 4) {
         const int further = products.further(j);
         float& x = products.at(i, j);
         x = call.masked(x, mask + uint32(least(first + further, last)) * call.mask.strides[2]);
-        if (further < hidden) x = -infinity<float>();
-        if (Call::is_windowed && further > block.last_seeing(row) - first) x = -infinity<float>();
       }
+      uint32 shown = ~products.columns_before(block.first_seeing(row) - first);
+      if (Call::is_windowed) shown &= products.columns_before(block.last_seeing(row) + 1 - first);
+      products.show_only(i, shown);
     }
   }
 
@@ -210,7 +221,7 @@ struct QueryStage {
 
   template <class Call, class Scores>
   ND_INLINE void exponentiate(Scores& products, const Call& call) const {
-    const float rate = call.rate;
+    const float rate = Exponent<Call::is_biased>::rate_for(call.score_scale());
     ND_UNROLL (j, Scores::columns) {
       const float peak = Call::is_biased ? term(Call::kPeak, j) : 0;
       const Exponent<Call::is_biased> exponent = {peak, term(Call::kShift, j)};

@@ -162,7 +162,7 @@ struct Attention : Choose<VARIANTS != 0, Variants<Widened<Element>>, NoVariants>
   Heads<const T> q, k, v;
   int64 batch, heads, group, queries, keys, causal;
   double scale, hidden;  // LITERAL scores are `hidden` where the mask is not `shown`
-  float rate, cap_rate;  // for tensor cores: from a score to a power of two, and `scale_over_cap`
+  float rounded_scale, rounded_scale_over_cap;  // or a sweep would convert them at each use
   int64 shown;
   int64 may_redo;  // tests clear it, or redone work would hide a fault that leaves NaNs
   int64 section;   // the heads whose swept rows fit in the L2 cache together
@@ -268,9 +268,15 @@ struct Attention : Choose<VARIANTS != 0, Variants<Widened<Element>>, NoVariants>
     QueryBlock block = {sequence, head, ptx::uniform(head / int(group)), number * ROWS, pack};
     block.rows = is_ragged ? count * pack : rows,
     block.end = is_ragged && !block.has(0) ? 0 : length;
+    if constexpr (ROWS == 192 && !is_ragged) {
+      // The short tile comes first, where under a causal mask it wastes the least.
+      block.first -= (pieces(rows, ROWS) * ROWS - rows) / 64 * 64;
+      if (block.first < 0) block.rows = least(rows, block.first + ROWS), block.first = 0;
+    }
     block.back = back_for(count, length), block.shift = shift_for(count, length);
     const int end = most(block.limit(block.last(0, ROWS)), 0);
-    const int begin = is_windowed ? ptx::uniform(least(most(block.start(0), 0), end)) : 0;
+    int begin = is_windowed ? ptx::uniform(least(most(block.start(0), 0), end)) : 0;
+    if constexpr (is_paged) begin -= begin < end ? begin % common_factor(COLUMNS, PAGE) : 0;
     const int share = ptx::uniform(pieces(pieces(end - begin, COLUMNS), splits) * COLUMNS);
     block.begin = begin + own.split * share, block.end = least(end, block.begin + share);
     block.split = own.split;
@@ -310,7 +316,8 @@ struct Attention : Choose<VARIANTS != 0, Variants<Widened<Element>>, NoVariants>
   }
 
   // Under a soft cap, the tanh of a scaled product takes its place, and the cap that of the scale.
-  ND_INLINE double score_scale() const {
+  ND_INLINE Wide score_scale() const {
+    if constexpr (sizeof(Wide) == 4) return rounded_scale;
     if constexpr (is_capped) return this->cap;
     return scale;
   }
@@ -318,12 +325,12 @@ struct Attention : Choose<VARIANTS != 0, Variants<Widened<Element>>, NoVariants>
   // A product under the mask's element `at`. It comes out scaled only if the mask is added to it.
   ND_INLINE Wide masked(Wide product, const Mask* at) const {
     if constexpr (LITERAL && is_bool<Mask>) {
-      return read(at) == bool(shown) ? product * Wide(scale) : as_bias(hidden);
+      return read(at) == bool(shown) ? product * score_scale() : as_bias(hidden);
     } else if constexpr (is_biased) {
       const Wide bias = as_bias(*at);
       return !LITERAL && bias == -infinity<Wide>()
                  ? bias
-                 : multiply_add(product, Wide(score_scale()), bias);
+                 : multiply_add(product, score_scale(), bias);
     } else if constexpr (is_masked) {
       return read(at) ? product : -infinity<Wide>();
     } else {
@@ -333,7 +340,7 @@ struct Attention : Choose<VARIANTS != 0, Variants<Widened<Element>>, NoVariants>
 
   ND_INLINE Wide score(Wide product, int sequence, int head, int query, int key) const {
     const Mask* at = mask.at(sequence, head, query) + key * mask_step;
-    return masked(is_biased ? product : product * Wide(score_scale()), at);
+    return masked(is_biased ? product : product * score_scale(), at);
   }
 
   ND_INLINE uint32 seed_of(int sequence, int head, int query) const {

@@ -21,6 +21,8 @@ template <bool BIASED>
 struct Exponent {
   float peak, shift;
 
+  ND_INLINE static float rate_for(float scale) { return BIASED ? kLog2e : scale * kLog2e; }
+
   ND_INLINE float weight(float product, float rate) const {
     return ptx::quick_exp2(multiply_add(BIASED ? product - peak : product, rate, -shift));
   }
@@ -134,20 +136,21 @@ ND_INLINE void hide_keys(Fragments<SLABS, COLUMNS>& products, const Call& call,
     return;
   const int first = key + products.first_column();
   ND_UNROLL (i, Products::rows) {
-    const int row = products.row(i), seen = block.limit(row) - first;
+    const int row = products.row(i);
     const int inside = block.last(row, 1);  // the mask is read at the nearest place that it has
     const auto* mask =
         call.mask.at(block.sequence.of_queries, block.head(inside), block.query(inside));
-
-    ND_UNROLL (j, Products::columns) {
-      const auto* at =
-          mask + uint32(least(first + products.further(j), block.end - 1)) * call.mask_step;
-      float& x = products.at(i, j);
-      x = call.masked(x, at);
-      if (products.further(j) >= seen) x = -infinity<float>();
-      if (Call::is_windowed && products.further(j) < block.start(row) - first)
-        x = -infinity<float>();
+    if (Call::is_masked && call.mask_step == 1 && key + COLUMNS <= block.end) {
+      ND_UNROLL (j, Products::columns)
+        products.at(i, j) = call.masked(products.at(i, j), mask + first + products.further(j));
+    } else {
+      ND_UNROLL (j, Products::columns) {
+        const uint32 column = least(first + products.further(j), most(block.end - 1, 0));
+        products.at(i, j) = call.masked(products.at(i, j), mask + column * call.mask_step);
+      }
     }
+    const uint32 early = Call::is_windowed ? products.columns_before(block.start(row) - first) : 0;
+    products.show_only(i, products.columns_before(block.limit(row) - first) & ~early);
   }
 }
 
@@ -156,7 +159,7 @@ template <class Call, class Products, class Hide>
 ND_INLINE Products cap_and_hide(Products& products, const Call& call, Hide hide) {
   Products bends = {};
   if constexpr (Call::is_capped) {
-    const float rate = call.cap_rate;
+    const float rate = call.rounded_scale_over_cap;
     ND_EACH_FRAGMENT (products, i, j) products.at(i, j) = ptx::quick_tanh(products.at(i, j) * rate);
     bends = products;
   }
@@ -223,14 +226,15 @@ template <bool BIASED, int SLABS>
 struct RunningSoftmax {
   static constexpr int rows = 2 * SLABS;
   float rate, peaks[rows], totals[rows] = {}, fadings[rows];
+  Exponent<BIASED> exponents[rows];
 
-  ND_INLINE explicit RunningSoftmax(float rate) : rate(rate) {
+  ND_INLINE explicit RunningSoftmax(float scale) : rate(Exponent<BIASED>::rate_for(scale)) {
     ND_UNROLL (i, rows) peaks[i] = -infinity<float>();
   }
 
-  // Turns products into weights. The sums so far must then `fade`, as the peaks have risen.
+  // Finds the new peaks. The sums so far must then `fade`.
   template <int COLUMNS>
-  ND_INLINE void take(Fragments<SLABS, COLUMNS>& products) {
+  ND_INLINE void survey(const Fragments<SLABS, COLUMNS>& products) {
     ND_UNROLL (i, rows) {
       float even = peaks[i], odd = products.at(i, 1);
       ND_UNROLL (j, COLUMNS / 8) {
@@ -238,15 +242,22 @@ struct RunningSoftmax {
         if (j) odd = maximum(odd, products.at(i, 2 * j + 1));
       }
       const float peak = peak_of_lanes<4>(maximum(even, odd)), origin = origin_for(peak);
-      const Exponent<BIASED> exponent = {origin, BIASED ? 0 : origin * rate};
+      exponents[i] = {origin, BIASED ? 0 : origin * rate};
       // From the rounded shifts, which are what the weights have seen.
-      const float rise = BIASED ? (origin - peaks[i]) * rate : exponent.shift - peaks[i] * rate;
+      const float rise = BIASED ? (origin - peaks[i]) * rate : exponents[i].shift - peaks[i] * rate;
       fadings[i] = ptx::quick_exp2(-rise), peaks[i] = peak;
       totals[i] *= fadings[i];
-      ND_UNROLL (j, COLUMNS / 4) {
-        totals[i] += products.at(i, j) = exponent.weight(products.at(i, j), rate);
-      }
     }
+  }
+
+  // Turns the products in the columns from FROM to TO into weights.
+  template <int FROM, int TO, int COLUMNS>
+  ND_INLINE void weigh(Fragments<SLABS, COLUMNS>& products) {
+    ND_UNROLL (j, (TO - FROM) / 4)
+      ND_UNROLL (i, rows) {
+        float& x = products.at(i, FROM / 4 + j);
+        totals[i] += x = exponents[i].weight(x, rate);
+      }
   }
 
   // No total is negative. Asking makes the assembler add them up now, where it would do so after
@@ -280,7 +291,7 @@ ND_INLINE bool store_forward(const Call& call, const QueryBlock& block,
                total == 0 && call.forgives() ? 0 : call.boosted(ptx::quick_reciprocal(total)),
                call.value_dim);
     if (target && lane_id() % 4 == 0) {
-      call.keep(block, row, {BIASED ? peak : peak * float(call.score_scale()), total});
+      call.keep(block, row, {BIASED ? peak : peak * call.score_scale(), total});
     }
   }
   return is_spoilt;
@@ -319,7 +330,7 @@ struct TensorAttention {
     start_queries<threads>(queries, call.q, block, call.dim);
     const KeysAndValues<Call> swept(call, block);
     swept.template start<threads>(Swept{stages}, block.begin);
-    RunningSoftmax<Call::is_biased, slabs> softmax(call.rate);
+    RunningSoftmax<Call::is_biased, slabs> softmax(call.score_scale());
     const QueryDropout<Call, slabs> dropout(call, block);
     Fragments<slabs, dim> sums = {};
     const KeysOfWarp<Call, slabs> seen(block);
@@ -334,7 +345,7 @@ struct TensorAttention {
       Fragments<slabs, COLUMNS> products;
       multiply_rows<T>(products, queries, keys);
       score_keys(products, call, block, key);
-      softmax.take(products);
+      softmax.survey(products), softmax.template weigh<0, COLUMNS>(products);
       dropout.apply(products, call, key);
       Weights<T, slabs, COLUMNS> weights;
       weights.round(products);

@@ -64,6 +64,18 @@ struct Fragments {
   ND_INLINE float& at(int i, int j) { return values[i / 2][j / 2][i % 2 * 2 + j % 2]; }
   ND_INLINE float at(int i, int j) const { return values[i / 2][j / 2][i % 2 * 2 + j % 2]; }
 
+  // A bit for each of a lane's columns that is less than `count` further than its first.
+  ND_INLINE static uint32 columns_before(int count) {
+    static_assert(columns <= 32);
+    const uint32 within = count < 0 ? 0 : count < COLUMNS ? count : COLUMNS;
+    return (uint64(1) << (within / 8 * 2 + (within % 8 < 2 ? within % 8 : 2))) - 1;
+  }
+
+  // Hides those of row `i` whose bits are clear.
+  ND_INLINE void show_only(int i, uint32 shown) {
+    ND_UNROLL (j, columns) at(i, j) = shown & 1u << j ? at(i, j) : -infinity<float>();
+  }
+
   ND_INLINE bool is_spoilt() const {
     float zeros[rows] = {}, zero = 0;
     ND_UNROLL (j, columns)

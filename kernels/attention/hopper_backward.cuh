@@ -12,8 +12,9 @@
 
 namespace nd {
 
+// The narrowest heads sweep more queries in a step, which leaves no registers for a mask.
 template <class Call>
-constexpr int backward_dim = Call::widest > 128 ? 256 : hopper_dim<Call>;
+constexpr int backward_dim = Call::widest > 128 ? 256 : Call::is_masked ? 128 : hopper_dim<Call>;
 
 // The gradient of q while it is being summed: squares of 64 x 64 floats, each in the order in which
 // a warpgroup holds it. A step has two, side by side or one below the other.
@@ -30,9 +31,9 @@ struct QuerySums {
     return (sequence.of_terms * call.heads + head) * padded + query;
   }
 
-  // Where a thread has its fragments of columns `8 * n` and on.
-  ND_INLINE static Four& four(float* square, int n) {
-    return reinterpret_cast<Four*>(square)[n * 128 + ptx::thread_anew() % 128];
+  // A thread's first four fragments. Those of each further eight columns lie 128 fours on.
+  ND_INLINE static Four* fours(float* square) {
+    return reinterpret_cast<Four*>(square) + ptx::thread_anew() % 128;
   }
 };
 
@@ -64,8 +65,9 @@ struct HopperAttentionForQueries {
     const int64 at = partial.row(call, block.sequence, block.first_head, query);
     Fragments<1, dim> sums = {};
     if (partial.turns[at / partial.step_rows]) {
+      const auto* fours = partial.fours(partial.sums + at * dim);
       ND_UNROLL (n, dim / 8) {
-        const auto four = partial.four(partial.sums + at * dim, n);
+        const auto four = fours[n * 128];
         ND_UNROLL (e, 4) sums.values[0][n][e] = four.elements[e];
       }
     }
@@ -73,7 +75,7 @@ struct HopperAttentionForQueries {
   }
 };
 
-template <class Call, int WARPS, int ROWS, int COLUMNS, int BYTES, int SENDERS, int OPTIONS>
+template <class Call, int WARPS, int ROWS, int COLUMNS, int BYTES, int SENDERS, int OPTIONS, int AHEAD>
 struct HopperAttentionForKeys {
   using T = typename Call::T;
   static constexpr bool is_direct = OPTIONS & 64;
@@ -82,8 +84,9 @@ struct HopperAttentionForKeys {
   // and works out all of the scores.
   static constexpr bool is_halved = dim == 256;
   static constexpr int own_dim = is_halved ? 128 : dim, squares = is_halved ? 2 : 1;
+  static_assert(!is_direct || OPTIONS & 512);
   using Own = SharedTile<ROWS, dim>;
-  using Stage = QueryStage<COLUMNS, dim>;
+  using Stage = QueryStage<COLUMNS, dim, Call::is_masked ? 0 : AHEAD>;
   using Slopes = SharedTile<ROWS, COLUMNS>;
   using Sums = QuerySums<Call>;
   static constexpr int term_bytes = COLUMNS * 4, part_bytes = is_direct ? 0 : 2 * Sums::square * 4;
@@ -152,11 +155,12 @@ struct HopperAttentionForKeys {
         ptx::prefetch_box(v_map, p * 64, block.first, head, sequence);
       }
     }
+    const int begin = Call::is_windowed ? block.back : 0;  // no query sees a key before this
     Keys::await_bounded(n);
     Source<Call, Call::dim>{call, k_map, call.k, sequence, head, extent}.fetch(
-        own_keys(), Keys::filled(n), block.first, block.length);
+        own_keys(), Keys::filled(n), block.first, block.length, begin);
     Source<Call, Call::value_dim>{call, v_map, call.v, sequence, head, extent}.fetch(
-        own_keys().next(), Keys::filled(n), block.first, block.length);
+        own_keys().next(), Keys::filled(n), block.first, block.length, begin);
     Keys::publish(n);
   }
 
@@ -225,18 +229,15 @@ struct HopperAttentionForKeys {
     ND_INLINE void share(const Weights<T, 1, COLUMNS>& slopes) const {
       const uint32 thread = ptx::thread_anew();
       const uint32 row = slopes_at(step).chunk_at(thread / 32 * 16 % ROWS + thread % 16, thread / 16 % 2);
-      SharedSlopes::await_room(step);
       ND_UNROLL (n, COLUMNS / 16) {
         if (is_halved && n / 2 != group) continue;
         ptx::store_matrices(Slopes::moved(row, 0, n), slopes.pairs[0][n]);
       }
-      ptx::publish_copies(), SharedSlopes::publish(step);
     }
 
     ND_INLINE void start_part(Fragments<1, 64>& part, int square = 0) const {
       const Slopes left = {slopes_at(step - 1).address + (dim == 64) * group * Slopes::panel_bytes};
       const Own right = {own_keys().address + (dim > 64) * (group * squares + square) * Own::panel_bytes};
-      if (square == 0) SharedSlopes::await_contents(step - 1);
       ptx::open_batch();
       ND_UNROLL (d, ROWS / 16) {
         ptx::start_product<is_same<T, bfloat16>, true, 64, true>(
@@ -247,39 +248,40 @@ struct HopperAttentionForKeys {
 
     ND_INLINE void hand_over(Fragments<1, 64>& part) const {
       pin(part);
+      if (OPTIONS & 512 && !is_halved) SharedSlopes::release(step - 1);
       if constexpr (is_direct) {
         KeyBlock last = block();
         last.first = Work::at(job).block.first, last.advance(COLUMNS, call.group);
         const int64 row = Sums::row(call, last.sequence, last.head, last.query);
         float* target = kernel.partial.sums + row * dim + group * squares * Sums::square;
+        auto* fours = Sums::fours(target);
         const bool adds = ptx::uniform(follows(last));
         ND_UNROLL (square, squares) {
           if (square) start_part(part, square), ptx::finish_batches<0>(), pin(part);
-          if (square == squares - 1) SharedSlopes::release(step - 1);
+          if (square) SharedSlopes::release(step - 1);
           if (square == 0) ptx::wait_at(Parts::emptied(step - 1), (step - 1) / SENDERS & 1);
           if (adds) {
-            ND_UNROLL (n, 8) ptx::add_four(Sums::four(target, square * 8 + n).elements, part.values[0][n]);
+            ND_UNROLL (n, 8) ptx::add_four(fours[(square * 8 + n) * 128].elements, part.values[0][n]);
           } else {
             ND_UNROLL (n, 8) {
               const float (&x)[4] = part.values[0][n];
-              Sums::four(target, square * 8 + n) = {x[0], x[1], x[2], x[3]};
+              fours[(square * 8 + n) * 128] = {x[0], x[1], x[2], x[3]};
             }
           }
         }
-        return Parts::publish(step - 1);
+        return;
       }
-      SharedSlopes::release(step - 1), Parts::await_room(step - 1);
       float* square = reinterpret_cast<float*>(dynamic_shared() + part_at(step - 1));
+      auto* fours = Sums::fours(square + group * Sums::square);
       ND_UNROLL (n, 8) {
         const float (&x)[4] = part.values[0][n];
-        Sums::four(square + group * Sums::square, n) = {x[0], x[1], x[2], x[3]};
+        fours[n * 128] = {x[0], x[1], x[2], x[3]};
       }
-      ptx::publish_copies(), Parts::publish(step - 1);
     }
 
     template <bool IS_FIRST>
     ND_INLINE void take_step() {
-      const Stage stage = stage_at(step);
+      Stage stage = stage_at(step);
       Fragments<1, COLUMNS> scores, slopes;
       Weights<T, 1, COLUMNS> weights, rounded_slopes;
       Fragments<1, 64> part;
@@ -296,30 +298,46 @@ struct HopperAttentionForKeys {
       Queries::await_contents(step);
       keys.start_products(scores, stage.queries());
       values.start_products(slopes, stage.grads());
+      stage.read_ahead(Call::kShift);
       if constexpr (Call::is_capped) {
+        stage.read_ahead(Call::kMean);
         ptx::finish_batches<0>(), pin(scores), pin(slopes);
         stage.weigh_and_pass_back(scores, slopes, call, block(), hide);
         weights.round(scores);
       } else {
         ptx::finish_batches<1>(), pin(scores);
         hide(), stage.exponentiate(scores, call), pin(scores);
+        if (OPTIONS & 2) stage.read_ahead(Call::kMean);
         if constexpr (is_eager) {
           weights.round(scores), pin(weights);
           start_weighted(for_v, weights, own_columns(stage.grads()));
         }
         if (OPTIONS & 4) Queries::await_contents(step);
+        if (!(OPTIONS & 2)) stage.read_ahead(Call::kMean);
         ptx::finish_batches<is_eager>(), pin(slopes);
         const auto spared = stage.spared(scores, call, block());
         stage.pass_back(slopes, scores, spared, scores, call, block());
         if constexpr (!is_eager) weights.round(spared);
       }
       rounded_slopes.round(slopes), pin(rounded_slopes);
+      if constexpr (OPTIONS & 256) {
+        if (OPTIONS & 512) SharedSlopes::await_room(step);
+        else if (!IS_FIRST) SharedSlopes::await_contents(step - 1);
+        share(rounded_slopes);
+      }
       if constexpr (!is_eager) pin(weights), start_weighted(for_v, weights, own_columns(stage.grads()));
-      if constexpr (!IS_FIRST && OPTIONS & 2) start_part(part);
-      share(rounded_slopes);
-      if constexpr (!IS_FIRST && !(OPTIONS & 2)) start_part(part);
+      if constexpr ((OPTIONS & 768) == 512) SharedSlopes::await_room(step), share(rounded_slopes);
+      if constexpr (OPTIONS & 512) ptx::publish_copies(), SharedSlopes::publish(step);
+      if constexpr (!IS_FIRST && (OPTIONS & 768) != 256) SharedSlopes::await_contents(step - 1);
+      if constexpr (!IS_FIRST) start_part(part);
+      if constexpr (!(OPTIONS & 768)) share(rounded_slopes);
       start_weighted(for_k, rounded_slopes, own_columns(stage.queries()));
+      if constexpr (is_direct && !(OPTIONS & 512)) ptx::publish_copies(), SharedSlopes::publish(step);
+      if constexpr (!IS_FIRST && !is_direct) Parts::await_room(step - 1);
       if constexpr (!IS_FIRST) ptx::finish_batches<1>(), hand_over(part);
+      if constexpr (!is_direct) ptx::publish_copies();
+      if constexpr (!is_direct && !(OPTIONS & 512)) SharedSlopes::publish(step);
+      if constexpr (!IS_FIRST) Parts::publish(step - 1);
       ptx::finish_batches<0>(), pin(for_k), pin(for_v);
       Queries::release(step++);
       if (member-- == 0) member += int(call.group), query -= COLUMNS;
@@ -340,9 +358,13 @@ struct HopperAttentionForKeys {
 #pragma unroll 1
       while (step != end) take_step<false>();
       Fragments<1, 64> part;
+      SharedSlopes::await_contents(step - 1);
       start_part(part), ptx::finish_batches<0>();
       if (!is_halved) Keys::release(sweeps++);
+      if constexpr (!is_direct) Parts::await_room(step - 1);
       hand_over(part);
+      if constexpr (!is_direct) ptx::publish_copies();
+      Parts::publish(step - 1);
       if (is_halved) Keys::release(sweeps++);
     }
 

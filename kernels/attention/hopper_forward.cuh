@@ -9,12 +9,12 @@
 
 namespace nd {
 
-template <class Call, int WARPS, int ROWS, int COLUMNS, int BYTES, int STAGES, int OPTIONS>
+template <class Call, int WARPS, int ROWS, int COLUMNS, int BYTES, int STAGES, int OPTIONS, int EARLY>
 struct HopperAttention {
   using T = typename Call::T;
   static constexpr int dim = hopper_dim<Call>, groups = WARPS / 4;
   static constexpr bool holds_queries = OPTIONS & 1, takes_turns = OPTIONS & 2;
-  static constexpr int own_stages = holds_queries || dim > 128 || COLUMNS > 128 && dim > 64 ? 1 : 2;
+  static constexpr int own_stages = holds_queries || (2 * ROWS + 2 * STAGES * COLUMNS) * dim * 2 >= BYTES ? 1 : 2;
   using Own = SharedTile<ROWS, dim>;
   using Swept = SharedTile<COLUMNS, dim>;
   using Queries = Ring<own_stages * Own::bytes + 2 * STAGES * Swept::bytes, own_stages>;
@@ -71,7 +71,7 @@ struct HopperAttention {
         Queries::await_bounded(job);
         Source<Call, Call::dim>{call, q_map, call.q, block.sequence.of_queries, block.first_head,
                                 int(call.queries)}
-            .fetch(queries_at(job), Queries::filled(job), block.first, block.rows);
+            .fetch(queries_at(job), Queries::filled(job), block.first, Call::is_ragged ? block.rows : call.queries);
         Queries::publish(job);
       } while ((key += COLUMNS) < block.end);
     }
@@ -101,8 +101,8 @@ struct HopperAttention {
     uint32 job = 0, step = 0;
     int key, end;
     int first_plain, last_plain;  // in tiles that start between these, the warp sees every key
-    bool is_spoilt = false;
-    Softmax softmax{call.rate};
+    bool is_spoilt = false, has_ended;  // whether the sums that run are the last job's
+    Softmax softmax{call.score_scale()}, ended = softmax;
     QueryDropout<Call, 1> dropout;
     OwnRows<T, ROWS, dim, Call::dim, holds_queries> queries;
     Fragments<1, dim> sums = {};
@@ -115,17 +115,17 @@ struct HopperAttention {
       key = ptx::uniform(block.begin), end = ptx::uniform(block.end);
       if (Call::is_windowed) first_plain = ptx::uniform(block.start(scores.first_row() + 15));
       last_plain = ptx::uniform(block.limit(scores.first_row()) - COLUMNS);
-      softmax = Softmax(call.rate), dropout = {call, block};
+      softmax = Softmax(call.score_scale()), dropout = {call, block};
       Queries::await_contents(job);
       queries.take(queries_at(job), group);
       if (holds_queries) Queries::release(job);
       return true;
     }
 
-    ND_INLINE void end_job(uint32 ended, const Softmax& found) {
-      const bool is_bad = store_forward(call, block_of(ended), found, sums);
-      is_spoilt |= kernel.tickets.note_spoilt(Work::at(ended).ticket, is_bad);
-      Work::release(ended);
+    ND_INLINE void end_job() {
+      const bool is_bad = store_forward(call, block_of(job - 1), ended, sums);
+      is_spoilt |= kernel.tickets.note_spoilt(Work::at(job - 1).ticket, is_bad);
+      Work::release(job - 1);
     }
 
     ND_INLINE void start_sums() {
@@ -138,9 +138,8 @@ struct HopperAttention {
       Keys::await_contents(step);
       if (takes_turns) ptx::meet<256>(1 + group);
       queries.start_products(scores, keys_at(step));
-      if (takes_turns && OPTIONS & 4) ptx::pass<256>(1 + (group + 1) % groups);
       if constexpr (!IS_FIRST) start_sums();
-      if (takes_turns && !(OPTIONS & 4)) ptx::pass<256>(1 + (group + 1) % groups);
+      if (takes_turns) ptx::pass<256>(1 + (group + 1) % groups);
       ptx::finish_batches<!IS_FIRST>(), pin(scores);
       Keys::release(step++);
       if (!holds_queries && key + COLUMNS >= end) Queries::release(job);
@@ -149,40 +148,38 @@ struct HopperAttention {
           hide_keys(scores, call, block_of(job), key);
         }
       });
-      softmax.take(scores);
+      softmax.survey(scores), softmax.template weigh<0, EARLY>(scores);
+      ND_UNROLL (j, EARLY / 4) ptx::pin(scores.at(0, j)), ptx::pin(scores.at(1, j));
+      if constexpr (!IS_FIRST) {
+        // The branch also keeps the assembler from moving the wait above the work so far.
+        if (has_ended) ptx::finish_batches<0>(), pin(sums), end_job(), sums = {};
+        ptx::finish_batches<0>(), pin(sums);
+        Values::release(step - 2);
+      }
+      softmax.template weigh<EARLY, COLUMNS>(scores);
       dropout.apply(scores, call, key);
-      pin(scores);
+      weights.round(scores), softmax.fade(sums);
+      pin(sums), pin(weights);
+    }
+
+    // Moves to the next tile, and returns whether there is one.
+    ND_INLINE bool advance() {
+      has_ended = (key += COLUMNS) >= end;
+      if (!has_ended) return true;
+      ended = softmax, ++job;
+      return begin_job();
     }
 
     ND_INLINE void run() {
       if (!begin_job()) return;
       if (takes_turns && group == groups - 1) ptx::pass<256>(1);
       take_step<true>();
-      Softmax ended = softmax;
-      bool has_ended = false;
 #pragma unroll 1
-      while (true) {
-        // This ends the step before. Were it there, the assembler would put it before the softmax.
-        ptx::finish_batches<0>(), pin(sums), pin(scores);
-        if (step > 1) Values::release(step - 2);
-        weights.round(scores);
-        if (has_ended) {
-          end_job(job - 1, ended), sums = {};
-        } else if (!(OPTIONS & 8) || softmax.has_risen()) {
-          softmax.fade(sums);
-        }
-        pin(sums), pin(weights);
-        has_ended = (key += COLUMNS) >= end;
-        if (has_ended) {
-          ended = softmax, ++job;
-          if (!begin_job()) break;
-        }
-        take_step<false>();
-      }
+      while (advance()) take_step<false>();
       start_sums();
       if (takes_turns && group == 0) ptx::meet<256>(1);
       ptx::finish_batches<0>(), pin(sums);
-      end_job(job - 1, ended);
+      end_job();
     }
   };
 

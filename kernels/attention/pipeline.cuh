@@ -115,15 +115,15 @@ struct Source {
   const Heads<const typename Call::T>& x;
   int sequence, head, extent;
 
-  // The rows from `first` on, with zeros from `end` on. The gate must get an arrival afterwards.
-  // The copy engine knows only where the array ends, so it cannot fetch a tile that another end
-  // crosses. The warp copies that itself.
+  // The rows from `first` on, with zeros before `begin` and from `end` on. The gate must get an
+  // arrival afterwards. The copy engine knows only where the array ends, so it cannot fetch a tile
+  // that another edge crosses. The warp copies that itself.
   template <int ROWS, int DIM>
-  ND_INLINE void fetch(SharedTile<ROWS, DIM> tile, uint32 gate, int first, int end) const {
+  ND_INLINE void fetch(SharedTile<ROWS, DIM> tile, uint32 gate, int first, int end, int begin = 0) const {
     constexpr int box = common_factor(ROWS, PAGE);
     const int start = Call::is_ragged ? sequence : 0, outer = Call::is_ragged ? 0 : sequence;
     const bool is_whole = first + ROWS <= end || (!PAGE && first < end && start + end == extent);
-    if (!is_whole || box % 8 || (PAGE && first % box)) return copy(tile, first, end);
+    if (!is_whole || box % 8 || (begin && first < begin)) return copy(tile, first, end, begin);
     if constexpr (PAGE) {
       if (ptx::is_elected()) ptx::expect_bytes(gate, tile.bytes);
       if (lane_id() >= ROWS / box) return;
@@ -141,11 +141,11 @@ struct Source {
   }
 
   template <int ROWS, int DIM>
-  ND_INLINE void copy(SharedTile<ROWS, DIM> tile, int first, int end) const {
+  ND_INLINE void copy(SharedTile<ROWS, DIM> tile, int first, int end, int begin) const {
     const int chunk = lane_id() % 8;
 #pragma unroll 1
     for (int row = lane_id() / 8; row < ROWS; row += 4) {
-      const bool is_present = first + row < end;
+      const bool is_present = first + row < end && first + row >= begin;
       const auto* source = x.data;
       if constexpr (PAGE) {
         if (is_present) source = call.paged_row(x, sequence, head, first + row);

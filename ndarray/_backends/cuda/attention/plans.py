@@ -17,6 +17,7 @@ from ndarray._backends.cuda.attention.maps import MAP_WORDS, Boxes, mapped_strid
 from ndarray._backends.cuda.attention.tiles import (
     Pass,
     Tiling,
+    backward_dim,
     general_tiling,
     hopper_backward,
     hopper_forward,
@@ -39,6 +40,7 @@ FEWEST_KEYS, FEWEST_QUERIES, MAX_SPLITS = 128, 1024, 256  # in one split of a sw
 SMALLEST_SCALE = 2.0**-100  # tensor cores find a row's peak before they scale it
 CACHE_SHARE = 4  # the L2 cache over the swept rows of the heads that run together
 FEWEST_CHAINS = 4  # heads whose tiles of keys take turns, so that each finds the last one ahead
+IN_ORDER = HOPPER_FORWARD = True
 TERM_ROWS = 128  # kTermRows in kernels/attention/common.cuh
 
 
@@ -88,11 +90,9 @@ def _doubles(*values: float) -> tuple[int, ...]:
     return struct.unpack(f"{len(values)}q", struct.pack(f"{len(values)}d", *values))
 
 
-def _rates(scale: float, cap_rate: float) -> int:
-    """The word that holds `rate` and `cap_rate`."""
-    with np.errstate(all="ignore"):
-        rates = np.array([scale, cap_rate], np.float32) * np.array([math.log2(math.e), 1], np.float32)
-    return int(rates.view(np.int64)[0])
+def _floats(first: float, second: float) -> int:
+    with np.errstate(over="ignore"):
+        return int(np.array([first, second], np.float32).view(np.int64)[0])
 
 
 class TemplateLaunch(NamedTuple):
@@ -148,7 +148,7 @@ class AttentionLaunches:
         types = dtypes.name(q.dtype), dtypes.name(mask.dtype) if mask else "NoMask"
         more = f", false, {variants}, {page}" if any(variants) else ", true" * bool(formula)
         self._type = f"Attention<{', '.join(types)}, {dim}, {value_dim}{more}>"
-        cap, is_biased = options.softcap or 1.0, mask and (formula or mask.dtype != dtypes.BOOL)
+        cap = options.softcap or 1.0
         variant_words = [
             *(left, right, *_doubles(cap, options.scale / cap)),
             *(seeds, options.threshold, *_doubles(options.boost)),
@@ -162,7 +162,7 @@ class AttentionLaunches:
             *self._heads_of(q, k, v),
             *(self._batch, self._heads, self._group, self._queries, self._keys, options.causal),
             *_doubles(options.scale, hidden),
-            _rates(1 if is_biased else options.softcap or options.scale, options.scale / cap),
+            _floats(options.softcap or options.scale, options.scale / cap),
             shown,
             may_redo,
         ]
@@ -182,7 +182,7 @@ class AttentionLaunches:
             and self._dim > 32
             and all(mapped_strides(x.shape, x.strides) for x in self._fetched)
         )
-        if gradients and self._on_hopper and not mask:
+        if gradients and self._on_hopper and not for_mask and IN_ORDER:
             self._backward_in_order(statistics, out, *gradients)
         elif gradients:
             self._backward(statistics, out, *gradients)
@@ -193,7 +193,7 @@ class AttentionLaunches:
         is_packed = self._queries <= FEW_QUERIES and not self._sequences
         pack = self._group if is_packed else 1
         rows = self._queries * pack
-        if is_persistent := self._on_hopper and not is_packed:
+        if is_persistent := self._on_hopper and not is_packed and HOPPER_FORWARD:
             tiling = hopper_forward(self._dim, self._is_masked)
         else:
             tiling = self._tiling("", min(rows, FEW_QUERIES) if is_packed else 0)
@@ -227,10 +227,11 @@ class AttentionLaunches:
 
     def _backward_in_order(self, statistics: Array, *arrays: Array) -> None:
         """The same in five: see kernels/attention/hopper_backward.cuh."""
-        for_terms, by_keys, rounding = hopper_backward(self._dim, self._variants.kDropout)
+        dim = backward_dim(self._dim, self._is_masked)
+        for_terms, by_keys, rounding = hopper_backward(dim, self._variants.kDropout)
         terms = self._terms(TERM_ROWS)
         rows = self._batch * self._heads * terms.shape[-1]
-        sums = self._scratch(rows, max(1 << (self._dim - 1).bit_length(), 64)), self._scratch(rows // by_keys.columns)
+        sums = self._scratch(rows, dim), self._scratch(rows // by_keys.columns)
         by_queries = self._by_queries(rounding, statistics, terms, arrays)
         self._sweep(for_terms, "Backward", *by_queries, first=sums)
         grid, words, parts = self._by_keys(by_keys, statistics, terms, arrays, FEWEST_CHAINS)

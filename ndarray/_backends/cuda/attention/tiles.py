@@ -27,16 +27,16 @@ TENSOR_TILES: dict[tuple[Pass, bool], dict[int, tuple[int, int, int]]] = {
 
 # Hopper's forward pass: warps that multiply, keys in a step and stages, by head size and mask.
 HOPPER_TILES = {
-    (64, False): (8, 128, 4, 3),
-    (128, False): (8, 128, 2, 3),
-    (192, False): (8, 96, 2, 2),
-    (256, False): (8, 80, 2, 2),
-    (64, True): (8, 64, 4, 3),
-    (128, True): (8, 64, 4, 3),
-    (192, True): (8, 64, 2, 2),
-    (256, True): (8, 64, 2, 2),
+    (64, False): (12, 128, 3, 2, 0),
+    (128, False): (8, 128, 2, 3, 32),
+    (192, False): (8, 96, 2, 2, 96),
+    (256, False): (8, 80, 2, 2, 80),
+    (64, True): (8, 64, 4, 3, 0),
+    (128, True): (8, 64, 4, 3, 0),
+    (192, True): (8, 64, 2, 2, 0),
+    (256, True): (8, 64, 2, 2, 0),
 }
-HOPPER_BACK = {64: (2, 12), 128: (2, 9), 256: (3, 73)}
+HOPPER_BACK = {64: (2, 654, 8), 128: (2, 651, 16), 256: (3, 715, 16)}
 HOPPER_BYTES = 227 << 10  # all that a block can have
 
 
@@ -87,17 +87,22 @@ def hopper_forward(dim: int, is_masked: bool) -> Tiling:
     return Tiling(template, warps, 16 * warps, columns, HOPPER_BYTES, tuple(more))
 
 
+def backward_dim(dim: int, is_masked: bool) -> int:
+    """As in kernels/attention/hopper_backward.cuh."""
+    return 256 if dim > 128 else 128 if dim > 64 or is_masked else 64
+
+
 def hopper_backward(dim: int, drops: bool) -> tuple[Tiling, Tiling, Tiling]:
     """The kernels for the terms, for the five products, and for rounding the gradient of q."""
     header, columns = "attention/hopper_backward", 128 if dim <= 64 else 64
-    senders, options = HOPPER_BACK[64 if dim <= 64 else 128 if dim <= 128 else 256]
-    senders = 1 if drops and dim <= 64 else senders  # the seeds take the room of the second's buffer
+    senders, *options = HOPPER_BACK[64 if dim <= 64 else 128 if dim <= 128 else 256]
+    senders = 1 if drops and dim <= 64 and not options[0] & 64 else senders  # the seeds take the room of the second's buffer
     terms = Template(header, "HopperAttentionTerms", 512, 2)
     for_keys = Template(header, "HopperAttentionForKeys", 384)
     for_queries = Template(header, "HopperAttentionForQueries", 256, 1 + (dim <= 128))
     return (
         Tiling(terms, 16, 128, columns, 0),
-        Tiling(for_keys, 8, 128 if dim <= 128 else 64, columns, HOPPER_BYTES, (senders, options)),
+        Tiling(for_keys, 8, 128 if dim <= 128 else 64, columns, HOPPER_BYTES, (senders, *options)),
         Tiling(for_queries, 8, 128, columns, _general_bytes(4, dim, 8 * REDONE_ROWS)),
     )
 
