@@ -373,6 +373,7 @@ struct Attention : Choose<VARIANTS != 0, Variants<Widened<Element>>, NoVariants>
 // Where the keys are split, `out` is wide and has a batch for each split.
 template <class Call, class Out>
 struct Forward : Call {
+  using Result = Out;
   Heads<Out> out;
 
   ND_INLINE Out* out_at(const QueryBlock& block, int row) const {

@@ -277,22 +277,26 @@ struct RunningSoftmax {
 
 // Stores a warp's results, and returns whether they are spoilt: a NaN may have come from a hidden
 // value, or the scores were so large that rounding their shift lost the weights.
-template <class Call, bool BIASED, int SLABS, int DIM>
+template <bool STAGED = false, class Call, bool BIASED, int SLABS, int DIM>
 ND_INLINE bool store_forward(const Call& call, const QueryBlock& block,
                               const RunningSoftmax<BIASED, SLABS>& softmax,
-                              const Fragments<SLABS, DIM>& sums) {
+                              const Fragments<SLABS, DIM>& sums, uint32 staging = 0) {
   bool is_spoilt = sums.is_spoilt();
+  float factors[2 * SLABS];
   ND_UNROLL (i, 2 * SLABS) {
     const int row = sums.row(i);
     const float total = sum_of_lanes<4>(softmax.totals[i]), peak = softmax.peaks[i];
     is_spoilt |= peak != -infinity<float>() && !(total > 0.5f && total < 0x1p30f);
+    factors[i] = total == 0 && call.forgives() ? 0 : call.boosted(ptx::quick_reciprocal(total));
     auto* target = block.has(row) ? call.out_at(block, row) : nullptr;
-    sums.store(target, i,
-               total == 0 && call.forgives() ? 0 : call.boosted(ptx::quick_reciprocal(total)),
-               call.value_dim);
-    if (target && lane_id() % 4 == 0) {
+    if constexpr (!STAGED) sums.store(target, i, factors[i], call.value_dim);
+    if (block.has(row) && lane_id() % 4 == 0) {
       call.keep(block, row, {BIASED ? peak : peak * call.score_scale(), total});
     }
+  }
+  if constexpr (STAGED) {
+    const int row = sums.first_row(), count = block.rows - block.first - row;
+    sums.store(SharedTile<16, DIM>{staging}, call.out_at(block, row), call.out.strides[2], count, factors, call.value_dim);
   }
   return is_spoilt;
 }

@@ -368,28 +368,29 @@ struct HopperAttentionForKeys {
       if (is_halved) Keys::release(sweeps++);
     }
 
-    // Returns whether any gradient is spoilt.
-    ND_INLINE bool run() {
-      bool is_spoilt = false;
-      for (; ptx::uniform(Work::await(job).ticket) >= 0; Work::release(job++)) {
+    ND_INLINE void run() {
+      int ticket = ptx::uniform(Work::await(job).ticket);
+      while (ticket >= 0) {
         sweep();
+        if (OPTIONS & 512) SharedSlopes::await_room(step);
         const auto store = [&](decltype(call.for_k) target, const Fragments<1, own_dim>& sums, float factor, int elements) {
           const int skipped = is_halved * group * own_dim;
           target.data += skipped;
-          return store_for_keys(call, block(), target, sums, factor, elements - skipped);
+          const uint32 staging = slopes_at(step).address + sums.first_row() * 128;
+          return store_for_keys<OPTIONS & 1024 && !is_halved>(call, block(), target, sums, factor, elements - skipped, staging);
         };
         bool is_bad = store(call.for_k, for_k, call.scale, call.dim);
         is_bad |= store(call.for_v, for_v, call.boosted(1), call.value_dim);
-        is_spoilt |= kernel.tickets.note_spoilt(Work::at(job).ticket, is_bad);
+        Work::note_spoilt(job, kernel.tickets, is_bad);
+        Work::release(job++), ticket = ptx::uniform(Work::await(job).ticket);
       }
-      return is_spoilt;
     }
   };
 
   ND_INLINE void run() const {
     if (threadIdx.x == 0) {
       Keys::make(1, WARPS), Queries::make(1, WARPS), SharedSlopes::make(WARPS, WARPS);
-      Parts::make(WARPS, 1), Work::make(1, WARPS + SENDERS), ptx::publish_copies();
+      Parts::make(WARPS, 1), Work::open(WARPS + SENDERS), ptx::publish_copies();
     }
     __syncthreads();
     if (const int warp = ptx::uniform(warp_id()); warp >= WARPS) {
@@ -402,9 +403,9 @@ struct HopperAttentionForKeys {
     } else {
       ptx::take_registers<OPTIONS & 128 ? 240 : 232>();
       Sweep sweep{*this};
-      const bool is_spoilt = sweep.run();
+      sweep.run();
       Work::release(sweep.job);  // WATCHDOG
-      tickets.redo_spoilt(call, Work::at(sweep.job).previous, is_spoilt, [&](Share share) {
+      Work::redo_spoilt(sweep.job, call, tickets, [&](Share share) {
         redo_for_keys<WARPS, ROWS, COLUMNS>(call, call.template key_block<ROWS, COLUMNS>(share));
       });
     }

@@ -17,7 +17,9 @@ struct HopperAttention {
   static constexpr int own_stages = holds_queries || (2 * ROWS + 2 * STAGES * COLUMNS) * dim * 2 >= BYTES ? 1 : 2;
   using Own = SharedTile<ROWS, dim>;
   using Swept = SharedTile<COLUMNS, dim>;
-  using Queries = Ring<own_stages * Own::bytes + 2 * STAGES * Swept::bytes, own_stages>;
+  static constexpr int tile_bytes = own_stages * Own::bytes + 2 * STAGES * Swept::bytes;
+  static constexpr bool stages_results = OPTIONS & 4 && is_narrow<typename Call::Result> && tile_bytes + Own::bytes < BYTES;
+  using Queries = Ring<tile_bytes + stages_results * Own::bytes, own_stages>;
   using Keys = Ring<Queries::end, STAGES>;
   using Values = Ring<Keys::end, STAGES>;
   using Work = Jobs<QueryBlock, Values::end>;
@@ -101,7 +103,7 @@ struct HopperAttention {
     uint32 job = 0, step = 0;
     int key, end;
     int first_plain, last_plain;  // in tiles that start between these, the warp sees every key
-    bool is_spoilt = false, has_ended;  // whether the sums that run are the last job's
+    bool has_sums, has_ended = true;  // whether the sums that run are the last job's
     Softmax softmax{call.score_scale()}, ended = softmax;
     QueryDropout<Call, 1> dropout;
     OwnRows<T, ROWS, dim, Call::dim, holds_queries> queries;
@@ -123,14 +125,15 @@ struct HopperAttention {
     }
 
     ND_INLINE void end_job() {
-      const bool is_bad = store_forward(call, block_of(job - 1), ended, sums);
-      is_spoilt |= kernel.tickets.note_spoilt(Work::at(job - 1).ticket, is_bad);
+      const uint32 staging = shared_start() + tile_bytes + sums.first_row() * dim * 2;
+      const bool is_bad = store_forward<stages_results>(call, block_of(job - 1), ended, sums, staging);
+      Work::note_spoilt(job - 1, kernel.tickets, is_bad);
       Work::release(job - 1);
     }
 
     ND_INLINE void start_sums() {
       Values::await_contents(step - 1);
-      start_weighted(sums, weights, values_at(step - 1));
+      start_weighted(sums, weights, values_at(step - 1), has_sums);
     }
 
     template <bool IS_FIRST>
@@ -152,7 +155,7 @@ struct HopperAttention {
       ND_UNROLL (j, EARLY / 4) ptx::pin(scores.at(0, j)), ptx::pin(scores.at(1, j));
       if constexpr (!IS_FIRST) {
         // The branch also keeps the assembler from moving the wait above the work so far.
-        if (has_ended) ptx::finish_batches<0>(), pin(sums), end_job(), sums = {};
+        if (has_ended) ptx::finish_batches<0>(), pin(sums), end_job();
         ptx::finish_batches<0>(), pin(sums);
         Values::release(step - 2);
       }
@@ -164,6 +167,7 @@ struct HopperAttention {
 
     // Moves to the next tile, and returns whether there is one.
     ND_INLINE bool advance() {
+      has_sums = !has_ended;
       has_ended = (key += COLUMNS) >= end;
       if (!has_ended) return true;
       ended = softmax, ++job;
@@ -186,7 +190,7 @@ struct HopperAttention {
   ND_INLINE void run() const {
     if (threadIdx.x == 0) {
       Queries::make(1, WARPS), Keys::make(1, WARPS), Values::make(1, WARPS);
-      Work::make(1, WARPS + 1), ptx::publish_copies();
+      Work::open(WARPS + 1), ptx::publish_copies();
     }
     __syncthreads();
     if (const int warp = ptx::uniform(warp_id()); warp >= WARPS) {
@@ -198,7 +202,7 @@ struct HopperAttention {
       Sweep sweep{*this};
       sweep.run();
       Work::release(sweep.job);  // WATCHDOG
-      tickets.redo_spoilt(call, Work::at(sweep.job).previous, sweep.is_spoilt, [&](Share share) {
+      Work::redo_spoilt(sweep.job, call, tickets, [&](Share share) {
         redo_forward<kRedoingWarps, ROWS>(call, call.template query_block<ROWS, COLUMNS>(1, share));
       });
     }

@@ -56,22 +56,6 @@ struct Tickets {
   ND_INLINE static Share share(const Call& call, uint32 ticket) {
     return {ticket / uint32(call.splits), ticket % uint32(call.splits)};
   }
-
-  // For a whole warp, whose lanes say what they have `found`. It returns whether any has.
-  ND_INLINE bool note_spoilt(int ticket, bool found) const {
-    if (!__ballot_sync(kWholeWarp, found)) return false;
-    return links[ticket].is_spoilt = true;
-  }
-
-  // For all the warps that have not ended.
-  template <class Call, class Redo>
-  ND_INLINE void redo_spoilt(const Call& call, int last, bool is_spoilt, Redo redo) const {
-    if (!call.may_redo || !ptx::any_in_block(is_spoilt) || warp_id() >= kRedoingWarps) return;
-#pragma unroll 1
-    for (int ticket = last; ticket >= 0; ticket = links[ticket].previous) {
-      if (links[ticket].is_spoilt) redo(share(call, ticket));
-    }
-  }
 };
 
 // The ring through which one warp tells the others of each job.
@@ -82,11 +66,16 @@ struct Jobs : Ring<OFFSET, 4> {
     int ticket, previous;  // the ticket is -1 when no job is left
   };
 
-  static constexpr int end = Ring<OFFSET, 4>::end + 4 * sizeof(Job);
+  struct Board {
+    Job jobs[4];
+    int has_spoilt;
+  };
 
-  ND_INLINE static Job& at(uint32 n) {
-    return reinterpret_cast<Job*>(dynamic_shared() + Ring<OFFSET, 4>::end)[n % 4];
-  }
+  static constexpr int start = Ring<OFFSET, 4>::end, end = start + sizeof(Board);
+
+  ND_INLINE static Board& board() { return *reinterpret_cast<Board*>(dynamic_shared() + start); }
+  ND_INLINE static Job& at(uint32 n) { return board().jobs[n % 4]; }
+  ND_INLINE static void open(int readers) { Jobs::make(1, readers), board().has_spoilt = false; }
 
   ND_INLINE static const Job& await(uint32 n) { return Jobs::await_contents(n), at(n); }
 
@@ -103,6 +92,23 @@ struct Jobs : Ring<OFFSET, 4> {
     }
     Jobs::publish(n);
     return at(n);
+  }
+
+  // For a whole warp, whose lanes say what they have `found`.
+  ND_INLINE static void note_spoilt(uint32 n, Tickets tickets, bool found) {
+    if (!__ballot_sync(kWholeWarp, found)) return;
+    tickets.links[at(n).ticket].is_spoilt = board().has_spoilt = true;
+  }
+
+  // For all the warps that have not ended, once job `n` has told them that none is left.
+  template <class Call, class Redo>
+  ND_INLINE static void redo_spoilt(uint32 n, const Call& call, Tickets tickets, Redo redo) {
+    __syncthreads();
+    if (!call.may_redo || !board().has_spoilt || warp_id() >= kRedoingWarps) return;
+#pragma unroll 1
+    for (int ticket = at(n).previous; ticket >= 0; ticket = tickets.links[ticket].previous) {
+      if (tickets.links[ticket].is_spoilt) redo(tickets.share(call, ticket));
+    }
   }
 };
 

@@ -70,11 +70,11 @@ struct OwnRows {
 // Starts a batch that adds the rows of `swept`, each times its weight.
 template <class T, int COLUMNS, int DIM>
 ND_INLINE void start_weighted(Fragments<1, DIM>& sums, const Weights<T, 1, COLUMNS>& weights,
-                              SharedTile<COLUMNS, DIM> swept) {
+                              SharedTile<COLUMNS, DIM> swept, bool adds = true) {
   ptx::open_batch();
   ND_UNROLL (d, COLUMNS / 16) {
     ptx::start_product<is_same<T, bfloat16>, true, DIM>(sums.values[0], weights.pairs[0][d],
-                                                        descriptor(swept, d, 0), true);
+                                                        descriptor(swept, d, 0), adds || d > 0);
   }
   ptx::close_batch();
 }

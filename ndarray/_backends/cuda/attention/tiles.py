@@ -27,16 +27,16 @@ TENSOR_TILES: dict[tuple[Pass, bool], dict[int, tuple[int, int, int]]] = {
 
 # Hopper's forward pass: warps that multiply, keys in a step and stages, by head size and mask.
 HOPPER_TILES = {
-    (64, False): (12, 128, 3, 2, 0),
-    (128, False): (8, 128, 2, 3, 32),
+    (64, False): (12, 128, 3, 6, 0),
+    (128, False): (8, 128, 2, 7, 32),
     (192, False): (8, 96, 2, 2, 96),
     (256, False): (8, 80, 2, 2, 80),
-    (64, True): (8, 64, 4, 3, 0),
-    (128, True): (8, 64, 4, 3, 0),
+    (64, True): (8, 64, 4, 7, 0),
+    (128, True): (8, 64, 4, 7, 0),
     (192, True): (8, 64, 2, 2, 0),
     (256, True): (8, 64, 2, 2, 0),
 }
-HOPPER_BACK = {64: (2, 654, 8), 128: (2, 651, 16), 256: (3, 715, 16)}
+HOPPER_BACK = {64: (2, 1678, 8), 128: (2, 1675, 16), 256: (3, 715, 16)}
 HOPPER_BYTES = 227 << 10  # all that a block can have
 
 
