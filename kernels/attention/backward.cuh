@@ -297,18 +297,13 @@ ND_INLINE void start_own_keys(SharedTile<ROWS, DIM> keys, SharedTile<ROWS, DIM> 
 }
 
 // Stores the gradient of a block's keys or values, and returns whether it is spoilt.
-template <bool STAGED = false, class Call, class Out, int SLABS, int DIM>
+template <class Call, class Out, int SLABS, int DIM>
 ND_INLINE bool store_for_keys(const Call& call, const KeyBlock& block, const Heads<Out>& target,
-                              const Fragments<SLABS, DIM>& sums, float factor, int dim, uint32 staging = 0) {
+                              const Fragments<SLABS, DIM>& sums, float factor, int dim) {
   const int part = call.part_of(block.split, block.sequence.of_keys), end = call.stored_keys(block);
-  if constexpr (STAGED && is_narrow<Out>) {
-    const int key = block.first + sums.first_row();
-    sums.store(SharedTile<16, 64>{staging}, target.at(part, block.key_head, key), target.strides[2], end - key, {factor, factor}, dim);
-  } else {
-    ND_UNROLL (i, 2 * SLABS) {
-      const int key = block.first + sums.row(i);
-      sums.store(key < end ? target.at(part, block.key_head, key) : nullptr, i, factor, dim);
-    }
+  ND_UNROLL (i, 2 * SLABS) {
+    const int key = block.first + sums.row(i);
+    sums.store(key < end ? target.at(part, block.key_head, key) : nullptr, i, factor, dim);
   }
   return sums.is_spoilt();
 }

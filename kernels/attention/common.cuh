@@ -327,10 +327,8 @@ struct Attention : Choose<VARIANTS != 0, Variants<Widened<Element>>, NoVariants>
     if constexpr (LITERAL && is_bool<Mask>) {
       return read(at) == bool(shown) ? product * score_scale() : as_bias(hidden);
     } else if constexpr (is_biased) {
-      const Wide bias = as_bias(*at);
-      return !LITERAL && bias == -infinity<Wide>()
-                 ? bias
-                 : multiply_add(product, score_scale(), bias);
+      const Wide bias = as_bias(*at), score = multiply_add(product, score_scale(), bias);
+      return !LITERAL && bias == -infinity<Wide>() ? bias : score;
     } else if constexpr (is_masked) {
       return read(at) ? product : -infinity<Wide>();
     } else {
@@ -373,7 +371,6 @@ struct Attention : Choose<VARIANTS != 0, Variants<Widened<Element>>, NoVariants>
 // Where the keys are split, `out` is wide and has a batch for each split.
 template <class Call, class Out>
 struct Forward : Call {
-  using Result = Out;
   Heads<Out> out;
 
   ND_INLINE Out* out_at(const QueryBlock& block, int row) const {

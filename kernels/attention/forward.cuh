@@ -124,34 +124,40 @@ struct KeysAndValues {
   }
 };
 
-// Applies the mask and the rows' limits to the products with the keys from `key` on. Without a
-// mask, only a tile that a limit crosses has anything to do.
+// Hides the products with the keys from `key` on that lie beyond their rows' limits.
+template <class Call, class Products>
+ND_INLINE void limit_keys(Products& products, const QueryBlock& block, int key) {
+  const int first = key + products.first_column();
+  ND_UNROLL (i, Products::rows) {
+    const int row = products.row(i);
+    const uint32 early = Call::is_windowed ? products.columns_before(block.start(row) - first) : 0;
+    products.show_only(i, products.columns_before(block.limit(row) - first) & ~early);
+  }
+}
+
+// Applies the mask to those products. It is read at the nearest place that it has.
+template <class Call, class Products>
+ND_INLINE void mask_keys(Products& products, const Call& call, const QueryBlock& block, int key) {
+  const int first = key + products.first_column(), last = most(block.end - 1, 0);
+  ND_UNROLL (i, Products::rows) {
+    const int row = block.last(products.row(i), 1);
+    const auto* mask = call.mask.at(block.sequence.of_queries, block.head(row), block.query(row));
+    ND_UNROLL (j, Products::columns) {
+      const auto* at = mask + uint32(least(first + products.further(j), last)) * call.mask_step;
+      products.at(i, j) = call.masked(products.at(i, j), at);
+    }
+  }
+}
+
+// Both. Without a mask, only a tile that a limit crosses has anything to do.
 template <class Call, int SLABS, int COLUMNS>
 ND_INLINE void hide_keys(Fragments<SLABS, COLUMNS>& products, const Call& call,
                          const QueryBlock& block, int key) {
-  using Products = Fragments<SLABS, COLUMNS>;
   const bool starts_inside =
       Call::is_windowed && key < block.start(products.first_row() + 16 * SLABS - 1);
   if (!Call::is_masked && !starts_inside && key + COLUMNS <= block.limit(products.first_row()))
     return;
-  const int first = key + products.first_column();
-  ND_UNROLL (i, Products::rows) {
-    const int row = products.row(i);
-    const int inside = block.last(row, 1);  // the mask is read at the nearest place that it has
-    const auto* mask =
-        call.mask.at(block.sequence.of_queries, block.head(inside), block.query(inside));
-    if (Call::is_masked && call.mask_step == 1 && key + COLUMNS <= block.end) {
-      ND_UNROLL (j, Products::columns)
-        products.at(i, j) = call.masked(products.at(i, j), mask + first + products.further(j));
-    } else {
-      ND_UNROLL (j, Products::columns) {
-        const uint32 column = least(first + products.further(j), most(block.end - 1, 0));
-        products.at(i, j) = call.masked(products.at(i, j), mask + column * call.mask_step);
-      }
-    }
-    const uint32 early = Call::is_windowed ? products.columns_before(block.start(row) - first) : 0;
-    products.show_only(i, products.columns_before(block.limit(row) - first) & ~early);
-  }
+  mask_keys(products, call, block, key), limit_keys<Call>(products, block, key);
 }
 
 // Caps the products, and then lets `hide` mask them. It returns the slopes of the cap.
@@ -277,26 +283,21 @@ struct RunningSoftmax {
 
 // Stores a warp's results, and returns whether they are spoilt: a NaN may have come from a hidden
 // value, or the scores were so large that rounding their shift lost the weights.
-template <bool STAGED = false, class Call, bool BIASED, int SLABS, int DIM>
+template <class Call, bool BIASED, int SLABS, int DIM>
 ND_INLINE bool store_forward(const Call& call, const QueryBlock& block,
                               const RunningSoftmax<BIASED, SLABS>& softmax,
-                              const Fragments<SLABS, DIM>& sums, uint32 staging = 0) {
+                              const Fragments<SLABS, DIM>& sums) {
   bool is_spoilt = sums.is_spoilt();
-  float factors[2 * SLABS];
   ND_UNROLL (i, 2 * SLABS) {
     const int row = sums.row(i);
     const float total = sum_of_lanes<4>(softmax.totals[i]), peak = softmax.peaks[i];
     is_spoilt |= peak != -infinity<float>() && !(total > 0.5f && total < 0x1p30f);
-    factors[i] = total == 0 && call.forgives() ? 0 : call.boosted(ptx::quick_reciprocal(total));
+    const float factor = total == 0 && call.forgives() ? 0 : call.boosted(ptx::quick_reciprocal(total));
     auto* target = block.has(row) ? call.out_at(block, row) : nullptr;
-    if constexpr (!STAGED) sums.store(target, i, factors[i], call.value_dim);
-    if (block.has(row) && lane_id() % 4 == 0) {
+    if (target && lane_id() % 4 == 0) {
       call.keep(block, row, {BIASED ? peak : peak * call.score_scale(), total});
     }
-  }
-  if constexpr (STAGED) {
-    const int row = sums.first_row(), count = block.rows - block.first - row;
-    sums.store(SharedTile<16, DIM>{staging}, call.out_at(block, row), call.out.strides[2], count, factors, call.value_dim);
+    sums.store(target, i, factor, call.value_dim);
   }
   return is_spoilt;
 }

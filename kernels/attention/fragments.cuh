@@ -108,35 +108,6 @@ struct Fragments {
       }
     }
   }
-
-  // The same for the first `count` of a warp's 16 rows, which lie `stride` apart. They go through
-  // `staging`, so that each store fills whole lines of 128 bytes. It needs sm_90.
-  template <int WIDTH, class Out>
-  ND_INLINE void store(SharedTile<16, WIDTH> staging, Out* target, int64 stride, int count,
-                       const float (&factors)[2], int dim) const {
-    ND_UNROLL (pass, COLUMNS / WIDTH) {
-      const uint32 lane = ptx::thread_anew() % 32, own = staging.chunk_at(lane % 16, lane / 16);
-      ND_UNROLL (square, WIDTH / 16) {
-        uint32 pairs[4];
-        ND_UNROLL (n, 4) {
-          const int i = n % 2, j = pass * WIDTH / 4 + square * 4 + n / 2 * 2;
-          pairs[n] = ptx::narrow_pair<is_same<Out, bfloat16>>(at(i, j) * factors[i],
-                                                              at(i, j + 1) * factors[i]);
-        }
-        ptx::store_matrices(staging.moved(own, 0, square), pairs);
-      }
-      __syncwarp();
-      const int first = ptx::thread_anew() % 32 / 8, chunk = ptx::thread_anew() % 8;
-      ND_UNROLL (n, 4)
-        ND_UNROLL (panel, staging.panels) {
-          const int row = first + 4 * n, column = pass * WIDTH + panel * 64 + chunk * 8;
-          uint32 words[4];
-          ptx::load_chunk(words, staging.chunk_at(row, chunk) + panel * staging.panel_bytes);
-          ptx::store_chunk(target + row * stride + column, words, row < count && column < dim);
-        }
-      __syncwarp();
-    }
-  }
 };
 
 #define ND_EACH_FRAGMENT(fragments, i, j) \

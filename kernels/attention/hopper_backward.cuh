@@ -12,15 +12,19 @@
 
 namespace nd {
 
-// The narrowest heads sweep more queries in a step, which leaves no registers for a mask.
+// The narrowest heads sweep more queries in a step, which leaves no registers for a mask, or for both
+// a cap and dropout.
 template <class Call>
-constexpr int backward_dim = Call::widest > 128 ? 256 : Call::is_masked ? 128 : hopper_dim<Call>;
+constexpr bool is_crowded = Call::is_masked || (Call::is_capped && Call::drops);
+
+template <class Call>
+constexpr int backward_dim = Call::widest > 128 ? 256 : is_crowded<Call> ? 128 : hopper_dim<Call>;
 
 // The gradient of q while it is being summed: squares of 64 x 64 floats, each in the order in which
-// a warpgroup holds it. A step has two, side by side or one below the other.
+// a warpgroup holds it. They follow each other by rows.
 template <class Call>
 struct QuerySums {
-  static constexpr int dim = backward_dim<Call>, square = 64 * 64, step_rows = dim == 64 ? 128 : 64;
+  static constexpr int dim = backward_dim<Call>, step_rows = dim == 64 ? 128 : 64;
   using Four = Pack<float, 4>;
   float* sums;
   int* turns;  // for each step's queries, the tile of keys that adds next; zero if none has yet
@@ -55,14 +59,13 @@ struct HopperAttentionTerms {
 template <class Call, int WARPS, int ROWS, int COLUMNS, int BYTES>
 struct HopperAttentionForQueries {
   static constexpr int dim = backward_dim<Call>;
-  static_assert(ROWS == 16 * WARPS && fits_general<Call, WARPS, WARPS * kRedoneRows, BYTES>);
+  static_assert(WARPS == 4 && ROWS == 64 && fits_general<Call, WARPS, WARPS * kRedoneRows, BYTES>);
   QuerySums<Call> partial;
   Call call;
 
   ND_INLINE void run() const {
     const QueryBlock block = call.template query_block<ROWS, COLUMNS>(1);
-    const int query = block.query(warpgroup_id() * 64);
-    const int64 at = partial.row(call, block.sequence, block.first_head, query);
+    const int64 at = partial.row(call, block.sequence, block.first_head, block.first);
     Fragments<1, dim> sums = {};
     if (partial.turns[at / partial.step_rows]) {
       const auto* fours = partial.fours(partial.sums + at * dim);
@@ -75,32 +78,35 @@ struct HopperAttentionForQueries {
   }
 };
 
-template <class Call, int WARPS, int ROWS, int COLUMNS, int BYTES, int SENDERS, int OPTIONS, int AHEAD>
+template <class Call, int WARPS, int ROWS, int COLUMNS, int BYTES>
 struct HopperAttentionForKeys {
   using T = typename Call::T;
-  static constexpr bool is_direct = OPTIONS & 64;
-  static constexpr int dim = backward_dim<Call>, stages = is_direct && dim < 256 ? 3 : 2;
+  static constexpr int dim = backward_dim<Call>, stages = 2;
   // The sums for 64 keys of the widest heads fill both warpgroups. Each takes half of the columns,
-  // and works out all of the scores.
+  // but works out all the scores. No room is left to stage the parts, so each adds its own.
   static constexpr bool is_halved = dim == 256;
-  static constexpr int own_dim = is_halved ? 128 : dim, squares = is_halved ? 2 : 1;
-  static_assert(!is_direct || OPTIONS & 512);
+  static constexpr int own_dim = is_halved ? 128 : dim, part_dim = is_halved ? 128 : 64;
+  // A sender has one buffer of parts, and waits for its turn while another's are under way. At the
+  // smallest size, dropout's seeds take the room of the second.
+  static constexpr int senders = is_halved ? 3 : dim == 64 && Call::drops ? 1 : 2;
   using Own = SharedTile<ROWS, dim>;
-  using Stage = QueryStage<COLUMNS, dim, Call::is_masked ? 0 : AHEAD>;
+  using Stage = QueryStage<COLUMNS, dim, is_crowded<Call> || is_halved ? 0 : dim / 8>;
   using Slopes = SharedTile<ROWS, COLUMNS>;
+  using Part = Fragments<1, part_dim>;
   using Sums = QuerySums<Call>;
-  static constexpr int term_bytes = COLUMNS * 4, part_bytes = is_direct ? 0 : 2 * Sums::square * 4;
+  static constexpr int term_bytes = COLUMNS * 4, parts_bytes = is_halved ? 0 : COLUMNS * dim * 4;
   static constexpr int stage_bytes =
       2 * Stage::Swept::bytes + (term_count<Call> * term_bytes + 1023) / 1024 * 1024;
   static constexpr int slopes_offset = 2 * Own::bytes + stages * stage_bytes;
   static constexpr int parts_offset = slopes_offset + 2 * Slopes::bytes;
-  using Keys = Ring<parts_offset + SENDERS * part_bytes, 1>;  // and their values
-  using Queries = Ring<Keys::end, stages>;                    // with their `grad` and terms
+  using Keys = Ring<parts_offset + senders * parts_bytes, 1>;  // and their values
+  using Queries = Ring<Keys::end, stages>;                     // with their `grad` and terms
+  // A warp publishes a step's slopes only when it is done with the last step's, so none releases.
   using SharedSlopes = Ring<Queries::end, 2>;
-  using Parts = Ring<SharedSlopes::end, SENDERS>;
+  using Parts = Ring<SharedSlopes::end, senders>;
   using Work = Jobs<KeyBlock, Parts::end>;
-  static_assert(WARPS == 8 && ROWS == (is_halved ? 64 : 128) && COLUMNS == Sums::step_rows && Work::end <= BYTES);
-  static_assert(fits_general<Call, WARPS, WARPS * kRedoneRows, BYTES>);
+  static_assert(WARPS == 8 && ROWS == (is_halved ? 64 : 128) && COLUMNS == Sums::step_rows);
+  static_assert(Work::end <= BYTES && fits_general<Call, WARPS, WARPS * kRedoneRows, BYTES>);
 
   ptx::TensorMap q_map, k_map, v_map, grad_map;
   Tickets tickets;
@@ -114,8 +120,13 @@ struct HopperAttentionForKeys {
   ND_INLINE static Slopes slopes_at(uint32 step) {
     return {shared_start() + slopes_offset + step % 2 * Slopes::bytes};
   }
-  ND_INLINE static uint32 part_at(uint32 step) {
-    return parts_offset + step % SENDERS * part_bytes;
+  ND_INLINE static float* parts_at(uint32 step) {
+    return reinterpret_cast<float*>(dynamic_shared() + parts_offset + step % senders * parts_bytes);
+  }
+
+  // Whether an earlier tile of keys has a part for this step's queries.
+  ND_INLINE static bool follows(const KeyBlock& block) {
+    return block.first && (!Call::is_windowed || block.query <= block.last_seeing(-1));
   }
 
   // A job sweeps from its last step back. Under a causal mask all of a head's then begin at the
@@ -133,10 +144,10 @@ struct HopperAttentionForKeys {
     const Stage stage = stage_at(step);
     const uint32 gate = Queries::filled(step);
     Queries::await_bounded(step);
-    Source<Call, Call::dim>{call, q_map, call.q, sequence, head, extent}.fetch(
-        stage.queries(), gate, query, block.queries);
-    Source<Call, Call::value_dim>{call, grad_map, call.grad, sequence, head, extent}.fetch(
-        stage.grads(), gate, query, block.queries);
+    const Source<Call, Call::dim> queries = {call, q_map, call.q, sequence, head, extent};
+    const Source<Call, Call::value_dim> grads = {call, grad_map, call.grad, sequence, head, extent};
+    queries.fetch(stage.queries(), gate, query, block.queries);
+    grads.fetch(stage.grads(), gate, query, block.queries);
     if (ptx::is_elected()) {
       ptx::expect_bytes(gate, term_count<Call> * term_bytes);
       ND_UNROLL (term, term_count<Call>) {
@@ -149,25 +160,20 @@ struct HopperAttentionForKeys {
 
   ND_INLINE void fetch_keys(uint32 n, const KeyBlock& block) const {
     const int sequence = block.sequence.of_keys, head = block.key_head, extent = call.keys;
-    if (OPTIONS & 8 && !Call::is_ragged && block.has(ROWS - 1) && ptx::is_elected()) {
-      ND_UNROLL (p, Own::panels) {
-        ptx::prefetch_box(k_map, p * 64, block.first, head, sequence);
-        ptx::prefetch_box(v_map, p * 64, block.first, head, sequence);
-      }
-    }
     const int begin = Call::is_windowed ? block.back : 0;  // no query sees a key before this
+    const Source<Call, Call::dim> keys = {call, k_map, call.k, sequence, head, extent};
+    const Source<Call, Call::value_dim> values = {call, v_map, call.v, sequence, head, extent};
+    if (block.has(ROWS - 1)) keys.prefetch(block.first), values.prefetch(block.first);
     Keys::await_bounded(n);
-    Source<Call, Call::dim>{call, k_map, call.k, sequence, head, extent}.fetch(
-        own_keys(), Keys::filled(n), block.first, block.length, begin);
-    Source<Call, Call::value_dim>{call, v_map, call.v, sequence, head, extent}.fetch(
-        own_keys().next(), Keys::filled(n), block.first, block.length, begin);
+    keys.fetch(own_keys(), Keys::filled(n), block.first, block.length, begin);
+    values.fetch(own_keys().next(), Keys::filled(n), block.first, block.length, begin);
     Keys::publish(n);
   }
 
   ND_INLINE void fetch() const {
-    const auto describe = [&](Share share, KeyBlock& block) { return this->describe(share, block); };
+    const auto described = [&](Share share, KeyBlock& block) { return describe(share, block); };
     uint32 job = 0;
-    for (uint32 step = 0, sweeps = 0; Work::draw(job, call, tickets, describe).ticket >= 0; ++job) {
+    for (uint32 step = 0, sweeps = 0; Work::draw(job, call, tickets, described); ++job) {
       const KeyBlock& block = Work::at(job).block;
       KeyBlock at = block;
       for (int n = 0; n < block.steps; ++n, at.retreat(COLUMNS, call.group)) {
@@ -178,36 +184,36 @@ struct HopperAttentionForKeys {
     Work::await_bounded(job + 4);  // WATCHDOG
   }
 
-  // Whether an earlier tile of keys has a part for this step's queries.
-  ND_INLINE static bool follows(const KeyBlock& block) {
-    return block.first && (!Call::is_windowed || block.query <= block.last_seeing(-1));
+  // For one lane. Where the warpgroups add the parts themselves, it tells them when they may.
+  ND_INLINE void send_parts(uint32 step, const KeyBlock& block) const {
+    const int64 row = partial.row(call, block.sequence, block.head, block.query);
+    int* turn = partial.turns + uint64(row) / COLUMNS;
+    if (follows(block)) ptx::await_signal(turn, block.first / ROWS);
+    if (is_halved) ptx::arrive(Parts::emptied(step));
+    Parts::await_contents(step);
+    if constexpr (!is_halved) {
+      const uint32 parts = ptx::shared_address(parts_at(step));
+      ptx::send_run(partial.sums + row * dim, parts, parts_bytes, follows(block));
+      ptx::arrive(Parts::emptied(step));
+    }
+    ptx::signal_sent(turn, block.first / ROWS + 1);
   }
 
-  // Each sender has one of the buffers, so that one waits for its turn while another's part is sent.
   ND_INLINE void send(uint32 sender) const {
     uint32 job = 0;
     for (uint32 step = 0; Work::await(job).ticket >= 0; Work::release(job++)) {
       KeyBlock block = Work::at(job).block;
       for (; block.steps > 0; --block.steps, ++step, block.retreat(COLUMNS, call.group)) {
-        if (step % SENDERS != sender || !ptx::is_elected()) continue;
-        const int64 row = partial.row(call, block.sequence, block.head, block.query);
-        int* turn = partial.turns + uint64(row) / COLUMNS;
-        if (follows(block) && !(OPTIONS & 16)) ptx::await_signal(turn, block.first / ROWS);
-        if (is_direct) ptx::arrive(Parts::emptied(step));
-        Parts::await_contents(step);
-        if (!(OPTIONS & 32) && !is_direct)
-        ptx::send_run(partial.sums + row * dim, shared_start() + part_at(step), part_bytes, follows(block));
-        if (!is_direct) ptx::arrive(Parts::emptied(step));
-        ptx::signal_sent(turn, block.first / ROWS + 1);
+        if (step % senders == sender && ptx::is_elected()) send_parts(step, block);
       }
     }
     Work::release(job);  // WATCHDOG
   }
 
-  // What a warpgroup holds. The queries' part needs the slopes of both, so it comes a step late.
+  // What a warpgroup holds. Its part needs the slopes of both, so that comes a step late.
   struct Sweep {
-    // Whether the values' sums start before the slopes are worked out, which takes more registers.
-    static constexpr bool is_eager = OPTIONS & 1 && !Call::is_capped && !Call::drops;
+    // Whether there are the registers to start the values' sums before the slopes are worked out.
+    static constexpr bool is_eager = dim > 64 && !Call::is_capped && !Call::drops;
     const HopperAttentionForKeys& kernel;
     const Call& call = kernel.call;
     const int group = warpgroup_id();
@@ -216,83 +222,83 @@ struct HopperAttentionForKeys {
     int first_plain, last_plain;  // tiles that start between these see all the warp's keys
     Fragments<1, own_dim> for_k, for_v;
 
-    ND_INLINE KeyBlock block() const {
+    ND_INLINE KeyBlock at_step() const {
       KeyBlock block = Work::at(job).block;
-      if (is_halved) block.first -= 64 * group;  // since rows are numbered by the thread
-      return block.head = block.key_head * int(call.group) + member, block.query = query, block;
+      block.head = block.key_head * int(call.group) + member, block.query = query;
+      return block;
+    }
+
+    // For functions that number the rows by the thread, when both warpgroups have the same.
+    ND_INLINE KeyBlock block() const {
+      KeyBlock block = at_step();
+      if (is_halved) block.first -= 64 * group;
+      return block;
     }
 
     ND_INLINE SharedTile<COLUMNS, own_dim> own_columns(SharedTile<COLUMNS, dim> tile) const {
       return {tile.address + is_halved * group * 2 * tile.panel_bytes};
     }
 
+    ND_INLINE void start_values(Weights<T, 1, COLUMNS>& weights, const Stage& stage) {
+      pin(weights), start_weighted(for_v, weights, own_columns(stage.grads()));
+    }
+
     ND_INLINE void share(const Weights<T, 1, COLUMNS>& slopes) const {
-      const uint32 thread = ptx::thread_anew();
-      const uint32 row = slopes_at(step).chunk_at(thread / 32 * 16 % ROWS + thread % 16, thread / 16 % 2);
+      const uint32 thread = ptx::thread_anew(), row = thread / 32 * 16 % ROWS + thread % 16;
+      const uint32 own = slopes_at(step).chunk_at(row, thread / 16 % 2);
       ND_UNROLL (n, COLUMNS / 16) {
         if (is_halved && n / 2 != group) continue;
-        ptx::store_matrices(Slopes::moved(row, 0, n), slopes.pairs[0][n]);
+        ptx::store_matrices(Slopes::moved(own, 0, n), slopes.pairs[0][n]);
       }
     }
 
-    ND_INLINE void start_part(Fragments<1, 64>& part, int square = 0) const {
+    // The last step's. The warpgroups divide the queries if there are 128, or else the columns.
+    ND_INLINE void start_part(Part& part) const {
       const Slopes left = {slopes_at(step - 1).address + (dim == 64) * group * Slopes::panel_bytes};
-      const Own right = {own_keys().address + (dim > 64) * (group * squares + square) * Own::panel_bytes};
+      const Own right = {own_keys().address + (dim > 64) * group * Own::bytes / 2};
       ptx::open_batch();
       ND_UNROLL (d, ROWS / 16) {
-        ptx::start_product<is_same<T, bfloat16>, true, 64, true>(
+        ptx::start_product<is_same<T, bfloat16>, true, part_dim, true>(
             part.values[0], descriptor(left, d, 0), descriptor(right, d, 0), d > 0);
       }
       ptx::close_batch();
     }
 
-    ND_INLINE void hand_over(Fragments<1, 64>& part) const {
+    ND_INLINE void await_room() const { Parts::await_room(step - 1 + is_halved * senders); }
+
+    ND_INLINE void hand_over(Part& part) const {
       pin(part);
-      if (OPTIONS & 512 && !is_halved) SharedSlopes::release(step - 1);
-      if constexpr (is_direct) {
-        KeyBlock last = block();
-        last.first = Work::at(job).block.first, last.advance(COLUMNS, call.group);
-        const int64 row = Sums::row(call, last.sequence, last.head, last.query);
-        float* target = kernel.partial.sums + row * dim + group * squares * Sums::square;
-        auto* fours = Sums::fours(target);
-        const bool adds = ptx::uniform(follows(last));
-        ND_UNROLL (square, squares) {
-          if (square) start_part(part, square), ptx::finish_batches<0>(), pin(part);
-          if (square) SharedSlopes::release(step - 1);
-          if (square == 0) ptx::wait_at(Parts::emptied(step - 1), (step - 1) / SENDERS & 1);
-          if (adds) {
-            ND_UNROLL (n, 8) ptx::add_four(fours[(square * 8 + n) * 128].elements, part.values[0][n]);
-          } else {
-            ND_UNROLL (n, 8) {
-              const float (&x)[4] = part.values[0][n];
-              fours[(square * 8 + n) * 128] = {x[0], x[1], x[2], x[3]};
-            }
-          }
-        }
-        return;
+      float* target = parts_at(step - 1);
+      bool adds = false;
+      if constexpr (is_halved) {
+        KeyBlock last = at_step();
+        last.advance(COLUMNS, call.group);
+        target = kernel.partial.sums + Sums::row(call, last.sequence, last.head, last.query) * dim;
+        adds = ptx::uniform(follows(last));
       }
-      float* square = reinterpret_cast<float*>(dynamic_shared() + part_at(step - 1));
-      auto* fours = Sums::fours(square + group * Sums::square);
-      ND_UNROLL (n, 8) {
-        const float (&x)[4] = part.values[0][n];
-        fours[n * 128] = {x[0], x[1], x[2], x[3]};
+      auto* fours = Sums::fours(target + group * 64 * part_dim);
+      if (adds) {
+        ND_UNROLL (n, part_dim / 8) ptx::add_four(fours[n * 128].elements, part.values[0][n]);
+      } else {
+        ND_UNROLL (n, part_dim / 8) {
+          const float (&x)[4] = part.values[0][n];
+          fours[n * 128] = {x[0], x[1], x[2], x[3]};
+        }
       }
     }
 
-    template <bool IS_FIRST>
-    ND_INLINE void take_step() {
+    // Gives the step's weights and slopes. If eager, it starts the weights' product on the way.
+    ND_INLINE void weigh(Weights<T, 1, COLUMNS>& weights, Weights<T, 1, COLUMNS>& rounded_slopes) {
       Stage stage = stage_at(step);
       Fragments<1, COLUMNS> scores, slopes;
-      Weights<T, 1, COLUMNS> weights, rounded_slopes;
-      Fragments<1, 64> part;
       const auto hide = [&] {
-        if (Call::is_masked || query < first_plain ||
-            (Call::is_windowed && query > last_plain)) {
+        if (Call::is_masked || query < first_plain || (Call::is_windowed && query > last_plain)) {
           stage.hide(scores, call, block());
         }
       };
       OwnRows<T, ROWS, dim, Call::dim, false> keys;
       OwnRows<T, ROWS, dim, Call::value_dim, false> values;
+      // The step adds nothing. It stops the compiler from keeping every descriptor in a register.
       const int own = (is_halved ? 0 : group) + (step >> 31);
       keys.take(own_keys(), own), values.take(own_keys().next(), own);
       Queries::await_contents(step);
@@ -307,36 +313,37 @@ struct HopperAttentionForKeys {
       } else {
         ptx::finish_batches<1>(), pin(scores);
         hide(), stage.exponentiate(scores, call), pin(scores);
-        if (OPTIONS & 2) stage.read_ahead(Call::kMean);
+        stage.read_ahead(Call::kMean);
         if constexpr (is_eager) {
-          weights.round(scores), pin(weights);
-          start_weighted(for_v, weights, own_columns(stage.grads()));
+          weights.round(scores), start_values(weights, stage);
+        } else {
+          Queries::await_contents(step);  // its branch keeps the next wait below the exponentials
         }
-        if (OPTIONS & 4) Queries::await_contents(step);
-        if (!(OPTIONS & 2)) stage.read_ahead(Call::kMean);
         ptx::finish_batches<is_eager>(), pin(slopes);
         const auto spared = stage.spared(scores, call, block());
         stage.pass_back(slopes, scores, spared, scores, call, block());
         if constexpr (!is_eager) weights.round(spared);
       }
       rounded_slopes.round(slopes), pin(rounded_slopes);
-      if constexpr (OPTIONS & 256) {
-        if (OPTIONS & 512) SharedSlopes::await_room(step);
-        else if (!IS_FIRST) SharedSlopes::await_contents(step - 1);
-        share(rounded_slopes);
+    }
+
+    template <bool IS_FIRST>
+    ND_INLINE void take_step() {
+      Weights<T, 1, COLUMNS> weights, slopes;
+      Part part;
+      weigh(weights, slopes);
+      if constexpr (!IS_FIRST) SharedSlopes::await_contents(step - 1);
+      share(slopes);
+      if constexpr (!is_eager) start_values(weights, stage_at(step));
+      if constexpr (is_halved) {
+        // A fence would wait for the additions, and the part needs the weights' registers.
+        ptx::publish_copies(), ptx::finish_batches<0>(), pin(for_v);
       }
-      if constexpr (!is_eager) pin(weights), start_weighted(for_v, weights, own_columns(stage.grads()));
-      if constexpr ((OPTIONS & 768) == 512) SharedSlopes::await_room(step), share(rounded_slopes);
-      if constexpr (OPTIONS & 512) ptx::publish_copies(), SharedSlopes::publish(step);
-      if constexpr (!IS_FIRST && (OPTIONS & 768) != 256) SharedSlopes::await_contents(step - 1);
       if constexpr (!IS_FIRST) start_part(part);
-      if constexpr (!(OPTIONS & 768)) share(rounded_slopes);
-      start_weighted(for_k, rounded_slopes, own_columns(stage.queries()));
-      if constexpr (is_direct && !(OPTIONS & 512)) ptx::publish_copies(), SharedSlopes::publish(step);
-      if constexpr (!IS_FIRST && !is_direct) Parts::await_room(step - 1);
-      if constexpr (!IS_FIRST) ptx::finish_batches<1>(), hand_over(part);
-      if constexpr (!is_direct) ptx::publish_copies();
-      if constexpr (!is_direct && !(OPTIONS & 512)) SharedSlopes::publish(step);
+      start_weighted(for_k, slopes, own_columns(stage_at(step).queries()));
+      if constexpr (!IS_FIRST) await_room(), ptx::finish_batches<1>(), hand_over(part);
+      if constexpr (!is_halved) ptx::publish_copies();
+      SharedSlopes::publish(step);
       if constexpr (!IS_FIRST) Parts::publish(step - 1);
       ptx::finish_batches<0>(), pin(for_k), pin(for_v);
       Queries::release(step++);
@@ -344,44 +351,44 @@ struct HopperAttentionForKeys {
     }
 
     ND_INLINE void sweep() {
-      const KeyBlock& at = Work::at(job).block;
+      const KeyBlock& block = Work::at(job).block;
       for_k = for_v = {};
-      const int steps = ptx::uniform(at.steps);
+      const int steps = ptx::uniform(block.steps), row = for_k.first_row() % ROWS;
       if (steps <= 0) return;
-      query = ptx::uniform(at.query), member = ptx::uniform(at.head - at.key_head * int(call.group));
-      first_plain = ptx::uniform(at.first_seeing(for_k.first_row() % ROWS + 15));
-      last_plain = ptx::uniform(at.last_seeing(for_k.first_row() % ROWS) - COLUMNS + 1);
+      query = ptx::uniform(block.query);
+      member = ptx::uniform(block.head - block.key_head * int(call.group));
+      first_plain = ptx::uniform(block.first_seeing(row + 15));
+      last_plain = ptx::uniform(block.last_seeing(row) - COLUMNS + 1);
       pin(for_k), pin(for_v);
       Keys::await_contents(sweeps);
       const uint32 end = step + steps;
       take_step<true>();
 #pragma unroll 1
       while (step != end) take_step<false>();
-      Fragments<1, 64> part;
+      Part part;
       SharedSlopes::await_contents(step - 1);
-      start_part(part), ptx::finish_batches<0>();
-      if (!is_halved) Keys::release(sweeps++);
-      if constexpr (!is_direct) Parts::await_room(step - 1);
-      hand_over(part);
-      if constexpr (!is_direct) ptx::publish_copies();
+      start_part(part), ptx::finish_batches<0>(), Keys::release(sweeps++);
+      await_room(), hand_over(part);
+      if constexpr (!is_halved) ptx::publish_copies();
       Parts::publish(step - 1);
-      if (is_halved) Keys::release(sweeps++);
     }
 
+    template <class Out>
+    ND_INLINE bool store(Heads<Out> target, const Fragments<1, own_dim>& sums, float factor,
+                         int elements) const {
+      const int skipped = is_halved * group * own_dim;
+      target.data += skipped;
+      return store_for_keys(call, block(), target, sums, factor, elements - skipped);
+    }
+
+    // With the wait at the loop's head, the assembler would not trust the lanes to be together.
     ND_INLINE void run() {
       int ticket = ptx::uniform(Work::await(job).ticket);
       while (ticket >= 0) {
         sweep();
-        if (OPTIONS & 512) SharedSlopes::await_room(step);
-        const auto store = [&](decltype(call.for_k) target, const Fragments<1, own_dim>& sums, float factor, int elements) {
-          const int skipped = is_halved * group * own_dim;
-          target.data += skipped;
-          const uint32 staging = slopes_at(step).address + sums.first_row() * 128;
-          return store_for_keys<OPTIONS & 1024 && !is_halved>(call, block(), target, sums, factor, elements - skipped, staging);
-        };
-        bool is_bad = store(call.for_k, for_k, call.scale, call.dim);
-        is_bad |= store(call.for_v, for_v, call.boosted(1), call.value_dim);
-        Work::note_spoilt(job, kernel.tickets, is_bad);
+        bool is_spoilt = store(call.for_k, for_k, call.scale, call.dim);
+        is_spoilt |= store(call.for_v, for_v, call.boosted(1), call.value_dim);
+        Work::note_spoilt(job, kernel.tickets, is_spoilt);
         Work::release(job++), ticket = ptx::uniform(Work::await(job).ticket);
       }
     }
@@ -390,18 +397,18 @@ struct HopperAttentionForKeys {
   ND_INLINE void run() const {
     if (threadIdx.x == 0) {
       Keys::make(1, WARPS), Queries::make(1, WARPS), SharedSlopes::make(WARPS, WARPS);
-      Parts::make(WARPS, 1), Work::open(WARPS + SENDERS), ptx::publish_copies();
+      Parts::make(WARPS, 1), Work::open(WARPS + senders), ptx::publish_copies();
     }
     __syncthreads();
     if (const int warp = ptx::uniform(warp_id()); warp >= WARPS) {
-      ptx::give_registers<OPTIONS & 128 ? 24 : 40>();
+      ptx::give_registers<24>();
       if (warp == WARPS) {
         fetch();
-      } else if (warp <= WARPS + SENDERS) {
+      } else if (warp <= WARPS + senders) {
         send(warp - WARPS - 1);
       }
     } else {
-      ptx::take_registers<OPTIONS & 128 ? 240 : 232>();
+      ptx::take_registers<240>();
       Sweep sweep{*this};
       sweep.run();
       Work::release(sweep.job);  // WATCHDOG

@@ -9,17 +9,19 @@
 
 namespace nd {
 
-template <class Call, int WARPS, int ROWS, int COLUMNS, int BYTES, int STAGES, int OPTIONS, int EARLY>
+// With MAPS_MASK, the copy engine brings a tile of the mask with each one of keys.
+template <class Call, int WARPS, int ROWS, int COLUMNS, int BYTES, int STAGES, bool MAPS_MASK, int OPTIONS, int EARLY>
 struct HopperAttention {
   using T = typename Call::T;
+  using Mask = typename Call::Mask;
   static constexpr int dim = hopper_dim<Call>, groups = WARPS / 4;
-  static constexpr bool holds_queries = OPTIONS & 1, takes_turns = OPTIONS & 2;
-  static constexpr int own_stages = holds_queries || (2 * ROWS + 2 * STAGES * COLUMNS) * dim * 2 >= BYTES ? 1 : 2;
+  static constexpr bool holds_queries = dim <= 128 && groups == 2, takes_turns = OPTIONS & 2;
+  static constexpr int own_stages = groups == 2 ? 1 : 2;
   using Own = SharedTile<ROWS, dim>;
   using Swept = SharedTile<COLUMNS, dim>;
-  static constexpr int tile_bytes = own_stages * Own::bytes + 2 * STAGES * Swept::bytes;
-  static constexpr bool stages_results = OPTIONS & 4 && is_narrow<typename Call::Result> && tile_bytes + Own::bytes < BYTES;
-  using Queries = Ring<tile_bytes + stages_results * Own::bytes, own_stages>;
+  using MaskTile = SharedTile<ROWS, MAPS_MASK ? COLUMNS * sizeof(Mask) / 2 : 0>;
+  static constexpr int stage_bytes = 2 * Swept::bytes + MaskTile::bytes;
+  using Queries = Ring<own_stages * Own::bytes + STAGES * stage_bytes, own_stages>;
   using Keys = Ring<Queries::end, STAGES>;
   using Values = Ring<Keys::end, STAGES>;
   using Work = Jobs<QueryBlock, Values::end>;
@@ -27,7 +29,7 @@ struct HopperAttention {
   static_assert(ROWS == 16 * WARPS && Work::end <= BYTES);
   static_assert(fits_general<Call, kRedoingWarps, kRedoingWarps * kRedoneRows, BYTES>);
 
-  ptx::TensorMap q_map, k_map, v_map;
+  ptx::TensorMap q_map, k_map, v_map, mask_map;
   Tickets tickets;
   Call call;
 
@@ -36,10 +38,12 @@ struct HopperAttention {
   }
 
   ND_INLINE static Swept keys_at(uint32 step) {
-    return {shared_start() + own_stages * Own::bytes + step % STAGES * 2 * Swept::bytes};
+    return {shared_start() + own_stages * Own::bytes + step % STAGES * stage_bytes};
   }
 
   ND_INLINE static Swept values_at(uint32 step) { return keys_at(step).next(); }
+
+  ND_INLINE static MaskTile mask_at(uint32 step) { return {values_at(step).next().address}; }
 
   // With its `pack` known to the compiler.
   ND_INLINE static QueryBlock block_of(uint32 job) {
@@ -54,27 +58,45 @@ struct HopperAttention {
     return {call, map, x, block.sequence.of_keys, block.key_head, int(call.keys)};
   }
 
+  ND_INLINE void fetch_queries(uint32 job, const QueryBlock& block) const {
+    const int sequence = block.sequence.of_queries, extent = call.queries;
+    const Source<Call, Call::dim> queries = {call, q_map, call.q, sequence, block.first_head, extent};
+    Queries::await_bounded(job);
+    queries.fetch(queries_at(job), Queries::filled(job), block.first, Call::is_ragged ? block.rows : extent);
+    Queries::publish(job);
+  }
+
+  ND_INLINE void fetch_keys(uint32 step, const QueryBlock& block, int key) const {
+    const uint32 gate = Keys::filled(step);
+    Keys::await_bounded(step);
+    swept<Call::dim>(k_map, call.k, block).fetch(keys_at(step), gate, key, block.end);
+    if (MAPS_MASK && ptx::is_elected()) {
+      ptx::expect_bytes(gate, MaskTile::bytes);
+      ND_UNROLL (p, MaskTile::panels) {
+        ptx::start_box(mask_at(step).address + p * MaskTile::panel_bytes, mask_map, gate,
+                       key / 2 * sizeof(Mask) + p * 64, block.first, block.first_head,
+                       block.sequence.of_queries);
+      }
+    }
+    Keys::publish(step);
+  }
+
   // A job without keys still takes a step, on a tile of zeros.
   ND_INLINE void fetch_queries_and_keys() const {
     const auto describe = [&](Share share, QueryBlock& block) {
       block = call.template query_block<ROWS, COLUMNS>(1, share);
       return block.has(0);
     };
+    // Otherwise the queries find room only after the last job's last scores.
+    constexpr bool queries_first = holds_queries || own_stages > 1;
     uint32 job = 0;
-    for (uint32 step = 0; Work::draw(job, call, tickets, describe).ticket >= 0; ++job) {
+    for (uint32 step = 0; Work::draw(job, call, tickets, describe); ++job) {
       const QueryBlock& block = Work::at(job).block;
+      if (queries_first) fetch_queries(job, block);
       int key = block.begin;
       do {
-        Keys::await_bounded(step);
-        swept<Call::dim>(k_map, call.k, block)
-            .fetch(keys_at(step), Keys::filled(step), key, block.end);
-        Keys::publish(step++);
-        if (key != block.begin) continue;
-        Queries::await_bounded(job);
-        Source<Call, Call::dim>{call, q_map, call.q, block.sequence.of_queries, block.first_head,
-                                int(call.queries)}
-            .fetch(queries_at(job), Queries::filled(job), block.first, Call::is_ragged ? block.rows : call.queries);
-        Queries::publish(job);
+        fetch_keys(step++, block, key);
+        if (!queries_first && key == block.begin) fetch_queries(job, block);
       } while ((key += COLUMNS) < block.end);
     }
     Work::await_bounded(job + 4);  // WATCHDOG
@@ -125,15 +147,30 @@ struct HopperAttention {
     }
 
     ND_INLINE void end_job() {
-      const uint32 staging = shared_start() + tile_bytes + sums.first_row() * dim * 2;
-      const bool is_bad = store_forward<stages_results>(call, block_of(job - 1), ended, sums, staging);
-      Work::note_spoilt(job - 1, kernel.tickets, is_bad);
+      const bool is_spoilt = store_forward(call, block_of(job - 1), ended, sums);
+      Work::note_spoilt(job - 1, kernel.tickets, is_spoilt);
       Work::release(job - 1);
     }
 
     ND_INLINE void start_sums() {
       Values::await_contents(step - 1);
       start_weighted(sums, weights, values_at(step - 1), has_sums);
+    }
+
+    ND_INLINE void apply_mask() {
+      if constexpr (MAPS_MASK) {
+        const uint32 row = scores.row(0), column = scores.first_column();
+        const MaskTile tile = {mask_at(step).address - shared_start()};
+        ND_UNROLL (i, 2)
+          ND_UNROLL (n, COLUMNS / 8) {
+            const uint32 byte = (column + 8 * n) * sizeof(Mask);
+            const uint32 at = tile.chunk_at(row, byte / 16 % 8) + byte % 16 + i * 1024;
+            const auto pair = *reinterpret_cast<Pack<Mask, 2>*>(dynamic_shared() + at + n * 8 * sizeof(Mask) / 128 * tile.panel_bytes);
+            ND_UNROLL (e, 2) scores.at(i, 2 * n + e) = call.masked(scores.at(i, 2 * n + e), pair.elements + e);
+          }
+      } else if constexpr (Call::is_masked) {
+        mask_keys(scores, call, block_of(job), key);
+      }
     }
 
     template <bool IS_FIRST>
@@ -144,14 +181,23 @@ struct HopperAttention {
       if constexpr (!IS_FIRST) start_sums();
       if (takes_turns) ptx::pass<256>(1 + (group + 1) % groups);
       ptx::finish_batches<!IS_FIRST>(), pin(scores);
-      Keys::release(step++);
+      if (!MAPS_MASK) Keys::release(step);
       if (!holds_queries && key + COLUMNS >= end) Queries::release(job);
-      cap_and_hide(scores, call, [&] {
-        if (Call::is_masked || key > last_plain || (Call::is_windowed && key < first_plain)) {
-          hide_keys(scores, call, block_of(job), key);
-        }
-      });
-      softmax.survey(scores), softmax.template weigh<0, EARLY>(scores);
+      const bool is_plain = key <= last_plain && (!Call::is_windowed || key >= first_plain);
+      if (Call::is_capped && !Call::is_masked && is_plain) {
+        // Without a branch between them, the search for the peaks hides among the tanh.
+        cap_and_hide(scores, call, [] {});
+        softmax.survey(scores);
+      } else {
+        pin(scores);  // or the compiler would move the tanh above the branch
+        cap_and_hide(scores, call, [&] {
+          apply_mask();
+          if (!is_plain) limit_keys<Call>(scores, block_of(job), key);
+        });
+        softmax.survey(scores);
+      }
+      if (MAPS_MASK) Keys::release(step);
+      softmax.template weigh<0, EARLY>(scores), ++step;
       ND_UNROLL (j, EARLY / 4) ptx::pin(scores.at(0, j)), ptx::pin(scores.at(1, j));
       if constexpr (!IS_FIRST) {
         // The branch also keeps the assembler from moving the wait above the work so far.

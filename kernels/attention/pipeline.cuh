@@ -79,19 +79,24 @@ struct Jobs : Ring<OFFSET, 4> {
 
   ND_INLINE static const Job& await(uint32 n) { return Jobs::await_contents(n), at(n); }
 
-  // Draws job `n` and announces it. `describe(share, block)` tells whether it has any rows.
+  // Draws job `n` and announces it, and returns whether there is one. `describe(share, block)`
+  // tells whether a ticket's has any rows.
   template <class Call, class Describe>
-  ND_INLINE static const Job& draw(uint32 n, const Call& call, Tickets tickets, Describe describe) {
+  ND_INLINE static bool draw(uint32 n, const Call& call, Tickets tickets, Describe describe) {
     Jobs::await_bounded(n);
-    Job job;
-    do job.ticket = tickets.draw(uint32(call.tiles) * uint32(call.splits));
-    while (job.ticket >= 0 && !describe(tickets.share(call, job.ticket), job.block));
+    int ticket;
+    while ((ticket = tickets.draw(uint32(call.tiles) * uint32(call.splits))) >= 0) {
+      Block block;
+      const bool has_rows = describe(tickets.share(call, ticket), block);
+      if (lane_id() == 0) at(n).block = block;
+      if (has_rows) break;
+    }
     if (lane_id() == 0) {
-      job.previous = n ? at(n - 1).ticket : -1, at(n) = job;
-      if (job.ticket >= 0) tickets.links[job.ticket] = {job.previous, false};
+      at(n).previous = n ? at(n - 1).ticket : -1, at(n).ticket = ticket;
+      if (ticket >= 0) tickets.links[ticket] = {at(n).previous, false};
     }
     Jobs::publish(n);
-    return at(n);
+    return ticket >= 0;
   }
 
   // For a whole warp, whose lanes say what they have `found`.
@@ -121,14 +126,22 @@ struct Source {
   const Heads<const typename Call::T>& x;
   int sequence, head, extent;
 
+  ND_INLINE int start() const { return Call::is_ragged ? sequence : 0; }
+  ND_INLINE int outer() const { return Call::is_ragged ? 0 : sequence; }
+
+  ND_INLINE void prefetch(int first) const {
+    if (!ptx::is_elected()) return;
+    ND_UNROLL (p, (ELEMENTS + 63) / 64)
+      ptx::prefetch_box(map, p * 64, start() + first, head, outer());
+  }
+
   // The rows from `first` on, with zeros before `begin` and from `end` on. The gate must get an
   // arrival afterwards. The copy engine knows only where the array ends, so it cannot fetch a tile
   // that another edge crosses. The warp copies that itself.
   template <int ROWS, int DIM>
   ND_INLINE void fetch(SharedTile<ROWS, DIM> tile, uint32 gate, int first, int end, int begin = 0) const {
     constexpr int box = common_factor(ROWS, PAGE);
-    const int start = Call::is_ragged ? sequence : 0, outer = Call::is_ragged ? 0 : sequence;
-    const bool is_whole = first + ROWS <= end || (!PAGE && first < end && start + end == extent);
+    const bool is_whole = first + ROWS <= end || (!PAGE && first < end && start() + end == extent);
     if (!is_whole || box % 8 || (begin && first < begin)) return copy(tile, first, end, begin);
     if constexpr (PAGE) {
       if (ptx::is_elected()) ptx::expect_bytes(gate, tile.bytes);
@@ -141,27 +154,26 @@ struct Source {
       ptx::expect_bytes(gate, tile.bytes);
       ND_UNROLL (p, tile.panels) {
         const uint32 target = tile.address + p * tile.panel_bytes;
-        ptx::start_box(target, map, gate, p * 64, start + first, head, outer);
+        ptx::start_box(target, map, gate, p * 64, start() + first, head, outer());
       }
     }
   }
 
   template <int ROWS, int DIM>
   ND_INLINE void copy(SharedTile<ROWS, DIM> tile, int first, int end, int begin) const {
-    const int chunk = lane_id() % 8;
+    const auto rows = HeadRows<ELEMENTS>(x, sequence, head).kept();
 #pragma unroll 1
-    for (int row = lane_id() / 8; row < ROWS; row += 4) {
+    for (int done = 0; done < ROWS; done += 4) {
+      const int lane = ptx::thread_anew() % 32, row = done + lane / 8, chunk = lane % 8;
       const bool is_present = first + row < end && first + row >= begin;
-      const auto* source = x.data;
+      const char* source = ptx::advanced(rows.data, first + row, rows.stride);
       if constexpr (PAGE) {
-        if (is_present) source = call.paged_row(x, sequence, head, first + row);
-      } else {
-        source = x.at(sequence, head, first + row);
+        if (is_present) source = (const char*)call.paged_row(x, sequence, head, first + row);
       }
       ND_UNROLL (p, tile.panels) {
-        const int column = p * 64 + chunk * 8;
-        ptx::start_copy(tile.chunk_at(row, chunk) + p * tile.panel_bytes, source + column,
-                        is_present && column < ELEMENTS);
+        const bool is_inside = p < ELEMENTS / 64 || p * 64 + chunk * 8 < ELEMENTS;
+        ptx::start_copy(tile.chunk_at(row, chunk) + p * tile.panel_bytes,
+                        source + chunk * 16 + p * 128, is_present && is_inside);
       }
     }
     ptx::finish_copies(), ptx::publish_copies();

@@ -332,26 +332,13 @@ __device__ __forceinline__ void signal_sent(int* word, int value) {
 
 // Waits for that signal. Runs that are sent afterwards arrive after those.
 __device__ __forceinline__ void await_signal(const int* word, int value) {
-  int found, tries = 0;
+  int found;
+  int tries = 0;  // WATCHDOG
   do {
     asm volatile("ld.acquire.gpu.global.s32 %0, [%1];" : "=r"(found) : "l"(word) : "memory");
     if (++tries > 1 << 23) asm volatile("trap;");  // WATCHDOG
   } while (found != value);
   asm volatile("fence.proxy.async.global;" ::: "memory");
-}
-
-// These move 16 bytes from shared memory and to global memory. The compiler would split the store.
-__device__ __forceinline__ void store_chunk(void* target, const unsigned (&words)[4], bool is_present) {
-  asm volatile("{ .reg .pred p; setp.ne.b32 p, %5, 0; @p st.global.v4.b32 [%0], {%1, %2, %3, %4}; }" ::"l"(target), "r"(words[0]),
-               "r"(words[1]), "r"(words[2]), "r"(words[3]), "r"(int(is_present))
-               : "memory");
-}
-
-__device__ __forceinline__ void load_chunk(unsigned (&words)[4], unsigned address) {
-  asm volatile("ld.shared.v4.b32 {%0, %1, %2, %3}, [%4];"
-               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
-               : "r"(address)
-               : "memory");
 }
 
 // The reverse of `load_matrices<false>`.

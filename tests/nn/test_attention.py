@@ -7,6 +7,7 @@ import ndarray as nd
 from ndarray import nn
 from ndarray._backends.cuda.attention import passes as on_cuda
 from ndarray._backends.cuda.attention.plans import CACHE_SHARE
+from ndarray._core.devices import backend_for
 from ndarray.errors import ArgumentError, DeviceError, DTypeError, ShapeError, StaleError
 from tests.checks import assert_same, counted
 from tests.nn.attention_formula import (
@@ -23,6 +24,11 @@ from tests.nn.formulas import DTYPES, noise, on_device, wide
 
 pytestmark = pytest.mark.usefixtures("without_redoing")
 gpu = pytest.mark.gpu
+
+
+def backward_launches(dtype):
+    is_hopper = backend_for("cuda:0").context.target.compute_capability == (9, 0)
+    return 3 if is_hopper and dtype == "bfloat16" else 2
 
 
 @pytest.mark.parametrize("causal", [False, True])
@@ -207,7 +213,7 @@ def test_a_query_that_sees_nothing_spoils_nothing(dtype, redoing):
 def test_a_packed_projection_needs_no_copy_on_either_side(dtype):
     (packed, grad), hosts = on_device(dtype, noise(2, 66, 3, 2, DIM), noise(2, 66, 2, DIM, seed=1))
     arrays = *packed.transpose(2, 0, 3, 1, 4), grad.transpose(0, 2, 1, 3)
-    with counted(launches=0 if packed.device == nd.Device("cpu") else 3):
+    with counted(launches=0 if packed.device == nd.Device("cpu") else 1 + backward_launches(dtype)):
         found = results(*arrays, causal=True)
     hosts = *hosts[0].transpose(2, 0, 3, 1, 4), hosts[1].transpose(0, 2, 1, 3)
     assert_near(found, formula(*hosts, causal=True), dtype)
@@ -266,7 +272,7 @@ def test_a_graph_decodes_over_a_growing_cache(name):
 def test_few_keys_share_their_queries_among_blocks_and_repeat(name):
     arrays, hosts = inputs(name, 690, 20, DIM, heads=3)
     _, backward = nn.vjp(nn.attention, *arrays[:3])
-    with counted(launches=4):
+    with counted(launches=backward_launches(name) + 2):
         first = backward(arrays[3])
     again = results(*arrays)
     assert_near(again, formula(*hosts), name)

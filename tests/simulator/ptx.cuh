@@ -257,14 +257,6 @@ inline void await_signal(const int* word, int value) {
   while (*word != value) wait_for_change((const unsigned*)word);
 }
 
-inline void store_chunk(void* target, const unsigned (&words)[4], bool is_present) {
-  if (is_present) *static_cast<Chunk*>(target) = __builtin_bit_cast(Chunk, words);
-}
-
-inline void load_chunk(unsigned (&words)[4], unsigned address) {
-  memcpy(words, &shared_chunk(address), 16);
-}
-
 inline void store_matrices(unsigned row, const unsigned (&pairs)[4]) {
   const unsigned* rows = exchange_in_warp(row);
   for (int m = 0; m < 4; ++m) {

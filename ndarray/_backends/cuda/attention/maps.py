@@ -16,15 +16,20 @@ STRIDE_LIMIT = 1 << 40
 class Boxes(NamedTuple):
     """An array of 16-bit (batch, heads, length, dim), which is fetched `rows` at a time."""
 
+    slot: int
     shape: Ints
     strides: Ints
     rows: int
 
 
-def mapped_strides(shape: Ints, strides: Ints) -> Ints | None:
-    """Those of the three outer axes, or None if the engine cannot follow them."""
-    found = tuple(step if n > 1 else PACK_BYTES for n, step in zip(shape[:3], strides, strict=False))
-    return found if all(0 <= step < STRIDE_LIMIT for step in found) else None
+def mapped_strides(shape: Ints, strides: Ints) -> Ints:
+    """Those of the three outer axes. An axis of one may have had any."""
+    return tuple(step if n > 1 else 0 for n, step in zip(shape[:3], strides, strict=False))
+
+
+def can_map(shape: Ints, strides: Ints) -> bool:
+    steps = mapped_strides(shape, strides)
+    return all(0 <= step < STRIDE_LIMIT and step % PACK_BYTES == 0 for step in steps)
 
 
 @functools.lru_cache(4096)

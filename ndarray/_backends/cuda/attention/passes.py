@@ -57,7 +57,8 @@ def attend(
     """Either pass, on the arrays that its operation names."""
     card, pointers = launcher.context.target, [x.pointer if x else 0 for x in arrays]
     is_aligned = not any(pointer % PACK_BYTES for pointer in pointers[DENSE_ARRAYS + 2 :])
-    key = card, strides, is_aligned, MAY_REDO, options, formula, *[x and x[1:3] for x in arrays]
+    choices = is_aligned, pointers[DENSE_ARRAYS] % PACK_BYTES == 0, MAY_REDO
+    key = card, strides, choices, options, formula, *[x and x[1:3] for x in arrays]
     if (plan := _plans.get(key)) is None:
         described = [
             x and Array(slot, x.shape, x.dtype, own)
@@ -66,14 +67,14 @@ def attend(
             )
         ]
         plan = _plans.keep(
-            key, AttentionLaunches(card, described, is_aligned, MAY_REDO, options, formula)
+            key, AttentionLaunches(card, described, *choices, options, formula)
         )
     blocks = [launcher.pool.allocate(nbytes) for nbytes in plan.scratch_bytes]
     pointers += [block.pointer for block in blocks]
     for template, parameters, grid, shared_bytes, fixed, places, maps in plan.launches:
         words = fixed.copy()
-        for n, (slot, boxes) in enumerate(maps):
-            words[n * MAP_WORDS : (n + 1) * MAP_WORDS] = tensor_map(pointers[slot], boxes)
+        for n, boxes in enumerate(maps):
+            words[n * MAP_WORDS : (n + 1) * MAP_WORDS] = tensor_map(pointers[boxes.slot], boxes)
         if maps:
             pointers.append(launcher.tickets())
         for at, slot in places:

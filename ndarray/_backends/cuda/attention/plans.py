@@ -13,8 +13,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ndarray._backends.cuda.attention.maps import MAP_WORDS, Boxes, mapped_strides
+from ndarray._backends.cuda.attention.maps import MAP_WORDS, Boxes, can_map, mapped_strides
 from ndarray._backends.cuda.attention.tiles import (
+    MANY_QUERIES,
     Pass,
     Tiling,
     backward_dim,
@@ -39,8 +40,7 @@ FEW_QUERIES = 64  # up to which a group's heads share a block
 FEWEST_KEYS, FEWEST_QUERIES, MAX_SPLITS = 128, 1024, 256  # in one split of a sweep
 SMALLEST_SCALE = 2.0**-100  # tensor cores find a row's peak before they scale it
 CACHE_SHARE = 4  # the L2 cache over the swept rows of the heads that run together
-FEWEST_CHAINS = 4  # heads whose tiles of keys take turns, so that each finds the last one ahead
-IN_ORDER = HOPPER_FORWARD = True
+FEWEST_CHAINS = 8  # heads whose tiles of keys take turns, so that each finds the last one ahead
 TERM_ROWS = 128  # kTermRows in kernels/attention/common.cuh
 
 
@@ -98,7 +98,7 @@ def _floats(first: float, second: float) -> int:
 class TemplateLaunch(NamedTuple):
     """`places` has the position of each pointer among the words, and its slot.
 
-    The words begin with room for the `maps` of the arrays in some slots.
+    The words begin with room for the `maps`.
     """
 
     template: Template
@@ -107,7 +107,7 @@ class TemplateLaunch(NamedTuple):
     shared_bytes: int
     words: list[int]
     places: list[tuple[int, int]]
-    maps: Sequence[tuple[int, Boxes]]
+    maps: Sequence[Boxes]
 
 
 class AttentionLaunches:
@@ -121,6 +121,7 @@ class AttentionLaunches:
         card: Target,
         arrays: Sequence[Any],
         is_aligned: bool,
+        is_mask_aligned: bool,
         may_redo: bool,
         options: AttentionOptions,
         formula: Formula | None,
@@ -180,9 +181,13 @@ class AttentionLaunches:
             self._on_tensor_cores
             and card.compute_capability == (9, 0)
             and self._dim > 32
-            and all(mapped_strides(x.shape, x.strides) for x in self._fetched)
+            and all(can_map(x.shape, x.strides) for x in self._fetched)
         )
-        if gradients and self._on_hopper and not for_mask and IN_ORDER:
+        # A box of the mask must start at a whole pack, which a window would not keep to.
+        is_mapped = mask and is_mask_aligned and mask.steps[3] == 1 and not options.window
+        is_mapped = is_mapped and self._keys * mask.dtype.itemsize % 2 == 0
+        self._mapped_mask = mask if is_mapped and can_map(q.shape, mask.strides) else None
+        if gradients and self._on_hopper and not for_mask:
             self._backward_in_order(statistics, out, *gradients)
         elif gradients:
             self._backward(statistics, out, *gradients)
@@ -193,8 +198,10 @@ class AttentionLaunches:
         is_packed = self._queries <= FEW_QUERIES and not self._sequences
         pack = self._group if is_packed else 1
         rows = self._queries * pack
-        if is_persistent := self._on_hopper and not is_packed and HOPPER_FORWARD:
-            tiling = hopper_forward(self._dim, self._is_masked)
+        if is_persistent := self._on_hopper and not is_packed:
+            is_long = self._queries > MANY_QUERIES and not any(self._variants)
+            mask_bytes = self._mapped_mask.dtype.itemsize if self._mapped_mask else 0
+            tiling = hopper_forward(self._dim, is_long, self._is_masked, mask_bytes)
         else:
             tiling = self._tiling("", min(rows, FEW_QUERIES) if is_packed else 0)
         blocks = self._batch * self._heads // pack * self._tiles(rows, tiling.rows)
@@ -207,7 +214,9 @@ class AttentionLaunches:
         words = [found, *self._words, section, blocks, splits, *self._heads_of(parts)]
         if is_persistent:
             box = max(math.gcd(tiling.columns, self._page), 8)
-            self._persist(tiling, "Forward", (blocks, splits), words, (tiling.rows, box, box))
+            maps = self._maps(tiling.rows, box, box)
+            maps.append(self._mask_map(tiling.rows) if self._mapped_mask else maps[0])
+            self._persist(tiling, "Forward", (blocks, splits), words, maps)
         else:
             self._sweep(tiling, "Forward", (blocks, splits), words, is_packed)
         if splits > 1:
@@ -227,17 +236,19 @@ class AttentionLaunches:
 
     def _backward_in_order(self, statistics: Array, *arrays: Array) -> None:
         """The same in five: see kernels/attention/hopper_backward.cuh."""
-        dim = backward_dim(self._dim, self._is_masked)
-        for_terms, by_keys, rounding = hopper_backward(dim, self._variants.kDropout)
+        variants = self._variants
+        dim = backward_dim(self._dim, self._is_masked or (variants.kCap and variants.kDropout))
+        for_terms, by_keys, rounding = hopper_backward(dim)
         terms = self._terms(TERM_ROWS)
         rows = self._batch * self._heads * terms.shape[-1]
         sums = self._scratch(rows, dim), self._scratch(rows // by_keys.columns)
-        by_queries = self._by_queries(rounding, statistics, terms, arrays)
-        self._sweep(for_terms, "Backward", *by_queries, first=sums)
+        grid, words = self._by_queries(for_terms, statistics, terms, arrays)
+        self._sweep(for_terms, "Backward", grid, words, first=sums)
         grid, words, parts = self._by_keys(by_keys, statistics, terms, arrays, FEWEST_CHAINS)
-        boxes = by_keys.columns, by_keys.rows, by_keys.rows, by_keys.columns
-        self._persist(by_keys, "Backward", grid, words, boxes, sums)
-        self._sweep(rounding, "Backward", *by_queries, first=sums)
+        maps = self._maps(by_keys.columns, by_keys.rows, by_keys.rows, by_keys.columns)
+        self._persist(by_keys, "Backward", grid, words, maps, sums)
+        grid, words = self._by_queries(rounding, statistics, terms, arrays)
+        self._sweep(rounding, "Backward", grid, words, first=sums)
         self._add_splits(parts, arrays[3:])
 
     def _terms(self, padding: int) -> Array:
@@ -327,6 +338,18 @@ class AttentionLaunches:
         self.scratch_bytes.append(layout.nbytes)
         return Array(self._slots + len(self.scratch_bytes) - 1, shape, self._wide, layout.strides)
 
+    def _maps(self, *box_rows: int) -> list[Boxes]:
+        """Those of q, k, v and, in the backward pass, `grad`."""
+        return [
+            Boxes(x.slot, x.shape, mapped_strides(x.shape, x.strides), rows)
+            for x, rows in zip(self._fetched, box_rows, strict=True)
+        ]
+
+    def _mask_map(self, rows: int) -> Boxes:
+        x = self._mapped_mask
+        shape = self._batch, self._heads, self._queries, self._keys * x.dtype.itemsize // 2
+        return Boxes(x.slot, shape, mapped_strides(shape, x.strides), rows)
+
     def _parameters(self, tiling: Tiling, direction: str, splits: int) -> tuple[object, ...]:
         """A kernel that is split gives wide results."""
         result = dtypes.name(self._wide if splits > 1 else self._dtype)
@@ -352,14 +375,10 @@ class AttentionLaunches:
         direction: str,
         grid: Grid,
         words: list[Any],
-        box_rows: Ints,
+        maps: Sequence[Boxes],
         first: Sequence[Array] = (),
     ) -> None:
         """With one wave of blocks, which draw those places as tickets."""
-        maps = [
-            (x.slot, Boxes(x.shape, mapped_strides(x.shape, x.strides) or (), rows))
-            for x, rows in zip(self._fetched, box_rows, strict=True)
-        ]
         jobs = math.prod(grid)
         tickets = COUNTER, self._scratch(jobs, 2)
         words = [*[0] * (MAP_WORDS * len(maps)), *tickets, *first, *self._base, *words]
@@ -375,7 +394,7 @@ class AttentionLaunches:
         grid: Grid,
         words: Sequence[Array | int | None],
         shared_bytes: int = 0,
-        maps: Sequence[tuple[int, Boxes]] = (),
+        maps: Sequence[Boxes] = (),
     ) -> None:
         places = [(at, word.slot) for at, word in enumerate(words) if isinstance(word, Array)]
         numbers = [word if isinstance(word, int) else 0 for word in words]

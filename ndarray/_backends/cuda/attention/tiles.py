@@ -25,18 +25,11 @@ TENSOR_TILES: dict[tuple[Pass, bool], dict[int, tuple[int, int, int]]] = {
 }
 
 
-# Hopper's forward pass: warps that multiply, keys in a step and stages, by head size and mask.
-HOPPER_TILES = {
-    (64, False): (12, 128, 3, 6, 0),
-    (128, False): (8, 128, 2, 7, 32),
-    (192, False): (8, 96, 2, 2, 96),
-    (256, False): (8, 80, 2, 2, 80),
-    (64, True): (8, 64, 4, 7, 0),
-    (128, True): (8, 64, 4, 7, 0),
-    (192, True): (8, 64, 2, 2, 0),
-    (256, True): (8, 64, 2, 2, 0),
-}
-HOPPER_BACK = {64: (2, 1678, 8), 128: (2, 1675, 16), 256: (3, 715, 16)}
+# The keys in a step of Hopper's forward pass, by head size. With a mask there are 64.
+HOPPER_COLUMNS = {64: 128, 128: 128, 192: 96, 256: 80}
+MANY_QUERIES = 2048  # beyond which a third warpgroup pays, for the smallest heads
+MOST_STAGES = 4
+TUNE: dict = {}
 HOPPER_BYTES = 227 << 10  # all that a block can have
 
 
@@ -80,30 +73,37 @@ def _tensor_bytes(which: Pass, dim: int, warps: int, rows: int, columns: int) ->
     return max(tiles + terms, _general_bytes(4, dim, warps * REDONE_ROWS))
 
 
-def hopper_forward(dim: int, is_masked: bool) -> Tiling:
-    """One more warpgroup fetches the tiles."""
-    warps, columns, *more = HOPPER_TILES[-(-dim // 64) * 64, is_masked]
-    template = Template("attention/hopper_forward", "HopperAttention", 32 * warps + 128)
-    return Tiling(template, warps, 16 * warps, columns, HOPPER_BYTES, tuple(more))
+def hopper_forward(dim: int, is_long: bool, is_masked: bool, mask_bytes: int) -> Tiling:
+    """`mask_bytes` is the size of a mask's elements if the copy engine could fetch them."""
+    dim = -(-dim // 64) * 64
+    warps = 12 if dim == 64 and is_long and not is_masked else 8
+    warps = TUNE.get("warps", warps)
+    rows, columns = 16 * warps, 64 if is_masked else HOPPER_COLUMNS[dim]
+    room = HOPPER_BYTES - RESERVED_BYTES - (1 if warps == 8 else 2) * rows * dim * 2
+    swept, for_mask = 2 * columns * dim * 2, rows * max(columns * mask_bytes, 128)
+    maps_mask = mask_bytes > 0 and 2 * (swept + for_mask) <= room and TUNE.get("maps", True)
+    stages = min(room // (swept + maps_mask * for_mask), MOST_STAGES)
+    more = TUNE.get("stages", stages), maps_mask, TUNE.get("turns", 2 * (warps == 12 or dim > 128)), TUNE.get("early", {64: 0, 128: 32}.get(dim, columns))
+    threads = 32 * warps + 128  # with the warpgroup that fetches
+    template = Template("attention/hopper_forward", "HopperAttention", threads)
+    return Tiling(template, warps, rows, columns, HOPPER_BYTES, more)
 
 
-def backward_dim(dim: int, is_masked: bool) -> int:
+def backward_dim(dim: int, is_crowded: bool) -> int:
     """As in kernels/attention/hopper_backward.cuh."""
-    return 256 if dim > 128 else 128 if dim > 64 or is_masked else 64
+    return 256 if dim > 128 else 128 if dim > 64 or is_crowded else 64
 
 
-def hopper_backward(dim: int, drops: bool) -> tuple[Tiling, Tiling, Tiling]:
+def hopper_backward(dim: int) -> tuple[Tiling, Tiling, Tiling]:
     """The kernels for the terms, for the five products, and for rounding the gradient of q."""
     header, columns = "attention/hopper_backward", 128 if dim <= 64 else 64
-    senders, *options = HOPPER_BACK[64 if dim <= 64 else 128 if dim <= 128 else 256]
-    senders = 1 if drops and dim <= 64 and not options[0] & 64 else senders  # the seeds take the room of the second's buffer
     terms = Template(header, "HopperAttentionTerms", 512, 2)
     for_keys = Template(header, "HopperAttentionForKeys", 384)
-    for_queries = Template(header, "HopperAttentionForQueries", 256, 1 + (dim <= 128))
+    for_queries = Template(header, "HopperAttentionForQueries", 128, 3 if dim <= 128 else 2)
     return (
         Tiling(terms, 16, 128, columns, 0),
-        Tiling(for_keys, 8, 128 if dim <= 128 else 64, columns, HOPPER_BYTES, (senders, *options)),
-        Tiling(for_queries, 8, 128, columns, _general_bytes(4, dim, 8 * REDONE_ROWS)),
+        Tiling(for_keys, 8, 128 if dim <= 128 else 64, columns, HOPPER_BYTES),
+        Tiling(for_queries, 4, 64, columns, _general_bytes(4, dim, 4 * REDONE_ROWS)),
     )
 
 
