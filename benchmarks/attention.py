@@ -16,7 +16,10 @@ from ndarray import nn
 
 PEERS = {"torch flash": "FLASH_ATTENTION", "torch cuDNN": "CUDNN_ATTENTION"}
 # Batch, heads, length and dim. The last is a layer of GPT-2's training step.
-TRAINING = [(4, 32, 4096, 64), (4, 16, 4096, 128), (16, 12, 1024, 64)]
+TRAINING = [
+    (batch, 2048 // dim, 16384 // batch, dim) for batch in (4, 16) for dim in (64, 128, 256)
+]
+TRAINING += [(16, 12, 1024, 64)]
 # Batch, heads, key heads, keys and dim.
 DECODING = [
     (1, 32, 32, 32768, 128),

@@ -150,7 +150,7 @@ struct QueryStage {
   using Swept = SharedTile<COLUMNS, DIM>;
   static constexpr int bytes = 2 * Swept::bytes + (4 * COLUMNS * 4 + 1023) / 1024 * 1024;
   uint32 offset;  // from the start of shared memory
-  float ahead[2][AHEAD + 1];
+  float ahead[2][AHEAD ? AHEAD : 1];
 
   ND_INLINE Swept queries() const { return {ptx::shared_address(dynamic_shared()) + offset}; }
   ND_INLINE Swept grads() const { return queries().next(); }

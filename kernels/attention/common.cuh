@@ -164,8 +164,8 @@ struct Attention : Choose<VARIANTS != 0, Variants<Widened<Element>>, NoVariants>
   double scale, hidden;  // LITERAL scores are `hidden` where the mask is not `shown`
   float rounded_scale, rounded_scale_over_cap;  // or a sweep would convert them at each use
   int64 shown;
-  int64 may_redo;  // tests clear it, or redone work would hide a fault that leaves NaNs
-  int64 section;   // the heads whose swept rows fit in the L2 cache together
+  int64 may_redo;       // tests clear it, or redone work would hide a fault that leaves NaNs
+  int64 section;        // the heads whose swept rows fit in the L2 cache together
   int64 tiles, splits;  // of all the heads' own rows, and of each one's sweep
 
   ND_INLINE int length_of(int sequence) const {
@@ -268,14 +268,10 @@ struct Attention : Choose<VARIANTS != 0, Variants<Widened<Element>>, NoVariants>
     QueryBlock block = {sequence, head, ptx::uniform(head / int(group)), number * ROWS, pack};
     block.rows = is_ragged ? count * pack : rows,
     block.end = is_ragged && !block.has(0) ? 0 : length;
-    if constexpr (ROWS == 192 && !is_ragged) {
-      // The short tile comes first, where under a causal mask it wastes the least.
-      block.first -= (pieces(rows, ROWS) * ROWS - rows) / 64 * 64;
-      if (block.first < 0) block.rows = least(rows, block.first + ROWS), block.first = 0;
-    }
     block.back = back_for(count, length), block.shift = shift_for(count, length);
     const int end = most(block.limit(block.last(0, ROWS)), 0);
     int begin = is_windowed ? ptx::uniform(least(most(block.start(0), 0), end)) : 0;
+    // The copy engine fetches whole pieces of a page.
     if constexpr (is_paged) begin -= begin < end ? begin % common_factor(COLUMNS, PAGE) : 0;
     const int share = ptx::uniform(pieces(pieces(end - begin, COLUMNS), splits) * COLUMNS);
     block.begin = begin + own.split * share, block.end = least(end, block.begin + share);
@@ -374,7 +370,8 @@ struct Forward : Call {
   Heads<Out> out;
 
   ND_INLINE Out* out_at(const QueryBlock& block, int row) const {
-    return out.at(this->part_of(block.split, block.sequence.of_queries), block.head(row), block.query(row));
+    return out.at(this->part_of(block.split, block.sequence.of_queries), block.head(row),
+                  block.query(row));
   }
 
   // Whether a row without weight gives zeros. That of a split does, as the merge decides.
@@ -390,7 +387,8 @@ struct Forward : Call {
 
 // One kernel gives the gradient of q and fills `terms`; a second gives those of k and v. Both work
 // the weights out again, which costs two more products than atomic sums would, and repeats bit for
-// bit. Where the second is split, its results are wide and have a batch for each split.
+// bit. (Hopper has another way.) Where the second is split, its results are wide and have a batch
+// for each split.
 template <class Call, class Out>
 struct Backward : Call {
   using T = typename Call::T;

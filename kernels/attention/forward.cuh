@@ -285,14 +285,15 @@ struct RunningSoftmax {
 // value, or the scores were so large that rounding their shift lost the weights.
 template <class Call, bool BIASED, int SLABS, int DIM>
 ND_INLINE bool store_forward(const Call& call, const QueryBlock& block,
-                              const RunningSoftmax<BIASED, SLABS>& softmax,
-                              const Fragments<SLABS, DIM>& sums) {
+                             const RunningSoftmax<BIASED, SLABS>& softmax,
+                             const Fragments<SLABS, DIM>& sums) {
   bool is_spoilt = sums.is_spoilt();
   ND_UNROLL (i, 2 * SLABS) {
     const int row = sums.row(i);
     const float total = sum_of_lanes<4>(softmax.totals[i]), peak = softmax.peaks[i];
     is_spoilt |= peak != -infinity<float>() && !(total > 0.5f && total < 0x1p30f);
-    const float factor = total == 0 && call.forgives() ? 0 : call.boosted(ptx::quick_reciprocal(total));
+    const float factor =
+        total == 0 && call.forgives() ? 0 : call.boosted(ptx::quick_reciprocal(total));
     auto* target = block.has(row) ? call.out_at(block, row) : nullptr;
     if (target && lane_id() % 4 == 0) {
       call.keep(block, row, {BIASED ? peak : peak * call.score_scale(), total});

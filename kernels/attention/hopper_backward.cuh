@@ -12,13 +12,15 @@
 
 namespace nd {
 
-// The narrowest heads sweep more queries in a step, which leaves no registers for a mask, or for both
-// a cap and dropout.
+// The narrowest heads sweep more queries in a step, which leaves no registers for a mask, or for
+// both a cap and dropout.
 template <class Call>
 constexpr bool is_crowded = Call::is_masked || (Call::is_capped && Call::drops);
 
 template <class Call>
-constexpr int backward_dim = Call::widest > 128 ? 256 : is_crowded<Call> ? 128 : hopper_dim<Call>;
+constexpr int backward_dim = Call::widest > 128 ? 256
+                             : is_crowded<Call> ? 128
+                                                : hopper_dim<Call>;
 
 // The gradient of q while it is being summed: squares of 64 x 64 floats, each in the order in which
 // a warpgroup holds it. They follow each other by rows.
@@ -143,7 +145,7 @@ struct HopperAttentionForKeys {
     const int sequence = block.sequence.of_queries, extent = call.queries;
     const Stage stage = stage_at(step);
     const uint32 gate = Queries::filled(step);
-    Queries::await_bounded(step);
+    Queries::await_room(step);
     const Source<Call, Call::dim> queries = {call, q_map, call.q, sequence, head, extent};
     const Source<Call, Call::value_dim> grads = {call, grad_map, call.grad, sequence, head, extent};
     queries.fetch(stage.queries(), gate, query, block.queries);
@@ -164,7 +166,7 @@ struct HopperAttentionForKeys {
     const Source<Call, Call::dim> keys = {call, k_map, call.k, sequence, head, extent};
     const Source<Call, Call::value_dim> values = {call, v_map, call.v, sequence, head, extent};
     if (block.has(ROWS - 1)) keys.prefetch(block.first), values.prefetch(block.first);
-    Keys::await_bounded(n);
+    Keys::await_room(n);
     keys.fetch(own_keys(), Keys::filled(n), block.first, block.length, begin);
     values.fetch(own_keys().next(), Keys::filled(n), block.first, block.length, begin);
     Keys::publish(n);
@@ -172,8 +174,7 @@ struct HopperAttentionForKeys {
 
   ND_INLINE void fetch() const {
     const auto described = [&](Share share, KeyBlock& block) { return describe(share, block); };
-    uint32 job = 0;
-    for (uint32 step = 0, sweeps = 0; Work::draw(job, call, tickets, described); ++job) {
+    for (uint32 job = 0, step = 0, sweeps = 0; Work::draw(job, call, tickets, described); ++job) {
       const KeyBlock& block = Work::at(job).block;
       KeyBlock at = block;
       for (int n = 0; n < block.steps; ++n, at.retreat(COLUMNS, call.group)) {
@@ -181,7 +182,6 @@ struct HopperAttentionForKeys {
         if (n == 0) fetch_keys(sweeps++, block);
       }
     }
-    Work::await_bounded(job + 4);  // WATCHDOG
   }
 
   // For one lane. Where the warpgroups add the parts themselves, it tells them when they may.
@@ -200,14 +200,12 @@ struct HopperAttentionForKeys {
   }
 
   ND_INLINE void send(uint32 sender) const {
-    uint32 job = 0;
-    for (uint32 step = 0; Work::await(job).ticket >= 0; Work::release(job++)) {
+    for (uint32 job = 0, step = 0; Work::await(job).ticket >= 0; Work::release(job++)) {
       KeyBlock block = Work::at(job).block;
       for (; block.steps > 0; --block.steps, ++step, block.retreat(COLUMNS, call.group)) {
         if (step % senders == sender && ptx::is_elected()) send_parts(step, block);
       }
     }
-    Work::release(job);  // WATCHDOG
   }
 
   // What a warpgroup holds. Its part needs the slopes of both, so that comes a step late.
@@ -411,7 +409,6 @@ struct HopperAttentionForKeys {
       ptx::take_registers<240>();
       Sweep sweep{*this};
       sweep.run();
-      Work::release(sweep.job);  // WATCHDOG
       Work::redo_spoilt(sweep.job, call, tickets, [&](Share share) {
         redo_for_keys<WARPS, ROWS, COLUMNS>(call, call.template key_block<ROWS, COLUMNS>(share));
       });

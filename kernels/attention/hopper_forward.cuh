@@ -2,7 +2,7 @@
 //
 // In each step a warpgroup starts this tile's scores and the sums that the last tile's weights
 // give, and works out the new weights while those sums run. The steps go on from one job into the
-// next. Warpgroups take turns to start products, so that one's hide another's exponentials.
+// next. The two warpgroups take turns to start products, so that one's hide another's exponentials.
 #pragma once
 
 #include "attention/pipeline.cuh"
@@ -10,35 +10,34 @@
 namespace nd {
 
 // With MAPS_MASK, the copy engine brings a tile of the mask with each one of keys.
-template <class Call, int WARPS, int ROWS, int COLUMNS, int BYTES, int STAGES, bool MAPS_MASK, int OPTIONS, int EARLY>
+template <class Call, int WARPS, int ROWS, int COLUMNS, int BYTES, int STAGES, bool MAPS_MASK>
 struct HopperAttention {
   using T = typename Call::T;
   using Mask = typename Call::Mask;
-  static constexpr int dim = hopper_dim<Call>, groups = WARPS / 4;
-  static constexpr bool holds_queries = dim <= 128 && groups == 2, takes_turns = OPTIONS & 2;
-  static constexpr int own_stages = groups == 2 ? 1 : 2;
+  static constexpr int dim = hopper_dim<Call>;
+  static constexpr bool holds_queries = dim <= 128;
+  // The columns whose weights are worked out before the wait for the sums: as many as fill it.
+  static constexpr int early = dim == 64 ? 0 : dim == 128 ? 32 : 48;
   using Own = SharedTile<ROWS, dim>;
   using Swept = SharedTile<COLUMNS, dim>;
   using MaskTile = SharedTile<ROWS, MAPS_MASK ? COLUMNS * sizeof(Mask) / 2 : 0>;
   static constexpr int stage_bytes = 2 * Swept::bytes + MaskTile::bytes;
-  using Queries = Ring<own_stages * Own::bytes + STAGES * stage_bytes, own_stages>;
+  using Queries = Ring<Own::bytes + STAGES * stage_bytes, 1>;
   using Keys = Ring<Queries::end, STAGES>;
   using Values = Ring<Keys::end, STAGES>;
   using Work = Jobs<QueryBlock, Values::end>;
   using Softmax = RunningSoftmax<Call::is_biased, 1>;
-  static_assert(ROWS == 16 * WARPS && Work::end <= BYTES);
-  static_assert(fits_general<Call, kRedoingWarps, kRedoingWarps * kRedoneRows, BYTES>);
+  static_assert(WARPS == 8 && ROWS == 128 && Work::end <= BYTES);
+  static_assert(fits_general<Call, WARPS, WARPS * kRedoneRows, BYTES>);
 
   ptx::TensorMap q_map, k_map, v_map, mask_map;
   Tickets tickets;
   Call call;
 
-  ND_INLINE static Own queries_at(uint32 job) {
-    return {shared_start() + job % own_stages * Own::bytes};
-  }
+  ND_INLINE static Own own_queries() { return {shared_start()}; }
 
   ND_INLINE static Swept keys_at(uint32 step) {
-    return {shared_start() + own_stages * Own::bytes + step % STAGES * stage_bytes};
+    return {shared_start() + Own::bytes + step % STAGES * stage_bytes};
   }
 
   ND_INLINE static Swept values_at(uint32 step) { return keys_at(step).next(); }
@@ -60,15 +59,17 @@ struct HopperAttention {
 
   ND_INLINE void fetch_queries(uint32 job, const QueryBlock& block) const {
     const int sequence = block.sequence.of_queries, extent = call.queries;
-    const Source<Call, Call::dim> queries = {call, q_map, call.q, sequence, block.first_head, extent};
-    Queries::await_bounded(job);
-    queries.fetch(queries_at(job), Queries::filled(job), block.first, Call::is_ragged ? block.rows : extent);
+    const Source<Call, Call::dim> queries = {call,  q_map, call.q, sequence, block.first_head,
+                                             extent};
+    Queries::await_room(job);
+    queries.fetch(own_queries(), Queries::filled(job), block.first,
+                  Call::is_ragged ? block.rows : extent);
     Queries::publish(job);
   }
 
   ND_INLINE void fetch_keys(uint32 step, const QueryBlock& block, int key) const {
     const uint32 gate = Keys::filled(step);
-    Keys::await_bounded(step);
+    Keys::await_room(step);
     swept<Call::dim>(k_map, call.k, block).fetch(keys_at(step), gate, key, block.end);
     if (MAPS_MASK && ptx::is_elected()) {
       ptx::expect_bytes(gate, MaskTile::bytes);
@@ -87,34 +88,29 @@ struct HopperAttention {
       block = call.template query_block<ROWS, COLUMNS>(1, share);
       return block.has(0);
     };
-    // Otherwise the queries find room only after the last job's last scores.
-    constexpr bool queries_first = holds_queries || own_stages > 1;
-    uint32 job = 0;
-    for (uint32 step = 0; Work::draw(job, call, tickets, describe); ++job) {
+    for (uint32 job = 0, step = 0; Work::draw(job, call, tickets, describe); ++job) {
       const QueryBlock& block = Work::at(job).block;
-      if (queries_first) fetch_queries(job, block);
+      // Queries that are not held find room only after the last job's last scores.
+      if (holds_queries) fetch_queries(job, block);
       int key = block.begin;
       do {
         fetch_keys(step++, block, key);
-        if (!queries_first && key == block.begin) fetch_queries(job, block);
+        if (!holds_queries && key == block.begin) fetch_queries(job, block);
       } while ((key += COLUMNS) < block.end);
     }
-    Work::await_bounded(job + 4);  // WATCHDOG
   }
 
   ND_INLINE void fetch_values() const {
-    uint32 job = 0;
-    for (uint32 step = 0; Work::await(job).ticket >= 0; Work::release(job++)) {
+    for (uint32 job = 0, step = 0; Work::await(job).ticket >= 0; Work::release(job++)) {
       const QueryBlock& block = Work::at(job).block;
       int key = block.begin;
       do {
-        Values::await_bounded(step);
+        Values::await_room(step);
         swept<Call::value_dim>(v_map, call.v, block)
             .fetch(values_at(step), Values::filled(step), key, block.end);
         Values::publish(step++);
       } while ((key += COLUMNS) < block.end);
     }
-    Work::release(job);  // WATCHDOG
   }
 
   // What a warpgroup holds.
@@ -125,7 +121,8 @@ struct HopperAttention {
     uint32 job = 0, step = 0;
     int key, end;
     int first_plain, last_plain;  // in tiles that start between these, the warp sees every key
-    bool has_sums, has_ended = true;  // whether the sums that run are the last job's
+    bool has_ended = true;        // whether the step's sums are the last of the job before
+    bool has_sums;                // or they are their job's first
     Softmax softmax{call.score_scale()}, ended = softmax;
     QueryDropout<Call, 1> dropout;
     OwnRows<T, ROWS, dim, Call::dim, holds_queries> queries;
@@ -141,7 +138,7 @@ struct HopperAttention {
       last_plain = ptx::uniform(block.limit(scores.first_row()) - COLUMNS);
       softmax = Softmax(call.score_scale()), dropout = {call, block};
       Queries::await_contents(job);
-      queries.take(queries_at(job), group);
+      queries.take(own_queries(), group);
       if (holds_queries) Queries::release(job);
       return true;
     }
@@ -165,8 +162,10 @@ struct HopperAttention {
           ND_UNROLL (n, COLUMNS / 8) {
             const uint32 byte = (column + 8 * n) * sizeof(Mask);
             const uint32 at = tile.chunk_at(row, byte / 16 % 8) + byte % 16 + i * 1024;
-            const auto pair = *reinterpret_cast<Pack<Mask, 2>*>(dynamic_shared() + at + n * 8 * sizeof(Mask) / 128 * tile.panel_bytes);
-            ND_UNROLL (e, 2) scores.at(i, 2 * n + e) = call.masked(scores.at(i, 2 * n + e), pair.elements + e);
+            const auto pair = *reinterpret_cast<Pack<Mask, 2>*>(
+                dynamic_shared() + at + n * 8 * sizeof(Mask) / 128 * tile.panel_bytes);
+            ND_UNROLL (e, 2)
+              scores.at(i, 2 * n + e) = call.masked(scores.at(i, 2 * n + e), pair.elements + e);
           }
       } else if constexpr (Call::is_masked) {
         mask_keys(scores, call, block_of(job), key);
@@ -176,10 +175,10 @@ struct HopperAttention {
     template <bool IS_FIRST>
     ND_INLINE void take_step() {
       Keys::await_contents(step);
-      if (takes_turns) ptx::meet<256>(1 + group);
+      ptx::meet<256>(1 + group);
       queries.start_products(scores, keys_at(step));
       if constexpr (!IS_FIRST) start_sums();
-      if (takes_turns) ptx::pass<256>(1 + (group + 1) % groups);
+      ptx::pass<256>(2 - group);
       ptx::finish_batches<!IS_FIRST>(), pin(scores);
       if (!MAPS_MASK) Keys::release(step);
       if (!holds_queries && key + COLUMNS >= end) Queries::release(job);
@@ -197,15 +196,15 @@ struct HopperAttention {
         softmax.survey(scores);
       }
       if (MAPS_MASK) Keys::release(step);
-      softmax.template weigh<0, EARLY>(scores), ++step;
-      ND_UNROLL (j, EARLY / 4) ptx::pin(scores.at(0, j)), ptx::pin(scores.at(1, j));
+      softmax.template weigh<0, early>(scores), ++step;
+      ND_UNROLL (j, early / 4) ptx::pin(scores.at(0, j)), ptx::pin(scores.at(1, j));
       if constexpr (!IS_FIRST) {
         // The branch also keeps the assembler from moving the wait above the work so far.
         if (has_ended) ptx::finish_batches<0>(), pin(sums), end_job();
         ptx::finish_batches<0>(), pin(sums);
         Values::release(step - 2);
       }
-      softmax.template weigh<EARLY, COLUMNS>(scores);
+      softmax.template weigh<early, COLUMNS>(scores);
       dropout.apply(scores, call, key);
       weights.round(scores), softmax.fade(sums);
       pin(sums), pin(weights);
@@ -222,12 +221,12 @@ struct HopperAttention {
 
     ND_INLINE void run() {
       if (!begin_job()) return;
-      if (takes_turns && group == groups - 1) ptx::pass<256>(1);
+      if (group == 1) ptx::pass<256>(1);
       take_step<true>();
 #pragma unroll 1
       while (advance()) take_step<false>();
       start_sums();
-      if (takes_turns && group == 0) ptx::meet<256>(1);
+      if (group == 0) ptx::meet<256>(1);
       ptx::finish_batches<0>(), pin(sums);
       end_job();
     }
@@ -240,16 +239,15 @@ struct HopperAttention {
     }
     __syncthreads();
     if (const int warp = ptx::uniform(warp_id()); warp >= WARPS) {
-      ptx::give_registers<groups == 2 ? 40 : 32>();
+      ptx::give_registers<40>();
       if (warp == WARPS) fetch_queries_and_keys();
       if (warp == WARPS + 1) fetch_values();
     } else {
-      ptx::take_registers<groups == 2 ? 232 : 160>();
+      ptx::take_registers<232>();
       Sweep sweep{*this};
       sweep.run();
-      Work::release(sweep.job);  // WATCHDOG
       Work::redo_spoilt(sweep.job, call, tickets, [&](Share share) {
-        redo_forward<kRedoingWarps, ROWS>(call, call.template query_block<ROWS, COLUMNS>(1, share));
+        redo_forward<WARPS, ROWS>(call, call.template query_block<ROWS, COLUMNS>(1, share));
       });
     }
   }

@@ -10,8 +10,6 @@ namespace nd {
 template <class Call>
 constexpr int hopper_dim = (Call::widest + 63) / 64 * 64;
 
-constexpr int kRedoingWarps = 8;
-
 ND_INLINE uint32 shared_start() { return ptx::shared_address(dynamic_shared()); }
 
 // STAGES buffers that are filled and emptied in turn; use `n` has buffer `n % STAGES`. Their gates
@@ -28,7 +26,6 @@ struct Ring {
   }
 
   ND_INLINE static void await_room(uint32 n) { ptx::wait_at(emptied(n), ~(n / STAGES) & 1); }
-  ND_INLINE static void await_bounded(uint32 n) { ptx::wait_bounded(emptied(n), ~(n / STAGES) & 1); }  // WATCHDOG
   ND_INLINE static void await_contents(uint32 n) { ptx::wait_at(filled(n), n / STAGES & 1); }
   ND_INLINE static void publish(uint32 n) { ptx::arrive_as_warp(filled(n)); }
   ND_INLINE static void release(uint32 n) { ptx::arrive_as_warp(emptied(n)); }
@@ -83,7 +80,7 @@ struct Jobs : Ring<OFFSET, 4> {
   // tells whether a ticket's has any rows.
   template <class Call, class Describe>
   ND_INLINE static bool draw(uint32 n, const Call& call, Tickets tickets, Describe describe) {
-    Jobs::await_bounded(n);
+    Jobs::await_room(n);
     int ticket;
     while ((ticket = tickets.draw(uint32(call.tiles) * uint32(call.splits))) >= 0) {
       Block block;
@@ -109,7 +106,7 @@ struct Jobs : Ring<OFFSET, 4> {
   template <class Call, class Redo>
   ND_INLINE static void redo_spoilt(uint32 n, const Call& call, Tickets tickets, Redo redo) {
     __syncthreads();
-    if (!call.may_redo || !board().has_spoilt || warp_id() >= kRedoingWarps) return;
+    if (!call.may_redo || !board().has_spoilt) return;
 #pragma unroll 1
     for (int ticket = at(n).previous; ticket >= 0; ticket = tickets.links[ticket].previous) {
       if (tickets.links[ticket].is_spoilt) redo(tickets.share(call, ticket));
@@ -139,7 +136,8 @@ struct Source {
   // arrival afterwards. The copy engine knows only where the array ends, so it cannot fetch a tile
   // that another edge crosses. The warp copies that itself.
   template <int ROWS, int DIM>
-  ND_INLINE void fetch(SharedTile<ROWS, DIM> tile, uint32 gate, int first, int end, int begin = 0) const {
+  ND_INLINE void fetch(SharedTile<ROWS, DIM> tile, uint32 gate, int first, int end,
+                       int begin = 0) const {
     constexpr int box = common_factor(ROWS, PAGE);
     const bool is_whole = first + ROWS <= end || (!PAGE && first < end && start() + end == extent);
     if (!is_whole || box % 8 || (begin && first < begin)) return copy(tile, first, end, begin);
@@ -168,7 +166,8 @@ struct Source {
       const bool is_present = first + row < end && first + row >= begin;
       const char* source = ptx::advanced(rows.data, first + row, rows.stride);
       if constexpr (PAGE) {
-        if (is_present) source = (const char*)call.paged_row(x, sequence, head, first + row);
+        if (is_present)
+          source = reinterpret_cast<const char*>(call.paged_row(x, sequence, head, first + row));
       }
       ND_UNROLL (p, tile.panels) {
         const bool is_inside = p < ELEMENTS / 64 || p * 64 + chunk * 8 < ELEMENTS;

@@ -258,16 +258,6 @@ __device__ __forceinline__ void wait_at(unsigned gate, unsigned parity) {
       : "memory");
 }
 
-// WATCHDOG
-__device__ __forceinline__ void wait_bounded(unsigned gate, unsigned parity) {
-  asm volatile(
-      "{ .reg .pred over; .reg .u32 t0, t1; mbarrier.try_wait.parity.shared::cta.b64 over, [%0], %1; @over bra done;"
-      " mov.u32 t0, %%globaltimer_lo; again: mbarrier.try_wait.parity.shared::cta.b64 over, [%0], %1;"
-      "  @over bra done; mov.u32 t1, %%globaltimer_lo; sub.u32 t1, t1, t0; setp.lt.u32 over, t1, 3000000000; @over bra again; trap; done: }" ::"r"(gate),
-      "r"(parity)
-      : "memory");
-}
-
 // What the driver's `cuTensorMapEncodeTiled` makes: an array, and the shape of a box in it.
 struct alignas(64) TensorMap {
   unsigned long long words[16];
@@ -333,10 +323,8 @@ __device__ __forceinline__ void signal_sent(int* word, int value) {
 // Waits for that signal. Runs that are sent afterwards arrive after those.
 __device__ __forceinline__ void await_signal(const int* word, int value) {
   int found;
-  int tries = 0;  // WATCHDOG
   do {
     asm volatile("ld.acquire.gpu.global.s32 %0, [%1];" : "=r"(found) : "l"(word) : "memory");
-    if (++tries > 1 << 23) asm volatile("trap;");  // WATCHDOG
   } while (found != value);
   asm volatile("fence.proxy.async.global;" ::: "memory");
 }
@@ -379,8 +367,7 @@ __device__ __forceinline__ void finish_batches() {
 #define ND_SUMS_N80 ND_SUMS_N64, ND_SUMS_8(8)
 #define ND_SUMS_N96 ND_SUMS_N80, ND_SUMS_8(10)
 #define ND_SUMS_N128 ND_SUMS_N96, ND_SUMS_16(12)
-#define ND_SUMS_N176 ND_SUMS_N128, ND_SUMS_16(16), ND_SUMS_8(20)
-#define ND_SUMS_N192 ND_SUMS_N176, ND_SUMS_8(22)
+#define ND_SUMS_N192 ND_SUMS_N128, ND_SUMS_16(16), ND_SUMS_16(20)
 #define ND_SUMS_N256 ND_SUMS_N192, ND_SUMS_16(24), ND_SUMS_16(28)
 #define ND_PLACES_N64 \
   "%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, " \
@@ -391,11 +378,9 @@ __device__ __forceinline__ void finish_batches() {
   "%40, %41, %42, %43, %44, %45, %46, %47"
 #define ND_PLACES_N128 ND_PLACES_N96 ", " \
   "%48, %49, %50, %51, %52, %53, %54, %55, %56, %57, %58, %59, %60, %61, %62, %63"
-#define ND_PLACES_N176 ND_PLACES_N128 ", " \
+#define ND_PLACES_N192 ND_PLACES_N128 ", " \
   "%64, %65, %66, %67, %68, %69, %70, %71, %72, %73, %74, %75, %76, %77, %78, %79, " \
-  "%80, %81, %82, %83, %84, %85, %86, %87"
-#define ND_PLACES_N192 ND_PLACES_N176 ", " \
-  "%88, %89, %90, %91, %92, %93, %94, %95"
+  "%80, %81, %82, %83, %84, %85, %86, %87, %88, %89, %90, %91, %92, %93, %94, %95"
 #define ND_PLACES_N256 ND_PLACES_N192 ", " \
   "%96, %97, %98, %99, %100, %101, %102, %103, %104, %105, %106, %107, %108, %109, %110, %111, " \
   "%112, %113, %114, %115, %116, %117, %118, %119, %120, %121, %122, %123, %124, %125, %126, %127"
@@ -414,14 +399,13 @@ __device__ __forceinline__ void finish_batches() {
 template <bool BRAIN, bool TRANSPOSED, int N>
 __device__ __forceinline__ void start_product(float (&sums)[N / 8][4], const unsigned (&a)[4],
                                               unsigned long long b, bool adds) {
-  static_assert(N == 64 || N == 80 || N == 96 || N == 128 || N == 176 || N == 192 || N == 256);
+  static_assert(N == 64 || N == 80 || N == 96 || N == 128 || N == 192 || N == 256);
 #define ND_INPUTS \
   "r"(int(adds)), "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "l"(b), "n"(int(TRANSPOSED))
   ND_PRODUCT(64, "%32", "{%33, %34, %35, %36}, %37, adds, 1, 1, %38", ND_INPUTS);
   ND_PRODUCT(80, "%40", "{%41, %42, %43, %44}, %45, adds, 1, 1, %46", ND_INPUTS);
   ND_PRODUCT(96, "%48", "{%49, %50, %51, %52}, %53, adds, 1, 1, %54", ND_INPUTS);
   ND_PRODUCT(128, "%64", "{%65, %66, %67, %68}, %69, adds, 1, 1, %70", ND_INPUTS);
-  ND_PRODUCT(176, "%88", "{%89, %90, %91, %92}, %93, adds, 1, 1, %94", ND_INPUTS);
   ND_PRODUCT(192, "%96", "{%97, %98, %99, %100}, %101, adds, 1, 1, %102", ND_INPUTS);
   ND_PRODUCT(256, "%128", "{%129, %130, %131, %132}, %133, adds, 1, 1, %134", ND_INPUTS);
 #undef ND_INPUTS
@@ -431,13 +415,12 @@ __device__ __forceinline__ void start_product(float (&sums)[N / 8][4], const uns
 template <bool BRAIN, bool TRANSPOSED, int N, bool A_TRANSPOSED = false>
 __device__ __forceinline__ void start_product(float (&sums)[N / 8][4], unsigned long long a,
                                               unsigned long long b, bool adds) {
-  static_assert(N == 64 || N == 80 || N == 96 || N == 128 || N == 176 || N == 192 || N == 256);
+  static_assert(N == 64 || N == 80 || N == 96 || N == 128 || N == 192 || N == 256);
 #define ND_INPUTS "r"(int(adds)), "l"(a), "l"(b), "n"(int(A_TRANSPOSED)), "n"(int(TRANSPOSED))
   ND_PRODUCT(64, "%32", "%33, %34, adds, 1, 1, %35, %36", ND_INPUTS);
   ND_PRODUCT(80, "%40", "%41, %42, adds, 1, 1, %43, %44", ND_INPUTS);
   ND_PRODUCT(96, "%48", "%49, %50, adds, 1, 1, %51, %52", ND_INPUTS);
   ND_PRODUCT(128, "%64", "%65, %66, adds, 1, 1, %67, %68", ND_INPUTS);
-  ND_PRODUCT(176, "%88", "%89, %90, adds, 1, 1, %91, %92", ND_INPUTS);
   ND_PRODUCT(192, "%96", "%97, %98, adds, 1, 1, %99, %100", ND_INPUTS);
   ND_PRODUCT(256, "%128", "%129, %130, adds, 1, 1, %131, %132", ND_INPUTS);
 #undef ND_INPUTS

@@ -1,7 +1,12 @@
 """A source of each kind of attention kernel, for a card."""
 
 from ndarray._backends.cuda.attention.plans import ADD, MERGE
-from ndarray._backends.cuda.attention.tiles import general_tiling, tensor_tiling
+from ndarray._backends.cuda.attention.tiles import (
+    general_tiling,
+    hopper_backward,
+    hopper_forward,
+    tensor_tiling,
+)
 
 RAGGED = ", false, kWindow | kCap | kDropout | kRagged, 0"
 PAGED = ", false, kWindow | kCap | kPaged, 16"
@@ -11,8 +16,8 @@ LEARNT_MASK = ", false, kWindow | kCap | kDropout | kMaskGradient, 0"
 def source(tiling, arguments, result, is_packed=False):
     is_forward = "For" not in tiling.template.name
     call = f"{'Forward' if is_forward else 'Backward'}<Attention<{arguments}>, {result}>"
-    parameters = call, *tiling[1:], *[is_packed] * is_forward
-    words = (36 if is_forward else 56) + 16 * (", k" in arguments)
+    parameters = call, *tiling.parameters, *[is_packed] * is_forward
+    words = (39 if is_forward else 59) + 16 * (", k" in arguments)
     return tiling.template.source(parameters, words)[1]
 
 
@@ -27,6 +32,19 @@ def tensor(which, card, dtype, dim, mask="NoMask", few_rows=0, variants=""):
 def general(which, dtype, mask, variants=""):
     tiling = general_tiling(which, 8 if dtype == "float64" else 4, 33, 0)
     return source(tiling, f"{dtype}, {mask}, 33, 20{variants}", dtype)
+
+
+def forward_on_hopper(dtype, dim, mask="NoMask", mask_bytes=0, variants=""):
+    tiling = hopper_forward(dim, mask != "NoMask", mask_bytes)
+    call = f"Forward<Attention<{dtype}, {mask}, {dim}, {dim}{variants}>, {dtype}>"
+    return tiling.template.source((call, *tiling.parameters), 128 if variants else 112)[1]
+
+
+def backward_on_hopper(kernel, dtype, dim, variants=""):
+    tiling = hopper_backward(dim)[kernel]
+    call = f"Backward<Attention<{dtype}, NoMask, {dim}, {dim}{variants}>, {dtype}>"
+    words = (128 if kernel == 1 else 61) + 16 * bool(variants)
+    return tiling.template.source((call, *tiling.parameters), words)[1]
 
 
 KINDS = {
@@ -53,10 +71,16 @@ KINDS = {
 
 
 ON_HOPPER = {
-    "wide forward": lambda card: tensor("", card, "float16", 128),
-    "warpgroups for queries": lambda card: tensor("ForQueries", card, "bfloat16", 128),
-    "warpgroups for keys": lambda card: tensor("ForKeys", card, "bfloat16", 64),
-    "paged warpgroups": lambda card: tensor("", card, "float16", 128, variants=PAGED),
-    "ragged warpgroups for queries": lambda card: tensor("ForQueries", card, "bfloat16", 128, variants=RAGGED),
-    "ragged warpgroups for keys": lambda card: tensor("ForKeys", card, "bfloat16", 64, variants=RAGGED),
-}  # fmt: skip
+    "narrow warpgroups": lambda card: forward_on_hopper("bfloat16", 64),
+    "warpgroups": lambda card: forward_on_hopper("float16", 128),
+    "wide warpgroups": lambda card: forward_on_hopper("bfloat16", 256),
+    "masked warpgroups": lambda card: forward_on_hopper("bfloat16", 128, "bool", 1),
+    "paged warpgroups": lambda card: forward_on_hopper("float16", 128, variants=PAGED),
+    "ragged warpgroups": lambda card: forward_on_hopper("bfloat16", 128, variants=RAGGED),
+    "terms": lambda card: backward_on_hopper(0, "bfloat16", 128),
+    "five narrow products": lambda card: backward_on_hopper(1, "bfloat16", 64),
+    "five products": lambda card: backward_on_hopper(1, "float16", 128),
+    "five wide products": lambda card: backward_on_hopper(1, "bfloat16", 256),
+    "five ragged products": lambda card: backward_on_hopper(1, "bfloat16", 128, RAGGED),
+    "rounding": lambda card: backward_on_hopper(2, "bfloat16", 128),
+}

@@ -34,13 +34,6 @@ def test_a_block_redoes_its_spoilt_jobs_among_others(dtype, redoing, monkeypatch
     assert_near(results(q, k, v, grad, mask=mask), formula(*hosts, mask=mask), dtype)
 
 
-@pytest.mark.parametrize("queries", [70, 192, 200, 321])
-def test_three_warpgroups(dtype, queries, monkeypatch):
-    monkeypatch.setattr(plans, "MANY_QUERIES", 0)
-    (q, k, v, _), hosts = inputs(dtype, queries, 259, DIM, heads=2)
-    assert_near([nn.attention(q, k, v, causal=True)], formula(*hosts, causal=True), dtype)
-
-
 @pytest.mark.parametrize("kind", ["bool", "bfloat16", "float32"])
 @pytest.mark.parametrize("shape", [(2, 130, 144), (2, 1, 1, 144)])
 def test_masks_that_the_copy_engine_fetches(dtype, kind, shape):

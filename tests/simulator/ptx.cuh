@@ -210,7 +210,6 @@ inline void expect_bytes(unsigned gate, int bytes) { gate_at(gate).count(0, byte
 inline void wait_at(unsigned gate, unsigned parity) {
   while (gate_at(gate).parity == parity) wait_for_change(&gate_at(gate).parity);
 }
-inline void wait_bounded(unsigned gate, unsigned parity) { wait_at(gate, parity); }  // WATCHDOG
 
 // As the simulated driver fills it in: 16-bit elements, and the 128-byte swizzle.
 struct alignas(64) TensorMap {

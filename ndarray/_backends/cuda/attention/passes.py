@@ -66,16 +66,14 @@ def attend(
                 zip(arrays, ((),) * DENSE_ARRAYS + strides, strict=True)
             )
         ]
-        plan = _plans.keep(
-            key, AttentionLaunches(card, described, *choices, options, formula)
-        )
+        plan = _plans.keep(key, AttentionLaunches(card, described, *choices, options, formula))
     blocks = [launcher.pool.allocate(nbytes) for nbytes in plan.scratch_bytes]
     pointers += [block.pointer for block in blocks]
     for template, parameters, grid, shared_bytes, fixed, places, maps in plan.launches:
         words = fixed.copy()
         for n, boxes in enumerate(maps):
             words[n * MAP_WORDS : (n + 1) * MAP_WORDS] = tensor_map(pointers[boxes.slot], boxes)
-        if maps:
+        if maps:  # it is persistent, and `COUNTER` names the last pointer
             pointers.append(launcher.tickets())
         for at, slot in places:
             words[at] = pointers[slot]

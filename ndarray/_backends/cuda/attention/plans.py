@@ -15,7 +15,6 @@ import numpy as np
 
 from ndarray._backends.cuda.attention.maps import MAP_WORDS, Boxes, can_map, mapped_strides
 from ndarray._backends.cuda.attention.tiles import (
-    MANY_QUERIES,
     Pass,
     Tiling,
     backward_dim,
@@ -40,7 +39,7 @@ FEW_QUERIES = 64  # up to which a group's heads share a block
 FEWEST_KEYS, FEWEST_QUERIES, MAX_SPLITS = 128, 1024, 256  # in one split of a sweep
 SMALLEST_SCALE = 2.0**-100  # tensor cores find a row's peak before they scale it
 CACHE_SHARE = 4  # the L2 cache over the swept rows of the heads that run together
-FEWEST_CHAINS = 8  # heads whose tiles of keys take turns, so that each finds the last one ahead
+LEADS = {64: 2, 128: 2, 256: 4}  # the steps in which a part of the gradient of q arrives, by dim
 TERM_ROWS = 128  # kTermRows in kernels/attention/common.cuh
 
 
@@ -141,6 +140,7 @@ class AttentionLaunches:
         self._keys, self._page = page * width or self._keys, page
         left, right = options.window or (self._keys, self._queries)
         left, right = min(left, self._keys), min(right, self._queries)
+        self._is_causal = options.causal
         self._seen_keys = min(left + self._queries, self._keys)
 
         given = options.window, options.softcap, seeds, query_starts, table, for_mask
@@ -197,11 +197,10 @@ class AttentionLaunches:
     def _forward(self, statistics: Array | None, out: Array) -> None:
         is_packed = self._queries <= FEW_QUERIES and not self._sequences
         pack = self._group if is_packed else 1
-        rows = self._queries * pack
+        rows, mapped = self._queries * pack, self._mapped_mask
         if is_persistent := self._on_hopper and not is_packed:
-            is_long = self._queries > MANY_QUERIES and not any(self._variants)
-            mask_bytes = self._mapped_mask.dtype.itemsize if self._mapped_mask else 0
-            tiling = hopper_forward(self._dim, is_long, self._is_masked, mask_bytes)
+            mask_bytes = mapped.dtype.itemsize if mapped else 0
+            tiling = hopper_forward(self._dim, self._is_masked, mask_bytes)
         else:
             tiling = self._tiling("", min(rows, FEW_QUERIES) if is_packed else 0)
         blocks = self._batch * self._heads // pack * self._tiles(rows, tiling.rows)
@@ -215,7 +214,7 @@ class AttentionLaunches:
         if is_persistent:
             box = max(math.gcd(tiling.columns, self._page), 8)
             maps = self._maps(tiling.rows, box, box)
-            maps.append(self._mask_map(tiling.rows) if self._mapped_mask else maps[0])
+            maps.append(self._mask_map(mapped, tiling.rows) if mapped else maps[0])
             self._persist(tiling, "Forward", (blocks, splits), words, maps)
         else:
             self._sweep(tiling, "Forward", (blocks, splits), words, is_packed)
@@ -229,7 +228,8 @@ class AttentionLaunches:
         by_queries, by_keys = self._tiling("ForQueries"), self._tiling("ForKeys")
         # The first kernel writes the terms of whole tiles, which the second reads in smaller ones.
         terms = self._terms(TERM_ROWS if self._sequences else by_queries.rows)
-        self._sweep(by_queries, "Backward", *self._by_queries(by_queries, statistics, terms, arrays))
+        grid, words = self._by_queries(by_queries, statistics, terms, arrays)
+        self._sweep(by_queries, "Backward", grid, words)
         grid, words, parts = self._by_keys(by_keys, statistics, terms, arrays)
         self._sweep(by_keys, "Backward", grid, words)
         self._add_splits(parts, arrays[3:])
@@ -244,7 +244,10 @@ class AttentionLaunches:
         sums = self._scratch(rows, dim), self._scratch(rows // by_keys.columns)
         grid, words = self._by_queries(for_terms, statistics, terms, arrays)
         self._sweep(for_terms, "Backward", grid, words, first=sums)
-        grid, words, parts = self._by_keys(by_keys, statistics, terms, arrays, FEWEST_CHAINS)
+        # So many heads take turns that a tile of keys starts when the one before is far enough on.
+        steps = self._group * -(-self._queries // by_keys.columns)
+        heads = self._wave(by_keys) * LEADS[dim] * (2 if self._is_causal else 1) // steps
+        grid, words, parts = self._by_keys(by_keys, statistics, terms, arrays, max(heads, 1))
         maps = self._maps(by_keys.columns, by_keys.rows, by_keys.rows, by_keys.columns)
         self._persist(by_keys, "Backward", grid, words, maps, sums)
         grid, words = self._by_queries(rounding, statistics, terms, arrays)
@@ -345,8 +348,8 @@ class AttentionLaunches:
             for x, rows in zip(self._fetched, box_rows, strict=True)
         ]
 
-    def _mask_map(self, rows: int) -> Boxes:
-        x = self._mapped_mask
+    def _mask_map(self, x: Array, rows: int) -> Boxes:
+        """Its rows count as 16-bit elements, whatever their dtype."""
         shape = self._batch, self._heads, self._queries, self._keys * x.dtype.itemsize // 2
         return Boxes(x.slot, shape, mapped_strides(shape, x.strides), rows)
 

@@ -27,9 +27,7 @@ TENSOR_TILES: dict[tuple[Pass, bool], dict[int, tuple[int, int, int]]] = {
 
 # The keys in a step of Hopper's forward pass, by head size. With a mask there are 64.
 HOPPER_COLUMNS = {64: 128, 128: 128, 192: 96, 256: 80}
-MANY_QUERIES = 2048  # beyond which a third warpgroup pays, for the smallest heads
-MOST_STAGES = 4
-TUNE: dict = {}
+HOPPER_THREADS, MOST_STAGES = 384, 4  # one warpgroup fetches tiles for two
 HOPPER_BYTES = 227 << 10  # all that a block can have
 
 
@@ -73,20 +71,17 @@ def _tensor_bytes(which: Pass, dim: int, warps: int, rows: int, columns: int) ->
     return max(tiles + terms, _general_bytes(4, dim, warps * REDONE_ROWS))
 
 
-def hopper_forward(dim: int, is_long: bool, is_masked: bool, mask_bytes: int) -> Tiling:
+@functools.cache
+def hopper_forward(dim: int, is_masked: bool, mask_bytes: int) -> Tiling:
     """`mask_bytes` is the size of a mask's elements if the copy engine could fetch them."""
     dim = -(-dim // 64) * 64
-    warps = 12 if dim == 64 and is_long and not is_masked else 8
-    warps = TUNE.get("warps", warps)
-    rows, columns = 16 * warps, 64 if is_masked else HOPPER_COLUMNS[dim]
-    room = HOPPER_BYTES - RESERVED_BYTES - (1 if warps == 8 else 2) * rows * dim * 2
+    rows, columns = 128, 64 if is_masked else HOPPER_COLUMNS[dim]
+    room = HOPPER_BYTES - RESERVED_BYTES - rows * dim * 2
     swept, for_mask = 2 * columns * dim * 2, rows * max(columns * mask_bytes, 128)
-    maps_mask = mask_bytes > 0 and 2 * (swept + for_mask) <= room and TUNE.get("maps", True)
+    maps_mask = mask_bytes > 0 and 2 * (swept + for_mask) <= room
     stages = min(room // (swept + maps_mask * for_mask), MOST_STAGES)
-    more = TUNE.get("stages", stages), maps_mask, TUNE.get("turns", 2 * (warps == 12 or dim > 128)), TUNE.get("early", {64: 0, 128: 32}.get(dim, columns))
-    threads = 32 * warps + 128  # with the warpgroup that fetches
-    template = Template("attention/hopper_forward", "HopperAttention", threads)
-    return Tiling(template, warps, rows, columns, HOPPER_BYTES, more)
+    template = Template("attention/hopper_forward", "HopperAttention", HOPPER_THREADS)
+    return Tiling(template, 8, rows, columns, HOPPER_BYTES, (stages, maps_mask))
 
 
 def backward_dim(dim: int, is_crowded: bool) -> int:
@@ -94,11 +89,12 @@ def backward_dim(dim: int, is_crowded: bool) -> int:
     return 256 if dim > 128 else 128 if dim > 64 or is_crowded else 64
 
 
+@functools.cache
 def hopper_backward(dim: int) -> tuple[Tiling, Tiling, Tiling]:
     """The kernels for the terms, for the five products, and for rounding the gradient of q."""
     header, columns = "attention/hopper_backward", 128 if dim <= 64 else 64
     terms = Template(header, "HopperAttentionTerms", 512, 2)
-    for_keys = Template(header, "HopperAttentionForKeys", 384)
+    for_keys = Template(header, "HopperAttentionForKeys", HOPPER_THREADS)
     for_queries = Template(header, "HopperAttentionForQueries", 128, 3 if dim <= 128 else 2)
     return (
         Tiling(terms, 16, 128, columns, 0),
