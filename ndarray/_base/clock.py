@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from threading import get_ident
 from time import perf_counter
@@ -63,3 +63,18 @@ def running() -> Iterator[dict[str, float]]:
 def phase(name: str) -> contextlib.AbstractContextManager[None]:
     clock = _running.get()
     return clock.phase(name) if clock and clock.thread == get_ident() else NOTHING
+
+
+# While a launch is being timed: what stops its timer, and starts it again.
+toggle_timer: ContextVar[Callable[[], object] | None] = ContextVar("ndarray.timer", default=None)
+
+
+@contextlib.contextmanager
+def compiling() -> Iterator[None]:
+    """The phase in which kernels or libraries load, which is no part of any kernel's time."""
+    with phase("compiling"), contextlib.ExitStack() as stack:
+        if toggle := toggle_timer.get():
+            toggle()
+            stack.callback(toggle)
+            stack.callback(toggle_timer.reset, toggle_timer.set(None))
+        yield

@@ -53,7 +53,8 @@ def eval(*arrays: Any) -> None:
     """
     for array in arrays:
         if type(array) is NDArray:
-            array._storage.backend.flush(array._storage)
+            storage = array._storage
+            storage.backend.flush(storage)
         else:
             eval(*_arrays(array, "eval"))
     if not arrays:

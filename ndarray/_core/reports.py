@@ -15,7 +15,7 @@ from ndarray._fusion.stages import Plan, PlannedStage
 from ndarray._fusion.summaries import Summary
 from ndarray._fusion.tape import Tape
 from ndarray._ir.instructions import Storage
-from ndarray.cuda._context import Context, CudaEvent
+from ndarray.cuda._context import Context, Stopwatch
 
 BOUNDS = {
     "device": "the device: see the slowest kernels above",
@@ -122,17 +122,16 @@ class Profile:
     @contextlib.contextmanager
     def recording(self, tape: Tape, context: Context) -> Iterator[None]:
         """Time the kernels that the block launches. `profile` calls this."""
-        spans: list[tuple[Summary, CudaEvent, CudaEvent]] = []
+        spans: list[tuple[Summary, Stopwatch]] = []
 
         @contextlib.contextmanager
         def watch(summary: Summary) -> Iterator[None]:
             if context.stream in context.capturing:  # nothing runs, so there is nothing to time
                 yield
                 return
-            with clock.phase("launching"):
-                start = CudaEvent(context, timed=True)
+            with clock.phase("launching"), Stopwatch(context) as stopwatch:
                 yield
-                spans.append((summary, start, CudaEvent(context, timed=True)))
+            spans.append((summary, stopwatch))
 
         tape.flush()
         tape.watchers.append(watch)
@@ -143,10 +142,10 @@ class Profile:
         finally:
             tape.watchers.remove(watch)
         totals: dict[tuple[str, Ints], TimedKernel] = {}
-        for (name, shape, nbytes, lines), start, end in spans:
+        for (name, shape, nbytes, lines), stopwatch in spans:
             total = totals.setdefault((name, shape), TimedKernel(name, shape))
             total.launches += 1
-            total.seconds += end.seconds_since(start)
+            total.seconds += stopwatch.seconds()
             total.nbytes += nbytes
             total.lines = tuple(sorted(lines.union(total.lines)))
         self.kernels = sorted(totals.values(), key=lambda total: -total.seconds)

@@ -16,7 +16,7 @@ from ndarray._core.devices import backend_for, current_device
 from ndarray._fusion.summaries import Summary
 from ndarray._runner.ownership import NOWHERE, script
 from ndarray._runner.placement.policy import account
-from ndarray.cuda._context import CudaEvent
+from ndarray.cuda._context import Stopwatch
 
 ROWS = 20  # of each table; the rest are summed in one more
 UNREAD_SPANS = 1024
@@ -40,7 +40,7 @@ class KernelTimer:
     def __init__(self, backend: CudaBackend) -> None:
         self.totals: Totals = collections.defaultdict(Total)
         self._context, self._tape = backend.context, backend.tape
-        self._spans: collections.deque[tuple[Total, CudaEvent, CudaEvent]] = collections.deque()
+        self._spans: collections.deque[tuple[Total, Stopwatch]] = collections.deque()
         backend.tape.locate = script.origin
         backend.tape.watchers.append(self._watch)
 
@@ -50,10 +50,10 @@ class KernelTimer:
 
     @contextlib.contextmanager
     def _watch(self, summary: Summary) -> Iterator[None]:
-        start = CudaEvent(self._context, timed=True)
-        yield
+        with Stopwatch(self._context) as stopwatch:
+            yield
         total = self.totals[summary.lines, summary.name]
-        self._spans.append((total, start, CudaEvent(self._context, timed=True)))
+        self._spans.append((total, stopwatch))
         total.count += 1
         total.nbytes += summary.nbytes
         self.settle(UNREAD_SPANS)
@@ -61,8 +61,8 @@ class KernelTimer:
     def settle(self, left: int = 0) -> None:
         """Read the times of all but the latest launches."""
         while len(self._spans) > left:
-            total, start, end = self._spans.popleft()
-            total.seconds += end.seconds_since(start)
+            total, stopwatch = self._spans.popleft()
+            total.seconds += stopwatch.seconds()
 
 
 class ScriptProfile:

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from ndarray._base import clock
 from ndarray.errors import CudaError
 
 INSTALL = 'install the {0} extra: pip install ".[{0}]" in a clone of ndarray'
@@ -46,9 +47,10 @@ def load(name: str) -> Any:
         extra = "cu13"
         try:
             extra = f"{'nccl-' * (name == 'nccl')}cu{cuda_major()}"
-            module = importlib.import_module(_MODULES[name])
-            if name != "driver":
-                locate(name.removesuffix("Sp"))  # which is part of cuSOLVER
+            with clock.compiling():
+                module = importlib.import_module(_MODULES[name])
+                if name != "driver":
+                    locate(name.removesuffix("Sp"))  # which is part of cuSOLVER
             if name in VERSIONS:
                 _check_version(name, VERSIONS[name](module))
         except (ImportError, RuntimeError, OSError) as error:

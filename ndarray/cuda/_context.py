@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol
 
-from ndarray._base.clock import NOTHING
+from ndarray._base.clock import NOTHING, toggle_timer
 from ndarray._base.counters import counters
 from ndarray._base.events import emit
 from ndarray._base.lifetimes import new_sentinel, when_freed
@@ -299,6 +299,33 @@ class CudaEvent:
         earlier.wait()
         self.wait()
         return float(self._context.call("cuEventElapsedTime", earlier.handle, self.handle)) / 1000
+
+
+class Stopwatch:
+    """Times the GPU's work in a `with` block, apart from where that waits for a compiler."""
+
+    def __init__(self, context: Context) -> None:
+        self._context = context
+        self._marks: list[CudaEvent] = []  # a start, a stop, and so on
+
+    def _toggle(self) -> None:
+        if self._context.stream not in self._context.capturing:  # where nothing runs
+            self._marks.append(CudaEvent(self._context, timed=True))
+
+    def __enter__(self) -> Stopwatch:
+        self._toggle()
+        self._token = toggle_timer.set(self._toggle)
+        return self
+
+    def __exit__(self, kind: object, *_: object) -> None:
+        toggle_timer.reset(self._token)
+        if kind is None:
+            self._toggle()
+
+    def seconds(self) -> float:
+        """It waits for that work."""
+        spans = zip(self._marks[::2], self._marks[1::2], strict=True)
+        return sum(stop.seconds_since(start) for start, stop in spans)
 
 
 class _Receipt(weakref.ref[Any]):

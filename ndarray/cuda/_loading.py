@@ -316,7 +316,7 @@ def module_for(context: Context, source: str) -> Module:
     key, architecture = (context, source), compilable(context.target.architecture)
     if module := _loaded.get(key):
         return module
-    with clock.phase("compiling"):
+    with clock.compiling():
         return _loaded.keep(key, Module(cubin_for(source, architecture), context.ordinal))
 
 

@@ -1,11 +1,13 @@
 """`explain`, `profile` and the debug log."""
 
 import logging
+import time
 
 import numpy as np
 import pytest
 
 import ndarray as nd
+from ndarray.cuda import _loading
 from tests.checks import counted
 
 
@@ -52,6 +54,22 @@ def test_profile_prints_each_kernel(capsys):
     assert totals == {"fused_add": (3, 3 * 3072), "cublasLtMatmul": (1, 2048)}
     assert all(each.seconds > 0 for each in profile.kernels) and float(product[0, 0]) == 16
     assert "%  fused_add over (16, 16)" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("work", [nd.cbrt, nd.cumsum])
+def test_a_compile_is_no_part_of_a_kernels_time(work, monkeypatch, capsys):
+    def slowly(*arguments, compiled=_loading.cubin_for):
+        x._storage.backend.context.drain()
+        time.sleep(1)
+        return compiled(*arguments)
+
+    x = nd.asarray(np.ones(8))
+    nd.clear_jit_cache()
+    monkeypatch.setattr(_loading, "cubin_for", slowly)
+    with nd.profile() as profile:
+        nd.eval(work(x))
+    assert profile.seconds["device"] < 1 <= profile.seconds["compiling"]
+    assert "bound by compiling" in capsys.readouterr().out
 
 
 def test_debug_logs_launches(capsys, caplog):

@@ -40,7 +40,9 @@ class Replays:
         self._by_arguments.clear()
 
     def launch(self, queue: list[Bound], done: list[Any]) -> None:
-        graph = self._graph_for(queue) if len(queue) > 1 else None
+        # Even one kernel starts sooner as a graph, which a recording is already.
+        gains = len(queue) > 1 or (len(queue) == 1 and type(queue[0][0]) is Single)
+        graph = self._graph_for(queue) if gains else None
         if graph is not None:
             with self._launcher.context.current():
                 if graph.launch(queue, done):
