@@ -10,7 +10,8 @@ import numpy as np
 
 from benchmarks.loops.programs import SIZES
 
-WARM_SECONDS, MAX_REPEATS = 3.0, 200  # the runner takes up the GPU only after some work
+# The runner takes up the GPU only after some work. The two longest runs, which compile, are extra.
+WARM_SECONDS, MAX_REPEATS = 2.0, 200
 
 
 def uniform(xp: object, n: int, steps: int) -> np.ndarray:
@@ -36,7 +37,7 @@ DRAWS = uniform, normal, legacy_uniform, legacy_normal
 if __name__ == "__main__":
     program = next(each for each in (*SIZES, *DRAWS) if each.__name__ == sys.argv[1])
     times: list[float] = []
-    while len(times) < 2 or (sum(times[1:]) < WARM_SECONDS and len(times) < MAX_REPEATS):
+    while sum(sorted(times)[:-2]) < WARM_SECONDS and len(times) < MAX_REPEATS:
         start = time.perf_counter()
         total = float(np.sum(abs(program(np, *map(int, sys.argv[2:])))))
         times.append(time.perf_counter() - start)

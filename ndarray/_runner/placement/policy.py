@@ -28,8 +28,8 @@ from ndarray.errors import Error
 DEVICE_CALL, READ = 1_100.0, 35_000.0
 MOVE, MOVED_BYTE = 20_000.0, 0.2  # there and back
 MAX_INERTIA = 64.0
-COMPILE = 40e6
-BEFORE_OPENING, BEFORE_USE = 250e6, 350e6  # the context opens in the background between the two
+COMPILE = 80e6
+BEFORE_OPENING, BEFORE_USE = 600e6, 600e6  # the context opens in the background between the two
 BEST_TREND, WORST_TREND = 1e6, -250e3
 
 SMALL = "the arrays are too small"

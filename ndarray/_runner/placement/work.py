@@ -109,7 +109,8 @@ def selection(args: Arguments, options: Options) -> float:
     if not indices:
         return count
     axes = sum([len(_shape(x)) if x.dtype.kind == "b" else 1 for x in indices])
-    return max(count, 4 * broadcast(tuple(indices), options) * elements(shape[axes:]))
+    weight = 1 if indices[0].dtype.kind == "b" else 3  # a mask reads in order
+    return max(count, weight * broadcast(tuple(indices), options) * elements(shape[axes:]))
 
 
 def _count_of(shape: Any) -> float:
