@@ -46,6 +46,8 @@ class Benchmark:
         source = own if own.exists() else f"{self._stem}_numpy.py"
         function = runpy.run_path(str(source))[self.info["func_name"]]
         function.__globals__["np"] = xp
+        if xp is not np and xp.__name__ == "numpy":  # or the runner would take it for a library
+            exec("import ndarray; ndarray.install(device='auto')", function.__globals__)
         return function
 
     def run(self, xp: Any, function: Any) -> tuple[float, list[np.ndarray]]:

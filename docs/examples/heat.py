@@ -12,7 +12,7 @@ def spread(u: np.ndarray, rate: float) -> None:
 
 plate = np.zeros((1024, 1024))
 plate[502:522, 502:522] = 100
-peak, steps = float(sys.argv[1]) if sys.argv[1:] else 85, 0
+peak, steps = float(sys.argv[1]) if sys.argv[1:] else 62, 0
 while plate.max() > peak:
     spread(plate, 0.2)
     steps += 1

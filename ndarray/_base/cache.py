@@ -32,8 +32,8 @@ class Cache(dict[Key, Value]):
 class Sightings(Cache[int, int]):
     """Counts how often keys come, by their hashes, so that it keeps none of them alive."""
 
-    def is_third(self, key: Hashable) -> bool:
-        """Count one more. From the third the count starts again."""
+    def is_due(self, key: Hashable, times: int = 3) -> bool:
+        """Count one more, and say whether that makes `times`. The count then starts again."""
         number = hash(key)
         count = self.pop(number, 0) + 1
-        return count == 3 or not self.keep(number, count)
+        return count >= times or not self.keep(number, count)

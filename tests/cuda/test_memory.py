@@ -1,5 +1,6 @@
 """Memory resources, statistics, ownership and recovery."""
 
+import functools
 import gc
 import itertools
 import random
@@ -9,6 +10,7 @@ import pytest
 
 import ndarray as nd
 from ndarray.cuda import Stream, memory
+from ndarray.cuda.memory import _staging
 from ndarray.cuda.memory._allocator import Allocator
 from tests.checks import assert_same, pattern
 from tests.cuda.kernels import delay
@@ -264,3 +266,17 @@ def test_a_collection_inside_the_allocator_is_harmless():
         cycle = [x := block(size), x.__dlpack__(stream=Stream().handle), memory.pinned_empty(9)]
         cycle += cycle, nd.from_dlpack(x)
         assert x[:5].sum() == 5
+
+
+@pytest.mark.parametrize("chunks", [1, 3, 21])
+def test_large_copies_are_shared_among_threads(chunks, monkeypatch):
+    for name, value in {"LARGE_BYTES": 8192, "CHUNK_BYTES": 8192, "THREADS": 8}.items():
+        monkeypatch.setattr(_staging, name, value)
+    monkeypatch.setattr(_staging, "_idle_buffers", functools.cache(lambda context: []))
+    host = np.arange(chunks * 1024 + 5)
+    assert_same(nd.asarray(host, device="cuda") + 1, host + 1)
+
+
+def test_a_failure_in_a_copying_thread_reaches_the_caller():
+    with pytest.raises(ZeroDivisionError):
+        _staging._start(divmod, 1, 0).result()

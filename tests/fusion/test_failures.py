@@ -19,7 +19,7 @@ from tests.checks import assert_same, pattern
 @pytest.fixture(autouse=True)
 def _no_graphs(backend, monkeypatch):
     """Failures are injected into single launches here. test_loops.py has those of graphs."""
-    monkeypatch.setattr(Sightings, "is_third", lambda *_: False)
+    monkeypatch.setattr(Sightings, "is_due", lambda *_: False)
 
 
 def program(xp, x, w, long):

@@ -107,6 +107,17 @@ def test_replay_changes_no_bit_and_no_count_of_launches():
     assert on[0].replays >= STEPS - 5 and off[0].replays == 0
 
 
+def test_a_lone_kernel_is_replayed_whether_its_arguments_change_or_cycle(backend):
+    backend._replays.forget()
+    x, rows = nd.asarray(np.zeros(8)), nd.asarray(np.arange(16.0).reshape(2, 8))
+    with counting() as counts:
+        for step in range(100):
+            x += rows[step % 2]
+            nd.eval(x)
+    assert (counts[0].launches, counts[0].replays) == (100, 98)
+    assert x.tolist() == (100 * np.arange(8) + 400).tolist()
+
+
 @pytest.mark.parametrize("method", ["random", "standard_normal"])
 @pytest.mark.parametrize("size", [0, 1, 37, (5,), (3, 1, 7), (2, 0)])
 def test_a_plain_size_draws_what_a_list_draws(method, size, device):

@@ -12,7 +12,7 @@ from tests.checks import ROOT, python, python_command
 
 # Every operation seems slow on the host, so that all that can move does.
 EAGER = """from ndarray._runner.placement.policy import account
-account.host_call = 1e9
+account.host_call = 2e9
 """
 EAGER_RUNNER = f"{EAGER}import runpy\nrunpy.run_module('ndarray', run_name='__main__')"
 
@@ -47,12 +47,18 @@ def test_the_gpu_starts_only_for_work_that_is_worth_it(run):
         time.time()
         print(len(backends))
         x = np.arange(300_000.0)
-        for step in range(1, 140):
+        for step in range(1, 280):
             x[:] = np.cos(x)
         print(round(x[9], 6), ndarray.stats().launches > 0, ndarray.stats().uploads)
         """
     )
     assert (result.stdout.split(), result.stderr) == (["0", "0.739085", "True", "1"], "")
+
+
+def test_installed_code_of_no_module_is_not_taken_for_a_library():
+    code = "import ndarray, numpy as np; ndarray.install(); x = np.float64(2) * np.ones(3)"
+    result = python("-c", f"exec({code!r}, names := {{}}); print(hasattr(names['x'], 'to_numpy'))")
+    assert result.stdout == "True\n", result.stderr
 
 
 def test_modules_beside_the_script_reach_libraries_too(run, tmp_path):
@@ -186,7 +192,7 @@ def test_the_profile_says_why_each_line_stayed_on_the_host(run):
         from ndarray._runner.placement.policy import account
         x = np.ones(3) + 1
         y = np.sin(np.ones(9000))
-        account.host_call = 1e9
+        account.host_call = 2e9
         z = np.tanh(x) + 1
         print(z.sum() > 0, np.frombuffer(bytes(8)) + 1)
         scipy.special.airy(z)

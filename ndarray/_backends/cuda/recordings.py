@@ -98,7 +98,7 @@ class Recordings:
         """Record what `run` launches, if this call has come often enough. Nothing runs."""
         if self._launcher.context.stream != LEGACY_STREAM or not self._kinds.get(kind, True):
             return None
-        if not self._sightings.is_third((kind, argument)) or _could_disturb_others():
+        if not self._sightings.is_due((kind, argument)) or _could_disturb_others():
             return None
         if len(self._bound) >= MAX_RECORDINGS or len(self._kinds.keys() - {kind}) >= MAX_KINDS:
             self.forget()

@@ -30,4 +30,4 @@ cdef class Replays:
     @cython.locals(graph=KernelGraph)
     cdef KernelGraph _graph_for(self, list queue)
 
-    cdef KernelGraph _cached(self, graphs, tuple key, list queue)
+    cdef KernelGraph _cached(self, graphs, tuple key, list queue, times)

@@ -19,6 +19,7 @@ from ndarray.cuda._driver import checked
 from ndarray.errors import OutOfMemoryError
 
 MAX_NODES = 1 << 13  # in all the graphs of one cache
+PATCHES_PER_GRAPH = 32  # that cost as much as building a graph of one kernel
 
 Graphs = Cache[tuple[Hashable, ...], "KernelGraph"]
 
@@ -51,17 +52,18 @@ class Replays:
             node.launch(argument, done)
 
     def _graph_for(self, queue: list[Bound]) -> KernelGraph | None:
-        graph = self._cached(self._by_kinds, tuple([bound[0].kind for bound in queue]), queue)
+        graph = self._cached(self._by_kinds, tuple([bound[0].kind for bound in queue]), queue, 3)
         if graph is None or graph.is_set_for(queue):
             return graph
         calls: list[Any] = [bound[:2] for bound in queue]
-        return self._cached(self._by_arguments, tuple(calls), queue) or graph
+        times = 3 if len(queue) > 1 else PATCHES_PER_GRAPH
+        return self._cached(self._by_arguments, tuple(calls), queue, times) or graph
 
     def _cached(
-        self, graphs: Graphs, key: tuple[Hashable, ...], queue: list[Bound]
+        self, graphs: Graphs, key: tuple[Hashable, ...], queue: list[Bound], times: int
     ) -> KernelGraph | None:
         graph = graphs.get(key)
-        if graph is None and self._sightings.is_third(key):
+        if graph is None and self._sightings.is_due(key, times):
             with contextlib.suppress(OutOfMemoryError):
                 graph = graphs.keep(key, KernelGraph(self._launcher, queue), len(key))
         return graph

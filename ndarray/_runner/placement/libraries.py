@@ -135,6 +135,8 @@ def for_caller(result: Any) -> Any:
     frame = callers_frame()
     if frame is None or _caller_for(frame.f_globals.get("__name__")) is None:
         return result
+    if script.owns(frame.f_globals):  # they may be of no module, as under `exec`
+        return result
     return tuple(map(_lent, result)) if type(result) is tuple else _lent(result)
 
 

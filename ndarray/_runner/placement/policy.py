@@ -180,7 +180,7 @@ def stays_because(views: list[View], gain: float) -> str | None:
             continue
         cost *= memory.inertia
         lean += _between(memory.balance, -cost, cost)
-        lean += cost * (int(memory.on_device) - int(memory.on_host))
+        lean += cost * (memory.on_device - memory.on_host)
         memory.balance = _between(memory.balance + gain, -cost, cost)
     return closed if lean > 0 else reason
 

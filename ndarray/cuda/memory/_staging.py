@@ -6,18 +6,20 @@ the limit. Here several threads do the same, each with a buffer of its own.
 
 from __future__ import annotations
 
+import _thread
 import contextlib
 import ctypes
 import functools
-from collections.abc import Iterator
+import os
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 
 import numpy as np
 
-from ndarray.cuda import _background
 from ndarray.cuda._context import Context, CudaEvent
 
 LARGE_BYTES = 32 << 20  # below this, the threads cost more than they save
-CHUNK_BYTES, THREADS = 4 << 20, 4
+CHUNK_BYTES, THREADS = 4 << 20, min(os.cpu_count() or 1, 8)
 
 
 @functools.cache
@@ -34,6 +36,25 @@ def _buffer(context: Context) -> Iterator[int]:
         address = context.mapped_memory(CHUNK_BYTES)
     yield address
     idle.append(address)
+
+
+def _start(function: Callable[..., None], *arguments: object) -> Future[None]:
+    """`threading` would wait for each thread to begin, which adds a third to a copy's time."""
+    future: Future[None] = Future()
+
+    def run() -> None:
+        try:
+            function(*arguments)
+        except BaseException as error:
+            future.set_exception(error)
+        else:
+            future.set_result(None)
+
+    try:
+        _thread.start_new_thread(run, ())
+    except RuntimeError:  # no thread can start once Python is shutting down
+        run()
+    return future
 
 
 def copy(context: Context, host: np.ndarray, pointer: int, owner: object, uploads: bool) -> None:
@@ -53,7 +74,7 @@ def copy(context: Context, host: np.ndarray, pointer: int, owner: object, upload
                 if not uploads:
                     ctypes.memmove(here, pinned, size)
 
-    others = [_background.start(copy_chunks, first, owner) for first in range(1, THREADS)]
+    others = [_start(copy_chunks, first, owner) for first in range(1, THREADS)]
     copy_chunks(0, owner)
-    for wait in others:
-        wait()
+    for other in others:
+        other.result()
