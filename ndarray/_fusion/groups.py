@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from ndarray._base.layout import Ints
 from ndarray._fusion.structure import Structure
@@ -13,10 +13,11 @@ MAX_INSTRUCTIONS = 160
 MAX_COST = 1200
 MAX_OPERANDS = 32
 MAX_REDUCTIONS = 8
-MAX_DEPTH = 3  # reductions in a chain, each broadcast back to feed the next
+MAX_DEPTH = 4  # reductions in a chain, each broadcast back to feed the next
 MAX_WRITTEN_VIEWS = 16  # of one storage; each needs a check for overlap on every use of the plan
 MAX_CHAINED_VIEWS = 4  # if they feed one another; a loop needs a kernel for each length of chain
 MAX_WAITING = 4  # stored temporaries that one kernel may keep alive
+MAX_OVERTAKING = 16  # small groups that go ahead of a reduction, so that it can take in a reader
 
 Use = tuple[int, Ints]  # a view, and the axes of the group along which it moves
 
@@ -32,7 +33,8 @@ class Group:
     def __init__(self, number: int, structure: Structure, waits_for: set[int]) -> None:
         statement = structure.statements[number]
         signature = statement.signature
-        self.place, self.domain, self.rank = number, statement.domain, signature.rank
+        self.place: float = number
+        self.domain, self.rank = statement.domain, signature.rank
         self.reduced = signature.reduced
         self.members = {number: tuple(range(self.rank))}
         self.uses: dict[int, dict[Use, bool]] = {}  # by slot; true where written
@@ -59,7 +61,7 @@ class Group:
         """Some axes of the member `number`, as axes of the domain."""
         return placed(axes, self.members[number])
 
-    def absorb(self, other: Group, axes: Ints, place: int) -> None:
+    def absorb(self, other: Group, axes: Ints, place: float) -> None:
         """Take over `other`, whose axes are `axes` in this domain."""
         self.place, self.reduced = place, self.reduced or other.reduced
         self.members.update({number: placed(own, axes) for number, own in other.members.items()})
@@ -85,7 +87,7 @@ def placed(axes: Ints, embedding: Ints) -> Ints:
     return tuple([embedding[axis] for axis in axes])
 
 
-def common_place(a: Group, b: Group) -> int | None:
+def common_place(a: Group, b: Group) -> float | None:
     """A place in the order at which both could run, if nothing must come between them."""
     first, last = (a, b) if a.place < b.place else (b, a)
     if all(group is first or group.place < first.place for group in last.before):
@@ -93,6 +95,35 @@ def common_place(a: Group, b: Group) -> int | None:
     if all(group is last or group.place > last.place for group in first.after):
         return last.place
     return None
+
+
+def overtaking(a: Group, b: Group) -> dict[Group, float] | None:
+    """Earlier places for the work between them, if that is of lower rank and needs neither.
+
+    Both could then run in the place of the first.
+    """
+    first, last = (a, b) if a.place < b.place else (b, a)
+    between: set[Group] = set()
+    waiting, floor = list(last.before - {first}), -1.0
+    while waiting:
+        group = waiting.pop()
+        if group.place < first.place:
+            floor = max(floor, group.place)
+        elif group.is_opaque or group.is_product or group.rank >= first.rank:
+            return None
+        elif group not in between:
+            between.add(group)
+            waiting += group.before
+            if len(between) > MAX_OVERTAKING:
+                return None
+    step = (first.place - floor) / (len(between) + 1)
+    if step < 1e-6:  # rounding could spoil the order
+        return None
+    return {group: floor + n * step for n, group in enumerate(in_order(between), 1)}
+
+
+def in_order(groups: Iterable[Group]) -> list[Group]:
+    return sorted(groups, key=lambda group: (group.place, min(group.members)))
 
 
 def hazard(host: Group, guest: Group, axes: Ints, overlap: Callable[[int, int], bool]) -> str:

@@ -24,6 +24,7 @@ from ndarray._fusion.rewrites.products import find_products, sum_products
 from ndarray._fusion.rewrites.recompute import find_candidates, recompute
 from ndarray._fusion.rewrites.renaming import find_overwrites, rename
 from ndarray._fusion.rewrites.reshapes import find_reshapes, split_axes
+from ndarray._fusion.rewrites.rows import find_crossings, separate_crossings
 from ndarray._fusion.schedule import schedule
 from ndarray._fusion.stages import Executable, Plan, PlannedStage
 from ndarray._fusion.structure import NumberedInstruction, Statement, Structure, View, structure_key
@@ -42,6 +43,7 @@ REWRITES: list[tuple[Callable[[Structure], Any], Callable[[Draft, Any], bool]]] 
     (find_reshapes, split_axes),
     (find_candidates, recompute),
     (find_loops, make_loops),
+    (find_crossings, separate_crossings),
 ]
 MAX_SCHEDULES = 8  # for one structure, differing in which views overlap
 

@@ -7,7 +7,15 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ndarray._base.dtypes import POSITION
-from ndarray._fusion.groups import Group, common_place, excess, hazard, too_deep
+from ndarray._fusion.groups import (
+    Group,
+    common_place,
+    excess,
+    hazard,
+    in_order,
+    overtaking,
+    too_deep,
+)
 from ndarray._fusion.structure import Structure, live_statements
 
 MAX_REPEATED_COST = 16  # of a small producer that is computed anew for each element of its reader
@@ -116,7 +124,7 @@ class _Scheduler:
             producer, reader = (self.group_of[access.statement] for access in link)
             if producer is not reader and link.first.position == 0:
                 producer.reason = reason
-        return sorted(set(self.group_of.values()), key=lambda group: group.place)
+        return in_order(set(self.group_of.values()))
 
     def is_whole(self, access: Access) -> bool:
         """Whether the access moves along every axis of its statement."""
@@ -164,13 +172,16 @@ class _Scheduler:
         else:
             return "its reader iterates over another shape"
         place = common_place(a, b)
-        if place is None:
+        moves = overtaking(a, b) if place is None and (a.reduced or b.reduced) else None
+        if place is None and not moves:
             return "other work must come between it and its reader"
         reason = excess(a, b, self.private) or hazard(host, guest, axes, self.overlap)
         if not reason and (a.reduced or b.reduced):
             reason = too_deep(a, b, host.rank, self.structure)
         if not reason:
-            host.absorb(guest, axes, place)
+            for group, earlier in (moves or {}).items():
+                group.place = earlier
+            host.absorb(guest, axes, min(a.place, b.place) if place is None else place)
             self.group_of.update(dict.fromkeys(guest.members, host))
         return reason
 

@@ -33,7 +33,7 @@ def kernels_of(f, *arguments):
         (workloads.haversine, 4, 1),
         (workloads.mse, 2, 1),
         (workloads.stencil, 1, 2),
-        (workloads.softmax, 1, 3),
+        (workloads.softmax, 1, 2),
     ],
 )
 def test_both_passes_fuse(program, inputs, launches):

@@ -299,3 +299,29 @@ def test_a_few_rows_times_a_large_matrix(rows, inner, columns, dtype, is_summed,
         result = program(*arrays)
         assert ("cublas" not in nd.explain(result).kernels[0].name) == is_summed
         assert_same(result, program(*hosts), 1e-5)
+
+
+# With the launches, and the arrays' worth of memory that they move.
+ROWS = {
+    "r = (normalised(x) * y[0]).sum()": (2, 1),
+    "r = normalised(x); y = r.max()": (2, 2),
+    "r = (normalised(x) * y).sum(0)": (2, 3),
+    "_z = normalised(x) * y; r = _z.sum(0); x = _z.sum(1)": (2, 4),
+    "r = normalised(normalised(x) * y[0])": (1, 2),
+    # The small work between the two is moved ahead of both.
+    "_z = normalised(x); y = _z.max(); r = (_z * xp.cumsum(x[0])).sum(1)": (4, 3),
+    "_z = normalised(x); y = _z.max(); _v = x[0] * 2; r = (_z * _v).sum(1); x = _v + 1": (3, 1),
+    # An input that has changed cannot be read again.
+    "_z = normalised(x) * y; y += 1; r = _z.sum(0)": (2, 4),
+}
+
+
+@pytest.mark.parametrize("source", ROWS)
+def test_rows_that_are_reduced_along_other_axes(source):
+    shape, (launches, arrays) = (264, 260), ROWS[source]
+    assert_same(run(source, nd, shape, launches=launches), run(source, np, shape), 1e-11)
+    names = {"xp": nd, "x": nd.ones(shape), "y": nd.ones(shape)}
+    nd.eval()
+    exec(PRELUDE + source, names)
+    names.update(_z=None, _v=None)
+    assert round(sum(each.nbytes for each in nd.explain().kernels) / (8 * 264 * 260)) == arrays
