@@ -220,9 +220,8 @@ class Allocator:
             if limit is not None and in_use + size > limit:
                 return 0
             pointer = resource.reuse(size, stream) if type(resource) is Pool else 0
-            if not pointer and type(resource) is Pool:  # joined, the freed blocks may make room
-                self._give_back(list(self._free.values()))
-                pointer = resource.reuse(size, stream)
+            if not pointer and type(resource) is Pool:
+                pointer = self._make_room(resource, size, stream)
             if not pointer:
                 is_over = limit is not None and self.reserved + size > limit
                 if is_over or self._caches_too_much(self.reserved - in_use, size):
@@ -236,6 +235,14 @@ class Allocator:
                 self._taken_bytes += size
                 self._note(in_use + size)
             return pointer
+
+    def _make_room(self, pool: Pool, size: int, stream: Stream) -> int:
+        """Hand the pool freed blocks to split and join, but no more, or a loop would miss again."""
+        for free in sorted(filter(None, self._free.values()), key=lambda each: -each.size):
+            self._give_back([free])
+            if pointer := pool.reuse(size, stream):
+                return pointer
+        return 0
 
     def _caches_too_much(self, cached: int, size: int) -> bool:
         """On Windows and WSL, an allocation that does not fit succeeds in slow host memory."""
