@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ndarray._base import dtypes
+from ndarray._base.counters import counters
 from ndarray._base.dtypes import FLOAT64, INT64, DType
 from ndarray._base.layout import Layout, axis_order, dense
 from ndarray._core.array import NDArray, view_of
@@ -33,8 +34,8 @@ from ndarray.optim._lists import (
 
 VERSION = 1  # of `state_dict`, and of pickles
 RULE_SETTINGS = 4  # at most; each parameter's weight decay follows them
-_OWN = """_backend _given _labels _layouts _numbers _params _places _rate _rule _seen _settings
-          _states _steps _storages _tree""".split()  # attributes that a pickle has in another form
+_OWN = """_backend _given _labels _launches _layouts _numbers _params _places _rate _rule _seen
+          _settings _states _steps _storages _tree""".split()  # a pickle has them in another form
 
 
 class Rule(NamedTuple):
@@ -138,6 +139,7 @@ class Optimizer(abc.ABC):
         ]
         # For each narrow parameter, the count of writes up to which its master copy agrees.
         self._seen = {n: -1 for n, x in enumerate(self._params) if dtypes.is_narrow(x.dtype)}
+        self._launches = counters.launches
 
     def _state(self, number: int) -> dict[str, NDArray]:
         """Views of a parameter's state, in its shape."""
@@ -257,6 +259,10 @@ class Optimizer(abc.ABC):
         for number in () if self._backend.capture() else self._seen:
             if is_given[number]:
                 self._seen[number] = self._params[number]._storage.writes
+        # If a step outlasts a tape, let each start a new one: all are then cut and planned alike.
+        if counters.launches != self._launches:
+            self._backend.flush(self._rate._storage)
+            self._launches = counters.launches
 
     def _require_state(self, captured: list[NDArray]) -> None:
         if self._states is not captured:
