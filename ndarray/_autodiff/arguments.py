@@ -14,7 +14,7 @@ from ndarray._autodiff.windows import instruction_of, point
 from ndarray._base.layout import Layout, axis_order, dense
 from ndarray._core.array import SCALAR, NDArray, new_array
 from ndarray._core.recording.inference import copy_signature
-from ndarray._ir.instructions import Instruction, Storage
+from ndarray._ir.instructions import Instruction, Storage, new_instruction
 from ndarray._ir.listeners import announce
 from ndarray._ir.signature import ShapedSignature
 
@@ -33,11 +33,12 @@ class Copies:
         like, source = array._layout, array._storage
         layout, shaped = _copying(like)
         copy = new_array(source.backend, layout, array._flags & SCALAR)
-        storage = copy._storage
-        instruction = instruction_of(shaped, (), [(storage, 0), (source, array._offset)])
+        storage = copy._known_storage
+        instruction = new_instruction(shaped, (), storage, 0)
+        instruction.add(source, array._offset)
         self._held.append(whole := self._saver.keep_whole(source))
         if whole is not None and like is layout and 0 < like.nbytes == source.nbytes:
-            announce(instruction, lambda _: None)
+            announce(instruction, _put_off)
             unmade[storage] = whole
             self._storages.append(storage)
         else:
@@ -56,8 +57,13 @@ class Copies:
                         self._saver.keep(array)
                     if storage.is_dead():
                         del unmade[storage]
-                    make(storage)
+                    else:
+                        make(storage)
         self._held.clear()
+
+
+def _put_off(_: Instruction) -> None:
+    """Takes the place of `submit`."""
 
 
 @functools.lru_cache(1 << 10)
@@ -90,8 +96,13 @@ def _holder(storage: Storage) -> Storage:
 
 def redirected(instruction: Instruction) -> Instruction:
     """The instruction, reading the originals of the copies that it does not write."""
-    for storage in instruction.outputs:
-        storage.warn_watchers()  # it may be an original
-        make(storage)
-    places = zip(map(_holder, instruction.storages), instruction.offsets, strict=True)
-    return instruction_of(instruction.shaped, instruction.scalars, places)
+    for position in range(instruction.shaped.outputs):
+        instruction.storage(position).warn_watchers()  # it may be an original
+        if instruction.storage(position) in unmade:
+            make(instruction.storage(position))
+    found = new_instruction(
+        instruction.shaped, instruction.scalars, instruction.storage(0), instruction.offset(0)
+    )
+    for position in range(1, instruction.count):
+        found.add(_holder(instruction.storage(position)), instruction.offset(position))
+    return found

@@ -10,18 +10,27 @@ from ndarray._ir.listeners cimport Listener
 cdef object _find
 
 
+@cython.final
+cdef class Pause:
+    cdef dict _pauses
+    cdef Pause _outer
+    cdef str forbidden_to
+    cdef list written
+
+
 cdef class History(Listener):
     cdef readonly list steps
     cdef readonly Saver saver
     cdef readonly object thread, latest
     cdef dict _paused
 
-    @cython.locals(n=Py_ssize_t, position=Py_ssize_t, sources=list, step=Step)
+    @cython.locals(n=Py_ssize_t, position=Py_ssize_t, sources=list, step=Step, pause=Pause)
     cpdef hear(self, Instruction instruction)
 
     @cython.locals(position=Py_ssize_t, step=Step)
     cpdef finish(self, Instruction instruction, heard)
 
+    @cython.locals(pause=Pause)
     cpdef bint follows(self, Storage storage) except -1
 
 

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from threading import get_ident
 from typing import Any
 
@@ -27,6 +26,28 @@ _known: Cache[tuple[Any, ...], Any] = Cache(1 << 15)
 _find = _known.get
 
 
+class Pause:
+    """A block of `History.paused`. It gives the list of the storages that are written in it."""
+
+    __slots__ = ("_outer", "_pauses", "forbidden_to", "written")
+
+    def __init__(self, pauses: dict[int, Pause], forbidden_to: str | None) -> None:
+        self._pauses, self._outer = pauses, pauses.get(get_ident())
+        self.forbidden_to = forbidden_to
+        self.written: list[Storage] = []
+
+    def __enter__(self) -> list[Storage]:
+        self._pauses[get_ident()] = self
+        side_effects[0] += 1  # a trace would not leave it out
+        return self.written
+
+    def __exit__(self, *_: object) -> None:
+        if self._outer is None:
+            del self._pauses[get_ident()]
+        else:
+            self._pauses[get_ident()] = self._outer
+
+
 class History(Listener):
     """A storage that depends on an argument has the `Target` of its last write as its note.
 
@@ -38,11 +59,12 @@ class History(Listener):
         self.saver = Saver(self.steps)
         self.thread = get_ident()
         self.latest: object = None
-        self._paused: dict[int, str | None] = {}  # by thread
+        self._paused: dict[int, Pause] = {}  # by thread
 
     def follows(self, storage: Storage) -> bool:
-        is_left_out = self._paused.get(get_ident(), "") is None
-        return self.wants(storage) and not is_left_out
+        pause = self._paused.get(get_ident()) if self._paused else None
+        is_left_out = pause is not None and pause.forbidden_to is None
+        return noted(storage, self) is not None and not is_left_out
 
     def wants(self, storage: Storage) -> bool:
         return noted(storage, self) is not None
@@ -54,22 +76,12 @@ class History(Listener):
     def is_paused(self) -> bool:
         return get_ident() in self._paused
 
-    @contextlib.contextmanager
-    def paused(self, forbidden_to: str | None = None) -> Iterator[None]:
+    def paused(self, forbidden_to: str | None = None) -> Pause:
         """What this thread does in the block is left out.
 
         With the name of a function, it is an error there to use what depends on an argument.
         """
-        thread, before = get_ident(), dict(self._paused)
-        self._paused[thread] = forbidden_to
-        side_effects[0] += 1  # a trace would not leave it out
-        try:
-            yield
-        finally:
-            if thread in before:
-                self._paused[thread] = before[thread]
-            else:
-                del self._paused[thread]
+        return Pause(self._paused, forbidden_to)
 
     def variable_of(self, array: NDArray) -> Variable | None:
         """That of an array whose values depend on an argument."""
@@ -90,16 +102,18 @@ class History(Listener):
 
     def hear(self, instruction: Instruction) -> tuple[Step, Any, object] | None:
         """Find its step, and save what it may overwrite."""
-        name = self._paused.get(get_ident(), "") if self._paused else ""
-        if name is None:
+        pause = self._paused.get(get_ident()) if self._paused else None
+        if pause is not None and pause.forbidden_to is None:
+            for position in range(instruction.shaped.outputs):
+                pause.written.append(instruction.storage(position))
             return None
         sources = [noted(instruction.storage(n), self) for n in range(instruction.count)]
         if sources.count(None) == len(sources) or 0 in instruction.shaped.shape:
             return None
-        if name:
+        if pause is not None:
             raise UnsupportedError(
-                f"{name} uses an array that is being differentiated and is not among its "
-                "arguments, so its rule cannot give that a gradient; pass the array to it"
+                f"{pause.forbidden_to} uses an array that is being differentiated and is not among "
+                "its arguments, so its rule cannot give that a gradient; pass the array to it"
             )
         latest = self.latest
         step = _step_of(latest, instruction, sources)

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from threading import get_ident
 from typing import Any
 
+from ndarray._autodiff.calls import RuleStep
 from ndarray._autodiff.listening import listening, note, noted
 from ndarray._autodiff.saved import Forget, Recomputed
 from ndarray._autodiff.steps import SavingStep, Step
@@ -47,7 +48,7 @@ def backward_pass(
         return take_steps()
     backend, trace = seeds[0]._storage.backend, None
     with backend.lock:  # or another thread's write could move a saved array
-        key = _Key(backend, [history, backend, now.tf32, now.autotune])
+        key = _Key(backend, [history, backend, now.tf32, now.autotune, not backend.capture()])
         parts = key.of(steps, seeds)
         found = UNTRACEABLE if parts is None else _traces.get(parts)
         if isinstance(found, _Trace):
@@ -81,12 +82,18 @@ class _Key:
         self.arrays: list[NDArray] = []
 
     def of(self, steps: list[Any], seeds: list[NDArray]) -> tuple[Any, ...] | None:
-        """None if the pass may do anything, as a step by a function's own rule can."""
+        """None if the pass may do anything, as a step by the user's own rule can."""
         for step in steps:
             if type(step) is SavingStep:
                 for name, (holder, window) in step.saved.items():
                     self._parts.append((name, window))
                     self._add_holder(holder)
+            elif type(step) is RuleStep and step.key is not None:
+                self._parts.append(step.key)
+                for array in step.saved:
+                    self._add_holder(array)
+                for storage in step.private:
+                    self._add_holder(array_over(storage, storage.token.layout))
             elif type(step) is not Step and type(step) is not Forget:
                 self._is_usual = False
                 break

@@ -4,3 +4,5 @@ from ndarray._ir.instructions cimport Instruction, Storage, new_instruction
 
 cpdef Fields array_over(Storage storage, Layout layout, long long offset=*, int flags=*)
 cpdef point(Fields array, Storage storage, Layout layout, long long offset)
+cpdef Fields alias(array)
+cpdef window_of(array)

@@ -179,8 +179,7 @@ def _in_one_pass(
         return None
     result, partials = empty_output(x), empty_output(x, (shares.blocks, 2, length), scale.dtype)
     record(NORM_BACKWARD, x, grad, mean, scale, weight, result, partials, shares=shares)
-    totals = partials.sum(0)
-    return [result, totals[0], totals[1]]
+    return [result, partials[:, 0].sum(0), partials[:, 1].sum(0)]
 
 
 @differentiable("x", "weight", "bias")

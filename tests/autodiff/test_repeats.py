@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import ndarray as nd
+from ndarray import nn
 from ndarray._autodiff import history, traces
 from ndarray._core import trees
 from tests.autodiff.differences import afresh, counting_passes, normal, swept
@@ -218,3 +219,62 @@ def test_threads_share_steps_and_traces(device):
     finally:
         sys.setswitchinterval(interval)
     assert found == [[[number + n / 2] * 4 for n in range(30)] for number in range(4)]
+
+
+LAYER = {
+    "activation": "relu",
+    "eps": 1e-5,
+    "causal": True,
+    "rows": slice(0, 4),
+    "ignored": -100,
+    "learns": lambda x: x,
+    "bias": lambda b: b,
+    "overwrites": False,
+}
+OTHER_LAYERS = {
+    "activation": nn.silu,
+    "eps": 0.5,
+    "causal": False,
+    "rows": slice(1, 5),
+    "ignored": 1,
+    "learns": nd.stop_gradient,
+    "bias": lambda b: None,
+    "overwrites": True,
+}
+
+
+def training_step(seed, **changes):
+    now, labels = LAYER | changes, nd.asarray(np.random.default_rng(seed).permutation(4))
+
+    def f(table, w, b):
+        x = nn.embedding(labels, table[now["rows"]])
+        y = nn.layer_norm(x, now["learns"](b), b, eps=now["eps"])
+        z = nn.linear(y, w, now["bias"](b), activation=now["activation"])
+        if now["overwrites"]:
+            y *= 2
+        z = nn.attention(*[z[None, None]] * 3, causal=now["causal"])[0, 0]
+        return nn.cross_entropy(z + y, labels, ignore_index=now["ignored"])
+
+    shapes = (5, 8), (8, 8), (8,)
+    arrays = [nd.asarray(normal(*x, seed=seed + n), "float32") for n, x in enumerate(shapes)]
+    return nd.value_and_grad(f, (0, 1, 2))(*arrays)
+
+
+@pytest.mark.parametrize(("name", "device"), swept(OTHER_LAYERS, 1), indirect=["device"])
+def test_a_change_among_calls_with_rules(name, device):
+    changes = [{}] * 4 + [{name: OTHER_LAYERS[name]}] * 4 + [{}]
+    with counting_passes() as passes:
+        found = [bits(training_step(seed, **each)) for seed, each in enumerate(changes)]
+    assert len(passes) <= 4 or device == "cpu"
+    for seed, each in enumerate(changes):
+        assert found[seed] == bits(afresh(lambda: training_step(seed, **each)))  # noqa: B023
+
+
+def test_a_rule_that_draws_or_reads_is_called_every_time(device):
+    rng, twin = nd.random.default_rng(0), nd.random.default_rng(0)
+    gradient = nd.grad(lambda x: nn.dropout(x, 0.5, rng=rng).sum())
+    for _ in range(5):
+        assert gradient(nd.ones(32)).tolist() == nn.dropout(nd.ones(32), 0.5, rng=twin).tolist()
+    for corner in 1.0, 2.0, 3.0, 5.0, 4.0:
+        found = nd.grad(nd.linalg.det)(nd.asarray([[1.0, 2.0], [2.0, corner]]))
+        np.testing.assert_allclose(found.to_numpy(), [[corner, -2], [-2, 1]], 1e-12)

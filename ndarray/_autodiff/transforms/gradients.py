@@ -4,31 +4,27 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar, overload
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, overload
 
 import numpy as np
 
 from ndarray._autodiff.arguments import Copies
+from ndarray._autodiff.calls import Place
 from ndarray._autodiff.cotangents import Cotangents, Variable
 from ndarray._autodiff.history import History
 from ndarray._autodiff.listening import listening
-from ndarray._autodiff.rules.calling import Scaled
-from ndarray._autodiff.steps import fitted
 from ndarray._autodiff.traces import backward_pass
 from ndarray._autodiff.windows import (
-    Window,
-    layout_without_repeats,
     real_dtype,
-    window_of,
 )
 from ndarray._base import dtypes
-from ndarray._base.layout import Layout, dense
+from ndarray._base.layout import Layout
 from ndarray._core import trees
 from ndarray._core.array import NDArray
 from ndarray._core.recording.elementwise import filled
 from ndarray._core.transfers import as_operand, common_backend
 from ndarray._ir.instructions import Backend
-from ndarray.errors import ArgumentError, DeviceError, DTypeError, ShapeError
+from ndarray.errors import ArgumentError, DTypeError
 
 Rest = ParamSpec("Rest")
 Result = TypeVar("Result")
@@ -42,37 +38,6 @@ class Gradient(Protocol[Rest]):
     def __call__(self, x: Leaf, /, *args: Rest.args, **options: Rest.kwargs) -> NDArray: ...
     @overload
     def __call__(self, x: Any, /, *args: Rest.args, **options: Rest.kwargs) -> Any: ...
-
-
-class Place(NamedTuple):
-    """Where an array lay. Its variable is None if it depended on no argument."""
-
-    variable: Variable | None
-    window: Window
-    backend: Backend
-
-    @classmethod
-    def of(cls, array: NDArray, history: History) -> Place:
-        return cls(history.variable_of(array), window_of(array), array._storage.backend)
-
-    def checked(self, cotangent: Any, what: str) -> NDArray:
-        """A cotangent that the user gave for this array, in the convention of the rules."""
-        layout = self.window.layout
-        if type(cotangent) in (int, float):
-            cotangent = filled(self.backend, dense((), layout.dtype), cotangent)
-        g = as_operand(cotangent, self.backend)
-        if g.shape != layout.shape:
-            raise ShapeError(f"{what} must have the shape {layout.shape}, not {g.shape}")
-        if g._storage.backend is not self.backend:
-            raise DeviceError(f"{what} must be on {self.backend.name}, not {g.device}")
-        dtypes.require_cast(g.dtype, layout.dtype, "same_kind", what)
-        return g.conj()
-
-    def add(self, cotangents: Cotangents, g: NDArray) -> None:
-        if self.variable is not None:
-            layout = layout_without_repeats(self.window.layout)
-            g = fitted(g, layout.shape, layout.dtype)
-            cotangents[self.variable].add(Window(layout, self.window.offset), Scaled(g))
 
 
 def _argument(leaf: Any, backend: Backend) -> NDArray | None:

@@ -1,58 +1,28 @@
-"""Calls that are one step of the backward pass: by a rule of ours or the user's, or by none."""
+"""`stop_gradient` and `custom_vjp`, whose instructions no gradient follows."""
 
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import functools
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Generic, ParamSpec
 
-from ndarray._autodiff.cotangents import Cotangents
+from ndarray._autodiff.calls import Place, add_step, count_masked, follower
 from ndarray._autodiff.history import History, histories
 from ndarray._autodiff.listening import noted, tap_devices
-from ndarray._autodiff.steps import Target
-from ndarray._autodiff.transforms import Place, Result
-from ndarray._autodiff.windows import Window, alias, real_dtype, window_of
-from ndarray._base.counters import side_effects
+from ndarray._autodiff.transforms.gradients import Result
+from ndarray._autodiff.windows import alias
 from ndarray._core import trees
 from ndarray._core.array import READ_ONLY, NDArray
-from ndarray._core.derivatives import Recorded, Rule
-from ndarray._core.devices import backends
+from ndarray._core.derivatives import Recorded
 from ndarray._core.dispatch import method
 from ndarray._core.host import arrays_in
 from ndarray._core.recording.elementwise import filled
-from ndarray._core.transfers import as_operand
 from ndarray._numpy.ufuncs import Ufunc
 from ndarray.errors import ArgumentError, DTypeError
 
 Arguments = ParamSpec("Arguments")
-
-
-@functools.lru_cache(1 << 10)
-def _parameters(
-    function: Callable[..., Any], count: int, *keywords: str
-) -> tuple[dict[str, Any], int]:
-    """Each with its default, and how many are positional. It raises unless such a call fits."""
-    bound = inspect.signature(function).bind(*range(count), **dict.fromkeys(keywords))
-    bound.apply_defaults()
-    return bound.arguments, len(bound.args)
-
-
-@dataclasses.dataclass(slots=True)
-class _Step:
-    targets: list[tuple[Target, Window] | None]
-    backward: Callable[..., Sequence[NDArray | None]]
-    sources: list[Place | None]
-
-    def __call__(self, cotangents: Cotangents) -> None:
-        taken = [each and each[0].take(cotangents, each[1]) for each in self.targets]
-        found = [each and each.product() for each in taken]
-        if any(taken):
-            for place, g in zip(self.sources, self.backward(*found), strict=False):
-                if place and g is not None:
-                    place.add(cotangents, g)
 
 
 def _is_array(value: Any) -> bool:
@@ -77,81 +47,13 @@ def _read_only_copy(x: NDArray) -> NDArray:
     return copy
 
 
-def _is_followed(tree: Any, history: History) -> bool:
-    return any(history.follows(x._storage) for x in arrays_in(tree))
-
-
-def _follower(args: tuple[Any, ...], options: dict[str, Any]) -> History | None:
-    """The innermost history for which some array depends on an argument."""
-    for history in histories():
-        if _is_followed((*args, *options.values()), history):
-            return history
-    return None
-
-
-def _count_masked() -> None:
-    """Call it before a pause, or the block might gather a selection by mask, unseen."""
-    for backend in list(backends.values()):
-        backend.count_masked()
-
-
 @contextlib.contextmanager
 def _unseen_by(*chosen: History) -> Iterator[None]:
-    _count_masked()
+    count_masked()
     with contextlib.ExitStack() as stack:
         for history in chosen:
             stack.enter_context(history.paused())
         yield
-
-
-def _add_step(history: History, recorded: Recorded, sources: list[Place | None]) -> Any:
-    """Its result, whose arrays must be new. They become other objects than those that are saved."""
-    out = _on_arrays(alias, recorded.out)
-    for array in filter(_is_array, recorded.saved):
-        history.saver.keep(array)
-    targets = [
-        (history.start(x), window_of(x))
-        if _is_array(x) and x.size and real_dtype(x.dtype) is not None
-        else None
-        for x in trees.leaves(out)
-    ]
-    history.steps.append(_Step(targets, recorded.backward, sources))
-    return out
-
-
-@method("call_by_rule")
-def _call_by_rule(
-    function: Callable[..., Any],
-    rule: Rule,
-    names: Sequence[str],
-    args: tuple[Any, ...],
-    options: dict[str, Any],
-) -> Any:
-    """See `differentiable`. The rule gets arrays of its own, which can be moved to copies."""
-    if (history := _follower(args, options)) is None:
-        return function(*args, **options)
-    side_effects[0] += 1  # a trace would not know which history follows what
-    try:
-        defaults, count = _parameters(function, len(args), *options)
-    except TypeError:
-        return function(*args, **options)  # for Python's own message
-    given = defaults | dict(zip(defaults, args, strict=False)) | options
-    sources: list[Place | None] = []
-    for name, value in given.items():
-        if type(value) is not NDArray and not (name in names and arrays_in(value)):
-            if isinstance(value, dict | list | tuple) and _is_followed(value, history):
-                return function(*args, **options)
-            sources.append(None)
-        elif name not in names and history.follows(value._storage):
-            return function(*args, **options)
-        else:
-            given[name] = value = alias(as_operand(value))
-            sources.append(Place.of(value, history))
-    positional = [given.pop(name) for name in list(given)[:count]]
-    _count_masked()
-    with history.paused():
-        recorded = rule(*positional, **given)
-    return function(*args, **options) if recorded is None else _add_step(history, recorded, sources)
 
 
 @method("stop_gradient")
@@ -218,7 +120,7 @@ class custom_vjp(Generic[Arguments, Result]):
         self._passes = forward, backward
 
     def __call__(self, *args: Arguments.args, **options: Arguments.kwargs) -> Result:
-        if (history := _follower(args, options)) is None:
+        if (history := follower(args, options)) is None:
             given = {x._storage for x in arrays_in((args, options))}
             result = self._function(*args, **options)
             return _on_arrays(lambda x: _copy(x) if x._storage in given else x, result)
@@ -248,7 +150,7 @@ class custom_vjp(Generic[Arguments, Result]):
                 out, residuals = _on_arrays(_copy, pair[0]), _on_arrays(alias, pair[1])
         tap_devices()  # the result may be the first array on its device
         backward = self._backward(fixed, residuals, _zeros_like(out), varied, sources)
-        return _add_step(history, Recorded(out, backward, arrays_in((fixed, residuals))), sources)
+        return add_step(history, Recorded(out, backward, arrays_in((fixed, residuals))), sources)
 
     def _backward(
         self, fixed: list[Any], residuals: Any, zeros: Any, varied: Any, sources: list[Place | None]
