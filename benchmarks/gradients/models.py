@@ -1,6 +1,5 @@
 """Training steps: GPT-2 beside its hand-written backward pass, and ResNet-18 beside PyTorch."""
 
-import copy
 import functools
 import itertools
 from collections.abc import Callable
@@ -9,33 +8,19 @@ from typing import Any
 import ndarray as nd
 from benchmarks import networks
 from benchmarks.cases import Array
+from benchmarks.gradients.by_hand import ByHand
 from benchmarks.gradients.timing import Rows, contested, launches, require_close, seconds
-from docs.examples.gpt2.model import GPT2, Arrays, Config, random_weights
+from docs.examples.gpt2.model import Config, random_weights
 from docs.examples.gpt2.training import Trainer
 from ndarray import nn
-
-
-def _derived(model: GPT2, tokens: nd.NDArray, targets: nd.NDArray) -> tuple[nd.NDArray, Arrays]:
-    """`GPT2.loss_and_gradients`, from the forward pass alone."""
-
-    def loss(weights: Arrays) -> nd.NDArray:
-        own = copy.copy(model)
-        own.weights = weights
-        hidden = own._hidden(
-            own._embedded(tokens), own._apply, lambda _, qkv: nn.attention(*qkv, causal=True)
-        )
-        scores = own._scores(hidden.reshape(-1, hidden.shape[-1]))
-        return nn.cross_entropy(scores, targets.ravel(), dtype=float)
-
-    return nd.value_and_grad(loss)(model.weights)
 
 
 def _time_gpt2_step(config: Config, batch: int, is_derived: bool) -> tuple[str, list[float]]:
     """Its figures, and its first losses."""
     rng = nd.random.default_rng(0)
     trainer = Trainer(config, random_weights(config, rng))
-    if is_derived:
-        trainer.model.loss_and_gradients = functools.partial(_derived, trainer.model)
+    if not is_derived:
+        trainer.model.__class__ = ByHand
     windows = rng.integers(config.vocab_size, size=(batch, config.n_positions + 1))
     losses = [float(trainer.step(windows, 1e-4)[0]) for _ in range(3)]
     step = seconds(lambda: [trainer.step(windows, 1e-4) for _ in range(5)]) / 5

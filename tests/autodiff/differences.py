@@ -8,7 +8,7 @@ import pytest
 
 import ndarray as nd
 from ndarray._autodiff import history
-from ndarray._autodiff.transforms import gradients
+from ndarray._autodiff.cotangents import Cotangents
 from ndarray._core import trees
 
 STEP = 1e-6
@@ -46,7 +46,7 @@ def afresh(function, *arguments):
 @contextlib.contextmanager
 def counting_passes():
     """Gives a list with an item for each backward pass that takes its steps, as no repeat does."""
-    with mock.patch.object(gradients, "Cotangents", wraps=gradients.Cotangents) as made:
+    with mock.patch("ndarray._autodiff.transforms.gradients.Cotangents", wraps=Cotangents) as made:
         yield made.call_args_list
 
 

@@ -1,5 +1,6 @@
-"""GPT-2: its weights, the forward pass with a key-value cache, and the backward pass."""
+"""GPT-2: its weights, the forward pass with a key-value cache, and the gradients."""
 
+import copy
 import dataclasses
 import math
 from collections.abc import Callable, Iterator
@@ -11,6 +12,7 @@ from ndarray import nn
 from ..language.decoding import check_room, decode
 
 Arrays = dict[str, nd.NDArray]
+Attend = Callable[[int, nd.NDArray], nd.NDArray]
 WORDS, PLACES = "wte.weight", "wpe.weight"
 
 
@@ -70,6 +72,10 @@ def padded(weights: Arrays) -> Arrays:
     return weights | {WORDS: nd.pad(weights[WORDS], [(0, -len(weights[WORDS]) % 128), (0, 0)])}
 
 
+def _causal(_: int, qkv: nd.NDArray) -> nd.NDArray:
+    return nn.attention(*qkv, causal=True)
+
+
 class GPT2:
     """A copy of `weights`, in `dtype` but for the norms, and the passes through them."""
 
@@ -84,20 +90,16 @@ class GPT2:
         is_word = nd.arange(len(self.weights[WORDS])) < config.vocab_size
         self._padding = nd.where(is_word, 0, -math.inf).astype(dtype)
 
-    def _pair(self, layer: str) -> tuple[nd.NDArray, nd.NDArray]:
-        return self.weights[f"{layer}.weight"], self.weights[f"{layer}.bias"]
-
     def _heads(self, qkv: nd.NDArray) -> nd.NDArray:
         """A view of a packed projection as (3, batch, heads, length, dim)."""
         return qkv.reshape(*qkv.shape[:2], 3, self.config.n_head, -1).transpose(2, 0, 3, 1, 4)
 
-    def _hidden(
-        self,
-        x: nd.NDArray,
-        apply: Callable[..., nd.NDArray],
-        attend: Callable[[int, nd.NDArray], nd.NDArray],
-    ) -> nd.NDArray:
-        """The transformer. `apply` runs a layer with weights, and `attend` a block's attention."""
+    def _apply(self, layer: str, op: Callable[..., Any], x: nd.NDArray, **options: Any) -> Any:
+        return op(x, self.weights[f"{layer}.weight"], self.weights[f"{layer}.bias"], **options)
+
+    def _hidden(self, x: nd.NDArray, attend: Attend = _causal) -> nd.NDArray:
+        """The transformer. `attend` runs the attention of the block with some number."""
+        apply = self._apply
 
         def norm(layer: str, x: nd.NDArray) -> nd.NDArray:
             return apply(layer, nn.layer_norm, x, eps=self.config.layer_norm_epsilon)
@@ -113,19 +115,13 @@ class GPT2:
     def _scores(self, hidden: nd.NDArray) -> nd.NDArray:
         return nn.linear(hidden, self.weights[WORDS].T, self._padding)
 
-    def _apply(self, layer: str, op: Callable[..., Any], x: nd.NDArray, **options: Any) -> Any:
-        return op(x, *self._pair(layer), **options)
-
     def _embedded(self, tokens: nd.NDArray, start: int | nd.NDArray = 0) -> nd.NDArray:
         places = nn.embedding(start + nd.arange(tokens.shape[1]), self.weights[PLACES])
         return nn.embedding(tokens, self.weights[WORDS][: self.config.vocab_size]) + places
 
     def logits(self, tokens: nd.NDArray) -> nd.NDArray:
         """The logits (batch, length, words) of what follows each of `tokens` (batch, length)."""
-        hidden = self._hidden(
-            self._embedded(tokens), self._apply, lambda _, qkv: nn.attention(*qkv, causal=True)
-        )
-        return self._scores(hidden)[..., : self.config.vocab_size]
+        return self._scores(self._hidden(self._embedded(tokens)))[..., : self.config.vocab_size]
 
     def generate(self, prompts: Any, count: int, **sampling: Any) -> Iterator[list[int]]:
         """`count` times, the next token of each of `prompts`. `sampling` is for `nn.sample`."""
@@ -135,8 +131,8 @@ class GPT2:
         shape = 2, batch, config.n_head, length + count - 1, config.n_embd // config.n_head
         caches = [nd.zeros(shape, self.dtype) for _ in range(config.n_layer)]
 
-        def following(x: nd.NDArray, attend: Callable[..., nd.NDArray]) -> nd.NDArray:
-            return self._scores(self._hidden(x, self._apply, attend)[:, -1])
+        def following(x: nd.NDArray, attend: Attend) -> nd.NDArray:
+            return self._scores(self._hidden(x, attend)[:, -1])
 
         def attend_to_prompt(i: int, qkv: nd.NDArray) -> nd.NDArray:
             caches[i][:, :, :, :length] = qkv[1:]
@@ -160,48 +156,11 @@ class GPT2:
         self, tokens: nd.NDArray, targets: nd.NDArray
     ) -> tuple[nd.NDArray, Arrays]:
         """The mean cross entropy of `targets` after `tokens`, and its gradient by each weight."""
-        passes: dict[str | int, Callable[..., Any]] = {}
-        grads: Arrays = {}
 
-        def apply(layer: str, op: Callable[..., Any], x: nd.NDArray, **options: Any) -> nd.NDArray:
-            out, passes[layer] = nn.vjp(op, x, *self._pair(layer), **options)
-            return out
+        def loss(weights: Arrays) -> nd.NDArray:
+            model = copy.copy(self)
+            model.weights = weights
+            rows = model._hidden(model._embedded(tokens)).reshape(tokens.size, -1)
+            return nn.cross_entropy(model._scores(rows), targets.ravel(), dtype=float)
 
-        def attend(i: int, qkv: nd.NDArray) -> nd.NDArray:
-            out, passes[i] = nn.vjp(nn.attention, *qkv, causal=True)
-            return out
-
-        # Dropping a backward pass frees the activations that it kept.
-        def back(layer: str, grad: nd.NDArray) -> nd.NDArray:
-            grad, grads[f"{layer}.weight"], grads[f"{layer}.bias"] = passes.pop(layer)(grad)
-            return grad
-
-        def back_attend(i: int, grad: nd.NDArray) -> nd.NDArray:
-            parts = passes.pop(i)(
-                grad.reshape(*tokens.shape, self.config.n_head, -1).swapaxes(1, 2)
-            )
-            packed = nd.empty((*tokens.shape, 3 * self.config.n_embd), self.dtype)
-            for target, part in zip(self._heads(packed), parts, strict=True):
-                target[...] = part
-            return packed
-
-        loss, grad, grads[WORDS] = self._loss(
-            self._hidden(self._embedded(tokens), apply, attend), targets
-        )
-        grad = back("ln_f", grad)
-        for i in reversed(range(self.config.n_layer)):
-            inner = back(f"h.{i}.mlp.c_fc", back(f"h.{i}.mlp.c_proj", grad))
-            grad = grad + back(f"h.{i}.ln_2", inner)
-            inner = back(f"h.{i}.attn.c_attn", back_attend(i, back(f"h.{i}.attn.c_proj", grad)))
-            grad = grad + back(f"h.{i}.ln_1", inner)
-        nd.add.at(grads[WORDS], tokens, grad)  # the table is both the first layer and the last
-        grads[PLACES] = nd.zeros_like(self.weights[PLACES])
-        grads[PLACES][: tokens.shape[1]] = grad.sum(0)
-        return loss, grads
-
-    def _loss(self, hidden: nd.NDArray, targets: nd.NDArray) -> tuple[nd.NDArray, ...]:
-        """The loss, and its gradients by `hidden` and by the table of words."""
-        rows = hidden.reshape(-1, self.config.n_embd)
-        loss, backward = nn.vjp(nn.cross_entropy, self._scores(rows), targets.ravel(), dtype=float)
-        grad, _ = backward()
-        return loss, (grad @ self.weights[WORDS]).reshape(hidden.shape), grad.T @ rows
+        return nd.value_and_grad(loss)(self.weights)
