@@ -26,10 +26,12 @@ from ndarray._fusion.summaries import Summary, Watcher, log_launch, summarise
 from ndarray._ir.epilogues import Matmul
 from ndarray._ir.instructions import Instruction, Storage, new_instruction
 from ndarray._ir.operations import COPY
-from ndarray._ir.signature import ShapedSignature, Signature, shaped_signature
+from ndarray._ir.signature import OpaqueSignature, ShapedSignature, Signature, shaped_signature
 from ndarray.errors import Error, UnsupportedError
 
 MAX_PENDING, RECENT = 512, 8
+# So many instructions start before a large opaque operation, and run while the rest is recorded.
+WORTH_STARTING, LARGE_BYTES = 96, 16 << 20
 MAX_HELD_BYTES = 64 << 20  # of memory that only pending instructions keep alive
 
 
@@ -93,6 +95,9 @@ class Tape:
             instruction.storage(position).warn_watchers()
         if len(self.pending) >= self.capacity:
             self._make_room()
+        elif type(instruction.shaped) is OpaqueSignature and len(self.pending) >= WORTH_STARTING:
+            if instruction.storage(0).nbytes >= LARGE_BYTES:
+                self.flush_if_idle()
         if self.locate is None:
             instruction.note_caller()
         else:

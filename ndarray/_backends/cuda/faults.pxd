@@ -11,3 +11,7 @@ cdef class Faults:
 
     @cython.locals(instruction=Instruction, storage=Storage, position=Py_ssize_t)
     cpdef trace(self, list instructions)
+
+
+cdef _add(list suspects, list more)
+cdef bint _holds(list outer, list inner)

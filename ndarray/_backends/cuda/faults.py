@@ -82,7 +82,7 @@ class Faults:
             for position in range(instruction.count):
                 storage = instruction.storage(position)
                 if storage.suspects:
-                    suspects.append(storage.suspects)
+                    _add(suspects, storage.suspects)
             if instruction.shaped.signature.operation.can_fail:
                 self._launched.append(instruction.scalars[-1])
                 suspects = self._listed([*suspects, instruction.scalars[-1]])
@@ -173,6 +173,21 @@ class Faults:
             self._pages.append(page)
             self._unused += range(start + REPORT_BYTES, start + PAGE_BYTES, REPORT_BYTES)
             return start
+
+
+def _add(suspects: Suspects, more: Suspects) -> None:
+    """Of two lists of which one holds the other, only that is needed, so a chain makes few."""
+    if suspects and _holds(more, suspects[-1]):
+        suspects[-1] = more
+    elif not (suspects and _holds(suspects[-1], more)):
+        suspects.append(more)
+
+
+def _holds(outer: Suspects, inner: Suspects) -> bool:
+    for each in outer:
+        if each is inner:
+            return True
+    return outer is inner
 
 
 def _faults_in(suspects: Suspects | None) -> set[int]:
