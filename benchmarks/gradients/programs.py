@@ -30,12 +30,18 @@ def _time_workload(case: Case, is_quick: bool) -> str:
     tensors = [torch.rand(shape, device="cuda") * 0.9 + 0.1 for shape in [*case.shapes, (8192,)]]
     arrays, every = [nd.asarray(x, copy=True) for x in tensors], tuple(range(len(case.shapes)))
     ours = nd.value_and_grad(functools.partial(_weighted, case, nd), every)
-    theirs = torch.func.grad_and_value(functools.partial(_weighted, case, torch), every)
+    derived = torch.func.grad_and_value(functools.partial(_weighted, case, torch), every)
+
+    def theirs(*inputs: Array) -> tuple[Array, ...]:
+        """Ours can be written to, so a gradient that is a broadcast must be stored here too."""
+        grads, value = derived(*inputs)
+        return *[x.contiguous() if 0 in x.stride() else x for x in grads], value
+
     peer = theirs if is_quick else torch.compile(theirs, dynamic=False, fullgraph=True)
     name = "torch" if is_quick else "torch.compile"
     functions = {
         "ndarray": lambda: (lambda value, grads: (*grads, value))(*ours(*arrays)),
-        name: lambda: (lambda grads, value: (*grads, value))(*peer(*tensors)),
+        name: lambda: peer(*tensors),
     }
     return contested(case.name, functions)
 

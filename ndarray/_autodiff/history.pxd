@@ -7,7 +7,7 @@ from ndarray._base.callers cimport callers_origin
 from ndarray._ir.instructions cimport Instruction, Storage
 from ndarray._ir.listeners cimport Listener
 
-cdef object _find
+cdef object _find, _find_likely
 
 
 @cython.final

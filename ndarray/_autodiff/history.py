@@ -24,6 +24,8 @@ from ndarray.errors import UnsupportedError
 # Steps, and the targets of new variables, by the one before and all else that decides them.
 _known: Cache[tuple[Any, ...], Any] = Cache(1 << 15)
 _find = _known.get
+_likely: Cache[object, Step] = Cache(1 << 15)  # by the one before, the step that came last time
+_find_likely = _likely.get
 
 
 class Pause:
@@ -107,8 +109,12 @@ class History(Listener):
             for position in range(instruction.shaped.outputs):
                 pause.written.append(instruction.storage(position))
             return None
-        sources = [noted(instruction.storage(n), self) for n in range(instruction.count)]
-        if sources.count(None) == len(sources) or 0 in instruction.shaped.shape:
+        for position in range(instruction.count):
+            if noted(instruction.storage(position), self) is not None:
+                break
+        else:
+            return None
+        if 0 in instruction.shaped.shape:
             return None
         if pause is not None:
             raise UnsupportedError(
@@ -116,7 +122,10 @@ class History(Listener):
                 "its arguments, so its rule cannot give that a gradient; pass the array to it"
             )
         latest = self.latest
-        step = _step_of(latest, instruction, sources)
+        step = _find_likely(latest)
+        if step is None or not step.is_for(instruction, self):
+            sources = [noted(instruction.storage(n), self) for n in range(instruction.count)]
+            step = _likely.keep(latest, _step_of(latest, instruction, sources))
         for position in range(instruction.shaped.outputs):
             if instruction.storage(position).leases and step.depends:
                 raise UnsupportedError(

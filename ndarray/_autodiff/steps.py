@@ -7,6 +7,7 @@ import functools
 from typing import Any, NamedTuple
 
 from ndarray._autodiff.cotangents import Chosen, Cotangents, Part, Variable
+from ndarray._autodiff.listening import noted
 from ndarray._autodiff.operands import Operand, Operands, operands_of
 from ndarray._autodiff.rules import accumulates, rule_of
 from ndarray._autodiff.rules.calling import Rule, Scaled, call, is_slope, needs_of
@@ -20,6 +21,7 @@ from ndarray._core.array import NDArray
 from ndarray._core.recording.elementwise import converted
 from ndarray._ir.epilogues import Matmul
 from ndarray._ir.instructions import Instruction, Storage
+from ndarray._ir.listeners import Listener
 from ndarray._ir.opaque import Opaque
 from ndarray._numpy.shapes import broadcast_to
 from ndarray.errors import UnsupportedError
@@ -110,6 +112,9 @@ class Step:
             latest[storage] = target = _written(storage, output.part, old, bool(rules), adds)
             if target is not None and (rules or target.hides):
                 links.append(Link(name, target, rules))
+        self._backend, self._nbytes = instruction.storage(0).backend, instruction.storage(0).nbytes
+        is_special = isinstance(signature.operation, Opaque) or signature.operation.can_fail
+        self._is_plain = not is_special and self.origin is None
         self._links, self.has_links = tuple(links), bool(links)
         self.targets = tuple([latest[each] for each in instruction.outputs])
         self.depends = any(each.rules for each in links)
@@ -119,6 +124,21 @@ class Step:
         self.after = _needs(outputs, names, may_recompute)
         if numbers and links:
             self.before += _needs({NUMBERS: numbers}, {NUMBERS}, False)
+
+    def is_for(self, instruction: Instruction, history: Listener) -> bool:
+        """Whether this is its step, if they follow the same one. It may say no when in doubt."""
+        output = instruction.storage(0)
+        if instruction.shaped is not self._shaped or not self._is_plain:
+            return False
+        if output.backend is not self._backend or output.nbytes != self._nbytes:
+            return False
+        for position in range(instruction.count):
+            if noted(instruction.storage(position), history) is not self._sources[position]:
+                return False
+            offset = self._offsets[position]
+            if instruction.offset(position) != offset:
+                return False
+        return instruction.scalars is self._scalars or instruction.scalars == self._scalars
 
     def __call__(self, cotangents: Cotangents, saved: dict[str, Saved] | None = None) -> None:
         saved = saved or {}

@@ -192,7 +192,7 @@ def test_a_long_history_is_freed():
 
 
 def test_the_caches_stay_bounded(monkeypatch):
-    caches = history._known, traces._traces, traces._seen
+    caches = history._known, history._likely, traces._traces, traces._seen
     for cache in caches:
         cache.clear()
         monkeypatch.setattr(cache, "capacity", 40)

@@ -121,7 +121,9 @@ class _Producers(_Parts):
     """Looks into every temporary, and refuses if a large one would have to be stored for it."""
 
     def contents(self, slot: int) -> Contents | None:
-        return self.find(slot)
+        found = self.find(slot)
+        is_stored = found and len(found.writes) > 1 and _is_patched(self.draft, found)
+        return None if is_stored and slot != self.subject else found
 
     def load(self, window: Window, within: Box, place: int) -> Window:
         writers = [self.draft.instructions[n].shaped for n in self.accesses.writes[window.slot]]
