@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import functools
 
-from ndarray._autodiff.saved import Saver, note_recipe, recipe_of, version_of
+from ndarray._autodiff.saved import Recipe, Saver, note_recipe, version_of
 from ndarray._autodiff.windows import instruction_of, point
 from ndarray._base.layout import Layout, axis_order, dense
 from ndarray._core.array import SCALAR, NDArray, new_array
@@ -31,7 +31,7 @@ class Copies:
 
     def of(self, array: NDArray) -> NDArray:
         like, source = array._layout, array._storage
-        layout, shaped = _copying(like)
+        layout, shaped, recipe = _copying(like, array._offset)
         copy = new_array(source.backend, layout, array._flags & SCALAR)
         storage = copy._known_storage
         instruction = new_instruction(shaped, (), storage, 0)
@@ -43,7 +43,7 @@ class Copies:
             self._storages.append(storage)
         else:
             source.backend.submit(instruction)
-        note_recipe(instruction, recipe_of(instruction))
+        note_recipe(instruction, recipe)
         return copy
 
     def end(self) -> None:
@@ -67,9 +67,10 @@ def _put_off(_: Instruction) -> None:
 
 
 @functools.lru_cache(1 << 10)
-def _copying(like: Layout) -> tuple[Layout, ShapedSignature]:
+def _copying(like: Layout, offset: int) -> tuple[Layout, ShapedSignature, Recipe]:
     layout = dense(like.shape, like.dtype, axis_order("K", len(like.shape), like))
-    return layout, copy_signature(like, layout, True)
+    shaped = copy_signature(like, layout, True)
+    return layout, shaped, Recipe(shaped, (), (0, offset))
 
 
 def make(storage: Storage) -> None:

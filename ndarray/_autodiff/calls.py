@@ -42,7 +42,8 @@ class Place(NamedTuple):
 
     @classmethod
     def of(cls, array: NDArray, history: History) -> Place:
-        return cls(history.variable_of(array), window_of(array), array._storage.backend)
+        fields = history.variable_of(array), window_of(array), array._storage.backend
+        return tuple.__new__(cls, fields)
 
     def checked(self, cotangent: Any, what: str) -> NDArray:
         """A cotangent that the user gave for this array, in the convention of the rules."""

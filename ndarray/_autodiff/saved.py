@@ -205,7 +205,7 @@ class Saver:
         layout = storage.token.layout
         if layout is None or storage.leases:
             return None
-        return self._shared(storage, Window(layout, 0), _WHOLE)
+        return self._shared(storage, tuple.__new__(Window, (layout, 0)), _WHOLE)
 
     def save(self, storage: Storage, window: Window, may_recompute: bool) -> Saved:
         """The present values of a view."""

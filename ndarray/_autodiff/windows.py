@@ -97,7 +97,7 @@ def alias(array: NDArray) -> NDArray:
 
 
 def window_of(array: NDArray) -> Window:
-    return Window(array._layout, array._offset)
+    return tuple.__new__(Window, (array._layout, array._offset))
 
 
 def instruction_of(

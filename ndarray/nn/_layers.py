@@ -50,8 +50,10 @@ def activation_row(activation: Any) -> Activation | None:
 
 
 def _linear_operands(x: Any, weight: Any, bias: Any) -> list[NDArray]:
-    given = {"the input": x, "weight": weight} | ({} if bias is None else {"bias": bias})
-    x, weight, *rest = (floats(each, name, *given.values()) for name, each in given.items())
+    x = floats(x, "the input", weight, bias)
+    near = () if type(weight) is NDArray and type(bias) is NDArray else (x,)
+    weight = floats(weight, "weight", *near)
+    rest = [] if bias is None else [floats(bias, "bias", *near)]
     if weight.ndim != 2 or x.shape[-1:] != weight.shape[:1]:
         raise ShapeError(
             f"weight must be (in, out) for an input of shape {x.shape}, not {weight.shape}"

@@ -137,8 +137,8 @@ def _norm(x: Any, weight: Any, bias: Any, eps: float, centres: bool) -> Recorded
     y = y if mean is None else y - mean
     scale = 1 / ufuncs.sqrt(_row_means(y * y) + float(eps))
     y = y * scale
-    y = y if weight is None else ufuncs.multiply(y, weight, dtype=y.dtype)
-    y = y if bias is None else ufuncs.add(y, bias, dtype=y.dtype)
+    y = y if weight is None else y * weight.astype(y.dtype, copy=False)
+    y = y if bias is None else y + bias.astype(y.dtype, copy=False)
     types = [x.dtype, *(None if each is None else each.dtype for each in (weight, bias))]
 
     def backward(grad: NDArray) -> list[NDArray | None]:

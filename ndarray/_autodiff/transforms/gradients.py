@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable, Sequence
+import gc
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, overload
 
 import numpy as np
@@ -29,6 +32,9 @@ from ndarray.errors import ArgumentError, DTypeError
 Rest = ParamSpec("Rest")
 Result = TypeVar("Result")
 Leaf = NDArray | np.ndarray | complex
+
+YOUNG_OBJECTS = 1 << 14
+_is_pacing = threading.Lock()
 
 
 class Gradient(Protocol[Rest]):
@@ -184,6 +190,24 @@ def vjp(f: Callable[..., Any], *arguments: Any, has_aux: bool = False) -> tuple[
     return (result[0], backward, result[1]) if has_aux else (result, backward)
 
 
+@contextlib.contextmanager
+def _pacing_collector() -> Iterator[None]:
+    """What a backward pass needs would outlive the young generations, and set off full collections.
+
+    So the garbage collector waits for more new objects. One gradient at a time sees to that.
+    """
+    if not _is_pacing.acquire(blocking=False):
+        yield
+        return
+    young, *older = gc.get_threshold()
+    try:
+        gc.set_threshold(young and max(young, YOUNG_OBJECTS), *older)
+        yield
+    finally:
+        gc.set_threshold(young, *older)
+        _is_pacing.release()
+
+
 def _positions(argnums: Any) -> tuple[int, ...]:
     numbers = tuple(argnums) if isinstance(argnums, tuple | list) else (argnums,)
     if not all(type(number) is int for number in numbers):
@@ -236,14 +260,15 @@ def value_and_grad(
             given = dict(enumerate(args)) | dict(zip(chosen, values, strict=True))
             return f(*given.values(), **options)
 
-        pullback = _Pullback(partial, [args[number] for number in chosen], has_aux)
-        value = pullback.result[0] if has_aux else pullback.result
-        if type(value) is not NDArray or value.shape or dtypes.kind(value.dtype) != "f":
-            raise DTypeError(
-                f"a gradient is taken of one real float, and the function returned "
-                f"{_described(value)}; use vjp, or has_aux"
-            )
-        gradients = pullback(1, is_last=True)
+        with _pacing_collector():
+            pullback = _Pullback(partial, [args[number] for number in chosen], has_aux)
+            value = pullback.result[0] if has_aux else pullback.result
+            if type(value) is not NDArray or value.shape or dtypes.kind(value.dtype) != "f":
+                raise DTypeError(
+                    f"a gradient is taken of one real float, and the function returned "
+                    f"{_described(value)}; use vjp, or has_aux"
+                )
+            gradients = pullback(1, is_last=True)
         return pullback.result, gradients[0] if isinstance(argnums, int) else gradients
 
     return call

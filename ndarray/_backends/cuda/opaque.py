@@ -151,7 +151,7 @@ class OpaqueExecutable:
                 for argument, slot, offset, shape, dtype in self._places:
                     storage = storages[slot]
                     pointer = storage.allocate().pointer + storage.shift + offset
-                    arrays[argument] = Dense(pointer, shape, dtype)
+                    arrays[argument] = tuple.__new__(Dense, (pointer, shape, dtype, None))
                 launches = self._function(self._launcher, *arrays, **call.options)
                 call.remaining = collections.deque(launches) if launches else ()
             while call.remaining:

@@ -20,7 +20,7 @@ from ndarray._base.lifetimes import new_sentinel
 from ndarray._base.settings import settings
 from ndarray.cuda._context import LEGACY_STREAM, Context, CudaEvent
 from ndarray.cuda._streams import Stream
-from ndarray.cuda.memory._pool import Pool
+from ndarray.cuda.memory._pool import SMALL, Pool
 from ndarray.cuda.memory._resources import MemoryResource
 from ndarray.errors import ArgumentError, OutOfMemoryError
 
@@ -186,14 +186,17 @@ class Allocator:
     def _give_back(self, lists: list[Free]) -> None:
         for free in lists:
             while free:
-                try:
-                    pointer = list.pop(free).pointer
-                except IndexError:
-                    break  # another thread took the last
-                del self.receipts[pointer]
-                size, stream, resource = self.taken.pop(pointer)
-                self._taken_bytes -= size
-                resource.deallocate(pointer, size, stream)
+                self._give_back_one(free)
+
+    def _give_back_one(self, free: Free) -> None:
+        try:
+            pointer = list.pop(free).pointer
+        except IndexError:
+            return  # another thread took the last
+        del self.receipts[pointer]
+        size, stream, resource = self.taken.pop(pointer)
+        self._taken_bytes -= size
+        resource.deallocate(pointer, size, stream)
 
     def trim(self) -> None:
         """Give all that is cached back to the driver."""
@@ -239,9 +242,10 @@ class Allocator:
     def _make_room(self, pool: Pool, size: int, stream: Stream) -> int:
         """Hand the pool freed blocks to split and join, but no more, or a loop would miss again."""
         for free in sorted(filter(None, self._free.values()), key=lambda each: -each.size):
-            self._give_back([free])
-            if pointer := pool.reuse(size, stream):
-                return pointer
+            while free and (free.size < SMALL) == (size < SMALL):
+                self._give_back_one(free)
+                if pointer := pool.reuse(size, stream):
+                    return pointer
         return 0
 
     def _caches_too_much(self, cached: int, size: int) -> bool:
