@@ -30,7 +30,7 @@ class Access(NamedTuple):
 class Link(NamedTuple):
     """Two accesses to one view: a write or a read, and a later read.
 
-    Or two writes of one shape to one array.
+    Or two writes of one shape to one array, or two such reductions of a temporary's parts.
     """
 
     first: Access
@@ -72,6 +72,7 @@ class _Scheduler:
         last_write: dict[int, Group] = {}  # by slot
         since_write: dict[int, set[Group]] = defaultdict(set)  # by slot
         updates: dict[tuple[int, int], Access] = {}  # the last, by slot and domain
+        reductions: dict[tuple[int, int], Access] = {}  # the same, of temporaries
         stored: set[int] = set()  # temporaries that are sure to get memory
         for number in self.live:
             statement = self.structure.statements[number]
@@ -97,6 +98,10 @@ class _Scheduler:
                 if self.is_whole(here) and holds_data and not statement.is_opaque:
                     self.siblings += [Link(each, here) for each in reads[view][-SIBLINGS_TRIED:]]
                     reads[view].append(here)
+                    if statement.signature.reduced and self.structure.dead[slots[position]]:
+                        key = slots[position], statement.domain
+                        self.siblings += [Link(reductions[key], here)] if key in reductions else []
+                        reductions[key] = here
             is_update = not (statement.signature.fresh or statement.is_opaque)
             if is_update and self.is_whole(write := Access(number, 0)):
                 if earlier_write := updates.get((slots[0], statement.domain)):

@@ -95,8 +95,9 @@ class Tape:
             instruction.storage(position).warn_watchers()
         if len(self.pending) >= self.capacity:
             self._make_room()
-        elif type(instruction.shaped) is OpaqueSignature:
-            if len(self.pending) >= WORTH_STARTING and instruction.storage(0).nbytes >= LARGE_BYTES:
+        elif type(instruction.shaped) is OpaqueSignature and len(self.pending) >= WORTH_STARTING:
+            storage = instruction.storage(0)
+            if storage.nbytes >= LARGE_BYTES:
                 self.flush_if_idle()
         if self.locate is None:
             instruction.note_caller()

@@ -278,3 +278,11 @@ def test_a_rule_that_draws_or_reads_is_called_every_time(device):
     for corner in 1.0, 2.0, 3.0, 5.0, 4.0:
         found = nd.grad(nd.linalg.det)(nd.asarray([[1.0, 2.0], [2.0, corner]]))
         np.testing.assert_allclose(found.to_numpy(), [[corner, -2], [-2, 1]], 1e-12)
+
+
+def test_the_collector_is_left_as_it_was(device):
+    before = gc.get_threshold()
+    assert float(nd.grad(nd.grad(nd.square))(3.0)) == 2
+    with pytest.raises(ZeroDivisionError):
+        nd.grad(lambda x: 1 / 0)(3.0)
+    assert gc.get_threshold() == before

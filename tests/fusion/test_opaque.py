@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import ndarray as nd
+from ndarray._fusion import tape
 from tests.checks import assert_same, counted, pattern
 
 CALLS = {
@@ -74,3 +75,27 @@ def test_an_optimizer_step_is_recorded():
     assert not (nd.stats() - before).launches
     assert "update" in [kernel.name for kernel in nd.explain(w).kernels]
     assert w.tolist() == [0.5] * 3
+
+
+def test_a_long_tape_starts_before_a_large_operation(monkeypatch):
+    monkeypatch.setattr(tape, "LARGE_BYTES", 512)
+    for size, steps, starts in (64, 100, True), (64, 10, False), (8, 100, False):
+        nd.eval(x := nd.zeros(size))
+        before = nd.stats()
+        for _ in range(steps):
+            x += 1
+        x = x.cumsum()
+        assert bool((nd.stats() - before).launches) == starts
+        assert float(x[-1]) == size * steps
+
+
+def test_steps_that_outlast_a_tape_are_planned_alike(backend):
+    w = nd.ones(3, "float32")
+    optimizer = nd.optim.SGD([w], lr=0.5)
+    for _ in range(3):
+        grad = w * 0
+        for _ in range(tape.MAX_PENDING):
+            grad += 1
+        optimizer.step([grad])
+        assert not backend.tape.pending
+    assert w.tolist() == [1 - 1.5 * tape.MAX_PENDING] * 3
