@@ -9,12 +9,12 @@ from __future__ import annotations
 
 import functools
 
-from ndarray._autodiff.saved import Saver, note_recipe, recipe_of, version_of
+from ndarray._autodiff.saved import Recipe, Saver, note_recipe, version_of
 from ndarray._autodiff.windows import instruction_of, point
 from ndarray._base.layout import Layout, axis_order, dense
 from ndarray._core.array import SCALAR, NDArray, new_array
 from ndarray._core.recording.inference import copy_signature
-from ndarray._ir.instructions import Instruction, Storage
+from ndarray._ir.instructions import Instruction, Storage, new_instruction
 from ndarray._ir.listeners import announce
 from ndarray._ir.signature import ShapedSignature
 
@@ -31,18 +31,19 @@ class Copies:
 
     def of(self, array: NDArray) -> NDArray:
         like, source = array._layout, array._storage
-        layout, shaped = _copying(like)
+        layout, shaped, recipe = _copying(like, array._offset)
         copy = new_array(source.backend, layout, array._flags & SCALAR)
-        storage = copy._storage
-        instruction = instruction_of(shaped, (), [(storage, 0), (source, array._offset)])
+        storage = copy._known_storage
+        instruction = new_instruction(shaped, (), storage, 0)
+        instruction.add(source, array._offset)
         self._held.append(whole := self._saver.keep_whole(source))
         if whole is not None and like is layout and 0 < like.nbytes == source.nbytes:
-            announce(instruction, lambda _: None)
+            announce(instruction, _put_off)
             unmade[storage] = whole
             self._storages.append(storage)
         else:
             source.backend.submit(instruction)
-        note_recipe(instruction, recipe_of(instruction))
+        note_recipe(instruction, recipe)
         return copy
 
     def end(self) -> None:
@@ -56,14 +57,20 @@ class Copies:
                         self._saver.keep(array)
                     if storage.is_dead():
                         del unmade[storage]
-                    make(storage)
+                    else:
+                        make(storage)
         self._held.clear()
 
 
+def _put_off(_: Instruction) -> None:
+    """Takes the place of `submit`."""
+
+
 @functools.lru_cache(1 << 10)
-def _copying(like: Layout) -> tuple[Layout, ShapedSignature]:
+def _copying(like: Layout, offset: int) -> tuple[Layout, ShapedSignature, Recipe]:
     layout = dense(like.shape, like.dtype, axis_order("K", len(like.shape), like))
-    return layout, copy_signature(like, layout, True)
+    shaped = copy_signature(like, layout, True)
+    return layout, shaped, Recipe(shaped, (), (0, offset))
 
 
 def make(storage: Storage) -> None:
@@ -90,8 +97,13 @@ def _holder(storage: Storage) -> Storage:
 
 def redirected(instruction: Instruction) -> Instruction:
     """The instruction, reading the originals of the copies that it does not write."""
-    for storage in instruction.outputs:
-        storage.warn_watchers()  # it may be an original
-        make(storage)
-    places = zip(map(_holder, instruction.storages), instruction.offsets, strict=True)
-    return instruction_of(instruction.shaped, instruction.scalars, places)
+    for position in range(instruction.shaped.outputs):
+        instruction.storage(position).warn_watchers()  # it may be an original
+        if instruction.storage(position) in unmade:
+            make(instruction.storage(position))
+    found = new_instruction(
+        instruction.shaped, instruction.scalars, instruction.storage(0), instruction.offset(0)
+    )
+    for position in range(1, instruction.count):
+        found.add(_holder(instruction.storage(position)), instruction.offset(position))
+    return found
