@@ -7,7 +7,7 @@ from ndarray._runner.placement.memory cimport (
 )
 from ndarray._runner.placement.policy cimport (
     Account, inherit, charge_move, charge_reads, charge_work, gain_of, gain_of_read,
-    stays_because,
+    stays_at_home, stays_because,
 )
 
 cdef Account _account
@@ -22,10 +22,12 @@ cdef double _gain(Function function, double largest, tuple args, dict options) e
 cpdef run(Function function, tuple args, dict options)
 
 @cython.locals(
-    call=Call, view=View, first=View, given=list, largest=double, gain=double, position=Py_ssize_t,
-    are_alike=cython.bint,
+    view=View, first=View, given=list, largest=double, gain=double, are_alike=cython.bint,
 )
 cdef _simply_on_host(Function function, tuple args, dict options)
+
+@cython.locals(call=Call, position=Py_ssize_t)
+cdef _result_on_host(Function function, tuple args, dict options, list given, View first)
 
 @cython.locals(
     call=Call, view=View, given=list, views=list, largest=double, gain=double,
@@ -37,6 +39,7 @@ cdef _simply_on_device(Function function, tuple args, dict options)
 cdef _placed(Call call, tuple args, dict options)
 
 cdef _at_home(Call call, tuple args, dict options)
+cdef _accounted(result, list views, double gain)
 cdef bint _is_plain(value) except -1
 cdef bint _are_plain(dict options) except -1
 cdef _called(function, list given, dict options)

@@ -33,6 +33,7 @@ from ndarray._runner.placement.policy import (
     gain_of,
     gain_of_read,
     inherit,
+    stays_at_home,
     stays_because,
     why_refused,
 )
@@ -117,8 +118,22 @@ def _simply_on_host(function: Function, args: tuple[Any, ...], options: Options)
         gain = gain_of(largest * function.weight)
     else:
         gain = _gain(function, largest, args, options)
-    if function.host is None or not _account.is_at_home(gain):
+    if function.host is None:
         return _NOT_TAKEN
+    if _account.is_at_home(gain):
+        return _result_on_host(function, args, options, given, first)
+    if _account.watcher is not None or _account.is_off or not _account.is_in_use:
+        return _NOT_TAKEN
+    views = [value for value in args if isinstance(value, View)]
+    if not stays_at_home(views, gain):
+        return _NOT_TAKEN
+    return _accounted(_result_on_host(function, args, options, given, first), views, gain)
+
+
+def _result_on_host(
+    function: Function, args: tuple[Any, ...], options: Options, given: list[Any], first: Any
+) -> Any:
+    """`given` has NumPy's arrays for those among `args`, of which one is `first`."""
     result = _called(function.host, given, options)
     if type(result) in _INERT:
         return result
@@ -213,10 +228,14 @@ def _placed(call: Call, args: tuple[Any, ...], options: Options) -> Any:
 
 
 def _at_home(call: Call, args: tuple[Any, ...], options: Options) -> Any:
-    result = call.on_host(args, options)
-    if call.gain > 0 and isinstance(result, _GENERIC):
+    return _accounted(call.on_host(args, options), call.views, call.gain)
+
+
+def _accounted(result: Any, views: list[View], gain: float) -> Any:
+    """For work that was weighed, and stayed on the host."""
+    if gain > 0 and isinstance(result, _GENERIC):
         charge_reads(1)  # on the device it would have been read
-    return inherit(result, call.views, call.gain)
+    return inherit(result, views, gain)
 
 
 def _watched(call: Call, args: tuple[Any, ...], options: Options) -> Any:

@@ -33,7 +33,8 @@ cdef double _between(double value, double low, double high) noexcept
 cpdef double gain_of(double work) noexcept
 
 @cython.locals(view=View, memory=Memory, previous=Memory, lean=double, cost=double)
-cpdef stays_because(list views, double gain)
+cpdef stays_because(list views, double gain, bint are_lent=*)
+cpdef bint stays_at_home(list views, double gain) except -1
 
 cpdef double gain_of_read(double count) noexcept
 cpdef charge_reads(long long count)

@@ -156,7 +156,15 @@ def charge_work(views: list[View], gain: float, reads: int) -> None:
         view._memory.balance -= READ * reads
 
 
-def stays_because(views: list[View], gain: float) -> str | None:
+def stays_at_home(views: list[View], gain: float) -> bool:
+    """For arrays that the caller has lent already, and so seem pinned whether they are or not."""
+    reason = stays_because(views, gain, True)
+    if reason is not None:
+        _account.note(reason, gain)
+    return reason is not None
+
+
+def stays_because(views: list[View], gain: float, are_lent: bool = False) -> str | None:
     """Why an operation on these arrays runs on the host, or None if it goes to the device."""
     for view in views:
         if view._memory.is_fixed:
@@ -175,7 +183,7 @@ def stays_because(views: list[View], gain: float) -> str | None:
         if memory is previous:
             continue
         cost, previous = MOVE + MOVED_BYTE * memory.nbytes(), memory
-        if not memory.on_device and memory.is_pinned():  # it is copied for every use
+        if not (memory.on_device or are_lent) and memory.is_pinned():  # each use copies it
             lean, reason = lean - cost, SHARED
             continue
         cost *= memory.inertia
