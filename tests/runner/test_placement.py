@@ -201,6 +201,15 @@ def test_an_array_from_a_library_rejoins_the_device():
     assert side(x) == "device" and x[0] == 31
 
 
+def test_an_array_on_both_sides_leaves_the_device_after_much_small_work():
+    x = to_device(xp.arange(4096.0))
+    x._memory.balance, total = 0.0, 0.0
+    assert side(x) == "both"
+    for start in range(200):
+        total += x[start : start + 2] @ np.ones(2)
+    assert side(x) == "host" and total == 200 * 200
+
+
 def test_a_view_that_a_library_keeps_is_never_stale():
     x = xp.ones(LARGE)
     view = np.asarray(x[1:])

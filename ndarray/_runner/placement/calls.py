@@ -32,6 +32,7 @@ from ndarray._runner.placement.policy import (
     charge_work,
     gain_of,
     gain_of_read,
+    has_settled_home,
     inherit,
     stays_at_home,
     stays_because,
@@ -224,6 +225,8 @@ def _placed(call: Call, args: tuple[Any, ...], options: Options) -> Any:
             if not view._memory.on_host:
                 view._memory.move_to_host()
                 charge_move(view, call.reason)
+            elif view._memory.on_device and has_settled_home(view):
+                view._memory.leave_device()  # which opens the short cuts to it
     return None
 
 

@@ -36,6 +36,9 @@ cpdef double gain_of(double work) noexcept
 cpdef stays_because(list views, double gain, bint are_lent=*)
 cpdef bint stays_at_home(list views, double gain) except -1
 
+@cython.locals(memory=Memory)
+cpdef bint has_settled_home(View view) except -1
+
 cpdef double gain_of_read(double count) noexcept
 cpdef charge_reads(long long count)
 

@@ -193,6 +193,12 @@ def stays_because(views: list[View], gain: float, are_lent: bool = False) -> str
     return closed if lean > 0 else reason
 
 
+def has_settled_home(view: View) -> bool:
+    """Whether its latest work would have lost as much on the device as a move costs."""
+    memory = view._memory
+    return memory.balance <= -(MOVE + MOVED_BYTE * memory.nbytes()) * memory.inertia
+
+
 def why_refused(views: list[View]) -> str:
     return SHARED if any(each._memory.is_pinned() for each in views) else NO_DEVICE_FORM
 
