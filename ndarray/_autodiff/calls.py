@@ -201,7 +201,8 @@ def _call_by_rule(
     positional: list[Any] = []
     keywords: dict[str, Any] = {}
     sources: list[Place | None] = []
-    key, is_described = [rule], True
+    key: list[Any] = [rule]
+    is_described = True
     for number, (name, default) in enumerate(defaults.items()):
         value = args[number] if number < len(args) else options.get(name, default)
         is_nested = isinstance(value, _BRANCHES)

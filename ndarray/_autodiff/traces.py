@@ -9,7 +9,7 @@ from __future__ import annotations
 import heapq
 from collections.abc import Callable
 from threading import get_ident
-from typing import Any
+from typing import Any, cast
 
 from ndarray._autodiff.calls import RuleStep
 from ndarray._autodiff.listening import listening, note, noted
@@ -93,7 +93,7 @@ class _Key:
                 for array in step.saved:
                     self._add_holder(array)
                 for storage in step.private:
-                    self._add_holder(array_over(storage, storage.token.layout))
+                    self._add_holder(array_over(storage, cast("Layout", storage.token.layout)))
             elif type(step) is not Step and type(step) is not Forget:
                 self._is_usual = False
                 break

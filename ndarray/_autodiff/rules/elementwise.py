@@ -37,6 +37,11 @@ def _over_squared_radius(top: NDArray, x: NDArray, y: NDArray) -> NDArray:
     return top / radius / radius
 
 
+def _by_divisor(y: NDArray, out: NDArray) -> NDArray:
+    """One that is broadcast is divided by once."""
+    return out * (-1 / y) if y.size < out.size and y.itemsize > 2 else -out / y
+
+
 _PRODUCT: Row = lambda y: y, lambda x: x
 _POWER: Row = lambda x, y: chain(y, x ** (y - 1)), lambda x, out: chain(out, u.log(x))
 
@@ -61,7 +66,7 @@ UFUNCS: dict[str, Row] = {
     "cos": (lambda x: -u.sin(x),),
     "cosh": (lambda x: u.sinh(x),),
     "deg2rad": (lambda: math.pi / 180,),
-    "divide": (lambda y: 1 / y, lambda y, out: -out / y),
+    "divide": (lambda y: 1 / y, _by_divisor),
     "exp": (lambda out: out,),
     "exp2": (lambda out: out * LN2,),
     "expm1": (lambda x: u.exp(x),),

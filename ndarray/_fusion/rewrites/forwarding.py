@@ -149,6 +149,10 @@ class Forwarder:
             raise Refused
         # The largest needs no test, and is chosen where the others are not.
         parts.sort(key=lambda part: -size_of(part[0]))
+        # So is a number that fills several, as around a padded array.
+        fills = [x for _, x in parts if len(self.draft.instructions[x.place].slots) == 1]
+        if len(fills) > 1 and len({x.place for x in fills}) == 1:
+            parts = [(within, fills[0]), *[part for part in parts if part[1] is not fills[0]]]
         value, *others = (self.compute(write, placement, box) for box, write in parts)
         for other, (box, _) in zip(others, parts[1:], strict=True):
             operands = self.inside(box, within), other, value

@@ -13,7 +13,11 @@ from ndarray.cuda._target import Target
 THREADS, MAX_THREADS = 256, 1024
 COLUMN_THREADS = 512
 REDUCE_BYTES = 64  # that each thread of a reduction has in flight
+MANY_LOADS, MANY_LOADS_BYTES = 3, 128  # of so many inputs, most tend to come from a cache
 HELD_BYTES, MAX_HELD_BYTES = 64, 128  # of a row, in one thread's registers
+# With this many reductions, combining their states would take longer than a thread's elements do.
+# Its block is then small enough for it to hold more.
+MANY_REDUCTIONS, ROOMY_HELD_BYTES = 4, 320
 FEW_ROWS = 16  # these get a block each whatever their length, so that fewer variants are compiled
 LOOPED_ELEMENTS = 16  # an estimate from the registers that their loops need
 SHORT_ROW = 1 << 14
@@ -50,7 +54,9 @@ def items_for(phases: Phases, width: int, nbytes: int, per_element: int) -> int:
 def _loading_items(phases: Phases, width: int) -> int:
     """The packs that a thread takes on each turn of a reduction's loop."""
     loaded = sum(phases.itemsizes[operand] for operand in phases.loads)
-    return items_for(phases, width, REDUCE_BYTES, max(min(loaded, 16), 4 if width == 1 else 1))
+    is_many = len(phases.loads) >= MANY_LOADS and phases.count == 1
+    nbytes = MANY_LOADS_BYTES if is_many else REDUCE_BYTES
+    return items_for(phases, width, nbytes, max(min(loaded, 16), 4 if width == 1 else 1))
 
 
 @functools.lru_cache(1 << 10)
@@ -58,11 +64,11 @@ def _item_limits(phases: Phases, width: int) -> tuple[int, int]:
     """The packs that a thread of a reduction should take at once, and the most that it can."""
     if phases.count == 1:
         return _loading_items(phases, width), _loading_items(phases, width)
+    return _held_items(phases, width, HELD_BYTES), _held_items(phases, width, MAX_HELD_BYTES)
 
-    def held(nbytes: int) -> int:
-        return max(min(nbytes // phases.held_bytes, 2 * UNROLLED_COST // phases.cost) // width, 1)
 
-    return held(HELD_BYTES), held(MAX_HELD_BYTES)
+def _held_items(phases: Phases, width: int, nbytes: int) -> int:
+    return max(min(nbytes // phases.held_bytes, 2 * UNROLLED_COST // phases.cost) // width, 1)
 
 
 @functools.cache
@@ -76,6 +82,10 @@ def along_rows(phases: Phases, width: int, rows: int, packs: int) -> Shares | No
     None if a program of several phases cannot hold its row.
     """
     (wanted, most), holds_rows = _item_limits(phases, width), phases.count > 1
+    if holds_rows and phases.reductions >= MANY_REDUCTIONS:
+        roomy = min(_held_items(phases, width, ROOMY_HELD_BYTES), 16 // width)
+        if wanted < roomy and packs <= roomy * THREADS:
+            wanted = most = roomy
     if rows <= FEW_ROWS and not holds_rows:
         return _block_for_each_row(wanted)
     if rows <= FEW_ROWS:
