@@ -123,6 +123,23 @@ ATTENTION_BACKWARD = Opaque(
 )
 NORM_BACKWARD = Opaque("norm_backward", arrays="x grad means scales weights result! partials!")
 
+
+class Sweep(NamedTuple):
+    """How a kernel moves along one axis of `size` elements. It stops at so many `places`."""
+
+    size: int
+    width: int
+    stride: int
+    dilation: int
+    before: int  # the padding
+    places: int
+
+
+# Only a GPU has these. Their arrays are aligned, and have whole octets of channels.
+OCTET = 8
+CONVOLVE = Opaque("convolve", arrays="source kernel bias result!")
+KERNEL_GRADIENT = Opaque("kernel_gradient", arrays="image gradient partials!")
+
 # There is an array of state for each of the four float dtypes, at most.
 UPDATE = Opaque("update", arrays="rate settings steps" + " state!" * 4, repeated="x! grad")
 SUM_SQUARES = Opaque("sum_squares", arrays="partials!", repeated="x")

@@ -1,7 +1,8 @@
 """Convolutions, as matrix products of patches. A bias and an activation join the product.
 
-Inside, an image is (groups, batch, *sizes, channels), a kernel is (groups, taps * channels,
-outputs), and a result is (groups, batch * places, outputs).
+The patches are stored only where _tiled.py does not serve. Inside, an image is (batch, *sizes,
+groups, channels), a kernel is (groups, outputs, *widths, channels), and a result is (batch, *places,
+groups, outputs).
 """
 
 from __future__ import annotations
@@ -12,72 +13,99 @@ from typing import Any
 
 from ndarray._base import dtypes
 from ndarray._core.array import NDArray
-from ndarray._core.derivatives import Recorded, differentiable, rule_for
+from ndarray._core.derivatives import Recorded, differentiable, is_wanted, rule_for
 from ndarray._core.recording.elementwise import apply
+from ndarray._ir.activations import RELU, Activation
+from ndarray._ir.opaque import Sweep
 from ndarray._numpy.shapes import moveaxis
 from ndarray.errors import ArgumentError, ShapeError
+from ndarray.nn import _tiled as tiled
 from ndarray.nn._gradients import floats
-from ndarray.nn._layers import activation_row, by_weight
-from ndarray.nn._patches import Sweep, Sweeps, folded, per_axis, sweeps_over, unfolded
+from ndarray.nn._layers import activation_row
+from ndarray.nn._patches import Sweeps, folded, per_axis, sweeps_over, unfolded
 
 
-def _rows(image: NDArray, sweeps: Sweeps) -> NDArray:
-    """A row for each patch."""
-    groups, batch, *_, channels = image.shape
-    places, taps = (
-        math.prod(each) for each in zip(*[(x.places, x.width) for x in sweeps], strict=True)
-    )
-    return unfolded(image, sweeps).reshape(groups, batch * places, taps * channels)
+def _pixels(x: NDArray) -> NDArray:
+    """For each group, a row for each pixel."""
+    return x.reshape(math.prod(x.shape[:-2]), *x.shape[-2:]).swapaxes(0, 1)
 
 
-@differentiable("image", "kernel")
-def _convolved(image: NDArray, kernel: NDArray, sweeps: Sweeps) -> NDArray:
-    return _rows(image, sweeps) @ kernel
+def _patches(image: NDArray, sweeps: Sweeps) -> NDArray:
+    """For each group, a row for each patch."""
+    batch, *_, groups, channels = image.shape
+    places, taps = math.prod([x.places for x in sweeps]), math.prod([x.width for x in sweeps])
+    return unfolded(moveaxis(image, -2, 0), sweeps).reshape(groups, batch * places, taps * channels)
+
+
+def _matrix(kernel: NDArray) -> NDArray:
+    return kernel.reshape(*kernel.shape[:2], math.prod(kernel.shape[2:]))
+
+
+@differentiable("x", "kernel", "bias")
+def _convolved(
+    x: NDArray,
+    kernel: NDArray,
+    bias: NDArray | None,
+    row: Activation | None,
+    sweeps: Sweeps,
+    is_transposed: bool,
+) -> NDArray:
+    """From an image to a result, or if it `is_transposed` the other way."""
+    if (y := tiled.convolved(x, kernel, bias, row, sweeps, is_transposed)) is not None:
+        return y
+    groups, sizes = len(kernel), [each.size if is_transposed else each.places for each in sweeps]
+    if is_transposed:
+        patches = _pixels(x) @ _matrix(kernel)
+        y = folded(patches.reshape(groups, *x.shape[:-2], *kernel.shape[2:]), sweeps)
+    else:
+        y = _patches(x, sweeps) @ _matrix(kernel).mT
+    outputs = y.shape[-1]
+    y = moveaxis(y, 0, -2).reshape(len(x) * math.prod(sizes), groups * outputs)
+    y = y if bias is None else y + bias
+    y = y if row is None else apply(row.forward, (y,))
+    return y.reshape(len(x), *sizes, groups, outputs)
 
 
 @rule_for(_convolved)
-def _convolved_rule(image: NDArray, kernel: NDArray, sweeps: Sweeps) -> Recorded:
-    """The patches are many times as large as the image, so they are made again."""
+def _convolved_rule(
+    x: NDArray,
+    kernel: NDArray,
+    bias: NDArray | None,
+    row: Activation | None,
+    sweeps: Sweeps,
+    is_transposed: bool,
+) -> Recorded:
+    """Patches are many times as large as the image, so they are never saved."""
+    # A ReLU's result has the sign of its input, which can then stay within the product.
+    inner = _convolved(x, kernel, bias, RELU if row is RELU else None, sweeps, is_transposed)
+    out = inner if row is None or row is RELU else apply(row.forward, (inner,))
+    kept = None if row is None else inner
+    wants_x, wants_kernel = is_wanted(x), is_wanted(kernel)
 
-    def backward(g: NDArray) -> list[NDArray]:
-        if all(each.stride == 1 for each in sweeps) and g.shape[-1] <= image.shape[-1]:
-            return _from_patches_of(g, image, kernel, sweeps)
-        return [_spread(g, kernel, sweeps), by_weight(_rows(image, sweeps), g, kernel)]
+    def backward(g: NDArray) -> list[NDArray | None]:
+        g = g if row is None else apply(row.backward, (kept, g))
+        image, result = (g, x) if is_transposed else (x, g)
+        pixels, wide = tuple(range(g.ndim - 2)), dtypes.widened(g.dtype)
+        return [
+            _convolved(g, kernel, None, None, sweeps, not is_transposed) if wants_x else None,
+            _by_kernel(image, result, sweeps) if wants_kernel else None,
+            None if bias is None else g.sum(pixels, wide).reshape(-1),
+        ]
 
-    return Recorded(_convolved(image, kernel, sweeps), backward, [image, kernel])
-
-
-def _from_patches_of(g: NDArray, image: NDArray, kernel: NDArray, sweeps: Sweeps) -> list[NDArray]:
-    """Both gradients of `_convolved`, from one array of patches in the place of two.
-
-    With strides of 1 its transpose is a convolution too, by the kernel with its taps reversed.
-    """
-    groups, batch, *sizes, channels = image.shape
-    taps, outputs = math.prod([each.width for each in sweeps]), g.shape[-1]
-    back = [
-        Sweep(places, width, 1, gap, gap * (width - 1) - before, size)
-        for size, width, _, gap, before, places in sweeps
-    ]
-    rows = _rows(g.reshape(groups, batch, *[each.size for each in back], outputs), tuple(back))
-    flipped = kernel.reshape(groups, taps, channels, outputs)[:, ::-1].mT
-    by_image = rows @ flipped.reshape(groups, taps * outputs, channels)
-    found = rows.mT @ image.reshape(groups, batch * math.prod(sizes), channels)
-    found = found.reshape(groups, taps, outputs, channels)[:, ::-1].swapaxes(1, 2)
-    return [by_image.reshape(image.shape), found.reshape(groups, outputs, taps * channels).mT]
+    return Recorded(out, backward, [x, kernel, kept])
 
 
-def _spread(rows: NDArray, kernel: NDArray, sweeps: Sweeps) -> NDArray:
-    """The transpose of `_convolved`, from a result to an image."""
-    places, widths = [each.places for each in sweeps], [each.width for each in sweeps]
-    batch, channels = rows.shape[1] // math.prod(places), kernel.shape[1] // math.prod(widths)
-    patches = (rows @ kernel.mT).reshape(len(rows), batch, *places, *widths, channels)
-    return folded(patches, sweeps)
+def _by_kernel(image: NDArray, g: NDArray, sweeps: Sweeps) -> NDArray:
+    if (found := tiled.by_kernel(image, g, sweeps)) is not None:
+        return found
+    found = _pixels(g).mT @ _patches(image, sweeps)
+    return found.reshape(*g.shape[-2:], *[each.width for each in sweeps], image.shape[-1])
 
 
 def _operands(
     name: str, rank: int, x: NDArray, weight: Any, bias: Any, groups: int, is_transposed: bool
 ) -> tuple[NDArray, NDArray, NDArray | None]:
-    """The input as an image, and the weight and the bias, all checked and of one dtype."""
+    """The input as an image, the weight as a kernel, and the bias, all checked and of one dtype."""
     weight = floats(weight, "weight", x)
     if (groups := operator.index(groups)) < 1:
         raise ArgumentError(f"groups must be at least 1, not {groups}")
@@ -100,32 +128,25 @@ def _operands(
     dtype = dtypes.promote(x.dtype, weight.dtype)
     batch = len(x) if x.ndim == rank + 2 else 1
     image = x.astype(dtype, copy=False).reshape(batch, groups, inputs // groups, *x.shape[-rank:])
-    return moveaxis(image, (1, 2), (0, -1)), weight.astype(dtype, copy=False), bias
+    kernel = weight.astype(dtype, copy=False).reshape(groups, len(weight) // groups, *weight.shape[1:])
+    bias = None if bias is None else bias.astype(dtype, copy=False)
+    return moveaxis(image, (1, 2), (-2, -1)), moveaxis(kernel, 2, -1), bias
 
 
-def _kernel(weight: NDArray, groups: int) -> NDArray:
-    outputs, *rest = weight.shape
-    return moveaxis(weight, 1, -1).reshape(groups, outputs // groups, math.prod(rest)).mT
-
-
-def _finished(y: NDArray, bias: NDArray | None, activation: Any, shape: list[int]) -> NDArray:
-    """From (groups, ..., channels) to the user's axes. `shape` lacks the channels."""
-    row, channels = activation_row(activation), len(y) * y.shape[-1]
-    y = moveaxis(y, 0, -2).reshape(math.prod(shape), channels)
-    y = y if bias is None else y + bias.astype(y.dtype, copy=False)
-    y = y if row is None else apply(row.forward, (y,))
-    return y.reshape(*shape, channels)
+def _like(x: NDArray, y: NDArray) -> NDArray:
+    """`y` with the axes of the user's `x`."""
+    _, *sizes, groups, channels = y.shape
+    first = -1 - len(sizes)
+    return moveaxis(y.reshape(*x.shape[:first], *sizes, groups * channels), -1, first)
 
 
 def _convolution(
     rank: int, x: Any, weight: Any, bias: Any, groups: int, activation: Any, *steps: Any
 ) -> NDArray:
     x = floats(x, f"the input of conv{rank}d", weight, bias)
-    image, weight, bias = _operands(f"conv{rank}d", rank, x, weight, bias, groups, False)
-    sweeps = sweeps_over(x.shape[-rank:], weight.shape[2:], *steps)
-    y = _convolved(image, _kernel(weight, groups), sweeps)
-    shape = [*x.shape[: -1 - rank], *[each.places for each in sweeps]]
-    return moveaxis(_finished(y, bias, activation, shape), -1, -1 - rank)
+    image, kernel, bias = _operands(f"conv{rank}d", rank, x, weight, bias, groups, False)
+    sweeps = sweeps_over(x.shape[-rank:], kernel.shape[2:-1], *steps)
+    return _like(x, _convolved(image, kernel, bias, activation_row(activation), sweeps, False))
 
 
 def conv1d(
@@ -252,21 +273,19 @@ def conv_transpose2d(
     (2, 3, 8, 8)
     """
     x = floats(x, "the input of conv_transpose2d", weight, bias)
-    image, weight, bias = _operands("conv_transpose2d", 2, x, weight, bias, groups, True)
+    image, kernel, bias = _operands("conv_transpose2d", 2, x, weight, bias, groups, True)
     options = {"stride": stride, "dilation": dilation, "padding": padding}
     steps = [per_axis(value, 2, name, int(name != "padding")) for name, value in options.items()]
     extras, sweeps = per_axis(output_padding, 2, "output_padding", 0), []
-    axes = zip(x.shape[-2:], weight.shape[2:], *steps, extras, strict=True)
+    axes = zip(x.shape[-2:], kernel.shape[2:-1], *steps, extras, strict=True)
     for places, width, step, gap, before, extra in axes:
         if extra >= max(step, gap):
             raise ArgumentError(f"output_padding must be below the stride or dilation, not {extra}")
         size = (places - 1) * step + gap * (width - 1) + 1 - 2 * before + extra
         if min(size, places, width) < 1:
             raise ShapeError(
-                f"{x.shape} and {weight.shape} leave nothing within the padding {padding}"
+                f"{x.shape} and a kernel of {kernel.shape[2:-1]} leave nothing within the padding {padding}"
             )
         sweeps.append(Sweep(size, width, step, gap, before, places))
-    rows = image.reshape(groups, math.prod(image.shape[1:-1]), image.shape[-1])
-    y = _spread(rows, _kernel(weight, groups), tuple(sweeps))
-    shape = [*x.shape[:-3], *[each.size for each in sweeps]]
-    return moveaxis(_finished(y, bias, activation, shape), -1, -3)
+    row = activation_row(activation)
+    return _like(x, _convolved(image, kernel, bias, row, tuple(sweeps), True))

@@ -6,7 +6,7 @@ padded array, and overlapping patches add up without atomics.
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from ndarray._base import dtypes
 from ndarray._base.layout import Ints, as_ints
@@ -14,22 +14,11 @@ from ndarray._core.array import NDArray
 from ndarray._core.derivatives import Recorded, differentiable, rule_for
 from ndarray._core.recording.indirect import gather, slices_of
 from ndarray._core.recording.tracing import traced
+from ndarray._ir.opaque import Sweep
 from ndarray._ir.operations import OUTSIDE
 from ndarray._numpy.creation.arrays import arange
 from ndarray._numpy.elementwise import where
 from ndarray.errors import ArgumentError, ShapeError
-
-
-class Sweep(NamedTuple):
-    """How a kernel moves along one axis of `size` elements. It stops at so many `places`."""
-
-    size: int
-    width: int
-    stride: int
-    dilation: int
-    before: int  # the padding
-    places: int
-
 
 Sweeps = tuple[Sweep, ...]
 

@@ -20,6 +20,7 @@ from ndarray._backends.cuda.ops import (
     convolution,
     counting,
     fourier,
+    images,
     linalg,
     normalization,
     optimizers,
@@ -75,6 +76,8 @@ OPERATIONS: dict[Operation, Callable[..., Iterable[Prepared] | None]] = {
     opaque.WRITTEN_ATTENTION: passes.attend_as_written,
     opaque.ATTENTION_BACKWARD: passes.attend,
     opaque.NORM_BACKWARD: normalization.backward,
+    opaque.CONVOLVE: images.convolve,
+    opaque.KERNEL_GRADIENT: images.kernel_gradient,
     opaque.UPDATE: optimizers.update,
     opaque.SUM_SQUARES: optimizers.sum_squares,
     opaque.SCALE_ALL: optimizers.scale,
@@ -97,6 +100,7 @@ REPLAYED = {
 FITS: dict[Operation, Callable[..., Any]] = {
     opaque.GEMM: gemm.fit,
     opaque.NORM_BACKWARD: normalization.fit,
+    opaque.CONVOLVE: images.fit,
 }
 
 
