@@ -139,6 +139,9 @@ class Sweep(NamedTuple):
 OCTET = 8
 CONVOLVE = Opaque("convolve", arrays="source kernel bias result!")
 KERNEL_GRADIENT = Opaque("kernel_gradient", arrays="image gradient partials!")
+# So with these, whose winners are bytes and whose indices have 32 bits.
+MAX_POOL = Opaque("max_pool", arrays="image result! winners!")
+MAX_POOL_BACKWARD = Opaque("max_pool_backward", arrays="gradient winners result!")
 
 # There is an array of state for each of the four float dtypes, at most.
 UPDATE = Opaque("update", arrays="rate settings steps" + " state!" * 4, repeated="x! grad")

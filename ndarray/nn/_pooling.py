@@ -7,7 +7,9 @@ from typing import Any
 
 from ndarray._base import dtypes
 from ndarray._core.array import NDArray
-from ndarray._core.derivatives import Recorded, differentiable, rule_for
+from ndarray._core.derivatives import Recorded, differentiable, needs_gradient, rule_for
+from ndarray._core.recording.opaque import empty_output, record
+from ndarray._ir.opaque import MAX_POOL, MAX_POOL_BACKWARD
 from ndarray._numpy.creation.arrays import arange
 from ndarray._numpy.elementwise import where
 from ndarray._numpy.shapes import moveaxis
@@ -16,6 +18,7 @@ from ndarray.nn._gradients import floats
 from ndarray.nn._patches import Sweeps, covered, folded, per_axis, sweeps_over, unfolded
 
 _TAPS = -3, -2
+MAX_TAPS, MAX_ELEMENTS = 256, 1 << 31  # of the kernels in kernels/nn/pooling.cuh
 
 
 def _image(
@@ -46,25 +49,52 @@ def _candidates(image: NDArray, sweeps: Sweeps) -> NDArray:
     return patches.reshape(*front, rows * columns, channels)
 
 
+def _has_kernel(x: NDArray, sweeps: Sweeps) -> bool:
+    """Whether the pooling kernels serve for an image, or for its result's gradient."""
+    spans = [each.size + each.stride + each.width * each.dilation for each in sweeps]
+    return (
+        x._storage.backend.is_accelerator
+        and 0 < math.prod((*x.shape[:-3], *spans, x.shape[-1])) <= MAX_ELEMENTS
+        and math.prod([each.width for each in sweeps]) <= MAX_TAPS
+        and not needs_gradient(x)
+    )
+
+
+def _pooled(image: NDArray, sweeps: Sweeps, has_winners: bool) -> tuple[NDArray, NDArray | None]:
+    """The largest of each patch, and the number of its tap. The first of several equals wins."""
+    if _has_kernel(image, sweeps):
+        shape = *image.shape[:-3], *[each.places for each in sweeps], image.shape[-1]
+        result = empty_output(image, shape)
+        winners = empty_output(image, shape, dtypes.UINT8) if has_winners else None
+        record(MAX_POOL, image, result, winners, sweeps=sweeps)
+        return result, winners
+    candidates = _candidates(image, sweeps)
+    dtype = dtypes.UINT8 if candidates.shape[-2] <= MAX_TAPS else dtypes.INT64
+    return candidates.max(-2), candidates.argmax(-2).astype(dtype) if has_winners else None
+
+
 @differentiable("image")
 def _largest(image: NDArray, sweeps: Sweeps) -> NDArray:
-    return _candidates(image, sweeps).max(-2)
+    return _pooled(image, sweeps, False)[0]
 
 
 @rule_for(_largest)
 def _largest_rule(image: NDArray, sweeps: Sweeps) -> Recorded:
-    """Only each winner's tap is saved. The first of several equals takes the whole cotangent."""
-    candidates, (rows, columns) = _candidates(image, sweeps), (each.width for each in sweeps)
-    dtype = dtypes.UINT8 if rows * columns <= 256 else dtypes.INT64
-    winners = candidates.argmax(-2).astype(dtype)
+    """Only each winner's tap is saved. It takes the whole cotangent."""
+    (out, winners), shape = _pooled(image, sweeps, True), image.shape
 
     def backward(g: NDArray) -> list[NDArray]:
-        taps = arange(rows * columns, dtype=dtype, device=g.device).reshape(rows, columns, 1)
-        return [
-            folded(where(winners[..., None, None, :] == taps, g[..., None, None, :], 0), sweeps)
-        ]
+        assert winners is not None
+        if _has_kernel(g, sweeps):
+            result = empty_output(g, shape)
+            record(MAX_POOL_BACKWARD, g, winners, result, sweeps=sweeps)
+            return [result]
+        rows, columns = (each.width for each in sweeps)
+        taps = arange(rows * columns, dtype=winners.dtype, device=g.device)
+        won = winners[..., None, None, :] == taps.reshape(rows, columns, 1)
+        return [folded(where(won, g[..., None, None, :], 0), sweeps)]
 
-    return Recorded(candidates.max(-2), backward)
+    return Recorded(out, backward)
 
 
 def max_pool2d(

@@ -78,6 +78,8 @@ OPERATIONS: dict[Operation, Callable[..., Iterable[Prepared] | None]] = {
     opaque.NORM_BACKWARD: normalization.backward,
     opaque.CONVOLVE: images.convolve,
     opaque.KERNEL_GRADIENT: images.kernel_gradient,
+    opaque.MAX_POOL: images.max_pool,
+    opaque.MAX_POOL_BACKWARD: images.max_pool_backward,
     opaque.UPDATE: optimizers.update,
     opaque.SUM_SQUARES: optimizers.sum_squares,
     opaque.SCALE_ALL: optimizers.scale,

@@ -1,4 +1,4 @@
-"""The convolutions of networks, on tensor cores: see kernels/nn/convolution.cuh."""
+"""The layers for images: see convolution.cuh and pooling.cuh in kernels/nn/."""
 
 from __future__ import annotations
 
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from ndarray._backends.cuda.launches import Launcher
 from ndarray._backends.cuda.templates import Dense, Template
+from ndarray._base.layout import PACK_BYTES
 from ndarray._ir.opaque import OCTET, Sweep
 from ndarray.cuda._target import Target
 
@@ -17,6 +18,7 @@ SPOT_BYTES, RESERVED_BYTES = 16, 1 << 10  # the second is the shared memory that
 MAX_ELEMENTS, MAX_REACH, MAX_GROUPS = 1 << 33, 1 << 28, 65535  # for the kernels' 32-bit indices
 MAX_WEIGHTS = 1 << 31
 SPLIT_COST = 8  # what a block spends on its start and its partial sums, in slices
+MAX_POOL, MAX_POOL_BACKWARD = (Template("nn/pooling", x) for x in ("MaxPool", "MaxPoolBackward"))
 
 
 class Tiles(NamedTuple):
@@ -125,3 +127,31 @@ def kernel_gradient(
         *itertools.chain(*sweeps),
         shared_bytes=tiles.shared_bytes,
     )
+
+
+def _pool(
+    template: Template, launcher: Launcher, result: Dense, sweeps: tuple[Sweep, ...], *arrays: Any
+) -> None:
+    """A thread for each pack of `result`. Only the first of the arrays can be misaligned."""
+    channels, itemsize = result.shape[-1], result.dtype.itemsize
+    width = math.gcd(channels * itemsize, arrays[0].pointer, PACK_BYTES) // itemsize
+    taps = [f"Taps<{each.width}, {each.stride}, {each.dilation}>" for each in sweeps]
+    template.launch(
+        launcher,
+        (result.type, width, *taps),
+        -(-result.size // (width * template.threads)),
+        *(*arrays, math.prod(result.shape[:-3]), channels // width),
+        *(word for each in sweeps for word in (each.size, each.before, each.places)),
+    )
+
+
+def max_pool(
+    launcher: Launcher, image: Dense, result: Dense, winners: Dense | None, sweeps: tuple[Sweep, ...]
+) -> None:
+    _pool(MAX_POOL, launcher, result, sweeps, image, result, winners)
+
+
+def max_pool_backward(
+    launcher: Launcher, gradient: Dense, winners: Dense, result: Dense, sweeps: tuple[Sweep, ...]
+) -> None:
+    _pool(MAX_POOL_BACKWARD, launcher, result, sweeps, gradient, winners, result)
