@@ -33,9 +33,8 @@ def _by_channel(value: Any, name: str, x: NDArray) -> NDArray | None:
     return None if array is None else array[(..., *[None] * (x.ndim - 2))]
 
 
-def _affine(y: NDArray, weight: NDArray | None, bias: NDArray | None) -> NDArray:
-    y = y if weight is None else ufuncs.multiply(y, weight, dtype=y.dtype)
-    return y if bias is None else ufuncs.add(y, bias, dtype=y.dtype)
+def _weighted(x: NDArray, weight: NDArray | None) -> NDArray:
+    return x if weight is None else ufuncs.multiply(x, weight, dtype=x.dtype)
 
 
 @differentiable("x", "weight", "bias")
@@ -47,30 +46,37 @@ def _standardised(
     return _result(x, mean, variance, eps, weight, bias), mean, variance
 
 
-@traced
-def _normal(x: NDArray, mean: NDArray, variance: NDArray, eps: float) -> NDArray:
-    """It is made anew for each pass, so that it is never stored."""
-    return (widen(x) - mean) * (1 / ufuncs.sqrt(variance + eps))
+def _scale(variance: NDArray, eps: float) -> NDArray:
+    return 1 / ufuncs.sqrt(variance + eps)
 
 
 @traced
 def _result(
     x: NDArray, mean: NDArray, variance: NDArray, eps: float, weight: Any, bias: Any
 ) -> NDArray:
-    return _affine(_normal(x, mean, variance, eps), weight, bias).astype(x.dtype, copy=False)
+    y = (widen(x) - mean) * _weighted(_scale(variance, eps), weight)
+    y = y if bias is None else ufuncs.add(y, bias, dtype=y.dtype)
+    return y.astype(x.dtype, copy=False)
+
+
+@traced
+def _along(grad: NDArray, x: NDArray, mean: NDArray, scale: NDArray, axes: Ints) -> NDArray:
+    """The sums of the gradient times the standardised input."""
+    return (widen(grad) * (widen(x) - mean)).sum(axes, keepdims=True) * scale
 
 
 @traced
 def _by_input(
-    grad: NDArray, x: NDArray, mean: NDArray, variance: NDArray, eps: float, weight: Any, axes: Ints
+    grad: NDArray, x: NDArray, mean: NDArray, scale: NDArray, weight: Any, axes: Ints, *sums: NDArray
 ) -> NDArray:
-    def pulled() -> NDArray:
-        return _affine(widen(grad), weight, None)
-
-    scale = 1 / ufuncs.sqrt(variance + eps)
-    level = pulled().mean(axes, keepdims=True)
-    tilt = (pulled() * ((widen(x) - mean) * scale)).mean(axes, keepdims=True)
-    return (pulled() - level - (widen(x) - mean) * scale * tilt) * scale
+    """`sums` are of the gradient and from `_along`, over some or all of `axes`."""
+    share = scale / math.prod([x.shape[axis] for axis in axes])
+    left = tuple([axis for axis in axes if sums[0].shape[axis] != 1])
+    level, tilt = (_weighted(each, weight) for each in sums)
+    if left:
+        level, tilt = level.sum(left, keepdims=True), tilt.sum(left, keepdims=True)
+    level, tilt, factor = level * share, tilt * share * scale, _weighted(scale, weight)
+    return widen(grad) * factor - level - (widen(x) - mean) * tilt
 
 
 @rule_for(_standardised)
@@ -79,15 +85,20 @@ def _standardised_rule(
 ) -> Recorded:
     """It saves the input alone, and none of the wider arrays in between."""
     _, mean, variance = out = _standardised(x, weight, bias, axes, eps)
+    # The sums that the weight and the bias need also serve the input.
+    shapes = [each.shape for each in (weight, bias) if each is not None]
+    inner = tuple([n for n in axes if not (n and any(own[n - 1] != 1 for own in shapes))])
 
     def backward(grad: NDArray | None, by_mean: Any, by_variance: Any) -> list[NDArray]:
         grad = zeros_like(x) if grad is None else grad
-        by_x = _by_input(grad, x, mean, variance, eps, weight, axes)
+        scale = _scale(variance, eps)
+        plain, along = widen(grad).sum(inner, keepdims=True), _along(grad, x, mean, scale, inner)
+        by_x = _by_input(grad, x, mean, scale, weight, axes, plain, along)
         count = x.size / (mean.size or 1)
         # Only a second derivative has these.
         by_x = by_x if by_mean is None else by_x + by_mean / count
         by_x = by_x if by_variance is None else by_x + (widen(x) - mean) * (2 * by_variance / count)
-        return [by_x, widen(grad) * _normal(x, mean, variance, eps), widen(grad)]
+        return [by_x, along, plain]
 
     return Recorded(out, backward, [x, weight])
 

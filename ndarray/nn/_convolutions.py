@@ -51,7 +51,8 @@ def _convolved(
     is_transposed: bool,
 ) -> NDArray:
     """From an image to a result, or if it `is_transposed` the other way."""
-    if (y := tiled.convolved(x, kernel, bias, row, sweeps, is_transposed)) is not None:
+    activation = None if row is None else row.forward.name
+    if (y := tiled.convolved(x, kernel, bias, activation, sweeps, is_transposed)) is not None:
         return y
     groups, sizes = len(kernel), [each.size if is_transposed else each.places for each in sweeps]
     if is_transposed:

@@ -12,7 +12,6 @@ from ndarray._core.derivatives import needs_gradient
 from ndarray._core.recording.indirect import gather, slices_of
 from ndarray._core.recording.opaque import empty_output, record
 from ndarray._core.recording.tracing import traced
-from ndarray._ir.activations import Activation
 from ndarray._ir.opaque import CONVOLVE, KERNEL_GRADIENT, OCTET, Sweep
 from ndarray._numpy.creation.arrays import arange, zeros
 from ndarray._numpy.elementwise import where
@@ -46,7 +45,6 @@ def _is_thin(image: NDArray, sweeps: Sweeps) -> bool:
 
 THIN=[True]
 
-@traced
 def _rows_as_pixels(image: NDArray, sweep: Sweep) -> NDArray:
     """From (..., size, 1, channels) to (..., places, 1, width * channels), in whole octets."""
     channels, device, first = image.shape[-1], image.device, image.ndim - 3
@@ -75,11 +73,12 @@ def _splits(shape: Ints, sweeps: Sweeps, x: NDArray, *others: NDArray | None) ->
     return x._storage.backend.fit(CONVOLVE, (), batch=len(x), kernel=kernel, sweeps=_plane(sweeps))
 
 
+@traced
 def convolved(
     x: NDArray,
     kernel: NDArray,
     bias: NDArray | None,
-    row: Activation | None,
+    activation: str | None,
     sweeps: Sweeps,
     is_transposed: bool,
 ) -> NDArray | None:
@@ -89,7 +88,7 @@ def convolved(
     if not is_transposed and _is_thin(x, sweeps):
         rows = _in_octets(kernel.reshape(*kernel.shape[:-2], 1, -1), -1)
         image, down = _thickened(x, sweeps)
-        return convolved(image, rows, bias, row, down, False)
+        return convolved(image, rows, bias, activation, down, False)
     kernel = kernel.swapaxes(1, -1) if is_transposed else kernel
     groups, outputs = kernel.shape[:2]
     sizes = [each.size if is_transposed else each.places for each in sweeps]
@@ -102,11 +101,12 @@ def convolved(
         result,
         sweeps=_plane(sweeps),
         is_transposed=is_transposed,
-        activation=row and row.forward.name,
+        activation=activation,
     )
     return result if outputs == result.shape[-1] else result[..., :outputs].copy()
 
 
+@traced
 def by_kernel(image: NDArray, g: NDArray, sweeps: Sweeps) -> NDArray | None:
     """The gradient of the kernel, from that of the result."""
     (groups, outputs), channels = g.shape[-2:], image.shape[-1]
