@@ -11,7 +11,7 @@ from ndarray import nn
 from ndarray._autodiff.rules.calling import chain
 from ndarray._backends.cuda import templates
 from ndarray._backends.cuda.matmul.products import TILED
-from ndarray._backends.cuda.ops import convolution, fourier, linalg, regions, sparse
+from ndarray._backends.cuda.ops import convolution, fourier, images, linalg, regions, sparse
 from ndarray._core.devices import backend_for
 from ndarray._ir.operations import UFUNCS
 from ndarray._numpy.sorting.sort import kth_smallest
@@ -195,6 +195,22 @@ def attention(which, card):
     return {make(card) for make in [*kinds.values()][which::3]}
 
 
+def image_layers(card):
+    """Convolutions need sm_80."""
+    taps = "Taps<3, 2, 1>", "Taps<5, 1, 2>"
+    rows = [
+        (template, (*pack, *taps), 11)
+        for template in (images.MAX_POOL, images.MAX_POOL_BACKWARD)
+        for pack in (("bfloat16", 8), ("float64", 1))
+    ]
+    kinds = ("bfloat16", 64, False, "gelu<float>"), ("float16", 128, True, "unchanged")
+    for dtype, outputs, *rest in kinds if card.compute_capability >= (8, 0) else ():
+        for name, more in ("Convolve", rest), ("KernelGradient", ()):
+            tiles = images.tiles_for(card, outputs, not more)
+            rows.append((tiles.template(name), (dtype, *tiles[:-1], *more), 19))
+    return listed(*rows)(card)
+
+
 def for_each(name, family, work, dtypes):
     return {f"{name} {dtype}": family(work, dtype) for dtype in dtypes.split()}
 
@@ -207,6 +223,7 @@ FAMILIES = {
     **for_each("primitives on", launched, every_primitive_template, "bfloat16 complex128"),
     **for_each("training in", launched, every_training_template, "bfloat16 float64"),
     **{f"attention {which}": functools.partial(attention, which) for which in range(3)},
+    "image layers": image_layers,
     "walks": fused(every_walk),
     "indirection": fused(every_indirection),
     "rewrites": fused(every_rewrite),

@@ -99,8 +99,8 @@ def test_one_dimension_and_no_elements():
         assert nn.max_pool2d(nd.ones((0, 2, 4, 4)), 2).shape == (0, 2, 2, 2)
 
 
-def test_a_convolution_is_a_gather_and_a_product_with_its_epilogue():
-    dtype = "bfloat16" if nd.cuda.properties().compute_capability >= (8, 0) else "float16"
+def test_a_wide_convolution_is_a_gather_and_a_product_with_its_epilogue():
+    dtype = "float32"
     x = nd.asarray(pattern((2, 8, 8, 8)), dtype).transpose(0, 3, 1, 2)
     weight = nd.asarray(pattern((16, 3, 3, 8), seed=1), dtype).transpose(0, 3, 1, 2)
     bias = nd.asarray(pattern(16), dtype)
