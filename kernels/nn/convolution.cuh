@@ -45,6 +45,12 @@ struct alignas(16) Spot {
   uint32 other;   // a corner's offset in the result, or an octet's in a row of the kernel
 };
 
+// `start + count * step`, in one instruction.
+ND_INLINE const Octet* octets_after(const Octet* start, int count, int step = 1) {
+  return reinterpret_cast<const Octet*>(
+      ptx::advanced(reinterpret_cast<const char*>(start), count, step * int(sizeof(Octet))));
+}
+
 // The matrix with a row for each patch of one group of channels.
 struct Patches {
   const Octet* source;
@@ -77,7 +83,7 @@ struct Patches {
   ND_INLINE void start_copy(uint32 target, const Spot& corner, const Spot& way) const {
     const bool is_inside = (uint32(corner.y + way.y) < uint32(down.extent)) &
                            (uint32(corner.x + way.x) < uint32(across.extent));
-    ptx::start_copy(target, source + uint32(corner.offset + way.offset), is_inside);
+    ptx::start_copy(target, octets_after(source, corner.offset + way.offset), is_inside);
   }
 };
 
@@ -90,8 +96,7 @@ template <class T, int WARPS, int ROWS, int COLUMNS, int TEAMS, bool HOPPER, boo
 struct Convolve {
   using Product = TileProduct<T, WARPS, ROWS, COLUMNS, TEAMS, HOPPER, false>;
 
-  const Octet *source, *kernel;
-  const T* bias;
+  const Octet *source, *kernel, *bias;
   Octet* result;
   int64 batch, channels, outputs;
   Sweep down, across;
@@ -129,17 +134,21 @@ struct Convolve {
 
     constexpr int step = Product::rows_at_once;
     const uint32 length = down.width * across.width * channels;
-    const Octet* own_kernel = kernel + (group * outputs * 8 + first_output) * length;
-    const int outputs_left = outputs * 8 - first_output;
+    const uint32 own_output = first_output + output_of(Product::own_row());
+    const Octet* own_kernel =
+        octets_after(kernel, group * uint32(outputs) * 8 + own_output, length);
+    const int outputs_left = uint32(outputs) * 8 - own_output;
     const auto copy = [&](int slice, uint32 left, uint32 right) {
       const Spot way = patches.way(slice * 8 + Product::own_octet(), across.width);
       Spot own[ROWS / step];
       ND_UNROLL (n, ROWS / step) own[n] = corners[Product::own_row() + n * step];
       ND_UNROLL (n, ROWS / step) patches.start_copy(left + n * step * 128, own[n], way);
+      const Octet* weights = octets_after(own_kernel, way.other);
+      const int present = way.y == kFarOutside ? 0 : outputs_left;
       ND_UNROLL (n, COLUMNS / step) {
-        const int output = output_of(Product::own_row()) + output_of(n * step);
-        ptx::start_copy(right + n * step * 128, own_kernel + (output * length + way.other),
-                        (output < outputs_left) & (way.y != kFarOutside));
+        const int further = output_of(n * step);
+        ptx::start_copy(right + n * step * 128, octets_after(weights, further, length),
+                        further < present);
       }
     };
     Product product;
@@ -147,9 +156,10 @@ struct Convolve {
 
     ND_UNROLL (n, COLUMNS / 32) {
       const uint32 octet = first_output / 8 + n * 4 + threadIdx.x % 4;
-      if (octet >= outputs) break;
+      if (octet >= uint32(outputs)) break;
+      const Octet given = bias ? bias[group * uint32(outputs) + octet] : Octet{};
       float shifts[8];
-      ND_UNROLL (e, 8) shifts[e] = bias ? widen(bias[(group * outputs + octet) * 8 + e]) : 0.0f;
+      ND_UNROLL (e, 8) shifts[e] = widen(T{uint16(given.pairs[e / 2] >> e % 2 * 16)});
       ND_UNROLL (half, 2 * Product::runs) {
         const Spot corner =
             corners[Product::first_row(half / 2) + half % 2 * 8 + threadIdx.x % 32 / 4];
@@ -204,6 +214,7 @@ struct KernelGradient {
     };
 
     constexpr int step = Product::rows_at_once;
+    const int own_output = first_output / 8 + Product::own_octet();
     const auto copy = [&](int slice, uint32 left, uint32 right) {
       Spot own[kSlice / step];
       ND_UNROLL (n, kSlice / step) {
@@ -213,11 +224,11 @@ struct KernelGradient {
         ND_UNROLL (panel, ROWS / 64) {
           patches.start_copy(left + (panel * kSlice + n * step) * 128, own[n], ways[panel]);
         }
+        const Octet* values = octets_after(gradient, own[n].other + own_output);
+        const int present = own[n].y == kFarOutside ? 0 : int(outputs) - own_output;
         ND_UNROLL (panel, COLUMNS / 64) {
-          const uint32 octet = first_output / 8 + panel * 8 + Product::own_octet();
-          ptx::start_copy(right + (panel * kSlice + n * step) * 128,
-                          gradient + (own[n].other + octet),
-                          (own[n].y != kFarOutside) & (octet < uint32(outputs)));
+          ptx::start_copy(right + (panel * kSlice + n * step) * 128, values + panel * 8,
+                          panel * 8 < present);
         }
       }
     };

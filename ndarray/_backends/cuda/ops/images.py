@@ -16,7 +16,7 @@ from ndarray.cuda._target import Target
 SLICE = 64  # kSlice in kernels/nn/tiles.cuh
 SPOT_BYTES, RESERVED_BYTES = 16, 1 << 10  # the second is the shared memory that any block costs
 MAX_ELEMENTS, MAX_REACH, MAX_GROUPS = 1 << 33, 1 << 28, 65535  # for the kernels' 32-bit indices
-MAX_WEIGHTS = 1 << 31
+MAX_WEIGHTS = 1 << 30
 SPLIT_COST = 8  # what a block spends on its start and its partial sums, in slices
 MAX_POOL, MAX_POOL_BACKWARD = (Template("nn/pooling", x) for x in ("MaxPool", "MaxPoolBackward"))
 
@@ -66,7 +66,7 @@ def _splits(card: Target, tiles: Tiles, blocks: int, slices: int) -> int:
 
 
 def fit(
-    launcher: Launcher, hooks: object, *, batch: int, kernel: Any, sweeps: tuple[Sweep, Sweep]
+    launcher: Launcher, hooks: object, *, batch: int, kernel: Any, sweeps: tuple[Sweep, ...]
 ) -> int | None:
     """The splits of the gradient of a kernel of this shape; None if these kernels cannot serve."""
     card, (groups, outputs, *_, channels) = launcher.context.target, kernel
@@ -93,13 +93,16 @@ def convolve(
     kernel: Dense,
     bias: Dense | None,
     result: Dense,
-    sweeps: tuple[Sweep, Sweep],
+    sweeps: tuple[Sweep, ...],
     is_transposed: bool,
     activation: str | None,
 ) -> None:
     """`activation` names a device function."""
     batch, (groups, outputs, *_, channels) = source.shape[0], kernel.shape
     tiles = tiles_for(launcher.context.target, outputs, False)
+    if is_transposed and sweeps[0].stride == sweeps[1].stride == 1:  # it is a convolution too
+        sweeps = tuple([Sweep(x.places, x.width, 1, -x.dilation, -x.before, x.size) for x in sweeps])
+        is_transposed = False
     counts = [-(-x.size // x.stride) if is_transposed else x.places for x in sweeps]
     phases = math.prod(each.stride for each in sweeps) if is_transposed else 1
     function = f"{activation}<float>" if activation else "unchanged"
@@ -114,7 +117,7 @@ def convolve(
 
 
 def kernel_gradient(
-    launcher: Launcher, image: Dense, gradient: Dense, partials: Dense, sweeps: tuple[Sweep, Sweep]
+    launcher: Launcher, image: Dense, gradient: Dense, partials: Dense, sweeps: tuple[Sweep, ...]
 ) -> None:
     """The sum of `partials` along its first axis is the gradient."""
     splits, groups, outputs, *patch = partials.shape
