@@ -91,10 +91,10 @@ ND_INLINE float unchanged(float x) { return x; }
 
 // A block makes ROWS pixels by COLUMNS outputs of the result. If TRANSPOSED it goes from a
 // convolution's places back to its image, and those pixels have one phase of the strides.
-template <class T, int WARPS, int ROWS, int COLUMNS, int TEAMS, bool HOPPER, bool TRANSPOSED,
+template <class T, int WARPS, int ROWS, int COLUMNS, bool HOPPER, bool TRANSPOSED,
           float (*ACTIVATION)(float)>
 struct Convolve {
-  using Product = TileProduct<T, WARPS, ROWS, COLUMNS, TEAMS, HOPPER, false>;
+  using Product = TileProduct<T, WARPS, ROWS, COLUMNS, HOPPER, false>;
 
   const Octet *source, *kernel, *bias;
   Octet* result;
@@ -123,6 +123,7 @@ struct Convolve {
                              groups * uint32(channels)};
 
     Spot* corners = Product::template spare<Spot>();
+#pragma unroll 1
     for (int row = threadIdx.x; row < ROWS; row += Product::threads) {
       corners[row] = patches.corner(tile * ROWS + row, [&](uint32 image, uint32 i, uint32 j) {
         const uint32 y = phase_y + i * down.stride, x = phase_x + j * across.stride;
@@ -178,9 +179,9 @@ struct Convolve {
 // The gradient of the kernel: the patches, transposed, times the result's gradient. A block sums
 // one of `splits` stretches of the pixels, for ROWS elements of a patch by COLUMNS outputs, into
 // its own part of `partials`, which is (splits, *the kernel's shape).
-template <class T, int WARPS, int ROWS, int COLUMNS, int TEAMS, bool HOPPER>
+template <class T, int WARPS, int ROWS, int COLUMNS, bool HOPPER>
 struct KernelGradient {
-  using Product = TileProduct<T, WARPS, ROWS, COLUMNS, TEAMS, HOPPER, true>;
+  using Product = TileProduct<T, WARPS, ROWS, COLUMNS, HOPPER, true>;
 
   const Octet *image, *gradient;
   float* partials;
@@ -205,8 +206,7 @@ struct KernelGradient {
     }
     Spot* corners = Product::template spare<Spot>();
     const auto prepare = [&](int slice) {
-      // The last warps do it for an even slice, since its copies fall to the first team.
-      const uint32 row = slice % 2 ? threadIdx.x : Product::threads - 1 - threadIdx.x;
+      const uint32 row = threadIdx.x;
       if (row >= kSlice) return;
       const uint32 pixel = first_pixel + slice * kSlice + row;
       corners[slice % Product::stages * kSlice + row] = patches.corner(
@@ -248,6 +248,35 @@ struct KernelGradient {
         }
       }
     }
+  }
+};
+
+// Makes each row of a patch one pixel: from (lines, size, CHANNELS) to (lines, places, octets), with
+// zeros after its last tap. Padding each of a few channels' pixels to an octet would waste more.
+template <int CHANNELS, int WIDTH>
+struct JoinTaps {
+  static constexpr int length = CHANNELS * WIDTH, octets = (length + 7) / 8;
+
+  const uint16* image;
+  Octet* result;
+  int64 lines;
+  Sweep across;
+
+  __device__ void run() const {
+    const uint32 number = blockIdx.x * blockDim.x + threadIdx.x, pixel = number / octets;
+    const uint32 line = pixel / uint32(across.places), place = pixel % uint32(across.places);
+    if (line >= lines) return;
+    const uint16* own = ptx::settled(image + line * across.size * CHANNELS);
+    const uint32 start = place * across.stride - across.before;
+    Octet values = {};
+    ND_UNROLL (e, 8) {
+      const uint32 element = number % octets * 8 + e;
+      const uint32 x = start + element / CHANNELS * uint32(across.dilation);
+      const bool is_inside = (element < length) & (x < uint32(across.size));
+      const uint32 bits = is_inside ? own[x * CHANNELS + element % CHANNELS] : 0;
+      values.pairs[e / 2] |= bits << e % 2 * 16;
+    }
+    result[number] = values;
   }
 };
 

@@ -22,19 +22,18 @@ ND_INLINE uint32 octet_at(uint32 panel, int row, int octet) {
 // Each operand's slice is one panel with a row for each of those or, if TURNED, a panel for each 64
 // of them, whose rows lie along the summed axis.
 //
-// A thread can only wait for all its copies. So the block's TEAMS take turns to copy a slice, and
-// as many slices are under way as there are teams.
-template <class T, int WARPS, int ROWS, int COLUMNS, int TEAMS, bool HOPPER, bool TURNED>
+// Shared memory holds two slices. While a block waits for the next, other blocks multiply.
+template <class T, int WARPS, int ROWS, int COLUMNS, bool HOPPER, bool TURNED>
 struct TileProduct {
   static constexpr bool brain = is_same<T, bfloat16>;
-  static constexpr int threads = 32 * WARPS, runs = ROWS / (16 * WARPS), stages = TEAMS + 1;
+  static constexpr int threads = 32 * WARPS, runs = ROWS / (16 * WARPS), stages = 2;
   static constexpr int panel_bytes = kSlice * 128, stage_bytes = (ROWS + COLUMNS) * 128;
-  static constexpr int rows_at_once = threads / TEAMS / 8;  // that a team copies
+  static constexpr int rows_at_once = threads / 8;  // that the block copies
 
   float sums[runs][COLUMNS / 8][4] = {};  // as `ptx::multiply_matrices` lays them out
 
   // The first row that this thread copies, and its octet in each.
-  static ND_INLINE int own_row() { return threadIdx.x / 8 % rows_at_once; }
+  static ND_INLINE int own_row() { return threadIdx.x / 8; }
   static ND_INLINE int own_octet() { return threadIdx.x % 8; }
   static ND_INLINE int first_row(int run) { return (run * WARPS + threadIdx.x / 32) * 16; }
 
@@ -54,32 +53,24 @@ struct TileProduct {
   template <class Prepare, class Copy>
   ND_INLINE void add_slices(int slices, Prepare prepare, Copy copy) {
     const uint32 start = ptx::shared_address(memory());
-    const int team = TEAMS == 1 ? 0 : ptx::uniform(threadIdx.x / (threads / TEAMS));
     ND_UNROLL (slice, stages) prepare(slice);
-    __syncthreads();
 #pragma unroll 1
-    for (int slice = -TEAMS; slice < slices; ++slice) {
-      const int next = slice + TEAMS;
-      const bool has_turn = next % TEAMS == team;
-      if (slice >= 0) {
-        if (has_turn) ptx::finish_copies();
-        if constexpr (HOPPER) {
-          if (has_turn) ptx::publish_copies();
-        }
-        __syncthreads();
-      }
-      if (has_turn && next < slices) {
+    for (int slice = -1; slice < slices; ++slice) {
+      const int next = slice + 1;
+      ptx::finish_copies();
+      if constexpr (HOPPER) ptx::publish_copies();
+      __syncthreads();
+      if (next < slices) {
         const uint32 left = octet_at(start + next % stages * stage_bytes, own_row(), own_octet());
         copy(next, left, left + ROWS * 128);
       }
-      if (slice >= 0) {
-        prepare(next + 1);
-        const uint32 left = start + slice % stages * stage_bytes;
-        if constexpr (HOPPER) {
-          add_by_warpgroups(left, left + ROWS * 128);
-        } else {
-          add_by_warps(left, left + ROWS * 128);
-        }
+      if (slice < 0) continue;
+      prepare(next + 1);
+      const uint32 left = start + slice % stages * stage_bytes;
+      if constexpr (HOPPER) {
+        add_by_warpgroups(left, left + ROWS * 128);
+      } else {
+        add_by_warps(left, left + ROWS * 128);
       }
     }
   }

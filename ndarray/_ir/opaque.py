@@ -135,11 +135,11 @@ class Sweep(NamedTuple):
     places: int
 
 
-# Only a GPU has these. Their arrays are aligned, and have whole octets of channels.
+# Only a GPU has these. A convolution's arrays are aligned, and have whole octets of channels.
 OCTET = 8
 CONVOLVE = Opaque("convolve", arrays="source kernel bias result!")
 KERNEL_GRADIENT = Opaque("kernel_gradient", arrays="image gradient partials!")
-# So with these, whose winners are bytes and whose indices have 32 bits.
+JOIN_TAPS = Opaque("join_taps", arrays="image result!")
 MAX_POOL = Opaque("max_pool", arrays="image result! winners!")
 MAX_POOL_BACKWARD = Opaque("max_pool_backward", arrays="gradient winners result!")
 

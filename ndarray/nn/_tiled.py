@@ -9,12 +9,10 @@ from ndarray._base import dtypes
 from ndarray._base.layout import PACK_BYTES, Ints
 from ndarray._core.array import NDArray
 from ndarray._core.derivatives import needs_gradient
-from ndarray._core.recording.indirect import gather, slices_of
 from ndarray._core.recording.opaque import empty_output, record
 from ndarray._core.recording.tracing import traced
-from ndarray._ir.opaque import CONVOLVE, KERNEL_GRADIENT, OCTET, Sweep
-from ndarray._numpy.creation.arrays import arange, zeros
-from ndarray._numpy.elementwise import where
+from ndarray._ir.opaque import CONVOLVE, JOIN_TAPS, KERNEL_GRADIENT, OCTET, Sweep
+from ndarray._numpy.creation.arrays import zeros
 from ndarray.nn._patches import Sweeps
 
 
@@ -40,26 +38,21 @@ def _plane(sweeps: Sweeps) -> Sweeps:
 
 
 def _is_thin(image: NDArray, sweeps: Sweeps) -> bool:
-    """Whether a pixel would be mostly padding. Each row of a patch is then made one pixel."""
-    return 2 * image.shape[-1] <= OCTET and sweeps[-1].width > 1 and THIN[0]
-
-THIN=[True]
-
-def _rows_as_pixels(image: NDArray, sweep: Sweep) -> NDArray:
-    """From (..., size, 1, channels) to (..., places, 1, width * channels), in whole octets."""
-    channels, device, first = image.shape[-1], image.device, image.ndim - 3
-    elements = arange(_whole(sweep.width * channels), dtype=dtypes.INT32, device=device)
-    starts = arange(sweep.places, dtype=dtypes.INT32, device=device) * sweep.stride - sweep.before
-    taps = elements // channels
-    columns = where(taps < sweep.width, starts[:, None] + taps * sweep.dilation, -1)
-    indices = [columns, elements % channels]
-    chosen = slices_of(image[..., 0, :], (first, first + 1), indices, wraps=False)
-    return gather(chosen, first, "C")[..., None, :]
+    """Whether a pixel's octet would be at least half padding, and its taps can be joined."""
+    return 2 * image.shape[-1] <= OCTET and sweeps[-1].width > 1
 
 
-def _thickened(image: NDArray, sweeps: Sweeps) -> tuple[NDArray, Sweeps]:
+def _joined(sweeps: Sweeps) -> Sweeps:
+    """Those over an image in which each row of a patch has become one pixel."""
     places = sweeps[-1].places
-    return _rows_as_pixels(image, sweeps[-1]), (*sweeps[:-1], Sweep(places, 1, 1, 1, 0, places))
+    return *sweeps[:-1], Sweep(places, 1, 1, 1, 0, places)
+
+
+def _with_taps_joined(image: NDArray, sweep: Sweep) -> NDArray:
+    length = _whole(sweep.width * image.shape[-1])
+    result = empty_output(image, (*image.shape[:-3], sweep.places, 1, length))
+    record(JOIN_TAPS, image, result, sweep=sweep)
+    return result
 
 
 def _splits(shape: Ints, sweeps: Sweeps, x: NDArray, *others: NDArray | None) -> int | None:
@@ -87,8 +80,7 @@ def convolved(
         return None
     if not is_transposed and _is_thin(x, sweeps):
         rows = _in_octets(kernel.reshape(*kernel.shape[:-2], 1, -1), -1)
-        image, down = _thickened(x, sweeps)
-        return convolved(image, rows, bias, activation, down, False)
+        return convolved(_with_taps_joined(x, sweeps[-1]), rows, bias, activation, _joined(sweeps), False)
     kernel = kernel.swapaxes(1, -1) if is_transposed else kernel
     groups, outputs = kernel.shape[:2]
     sizes = [each.size if is_transposed else each.places for each in sweeps]
@@ -114,8 +106,7 @@ def by_kernel(image: NDArray, g: NDArray, sweeps: Sweeps) -> NDArray | None:
     if not (splits := _splits((groups, outputs, *widths, channels), sweeps, image, g)):
         return None
     if _is_thin(image, sweeps):
-        image, down = _thickened(image, sweeps)
-        rows = by_kernel(image, g, down)
+        rows = by_kernel(_with_taps_joined(image, sweeps[-1]), g, _joined(sweeps))
         shape = groups, outputs, *widths, channels
         return rows if rows is None else rows[..., : widths[-1] * channels].reshape(shape)
     shape = splits, groups, _whole(outputs), *widths, _whole(channels)

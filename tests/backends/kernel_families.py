@@ -208,7 +208,7 @@ def image_layers(card):
         for name, more in ("Convolve", rest), ("KernelGradient", ()):
             tiles = images.tiles_for(card, outputs, not more)
             rows.append((tiles.template(name), (dtype, *tiles[:-1], *more), 19))
-    return listed(*rows)(card)
+    return listed(*rows, (images.JOIN_TAPS, (3, 7), 9))(card)
 
 
 def for_each(name, family, work, dtypes):

@@ -32,7 +32,7 @@ _WITHOUT = {
         region_roots right_shift scatter_maximum scatter_minimum search signbit sparse_count tally
         to_fixed twist""",
     "the function that records it takes another way under a gradient": """
-        convolve kernel_gradient max_pool max_pool_backward sparse_fill window_sums""",
+        convolve join_taps kernel_gradient max_pool max_pool_backward sparse_fill window_sums""",
     "it takes only integers": "from_fixed normal32 normal64 uniform32 uniform64",
     "only the planner uses it": """
         imaginary_part inside load_if real_part sum_of written_attention""",

@@ -78,6 +78,7 @@ OPERATIONS: dict[Operation, Callable[..., Iterable[Prepared] | None]] = {
     opaque.NORM_BACKWARD: normalization.backward,
     opaque.CONVOLVE: images.convolve,
     opaque.KERNEL_GRADIENT: images.kernel_gradient,
+    opaque.JOIN_TAPS: images.join_taps,
     opaque.MAX_POOL: images.max_pool,
     opaque.MAX_POOL_BACKWARD: images.max_pool_backward,
     opaque.UPDATE: optimizers.update,

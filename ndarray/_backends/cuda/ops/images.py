@@ -13,11 +13,12 @@ from ndarray._base.layout import PACK_BYTES
 from ndarray._ir.opaque import OCTET, Sweep
 from ndarray.cuda._target import Target
 
-SLICE = 64  # kSlice in kernels/nn/tiles.cuh
+SLICE, STAGES = 64, 2  # as in kernels/nn/tiles.cuh
 SPOT_BYTES, RESERVED_BYTES = 16, 1 << 10  # the second is the shared memory that any block costs
 MAX_ELEMENTS, MAX_REACH, MAX_GROUPS = 1 << 33, 1 << 28, 65535  # for the kernels' 32-bit indices
 MAX_WEIGHTS = 1 << 30
 SPLIT_COST = 8  # what a block spends on its start and its partial sums, in slices
+JOIN_TAPS = Template("nn/convolution", "JoinTaps")
 MAX_POOL, MAX_POOL_BACKWARD = (Template("nn/pooling", x) for x in ("MaxPool", "MaxPoolBackward"))
 
 
@@ -27,15 +28,13 @@ class Tiles(NamedTuple):
     warps: int
     rows: int
     columns: int
-    teams: int
     is_hopper: bool
     resident: int
 
     @property
     def shared_bytes(self) -> int:
-        stages = self.teams + 1
-        spots = max(self.rows, stages * SLICE)
-        return stages * (self.rows + self.columns) * 2 * SLICE + spots * SPOT_BYTES
+        spots = max(self.rows, STAGES * SLICE)
+        return STAGES * (self.rows + self.columns) * 2 * SLICE + spots * SPOT_BYTES
 
     def template(self, name: str) -> Template:
         return Template("nn/convolution", name, 32 * self.warps, self.resident)
@@ -44,6 +43,13 @@ class Tiles(NamedTuple):
         return -(-rows // self.rows) * -(-columns // self.columns)
 
 
+# The quickest on an H200, by whether they are for a kernel's gradient, and by their columns.
+HOPPER_TILES = {
+    (False, 64): Tiles(4, 192, 64, True, 3),
+    (False, 128): Tiles(4, 128, 128, True, 3),
+    (True, 64): Tiles(4, 192, 64, True, 2),
+    (True, 128): Tiles(8, 128, 128, True, 2),
+}
 FORCED: list[Tiles] = []
 
 
@@ -52,8 +58,8 @@ def tiles_for(card: Target, outputs: int, is_gradient: bool) -> Tiles:
         return FORCED[0]
     columns = 64 if -outputs % 128 >= 64 else 128
     if card.compute_capability == (9, 0):
-        return Tiles(4, 192, 64, 1, True, 3) if columns == 64 else Tiles(8, 128, 128, 2, True, 2)
-    return Tiles(4, 128, columns, 1, False, 2)
+        return HOPPER_TILES[is_gradient, columns]
+    return Tiles(4, 128, columns, False, 3 if columns == 64 else 2)
 
 
 @functools.lru_cache(1 << 10)
@@ -130,6 +136,11 @@ def kernel_gradient(
         *itertools.chain(*sweeps),
         shared_bytes=tiles.shared_bytes,
     )
+
+
+def join_taps(launcher: Launcher, image: Dense, result: Dense, sweep: Sweep) -> None:
+    blocks, lines = -(-result.size // (OCTET * JOIN_TAPS.threads)), math.prod(image.shape[:-3])
+    JOIN_TAPS.launch(launcher, (image.shape[-1], sweep.width), blocks, image, result, lines, *sweep)
 
 
 def _pool(
