@@ -77,7 +77,8 @@ struct Patches {
     const int y = octet < octets() ? i * down.gap : kFarOutside, x = j * across.gap;
     const uint32 in_kernel =
         (down.first_tap + i * down.tap_step) * width + across.first_tap + j * across.tap_step;
-    return {y, x, (uint32(y) * across.extent + x) * pitch + channel, in_kernel * channels + channel};
+    return {y, x, (uint32(y) * across.extent + x) * pitch + channel,
+            in_kernel * channels + channel};
   }
 
   ND_INLINE void start_copy(uint32 target, const Spot& corner, const Spot& way) const {
@@ -190,8 +191,9 @@ struct KernelGradient {
 
   __device__ void run() const {
     const uint32 group = blockIdx.y, groups = gridDim.y;
-    const Patches patches = {image + group * channels, Course::of(down), Course::of(across),
-                             uint32(batch),            uint32(channels), groups * uint32(channels)};
+    const Patches patches = {image + group * channels, Course::of(down),
+                             Course::of(across),       uint32(batch),
+                             uint32(channels),         groups * uint32(channels)};
     const uint32 length = patches.octets() * 8, row_tiles = (length + ROWS - 1) / ROWS;
     const uint32 column_tiles = (uint32(outputs) * 8 + COLUMNS - 1) / COLUMNS;
     const uint32 first_element = blockIdx.x % row_tiles * ROWS, rest = blockIdx.x / row_tiles;
@@ -210,7 +212,8 @@ struct KernelGradient {
       if (row >= kSlice) return;
       const uint32 pixel = first_pixel + slice * kSlice + row;
       corners[slice % Product::stages * kSlice + row] = patches.corner(
-          pixel, [&](uint32, uint32, uint32) { return (pixel * groups + group) * uint32(outputs); });
+          pixel,
+          [&](uint32, uint32, uint32) { return (pixel * groups + group) * uint32(outputs); });
     };
 
     constexpr int step = Product::rows_at_once;
@@ -251,8 +254,9 @@ struct KernelGradient {
   }
 };
 
-// Makes each row of a patch one pixel: from (lines, size, CHANNELS) to (lines, places, octets), with
-// zeros after its last tap. Padding each of a few channels' pixels to an octet would waste more.
+// Makes each row of a patch one pixel: from (lines, size, CHANNELS) to (lines, places, octets),
+// with zeros after its last tap. Padding each of a few channels' pixels to an octet would waste
+// more.
 template <int CHANNELS, int WIDTH>
 struct JoinTaps {
   static constexpr int length = CHANNELS * WIDTH, octets = (length + 7) / 8;

@@ -67,7 +67,13 @@ def _along(grad: NDArray, x: NDArray, mean: NDArray, scale: NDArray, axes: Ints)
 
 @traced
 def _by_input(
-    grad: NDArray, x: NDArray, mean: NDArray, scale: NDArray, weight: Any, axes: Ints, *sums: NDArray
+    grad: NDArray,
+    x: NDArray,
+    mean: NDArray,
+    scale: NDArray,
+    weight: Any,
+    axes: Ints,
+    *sums: NDArray,
 ) -> NDArray:
     """`sums` are of the gradient and from `_along`, over some or all of `axes`."""
     share = scale / math.prod([x.shape[axis] for axis in axes])

@@ -1,8 +1,8 @@
 """Convolutions, as matrix products of patches. A bias and an activation join the product.
 
 The patches are stored only where _tiled.py does not serve. Inside, an image is (batch, *sizes,
-groups, channels), a kernel is (groups, outputs, *widths, channels), and a result is (batch, *places,
-groups, outputs).
+groups, channels), a kernel is (groups, outputs, *widths, channels), and a result is (batch,
+*places, groups, outputs).
 """
 
 from __future__ import annotations
@@ -85,15 +85,38 @@ def _convolved_rule(
 
     def backward(g: NDArray) -> list[NDArray | None]:
         g = g if row is None else apply(row.backward, (kept, g))
-        image, result = (g, x) if is_transposed else (x, g)
         pixels, wide = tuple(range(g.ndim - 2)), dtypes.widened(g.dtype)
-        return [
-            _convolved(g, kernel, None, None, sweeps, not is_transposed) if wants_x else None,
-            _by_kernel(image, result, sweeps) if wants_kernel else None,
-            None if bias is None else g.sum(pixels, wide).reshape(-1),
-        ]
+        by_bias = None if bias is None else g.sum(pixels, wide).reshape(-1)
+        if wants_x and not tiled.splits_for(kernel.shape, sweeps, g, x, kernel):
+            if is_transposed:
+                return [*_from_patches_of(g, x, kernel, sweeps), by_bias]
+            if all(each.stride == 1 for each in sweeps) and g.shape[-1] <= x.shape[-1]:
+                by_x, by_kernel = _from_patches_of(g, x, _turned(kernel), _reversed(sweeps))
+                return [by_x, _turned(by_kernel), by_bias]
+        image, result = (g, x) if is_transposed else (x, g)
+        by_x = _convolved(g, kernel, None, None, sweeps, not is_transposed) if wants_x else None
+        return [by_x, _by_kernel(image, result, sweeps) if wants_kernel else None, by_bias]
 
     return Recorded(out, backward, [x, kernel, kept])
+
+
+def _from_patches_of(g: NDArray, x: NDArray, kernel: NDArray, sweeps: Sweeps) -> list[Any]:
+    """Both gradients of a transposed convolution, from one array of patches in the place of two."""
+    patches = _patches(g, sweeps)
+    by_x = (patches @ _matrix(kernel).mT).swapaxes(0, 1).reshape(x.shape)
+    return [by_x, (_pixels(x).mT @ patches).reshape(kernel.shape)]
+
+
+def _turned(kernel: NDArray) -> NDArray:
+    """With strides of 1, a convolution is the transpose of that by this kernel, `_reversed`."""
+    return kernel[:, :, *[slice(None, None, -1)] * (kernel.ndim - 3)].swapaxes(1, -1)
+
+
+def _reversed(sweeps: Sweeps) -> Sweeps:
+    return tuple(
+        Sweep(places, width, 1, gap, gap * (width - 1) - before, size)
+        for size, width, _, gap, before, places in sweeps
+    )
 
 
 def _by_kernel(image: NDArray, g: NDArray, sweeps: Sweeps) -> NDArray:
@@ -129,7 +152,9 @@ def _operands(
     dtype = dtypes.promote(x.dtype, weight.dtype)
     batch = len(x) if x.ndim == rank + 2 else 1
     image = x.astype(dtype, copy=False).reshape(batch, groups, inputs // groups, *x.shape[-rank:])
-    kernel = weight.astype(dtype, copy=False).reshape(groups, len(weight) // groups, *weight.shape[1:])
+    kernel = weight.astype(dtype, copy=False).reshape(
+        groups, len(weight) // groups, *weight.shape[1:]
+    )
     bias = None if bias is None else bias.astype(dtype, copy=False)
     return moveaxis(image, (1, 2), (-2, -1)), moveaxis(kernel, 2, -1), bias
 
@@ -285,7 +310,8 @@ def conv_transpose2d(
         size = (places - 1) * step + gap * (width - 1) + 1 - 2 * before + extra
         if min(size, places, width) < 1:
             raise ShapeError(
-                f"{x.shape} and a kernel of {kernel.shape[2:-1]} leave nothing within the padding {padding}"
+                f"{x.shape} and a kernel of {kernel.shape[2:-1]} leave nothing within the "
+                f"padding {padding}"
             )
         sweeps.append(Sweep(size, width, step, gap, before, places))
     row = activation_row(activation)

@@ -55,7 +55,7 @@ def _with_taps_joined(image: NDArray, sweep: Sweep) -> NDArray:
     return result
 
 
-def _splits(shape: Ints, sweeps: Sweeps, x: NDArray, *others: NDArray | None) -> int | None:
+def splits_for(shape: Ints, sweeps: Sweeps, x: NDArray, *others: NDArray | None) -> int | None:
     """Those of the gradient of a kernel of `shape`, if the kernels serve for these operands."""
     groups, outputs, *widths, channels = shape
     if x.itemsize != 2 or not (x.size and outputs and channels) or needs_gradient(x, *others):
@@ -76,11 +76,13 @@ def convolved(
     is_transposed: bool,
 ) -> NDArray | None:
     """The convolution or its transpose, with its bias and its activation."""
-    if not _splits(kernel.shape, sweeps, x, kernel, bias):
+    if not splits_for(kernel.shape, sweeps, x, kernel, bias):
         return None
     if not is_transposed and _is_thin(x, sweeps):
         rows = _in_octets(kernel.reshape(*kernel.shape[:-2], 1, -1), -1)
-        return convolved(_with_taps_joined(x, sweeps[-1]), rows, bias, activation, _joined(sweeps), False)
+        return convolved(
+            _with_taps_joined(x, sweeps[-1]), rows, bias, activation, _joined(sweeps), False
+        )
     kernel = kernel.swapaxes(1, -1) if is_transposed else kernel
     groups, outputs = kernel.shape[:2]
     sizes = [each.size if is_transposed else each.places for each in sweeps]
@@ -103,7 +105,7 @@ def by_kernel(image: NDArray, g: NDArray, sweeps: Sweeps) -> NDArray | None:
     """The gradient of the kernel, from that of the result."""
     (groups, outputs), channels = g.shape[-2:], image.shape[-1]
     widths = [each.width for each in sweeps]
-    if not (splits := _splits((groups, outputs, *widths, channels), sweeps, image, g)):
+    if not (splits := splits_for((groups, outputs, *widths, channels), sweeps, image, g)):
         return None
     if _is_thin(image, sweeps):
         rows = by_kernel(_with_taps_joined(image, sweeps[-1]), g, _joined(sweeps))
@@ -111,5 +113,7 @@ def by_kernel(image: NDArray, g: NDArray, sweeps: Sweeps) -> NDArray | None:
         return rows if rows is None else rows[..., : widths[-1] * channels].reshape(shape)
     shape = splits, groups, _whole(outputs), *widths, _whole(channels)
     partials = empty_output(g, shape, dtypes.FLOAT32)
-    record(KERNEL_GRADIENT, _in_octets(image, -1), _in_octets(g, -1), partials, sweeps=_plane(sweeps))
+    record(
+        KERNEL_GRADIENT, _in_octets(image, -1), _in_octets(g, -1), partials, sweeps=_plane(sweeps)
+    )
     return partials[:, :, :outputs, ..., :channels].sum(0).astype(g.dtype)

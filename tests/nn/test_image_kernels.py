@@ -112,13 +112,17 @@ def test_second_derivatives(tensor_cores):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize(("channels", "outputs", "stride"), [(3, 64, 2), (64, 64, 1), (128, 256, 2)])
+@pytest.mark.parametrize(
+    ("channels", "outputs", "stride"), [(3, 64, 2), (64, 64, 1), (128, 256, 2)]
+)
 def test_convolutions_of_many_waves(channels, outputs, stride, tensor_cores):
     def layer(x, weight):
         return nn.conv2d(x, weight, stride=stride, padding=1)
 
     hosts = operands((48, channels, 57, 55), (outputs, channels, 3, 3))
-    found, expected = (both_ways(layer, hosts, "cuda:0", x, "bfloat16") for x in ("bfloat16", float))
+    found, expected = (
+        both_ways(layer, hosts, "cuda:0", x, "bfloat16") for x in ("bfloat16", float)
+    )
     for ours, theirs in zip(found, expected, strict=True):
         np.testing.assert_array_equal(ours, theirs)
 

@@ -107,7 +107,9 @@ def convolve(
     batch, (groups, outputs, *_, channels) = source.shape[0], kernel.shape
     tiles = tiles_for(launcher.context.target, outputs, False)
     if is_transposed and sweeps[0].stride == sweeps[1].stride == 1:  # it is a convolution too
-        sweeps = tuple([Sweep(x.places, x.width, 1, -x.dilation, -x.before, x.size) for x in sweeps])
+        sweeps = tuple(
+            [Sweep(x.places, x.width, 1, -x.dilation, -x.before, x.size) for x in sweeps]
+        )
         is_transposed = False
     counts = [-(-x.size // x.stride) if is_transposed else x.places for x in sweeps]
     phases = math.prod(each.stride for each in sweeps) if is_transposed else 1
@@ -160,7 +162,11 @@ def _pool(
 
 
 def max_pool(
-    launcher: Launcher, image: Dense, result: Dense, winners: Dense | None, sweeps: tuple[Sweep, ...]
+    launcher: Launcher,
+    image: Dense,
+    result: Dense,
+    winners: Dense | None,
+    sweeps: tuple[Sweep, ...],
 ) -> None:
     _pool(MAX_POOL, launcher, result, sweeps, image, result, winners)
 
