@@ -28,8 +28,8 @@ from ndarray.errors import Error
 DEVICE_CALL, READ = 1_100.0, 35_000.0
 MOVE, MOVED_BYTE = 20_000.0, 0.2  # there and back
 MAX_INERTIA = 64.0
-COMPILE = 40e6
-BEFORE_OPENING, BEFORE_USE = 250e6, 350e6  # the context opens in the background between the two
+COMPILE = 80e6
+BEFORE_OPENING, BEFORE_USE = 600e6, 600e6  # the context opens in the background between the two
 BEST_TREND, WORST_TREND = 1e6, -250e3
 
 SMALL = "the arrays are too small"
@@ -180,7 +180,7 @@ def stays_because(views: list[View], gain: float) -> str | None:
             continue
         cost *= memory.inertia
         lean += _between(memory.balance, -cost, cost)
-        lean += cost * (int(memory.on_device) - int(memory.on_host))
+        lean += cost * (memory.on_device - memory.on_host)
         memory.balance = _between(memory.balance + gain, -cost, cost)
     return closed if lean > 0 else reason
 

@@ -20,7 +20,7 @@ from ndarray._base.lifetimes import new_sentinel
 from ndarray._base.settings import settings
 from ndarray.cuda._context import LEGACY_STREAM, Context, CudaEvent
 from ndarray.cuda._streams import Stream
-from ndarray.cuda.memory._pool import Pool
+from ndarray.cuda.memory._pool import SMALL, Pool
 from ndarray.cuda.memory._resources import MemoryResource
 from ndarray.errors import ArgumentError, OutOfMemoryError
 
@@ -186,14 +186,17 @@ class Allocator:
     def _give_back(self, lists: list[Free]) -> None:
         for free in lists:
             while free:
-                try:
-                    pointer = list.pop(free).pointer
-                except IndexError:
-                    break  # another thread took the last
-                del self.receipts[pointer]
-                size, stream, resource = self.taken.pop(pointer)
-                self._taken_bytes -= size
-                resource.deallocate(pointer, size, stream)
+                self._give_back_one(free)
+
+    def _give_back_one(self, free: Free) -> None:
+        try:
+            pointer = list.pop(free).pointer
+        except IndexError:
+            return  # another thread took the last
+        del self.receipts[pointer]
+        size, stream, resource = self.taken.pop(pointer)
+        self._taken_bytes -= size
+        resource.deallocate(pointer, size, stream)
 
     def trim(self) -> None:
         """Give all that is cached back to the driver."""
@@ -220,9 +223,8 @@ class Allocator:
             if limit is not None and in_use + size > limit:
                 return 0
             pointer = resource.reuse(size, stream) if type(resource) is Pool else 0
-            if not pointer and type(resource) is Pool:  # joined, the freed blocks may make room
-                self._give_back(list(self._free.values()))
-                pointer = resource.reuse(size, stream)
+            if not pointer and type(resource) is Pool:
+                pointer = self._make_room(resource, size, stream)
             if not pointer:
                 is_over = limit is not None and self.reserved + size > limit
                 if is_over or self._caches_too_much(self.reserved - in_use, size):
@@ -236,6 +238,15 @@ class Allocator:
                 self._taken_bytes += size
                 self._note(in_use + size)
             return pointer
+
+    def _make_room(self, pool: Pool, size: int, stream: Stream) -> int:
+        """Hand the pool freed blocks to split and join, but no more, or a loop would miss again."""
+        for free in sorted(filter(None, self._free.values()), key=lambda each: -each.size):
+            while free and (free.size < SMALL) == (size < SMALL):
+                self._give_back_one(free)
+                if pointer := pool.reuse(size, stream):
+                    return pointer
+        return 0
 
     def _caches_too_much(self, cached: int, size: int) -> bool:
         """On Windows and WSL, an allocation that does not fit succeeds in slow host memory."""
