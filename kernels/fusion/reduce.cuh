@@ -156,18 +156,23 @@ struct Partials {
   char* states;
   uint32* tickets;
 
+  // One word of a state. Neighbouring threads' words adjoin, since one block reads them all.
   template <class State, class Walker>
-  ND_INLINE State* slot(const Walker& at, int reduction, int block, int row) const {
-    constexpr int rows = Walker::rows * (Walker::threads / Walker::lanes);
+  ND_INLINE uint32* word(const Walker& at, int reduction, int block, int row, int w) const {
+    constexpr int pitch = Walker::threads / Walker::lanes, rows = Walker::rows * pitch;
     const uint64 region = uint64(reduction) * gridDim.x + blockIdx.x;
-    State* first = reinterpret_cast<State*>(states + region * gridDim.y * rows * kStateBytes);
-    return first + block * rows + at.kept_lane * Walker::rows + row;
+    uint32* first = reinterpret_cast<uint32*>(states + region * gridDim.y * rows * kStateBytes);
+    return first + ((block * Walker::rows + row) * Words<State>::count + w) * pitch + at.kept_lane;
   }
 
   template <class Walker, class State, int ROWS>
   ND_INLINE void leave(const Walker& at, int reduction, State (&states)[ROWS]) const {
     if (at.lane != 0) return;
-    ND_UNROLL (row, ROWS) *slot<State>(at, reduction, blockIdx.y, row) = states[row];
+    ND_UNROLL (row, ROWS) {
+      const auto own = bit_cast<Words<State>>(states[row]);
+      ND_UNROLL (w, Words<State>::count)
+        *word<State>(at, reduction, blockIdx.y, row, w) = own.words[w];
+    }
   }
 
   template <class Walker, class State, int ROWS>
@@ -175,12 +180,13 @@ struct Partials {
     ND_UNROLL (row, ROWS) states[row] = State();
 #pragma unroll 4
     for (int block = at.lane; block < gridDim.y; block += Walker::lanes) {
+      Words<State> left[ROWS];  // all are loaded first, since a merge may branch
       ND_UNROLL (row, ROWS) {
-        const auto* source = reinterpret_cast<uint32*>(slot<State>(at, reduction, block, row));
-        Words<State> left;
-        ND_UNROLL (w, Words<State>::count) left.words[w] = ptx::load_coherent(source + w);
-        states[row].merge(bit_cast<State>(left));
+        ND_UNROLL (w, Words<State>::count) {
+          left[row].words[w] = ptx::load_coherent(word<State>(at, reduction, block, row, w));
+        }
       }
+      ND_UNROLL (row, ROWS) states[row].merge(bit_cast<State>(left[row]));
     }
     combine(at, states);
   }
