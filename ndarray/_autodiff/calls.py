@@ -170,7 +170,7 @@ def _describe(value: Any, key: list[Any]) -> bool:
         key.append(value)
     elif kind is float:
         key.append(value.hex())  # since 0.0 equals -0.0, and NaN nothing
-    elif kind is tuple:
+    elif isinstance(value, tuple):
         key.append(len(value))
         return all([_describe(each, key) for each in value])  # noqa: C419
     else:

@@ -243,6 +243,8 @@ def _pulled(
     if term.array.dtype == own.dtype and (shape or term.array.shape) == own.shape:
         return term
     value = term.product()
+    if shape == own.shape:  # cast while it is small, or it would be laid out in C order
+        value = cast(value, own.dtype)
     value = value if shape is None else broadcast_to(value, shape)
     return Scaled(fitted(value, own.shape, own.dtype))
 
