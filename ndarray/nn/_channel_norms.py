@@ -15,6 +15,8 @@ from ndarray._numpy.creation.arrays import zeros_like
 from ndarray.errors import ArgumentError, DTypeError, ShapeError
 from ndarray.nn._gradients import floats, widen
 
+PARTS = 64
+
 
 def _input(name: str, x: Any, eps: float, *near: Any) -> NDArray:
     x = floats(x, f"the input of {name}", *near)
@@ -42,8 +44,37 @@ def _standardised(
     x: NDArray, weight: NDArray | None, bias: NDArray | None, axes: Ints, eps: float
 ) -> tuple[NDArray, NDArray, NDArray]:
     """The result; and the means and variances along `axes`, which a gradient passes through too."""
-    mean, variance = widen(x).mean(axes, keepdims=True), widen(x).var(axes, keepdims=True)
+    if 0 in axes and x.itemsize == 2 and SHIFTED[0]:
+        origin = _origin(x, axes)
+        mean = _mean_from(origin, x, axes)
+        variance = _variance_from(origin, x, mean, axes)
+    else:
+        mean, variance = widen(x).mean(axes, keepdims=True), widen(x).var(axes, keepdims=True)
     return _result(x, mean, variance, eps, weight, bias), mean, variance
+
+
+SHIFTED = [True]
+
+
+@traced
+def _origin(x: NDArray, axes: Ints) -> NDArray:
+    """A point from which plain sums give a narrow batch's variance, more quickly than `var` does.
+
+    It is the mean of the batch's first part, whose squared distance from that of the whole is at
+    most `PARTS` variances. So the variance loses at most six bits of a float32.
+    """
+    return widen(x[: -(-len(x) // PARTS)]).mean(axes, keepdims=True)
+
+
+@traced
+def _mean_from(origin: NDArray, x: NDArray, axes: Ints) -> NDArray:
+    return origin + (widen(x) - origin).mean(axes, keepdims=True)
+
+
+@traced
+def _variance_from(origin: NDArray, x: NDArray, mean: NDArray, axes: Ints) -> NDArray:
+    squares = ufuncs.square(widen(x) - origin).mean(axes, keepdims=True)
+    return ufuncs.maximum(squares - ufuncs.square(mean - origin), 0)
 
 
 def _scale(variance: NDArray, eps: float) -> NDArray:
@@ -106,7 +137,7 @@ def _standardised_rule(
         by_x = by_x if by_variance is None else by_x + (widen(x) - mean) * (2 * by_variance / count)
         return [by_x, along, plain]
 
-    return Recorded(out, backward, [x, weight])
+    return Recorded(out, backward, [x, weight, mean, variance])
 
 
 def batch_norm(

@@ -15,7 +15,7 @@ from ndarray._base import dtypes
 from ndarray._core.array import NDArray
 from ndarray._core.derivatives import Recorded, differentiable, is_wanted, rule_for
 from ndarray._core.recording.elementwise import apply
-from ndarray._ir.activations import RELU, Activation
+from ndarray._ir.activations import RELU
 from ndarray._ir.opaque import Sweep
 from ndarray._numpy.shapes import moveaxis
 from ndarray.errors import ArgumentError, ShapeError
@@ -46,12 +46,11 @@ def _convolved(
     x: NDArray,
     kernel: NDArray,
     bias: NDArray | None,
-    row: Activation | None,
+    activation: str | None,
     sweeps: Sweeps,
     is_transposed: bool,
 ) -> NDArray:
     """From an image to a result, or if it `is_transposed` the other way."""
-    activation = None if row is None else row.forward.name
     if (y := tiled.convolved(x, kernel, bias, activation, sweeps, is_transposed)) is not None:
         return y
     groups, sizes = len(kernel), [each.size if is_transposed else each.places for each in sweeps]
@@ -63,7 +62,7 @@ def _convolved(
     outputs = y.shape[-1]
     y = moveaxis(y, 0, -2).reshape(len(x) * math.prod(sizes), groups * outputs)
     y = y if bias is None else y + bias
-    y = y if row is None else apply(row.forward, (y,))
+    y = y if (row := activation_row(activation)) is None else apply(row.forward, (y,))
     return y.reshape(len(x), *sizes, groups, outputs)
 
 
@@ -72,13 +71,14 @@ def _convolved_rule(
     x: NDArray,
     kernel: NDArray,
     bias: NDArray | None,
-    row: Activation | None,
+    activation: str | None,
     sweeps: Sweeps,
     is_transposed: bool,
 ) -> Recorded:
     """Patches are many times as large as the image, so they are never saved."""
+    row = activation_row(activation)
     # A ReLU's result has the sign of its input, which can then stay within the product.
-    inner = _convolved(x, kernel, bias, RELU if row is RELU else None, sweeps, is_transposed)
+    inner = _convolved(x, kernel, bias, activation if row is RELU else None, sweeps, is_transposed)
     out = inner if row is None or row is RELU else apply(row.forward, (inner,))
     kept = None if row is None else inner
     wants_x, wants_kernel = is_wanted(x), is_wanted(kernel)
@@ -156,7 +156,13 @@ def _operands(
         groups, len(weight) // groups, *weight.shape[1:]
     )
     bias = None if bias is None else bias.astype(dtype, copy=False)
-    return moveaxis(image, (1, 2), (-2, -1)), moveaxis(kernel, 2, -1), bias
+    sizes = range(3, 3 + rank)
+    return image.transpose(0, *sizes, 1, 2), kernel.transpose(0, 1, *sizes, 2), bias
+
+
+def _name(activation: Any) -> str | None:
+    """A trace's key can hold it."""
+    return None if (row := activation_row(activation)) is None else row.forward.name
 
 
 def _like(x: NDArray, y: NDArray) -> NDArray:
@@ -172,7 +178,7 @@ def _convolution(
     x = floats(x, f"the input of conv{rank}d", weight, bias)
     image, kernel, bias = _operands(f"conv{rank}d", rank, x, weight, bias, groups, False)
     sweeps = sweeps_over(x.shape[-rank:], kernel.shape[2:-1], *steps)
-    return _like(x, _convolved(image, kernel, bias, activation_row(activation), sweeps, False))
+    return _like(x, _convolved(image, kernel, bias, _name(activation), sweeps, False))
 
 
 def conv1d(
@@ -314,5 +320,4 @@ def conv_transpose2d(
                 f"padding {padding}"
             )
         sweeps.append(Sweep(size, width, step, gap, before, places))
-    row = activation_row(activation)
-    return _like(x, _convolved(image, kernel, bias, row, tuple(sweeps), True))
+    return _like(x, _convolved(image, kernel, bias, _name(activation), tuple(sweeps), True))

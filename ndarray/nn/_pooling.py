@@ -55,7 +55,7 @@ def _has_kernel(x: NDArray, sweeps: Sweeps) -> bool:
     return (
         x._storage.backend.is_accelerator
         and 0 < math.prod((*x.shape[:-3], *spans, x.shape[-1])) <= MAX_ELEMENTS
-        and math.prod([each.width for each in sweeps]) <= MAX_TAPS
+        and math.prod([max(each.width, each.stride) for each in sweeps]) <= MAX_TAPS
         and not needs_gradient(x)
     )
 

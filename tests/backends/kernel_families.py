@@ -199,8 +199,8 @@ def image_layers(card):
     """Convolutions need sm_80."""
     taps = "Taps<3, 2, 1>", "Taps<5, 1, 2>"
     rows = [
-        (template, (*pack, *taps), 11)
-        for template in (images.MAX_POOL, images.MAX_POOL_BACKWARD)
+        (template, (*pack, *taps, *more), 11)
+        for template, *more in ((images.MAX_POOL, True), (images.MAX_POOL_BACKWARD,))
         for pack in (("bfloat16", 8), ("float64", 1))
     ]
     kinds = ("bfloat16", 64, False, "gelu<float>"), ("float16", 128, True, "unchanged")

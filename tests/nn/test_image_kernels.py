@@ -5,6 +5,7 @@ import pytest
 
 import ndarray as nd
 from ndarray import nn
+from tests.autodiff.differences import afresh, counting_passes
 from tests.checks import pattern
 from tests.nn.attention_formula import pretend
 
@@ -133,6 +134,7 @@ def test_convolutions_of_many_waves(channels, outputs, stride, tensor_cores):
         (16, "bfloat16", 3, {"stride": 2, "padding": 1}),
         (3, "float32", (2, 5), {"stride": (1, 2), "dilation": 2, "padding": (0, 2)}),
         (4, "float16", 2, {"stride": 3}),
+        (2, "float64", (3, 4), {"stride": (2, 3), "dilation": (3, 2), "padding": 1}),
     ],
 )
 def test_max_pooling_with_ties_and_nans(channels, dtype, size, options):
@@ -142,3 +144,18 @@ def test_max_pooling_with_ties_and_nans(channels, dtype, size, options):
     nd.eval(x := nd.asarray(x, dtype))
     y = nn.max_pool2d(x, size, **options)
     assert pending()[-1] == "max_pool" and y.dtype == dtype
+
+
+def test_the_backward_pass_of_a_network_is_traced():
+    def loss(x, weight, scale):
+        y = nn.batch_norm(nn.conv2d(x, weight, activation=nn.relu), weight=scale, training=True)
+        return (nn.avg_pool2d(nn.max_pool2d(y, 2), 2).mean((2, 3)) ** 2).sum()
+
+    def gradients(seed):
+        shapes = (2, 8, 5, 5), (8, 8, 2, 2), (8,)
+        arrays = [nd.asarray(pattern(shape, seed=seed), "float16") for shape in shapes]
+        return [each.tolist() for each in nd.grad(loss, (0, 1, 2))(*arrays)]
+
+    with counting_passes() as passes:
+        found = [gradients(seed) for seed in range(5)]
+    assert len(passes) <= 2 and found[4] == afresh(lambda: gradients(4))

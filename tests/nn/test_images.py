@@ -157,6 +157,17 @@ def test_batch_norm(device):
     assert_same(nn.batch_norm(x, mean, variance), expected, 1e-12)
 
 
+@pytest.mark.parametrize("first", [0, 1000])
+def test_a_narrow_batch_keeps_its_variance_far_from_zero(first, device):
+    x = pattern((70, 8, 3), "float64") + 1000
+    x[:2] = first
+    mean, variance = nd.zeros(8, "float32"), nd.ones(8, "float32")
+    found = nn.batch_norm(nd.asarray(x, "float16"), mean, variance, training=True, momentum=1)
+    np.testing.assert_allclose(found.to_numpy(), standardised(x, (0, 2)), rtol=2**-10, atol=1e-4)
+    np.testing.assert_allclose(mean.to_numpy(), x.mean((0, 2)), rtol=1e-6)
+    np.testing.assert_allclose(variance.to_numpy(), x.var((0, 2), ddof=1), rtol=5e-5)
+
+
 @exhaustive_on_the_gpu
 def test_group_norm_rounds_once(device):
     x, weight = (pattern((2, 6, 5), "float64") + 100, normal(6))

@@ -146,17 +146,27 @@ def join_taps(launcher: Launcher, image: Dense, result: Dense, sweep: Sweep) -> 
 
 
 def _pool(
-    template: Template, launcher: Launcher, result: Dense, sweeps: tuple[Sweep, ...], *arrays: Any
+    template: Template,
+    launcher: Launcher,
+    sweeps: tuple[Sweep, ...],
+    pixels: int,
+    arrays: tuple[Any, ...],
+    *more: bool,
 ) -> None:
-    """A thread for each pack of `result`. Only the first of the arrays can be misaligned."""
-    channels, itemsize = result.shape[-1], result.dtype.itemsize
-    width = math.gcd(channels * itemsize, arrays[0].pointer, PACK_BYTES) // itemsize
+    """A thread for each pack of so many pixels of an image. Only the source can be misaligned."""
+    source = arrays[0]
+    batch, channels, itemsize = (
+        math.prod(source.shape[:-3]),
+        source.shape[-1],
+        source.dtype.itemsize,
+    )
+    width = math.gcd(channels * itemsize, source.pointer, PACK_BYTES) // itemsize
     taps = [f"Taps<{each.width}, {each.stride}, {each.dilation}>" for each in sweeps]
     template.launch(
         launcher,
-        (result.type, width, *taps),
-        -(-result.size // (width * template.threads)),
-        *(*arrays, math.prod(result.shape[:-3]), channels // width),
+        (source.type, width, *taps, *more),
+        -(-batch * pixels * channels // (width * template.threads)),
+        *(*arrays, batch, channels // width),
         *(word for each in sweeps for word in (each.size, each.before, each.places)),
     )
 
@@ -168,10 +178,12 @@ def max_pool(
     winners: Dense | None,
     sweeps: tuple[Sweep, ...],
 ) -> None:
-    _pool(MAX_POOL, launcher, result, sweeps, image, result, winners)
+    places = math.prod(each.places for each in sweeps)
+    _pool(MAX_POOL, launcher, sweeps, places, (image, result, winners), winners is not None)
 
 
 def max_pool_backward(
     launcher: Launcher, gradient: Dense, winners: Dense, result: Dense, sweeps: tuple[Sweep, ...]
 ) -> None:
-    _pool(MAX_POOL_BACKWARD, launcher, result, sweeps, gradient, winners, result)
+    runs = math.prod(-(-(each.size + each.before) // each.stride) for each in sweeps)
+    _pool(MAX_POOL_BACKWARD, launcher, sweeps, runs, (gradient, winners, result))
