@@ -1,6 +1,7 @@
 """A plain NumPy script: it prints the seconds of a program's first run and of its best later one.
 
-runner.py runs it under `python` and under `python -m ndarray run`.
+runner.py runs it under `python` and under `python -m ndarray run`. Its arguments are a program,
+its two sizes, and the seconds for which to repeat it, apart from the two longest runs.
 """
 
 import sys
@@ -10,8 +11,7 @@ import numpy as np
 
 from benchmarks.loops.programs import SIZES
 
-# The runner takes up the GPU only after some work. The two longest runs, which compile, are extra.
-WARM_SECONDS, MAX_REPEATS = 2.0, 200
+MAX_REPEATS = 200
 
 
 def uniform(xp: object, n: int, steps: int) -> np.ndarray:
@@ -37,8 +37,8 @@ DRAWS = uniform, normal, legacy_uniform, legacy_normal
 if __name__ == "__main__":
     program = next(each for each in (*SIZES, *DRAWS) if each.__name__ == sys.argv[1])
     times: list[float] = []
-    while sum(sorted(times)[:-2]) < WARM_SECONDS and len(times) < MAX_REPEATS:
+    while sum(sorted(times)[:-2]) < float(sys.argv[4]) and len(times) < MAX_REPEATS:
         start = time.perf_counter()
-        total = float(np.sum(abs(program(np, *map(int, sys.argv[2:])))))
+        total = float(np.sum(abs(program(np, *map(int, sys.argv[2:4])))))
         times.append(time.perf_counter() - start)
     print(times[0], min(times[1:]), total)
