@@ -99,8 +99,8 @@ def test_one_dimension_and_no_elements():
         assert nn.max_pool2d(nd.ones((0, 2, 4, 4)), 2).shape == (0, 2, 2, 2)
 
 
-def test_a_convolution_is_a_gather_and_a_product_with_its_epilogue():
-    dtype = "bfloat16" if nd.cuda.properties().compute_capability >= (8, 0) else "float16"
+def test_a_wide_convolution_is_a_gather_and_a_product_with_its_epilogue():
+    dtype = "float32"
     x = nd.asarray(pattern((2, 8, 8, 8)), dtype).transpose(0, 3, 1, 2)
     weight = nd.asarray(pattern((16, 3, 3, 8), seed=1), dtype).transpose(0, 3, 1, 2)
     bias = nd.asarray(pattern(16), dtype)
@@ -155,6 +155,17 @@ def test_batch_norm(device):
     assert_same((mean, variance), (0.1 * x.mean((0, 2)), 0.9 + 0.1 * x.var((0, 2), ddof=1)), 1e-12)
     expected = (x - np.array(seen)[:, None]) / np.sqrt(variance.to_numpy() + 1e-5)[:, None]
     assert_same(nn.batch_norm(x, mean, variance), expected, 1e-12)
+
+
+@pytest.mark.parametrize("first", [0, 1000])
+def test_a_narrow_batch_keeps_its_variance_far_from_zero(first, device):
+    x = pattern((70, 8, 3), "float64") + 1000
+    x[:2] = first
+    mean, variance = nd.zeros(8, "float32"), nd.ones(8, "float32")
+    found = nn.batch_norm(nd.asarray(x, "float16"), mean, variance, training=True, momentum=1)
+    np.testing.assert_allclose(found.to_numpy(), standardised(x, (0, 2)), rtol=2**-10, atol=1e-4)
+    np.testing.assert_allclose(mean.to_numpy(), x.mean((0, 2)), rtol=1e-6)
+    np.testing.assert_allclose(variance.to_numpy(), x.var((0, 2), ddof=1), rtol=5e-5)
 
 
 @exhaustive_on_the_gpu

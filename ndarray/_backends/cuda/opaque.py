@@ -20,6 +20,7 @@ from ndarray._backends.cuda.ops import (
     convolution,
     counting,
     fourier,
+    images,
     linalg,
     normalization,
     optimizers,
@@ -75,6 +76,11 @@ OPERATIONS: dict[Operation, Callable[..., Iterable[Prepared] | None]] = {
     opaque.WRITTEN_ATTENTION: passes.attend_as_written,
     opaque.ATTENTION_BACKWARD: passes.attend,
     opaque.NORM_BACKWARD: normalization.backward,
+    opaque.CONVOLVE: images.convolve,
+    opaque.KERNEL_GRADIENT: images.kernel_gradient,
+    opaque.JOIN_TAPS: images.join_taps,
+    opaque.MAX_POOL: images.max_pool,
+    opaque.MAX_POOL_BACKWARD: images.max_pool_backward,
     opaque.UPDATE: optimizers.update,
     opaque.SUM_SQUARES: optimizers.sum_squares,
     opaque.SCALE_ALL: optimizers.scale,
@@ -97,6 +103,7 @@ REPLAYED = {
 FITS: dict[Operation, Callable[..., Any]] = {
     opaque.GEMM: gemm.fit,
     opaque.NORM_BACKWARD: normalization.fit,
+    opaque.CONVOLVE: images.fit,
 }
 
 
@@ -151,7 +158,7 @@ class OpaqueExecutable:
                 for argument, slot, offset, shape, dtype in self._places:
                     storage = storages[slot]
                     pointer = storage.allocate().pointer + storage.shift + offset
-                    arrays[argument] = Dense(pointer, shape, dtype)
+                    arrays[argument] = tuple.__new__(Dense, (pointer, shape, dtype, None))
                 launches = self._function(self._launcher, *arrays, **call.options)
                 call.remaining = collections.deque(launches) if launches else ()
             while call.remaining:

@@ -28,8 +28,8 @@ from ndarray.errors import Error
 DEVICE_CALL, READ = 1_100.0, 35_000.0
 MOVE, MOVED_BYTE = 20_000.0, 0.2  # there and back
 MAX_INERTIA = 64.0
-COMPILE = 40e6
-BEFORE_OPENING, BEFORE_USE = 250e6, 350e6  # the context opens in the background between the two
+COMPILE = 80e6
+BEFORE_OPENING, BEFORE_USE = 600e6, 600e6  # the context opens in the background between the two
 BEST_TREND, WORST_TREND = 1e6, -250e3
 
 SMALL = "the arrays are too small"
@@ -156,7 +156,15 @@ def charge_work(views: list[View], gain: float, reads: int) -> None:
         view._memory.balance -= READ * reads
 
 
-def stays_because(views: list[View], gain: float) -> str | None:
+def stays_at_home(views: list[View], gain: float) -> bool:
+    """For arrays that the caller has lent already, and so seem pinned whether they are or not."""
+    reason = stays_because(views, gain, True)
+    if reason is not None:
+        _account.note(reason, gain)
+    return reason is not None
+
+
+def stays_because(views: list[View], gain: float, are_lent: bool = False) -> str | None:
     """Why an operation on these arrays runs on the host, or None if it goes to the device."""
     for view in views:
         if view._memory.is_fixed:
@@ -175,14 +183,20 @@ def stays_because(views: list[View], gain: float) -> str | None:
         if memory is previous:
             continue
         cost, previous = MOVE + MOVED_BYTE * memory.nbytes(), memory
-        if not memory.on_device and memory.is_pinned():  # it is copied for every use
+        if not (memory.on_device or are_lent) and memory.is_pinned():  # each use copies it
             lean, reason = lean - cost, SHARED
             continue
         cost *= memory.inertia
         lean += _between(memory.balance, -cost, cost)
-        lean += cost * (int(memory.on_device) - int(memory.on_host))
+        lean += cost * (memory.on_device - memory.on_host)
         memory.balance = _between(memory.balance + gain, -cost, cost)
     return closed if lean > 0 else reason
+
+
+def has_settled_home(view: View) -> bool:
+    """Whether its latest work would have lost as much on the device as a move costs."""
+    memory = view._memory
+    return memory.balance <= -(MOVE + MOVED_BYTE * memory.nbytes()) * memory.inertia
 
 
 def why_refused(views: list[View]) -> str:

@@ -2,37 +2,39 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
-from collections.abc import Callable, Sequence
-from typing import Any, Concatenate, NamedTuple, ParamSpec, Protocol, TypeVar, overload
+import gc
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Concatenate, ParamSpec, Protocol, TypeVar, overload
 
 import numpy as np
 
 from ndarray._autodiff.arguments import Copies
+from ndarray._autodiff.calls import Place
 from ndarray._autodiff.cotangents import Cotangents, Variable
 from ndarray._autodiff.history import History
 from ndarray._autodiff.listening import listening
-from ndarray._autodiff.rules.calling import Scaled
-from ndarray._autodiff.steps import fitted
 from ndarray._autodiff.traces import backward_pass
 from ndarray._autodiff.windows import (
-    Window,
-    layout_without_repeats,
     real_dtype,
-    window_of,
 )
 from ndarray._base import dtypes
-from ndarray._base.layout import Layout, dense
+from ndarray._base.layout import Layout
 from ndarray._core import trees
 from ndarray._core.array import NDArray
 from ndarray._core.recording.elementwise import filled
 from ndarray._core.transfers import as_operand, common_backend
 from ndarray._ir.instructions import Backend
-from ndarray.errors import ArgumentError, DeviceError, DTypeError, ShapeError
+from ndarray.errors import ArgumentError, DTypeError
 
 Rest = ParamSpec("Rest")
 Result = TypeVar("Result")
 Leaf = NDArray | np.ndarray | complex
+
+YOUNG_OBJECTS = 1 << 14
+_is_pacing = threading.Lock()
 
 
 class Gradient(Protocol[Rest]):
@@ -42,37 +44,6 @@ class Gradient(Protocol[Rest]):
     def __call__(self, x: Leaf, /, *args: Rest.args, **options: Rest.kwargs) -> NDArray: ...
     @overload
     def __call__(self, x: Any, /, *args: Rest.args, **options: Rest.kwargs) -> Any: ...
-
-
-class Place(NamedTuple):
-    """Where an array lay. Its variable is None if it depended on no argument."""
-
-    variable: Variable | None
-    window: Window
-    backend: Backend
-
-    @classmethod
-    def of(cls, array: NDArray, history: History) -> Place:
-        return cls(history.variable_of(array), window_of(array), array._storage.backend)
-
-    def checked(self, cotangent: Any, what: str) -> NDArray:
-        """A cotangent that the user gave for this array, in the convention of the rules."""
-        layout = self.window.layout
-        if type(cotangent) in (int, float):
-            cotangent = filled(self.backend, dense((), layout.dtype), cotangent)
-        g = as_operand(cotangent, self.backend)
-        if g.shape != layout.shape:
-            raise ShapeError(f"{what} must have the shape {layout.shape}, not {g.shape}")
-        if g._storage.backend is not self.backend:
-            raise DeviceError(f"{what} must be on {self.backend.name}, not {g.device}")
-        dtypes.require_cast(g.dtype, layout.dtype, "same_kind", what)
-        return g.conj()
-
-    def add(self, cotangents: Cotangents, g: NDArray) -> None:
-        if self.variable is not None:
-            layout = layout_without_repeats(self.window.layout)
-            g = fitted(g, layout.shape, layout.dtype)
-            cotangents[self.variable].add(Window(layout, self.window.offset), Scaled(g))
 
 
 def _argument(leaf: Any, backend: Backend) -> NDArray | None:
@@ -219,6 +190,24 @@ def vjp(f: Callable[..., Any], *arguments: Any, has_aux: bool = False) -> tuple[
     return (result[0], backward, result[1]) if has_aux else (result, backward)
 
 
+@contextlib.contextmanager
+def _pacing_collector() -> Iterator[None]:
+    """What a backward pass needs would outlive the young generations, and set off full collections.
+
+    So the garbage collector waits for more new objects. One gradient at a time sees to that.
+    """
+    if not _is_pacing.acquire(blocking=False):
+        yield
+        return
+    young, *older = gc.get_threshold()
+    try:
+        gc.set_threshold(young and max(young, YOUNG_OBJECTS), *older)
+        yield
+    finally:
+        gc.set_threshold(young, *older)
+        _is_pacing.release()
+
+
 def _positions(argnums: Any) -> tuple[int, ...]:
     numbers = tuple(argnums) if isinstance(argnums, tuple | list) else (argnums,)
     if not all(type(number) is int for number in numbers):
@@ -271,14 +260,15 @@ def value_and_grad(
             given = dict(enumerate(args)) | dict(zip(chosen, values, strict=True))
             return f(*given.values(), **options)
 
-        pullback = _Pullback(partial, [args[number] for number in chosen], has_aux)
-        value = pullback.result[0] if has_aux else pullback.result
-        if type(value) is not NDArray or value.shape or dtypes.kind(value.dtype) != "f":
-            raise DTypeError(
-                f"a gradient is taken of one real float, and the function returned "
-                f"{_described(value)}; use vjp, or has_aux"
-            )
-        gradients = pullback(1, is_last=True)
+        with _pacing_collector():
+            pullback = _Pullback(partial, [args[number] for number in chosen], has_aux)
+            value = pullback.result[0] if has_aux else pullback.result
+            if type(value) is not NDArray or value.shape or dtypes.kind(value.dtype) != "f":
+                raise DTypeError(
+                    f"a gradient is taken of one real float, and the function returned "
+                    f"{_described(value)}; use vjp, or has_aux"
+                )
+            gradients = pullback(1, is_last=True)
         return pullback.result, gradients[0] if isinstance(argnums, int) else gradients
 
     return call
