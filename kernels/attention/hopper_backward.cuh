@@ -351,13 +351,14 @@ struct HopperAttentionForKeys {
     ND_INLINE void sweep() {
       const KeyBlock& block = Work::at(job).block;
       for_k = for_v = {};
+      pin(for_k),
+          pin(for_v);  // or the zeros of a job without steps would fill the uniform registers
       const int steps = ptx::uniform(block.steps), row = for_k.first_row() % ROWS;
       if (steps <= 0) return;
       query = ptx::uniform(block.query);
       member = ptx::uniform(block.head - block.key_head * int(call.group));
       first_plain = ptx::uniform(block.first_seeing(row + 15));
       last_plain = ptx::uniform(block.last_seeing(row) - COLUMNS + 1);
-      pin(for_k), pin(for_v);
       Keys::await_contents(sweeps);
       const uint32 end = step + steps;
       take_step<true>();

@@ -59,11 +59,10 @@ struct HopperAttention {
 
   ND_INLINE void fetch_queries(uint32 job, const QueryBlock& block) const {
     const int sequence = block.sequence.of_queries, extent = call.queries;
-    const Source<Call, Call::dim> queries = {call,  q_map, call.q, sequence, block.first_head,
-                                             extent};
+    const int head = block.first_head, end = Call::is_ragged ? block.rows : extent;
+    const Source<Call, Call::dim> queries = {call, q_map, call.q, sequence, head, extent};
     Queries::await_room(job);
-    queries.fetch(own_queries(), Queries::filled(job), block.first,
-                  Call::is_ragged ? block.rows : extent);
+    queries.fetch(own_queries(), Queries::filled(job), block.first, end);
     Queries::publish(job);
   }
 
@@ -122,7 +121,7 @@ struct HopperAttention {
     int key, end;
     int first_plain, last_plain;  // in tiles that start between these, the warp sees every key
     bool has_ended = true;        // whether the step's sums are the last of the job before
-    bool has_sums;                // or they are their job's first
+    bool has_sums;                // whether they add to earlier ones of their job
     Softmax softmax{call.score_scale()}, ended = softmax;
     QueryDropout<Call, 1> dropout;
     OwnRows<T, ROWS, dim, Call::dim, holds_queries> queries;

@@ -70,13 +70,14 @@ KINDS = {
 }
 
 
+# Beside those, or in their place.
 ON_HOPPER = {
     "narrow warpgroups": lambda card: forward_on_hopper("bfloat16", 64),
     "warpgroups": lambda card: forward_on_hopper("float16", 128),
     "wide warpgroups": lambda card: forward_on_hopper("bfloat16", 256),
     "masked warpgroups": lambda card: forward_on_hopper("bfloat16", 128, "bool", 1),
     "paged warpgroups": lambda card: forward_on_hopper("float16", 128, variants=PAGED),
-    "ragged warpgroups": lambda card: forward_on_hopper("bfloat16", 128, variants=RAGGED),
+    "ragged forward": lambda card: forward_on_hopper("bfloat16", 128, variants=RAGGED),
     "terms": lambda card: backward_on_hopper(0, "bfloat16", 128),
     "five narrow products": lambda card: backward_on_hopper(1, "bfloat16", 64),
     "five products": lambda card: backward_on_hopper(1, "float16", 128),
