@@ -44,16 +44,13 @@ def _standardised(
     x: NDArray, weight: NDArray | None, bias: NDArray | None, axes: Ints, eps: float
 ) -> tuple[NDArray, NDArray, NDArray]:
     """The result; and the means and variances along `axes`, which a gradient passes through too."""
-    if 0 in axes and x.itemsize == 2 and SHIFTED[0]:
+    if 0 in axes and x.itemsize == 2:
         origin = _origin(x, axes)
         mean = _mean_from(origin, x, axes)
         variance = _variance_from(origin, x, mean, axes)
     else:
         mean, variance = widen(x).mean(axes, keepdims=True), widen(x).var(axes, keepdims=True)
     return _result(x, mean, variance, eps, weight, bias), mean, variance
-
-
-SHIFTED = [True]
 
 
 @traced

@@ -50,12 +50,10 @@ HOPPER_TILES = {
     (True, 64): Tiles(4, 192, 64, True, 2),
     (True, 128): Tiles(8, 128, 128, True, 2),
 }
-FORCED: list[Tiles] = []
 
 
 def tiles_for(card: Target, outputs: int, is_gradient: bool) -> Tiles:
-    if FORCED:
-        return FORCED[0]
+    """Narrow ones, if a last wide tile would be half empty."""
     columns = 64 if -outputs % 128 >= 64 else 128
     if card.compute_capability == (9, 0):
         return HOPPER_TILES[is_gradient, columns]
