@@ -40,6 +40,36 @@ def test_both_passes_fuse(program, inputs, launches):
     assert len(kernels_of(lambda *x: program(nd, *x), *map(field, range(inputs)))) == launches
 
 
+def test_a_norm_written_out_stores_only_its_gradient():
+    kernels = kernels_of(lambda *x: workloads.layer_norm(nd, *x), field(), field(1)[0], field(2)[0])
+    assert sum(each.nbytes for each in kernels) < 3.1 * ARRAY_BYTES
+
+
+@pytest.mark.parametrize("program", [workloads.softmax, workloads.layer_norm])
+@pytest.mark.parametrize(
+    "shape",
+    [
+        (70, 1000),
+        *[
+            pytest.param(each, marks=pytest.mark.exhaustive)
+            for each in [(3000, 24), (9000, 7), (17, 4096), (20, 4099), (5, 20_000)]
+        ],
+    ],
+)
+def test_rows_with_many_reductions(program, shape):
+    count = program.__code__.co_argcount - 1
+    hosts = [normal(*shape), normal(shape[1], seed=1), normal(shape[1], seed=2)][:count]
+
+    def found(device, dtype):
+        weights = nd.asarray(normal(*shape, seed=3), dtype, device=device)
+        both = nd.value_and_grad(lambda x: (program(nd, *x) * weights).sum())
+        value, grads = both([nd.asarray(x, dtype, device=device) for x in hosts])
+        return [each.to_numpy() for each in (value, *grads)]
+
+    for ours, exact in zip(found("cuda", "float32"), found("cpu", "float64"), strict=True):
+        assert np.linalg.norm(ours - exact) < 1e-4 * np.linalg.norm(exact)
+
+
 def plate(t, steps):
     for _ in range(steps):
         old = t.copy()

@@ -32,7 +32,6 @@ MAX_GRID_ROWS = 65535
 # each when not, and of all together.
 PACKED_BYTES, UNPACKED_BYTES, MAX_MAP_BYTES = 16, 32, 128
 STRIP_LANES, MAX_STRIP_LANES, STRIP_ITEMS, MIN_STRIP_USE = 128, 512, 4, 0.8
-GUARDED_STRIP_ITEMS = 8  # over which a thread spreads the work of loading and testing bounds
 TILE_EDGE, TILE_THREADS, MIN_TILED = 64, 512, 16
 
 SPLIT_THREADS = 1024  # on each multiprocessor, when rows are split among blocks
@@ -147,7 +146,6 @@ def _strips(
     phases, packing = arrangement.phases, arrangement.packing(axes[:1], axes[1:], 1)
     loaded = sum(phases.itemsizes[operand] for operand in phases.loads) or 1
     wanted = STRIP_ITEMS * max(4 // max(phases.itemsizes), min(len(sizes) - 1, 2))
-    wanted = max(wanted, GUARDED_STRIP_ITEMS) if phases.guarded else wanted
     items = min(wanted, items_for(phases, 1, 2 * MAX_MAP_BYTES, loaded))
     across, along = side_fields(sizes[:1], 1), side_fields(sizes[1:], 1)
     # A short row goes to one block whole, which saves a tenth of the time in three dimensions.

@@ -13,14 +13,14 @@ from ndarray.cuda._target import Target
 THREADS, MAX_THREADS = 256, 1024
 COLUMN_THREADS = 512
 REDUCE_BYTES = 64  # that each thread of a reduction has in flight
-MANY_LOADS, MANY_LOADS_BYTES = 3, 128  # of so many inputs, most tend to come from a cache
+MANY_LOADS = 4  # so many unpacked inputs tend to be a stencil's, and mostly come from a cache
 HELD_BYTES, MAX_HELD_BYTES = 64, 128  # of a row, in one thread's registers
 # With this many reductions, combining their states would take longer than a thread's elements do.
 # Its block is then small enough for it to hold more.
 MANY_REDUCTIONS, ROOMY_HELD_BYTES = 4, 320
 FEW_ROWS = 16  # these get a block each whatever their length, so that fewer variants are compiled
 LOOPED_ELEMENTS = 16  # an estimate from the registers that their loops need
-SHORT_ROW = 1 << 14
+SHORT_ROW, LONG_ROW = 1 << 14, 1 << 22
 
 
 class Share(NamedTuple):
@@ -54,9 +54,7 @@ def items_for(phases: Phases, width: int, nbytes: int, per_element: int) -> int:
 def _loading_items(phases: Phases, width: int) -> int:
     """The packs that a thread takes on each turn of a reduction's loop."""
     loaded = sum(phases.itemsizes[operand] for operand in phases.loads)
-    is_many = len(phases.loads) >= MANY_LOADS and phases.count == 1
-    nbytes = MANY_LOADS_BYTES if is_many else REDUCE_BYTES
-    return items_for(phases, width, nbytes, max(min(loaded, 16), 4 if width == 1 else 1))
+    return items_for(phases, width, REDUCE_BYTES, max(min(loaded, 16), 4 if width == 1 else 1))
 
 
 @functools.lru_cache(1 << 10)
@@ -87,6 +85,8 @@ def along_rows(phases: Phases, width: int, rows: int, packs: int) -> Shares | No
         if wanted < roomy and packs <= roomy * THREADS:
             wanted = most = roomy
     if rows <= FEW_ROWS and not holds_rows:
+        if width == 1 and len(phases.loads) >= MANY_LOADS and packs > LONG_ROW:
+            wanted = items_for(phases, width, 2 * REDUCE_BYTES, 16)
         return _block_for_each_row(wanted)
     if rows <= FEW_ROWS:
         fewest = THREADS
