@@ -162,6 +162,23 @@ def test_distances_to_few_and_far_zeros(device, length):
         agree("distance_transform_edt(x, (7, 0.25), True, True), distance_transform_edt(x.T)", x=x)
 
 
+@pytest.mark.parametrize("shape", [(4,), (3, 40), (2, 3, 4)])
+def test_distances_without_any_zero(device, shape):
+    agree("distance_transform_edt(x, 1.5, True, True)", x=np.ones(shape))
+
+
+def test_distances_need_no_read():
+    x = nd.asarray(noise((9, 9)) > 0)
+    with counted(downloads=0):
+        x = ndimage.distance_transform_edt(x)
+
+
+@pytest.mark.parametrize("mode", ["constant", "nearest", "mirror", "reflect", "grid-wrap"])
+def test_a_rotation_stores_no_coordinates_or_weights(mode):
+    turned = ndimage.rotate(nd.empty((64, 64)), 30, reshape=False, mode=mode, prefilter=False)
+    assert nd.explain(turned).kernels[-1].nbytes < 3 * turned.nbytes
+
+
 @pytest.mark.parametrize("dtype", ["float32", "uint8", "complex64"])
 def test_many_large_windows(device, dtype, monkeypatch):
     monkeypatch.setattr(_windows, "MANY_WINDOWS", 100)

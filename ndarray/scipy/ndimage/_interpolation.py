@@ -25,8 +25,10 @@ from ndarray._numpy.elementwise import clip, where
 from ndarray._numpy.shapes import moveaxis
 from ndarray.errors import DTypeError, UnsupportedError
 from ndarray.scipy._fallback import device_version, parameter
+from ndarray.scipy._windows import weighted_sums
 from ndarray.scipy.ndimage._arguments import (
     ImageError,
+    Window,
     as_cval,
     as_image,
     as_mode,
@@ -36,9 +38,10 @@ from ndarray.scipy.ndimage._arguments import (
     per_axis,
     stored,
 )
-from ndarray.scipy.ndimage._linear import along
+from ndarray.scipy.ndimage._linear import EPSILON
 
 POLES = {2: math.sqrt(8) - 3, 3: math.sqrt(3) - 2}  # of the filter that gives the coefficients
+PREFILTER_GAP = 4  # with which its two factors have the fewest terms
 PREFILTER_MARGIN = 12  # by which SciPy pads for the modes that have no exact boundary condition
 # How a mode continues the spline's coefficients, where that is not as it continues the samples.
 _FOR_PREFILTER = {
@@ -58,14 +61,32 @@ def _as_order(order: int) -> int:
     return order
 
 
-def _prefiltered(x: NDArray, order: int, axis: int, dtype: DType, mode: str) -> NDArray:
-    """The filter's response falls off as a power of its pole, so a finite one is as exact."""
-    if order < 2 or x.shape[axis] < 2:
-        return x.astype(dtype, "C")
+@functools.cache
+def _prefilter_factors(order: int) -> tuple[np.ndarray, np.ndarray]:
+    """Two short filters that together respond as `pole ** abs(n)` does, to within rounding.
+
+    One has the first few powers, forwards and backwards. The other repeats it at that distance.
+    """
     pole = POLES[order]
-    radius = math.ceil(math.log(np.finfo(float).eps) / math.log(-pole))
-    weights = (1 - pole) / (1 + pole) * pole ** abs(np.arange(-radius, radius + 1))
-    return along(x, weights, axis, dtype, _FOR_PREFILTER.get(as_mode(mode), mode), 0.0)
+    powers = pole ** np.arange(PREFILTER_GAP)
+    near = np.convolve(powers, powers[::-1])
+    radius = int(math.log(EPSILON, -pole)) // PREFILTER_GAP * PREFILTER_GAP
+    distances = abs(np.arange(-radius, radius + 1))
+    far = np.where(distances % PREFILTER_GAP, 0, pole**distances)
+    return near / near.sum(), far / far.sum()
+
+
+@traced
+def _prefiltered(x: NDArray, order: int, axis: int, dtype: DType, mode: str) -> NDArray:
+    if order < 2 or x.shape[axis] < 2 or not x.size:
+        return x.astype(dtype, "C")
+    factors, wide = _prefilter_factors(order), dtypes.promote(x.dtype, FLOAT64)
+    window = Window.along(axis, x.ndim, sum(map(len, factors)) - 1, 0)
+    x = window.padded(x, _FOR_PREFILTER.get(as_mode(mode), mode), 0.0)
+    for weights in factors:
+        shape = [-1 if n == axis else 1 for n in range(x.ndim)]
+        x = weighted_sums(x, weights.reshape(shape), wide, skips_zeros=True)
+    return stored(x, dtype)
 
 
 @device_version
@@ -96,6 +117,11 @@ def spline_filter(
     return delivered(x if x.ndim else x.astype(dtype), output)
 
 
+def _bounced(at: NDArray, period: int) -> NDArray:
+    return ufuncs.minimum(at, period - at)
+
+
+@traced
 def _folded(at: NDArray, length: int, mode: str) -> NDArray:
     """Coordinates brought to within an element of the array, in the modes that repeat it."""
     last = length - 1
@@ -103,18 +129,16 @@ def _folded(at: NDArray, length: int, mode: str) -> NDArray:
         return at
     if not last:
         return at * 0
+    if mode == "mirror":
+        turned = ufuncs.fmod(abs(at), 2 * last)
+        # Just beyond the end it stays, which decides the ties of order 0 as SciPy does.
+        return where((at > last) & (turned < length), turned, _bounced(turned, 2 * last))
     if mode == "wrap":
-        inside = at - last * ufuncs.trunc(at / last) + where(at < 0, last, 0)
+        inside = ufuncs.fmod(at, last) + where(at < 0, last, 0)
     elif mode == "grid-wrap":
-        inside = at - length * ufuncs.floor(at / length)
-    else:
-        edge = 0.0 if mode == "mirror" else 0.5  # how far beyond the ends the mirrors stand
-        period = 2 * (last + 2 * edge)
-        turned = abs(at + edge)
-        turned = turned - period * ufuncs.floor(turned / period)
-        inside = ufuncs.minimum(turned, period - turned) - edge
-        if mode == "mirror":  # which decides the ties of order 0 as SciPy does
-            inside = where((at > last) & (turned < length), turned, inside)
+        inside = at % length
+    else:  # the mirrors stand half an element beyond the ends
+        inside = _bounced(ufuncs.fmod(abs(at + 0.5), 2 * length), 2 * length) - 0.5
     return where((at < 0) | (at > last), inside, at)
 
 
@@ -130,6 +154,7 @@ def _basis(t: NDArray, order: int) -> list[Any]:
     return [*weights, functools.reduce(operator.sub, weights, 1)]
 
 
+@traced
 def _with_margin(x: NDArray, rank: int, margin: int, mode: str, cval: Any) -> NDArray:
     return extended(x, [(margin, margin)] * rank + [(0, 0)] * (x.ndim - rank), mode, cval)
 
@@ -137,24 +162,29 @@ def _with_margin(x: NDArray, rank: int, margin: int, mode: str, cval: Any) -> ND
 @traced
 def _sample(x: NDArray, points: Sequence[NDArray], order: int, mode: str, cval: Any) -> NDArray:
     """The spline with the coefficients `x`, at points whose coordinates broadcast together."""
+    points = [_folded(at, length, mode) for at, length in zip(points, x.shape, strict=False)]
+    padded = _with_margin(x, len(points), order + 2, _FOR_SAMPLING.get(mode, mode), cval)
+    return _gathered(padded.astype(padded.dtype, "C", copy=False), points, order)
+
+
+@traced
+def _gathered(padded: NDArray, points: Sequence[NDArray], order: int) -> NDArray:
+    """As `_sample`, from coefficients in C order that have `order + 2` more on each side."""
     margin, rank = order + 2, len(points)
-    padded = _with_margin(x, rank, margin, _FOR_SAMPLING.get(mode, mode), cval)
-    padded = padded.astype(padded.dtype, "C", copy=False)
     steps = [math.prod(padded.shape[n + 1 :]) for n in range(rank)]
-    before, after = margin - order // 2, order // 2 + 1
+    before = margin - order // 2
     corner: Any = before * sum(steps)
     bases = []
-    for at, length, step in zip(points, x.shape, steps, strict=False):
-        at = _folded(at, length, mode)
+    for at, length, step in zip(points, padded.shape, steps, strict=False):
         middle = ufuncs.floor(at if order % 2 else at + 0.5)
         # Whatever the coordinate is, even NaN, the window lies within the padding.
-        place = where(middle > -before, middle, -before)
-        place = where(place < length + after, place, length + after)
+        place = ufuncs.fmin(ufuncs.fmax(middle, -before), length - before - order - 1)
         corner = corner + (place * step if step > 1 else place)
-        bases.append(_basis((at - middle)[..., *[None] * (x.ndim - rank)], order) if order else [])
+        beyond = [None] * (padded.ndim - rank)
+        bases.append(_basis((at - middle)[..., *beyond], order) if order else [])
     # A number that the compiler knows to be unsigned halves the instructions of a gather.
     corner = (corner if padded.size >> 32 else corner.astype(UINT32)).astype(INT64)
-    rest = dense(x.shape[rank:], padded.dtype)
+    rest = dense(padded.shape[rank:], padded.dtype)
 
     def term(place: Ints) -> NDArray:
         start = sum(map(operator.mul, place, steps))

@@ -81,26 +81,35 @@ def label(input: Any, structure: Any = None, output: Any = None) -> Any:
 
 def _nearest_in_column(x: NDArray) -> NDArray:
     """The position along the first axis of the nearest zero, or else one beyond the ends."""
-    length, is_set = len(x), x != 0
+    length = len(x)
     here = arange(length, dtype=_index_dtype(2 * length), device=x.device)
     here = here[:, *[None] * (x.ndim - 1)]
-    before = ufuncs.maximum.accumulate(where(is_set, -length, here))
-    after = ufuncs.minimum.accumulate(where(is_set[::-1], 2 * length, here[::-1]))[::-1]
+    both_ways = where(stack([x, x[::-1]]) != 0, -length, here)
+    before, from_end = ufuncs.maximum.accumulate(both_ways, 1)
+    after = length - 1 - from_end[::-1]
     return where(here - before <= after - here, before, after)
+
+
+def _is_inside(rows: NDArray) -> NDArray:
+    return (rows >= 0) & (rows < len(rows))
 
 
 @traced
 def _nearest_zeros(x: NDArray, spacings: list[float]) -> NDArray:
-    """The indices of each element's nearest zero, found for one more axis at a time."""
+    """The indices of each element's nearest zero, found for one more axis at a time.
+
+    If there is no zero they are (-1, 0, 0, ...), as in SciPy.
+    """
     nearest = [_nearest_in_column(x)]
     for axis in range(1, x.ndim):
-        is_found = (nearest[0] >= 0) & (nearest[0] < len(x))
-        heights = moveaxis(where(is_found, _squared(nearest, spacings), math.inf), axis, -1)
+        heights = where(_is_inside(nearest[0]), _squared(nearest, spacings), math.inf)
+        heights = moveaxis(heights, axis, -1)
         places = empty_output(heights, dtype=_index_dtype(x.shape[axis]))
         record(LOWER_ENVELOPE, heights, places, spacing=spacings[axis])
         best = moveaxis(places, -1, axis)
         nearest = [*(take_along_axis(each, best, axis) for each in nearest), best]
-    return stack(nearest)
+    rows, *others = nearest
+    return stack([where(_is_inside(rows), rows, -1), *others])
 
 
 @traced
@@ -140,8 +149,8 @@ def distance_transform_edt(
         if output is not None and not (is_wanted and output_dtype(output, dtype, shape) == dtype):
             raise ImageError(f"{name} must be of {dtype}, and needs return_{name}=True")
     spacings = [float(n) for n in per_axis(1 if sampling is None else sampling, x.ndim, "sampling")]
-    if x.all():
-        raise UnsupportedError("no zero in the input")
+    if not x.size:
+        raise UnsupportedError("an input without elements")
     nearest = _nearest_zeros(x, spacings)
     results = _distances(nearest, spacings), nearest.astype(INT32, "C", copy=False)
     returned = [
