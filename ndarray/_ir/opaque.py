@@ -72,6 +72,8 @@ SPARSE_PRODUCT = Opaque("sparse_product", arrays="indptr indices data x out!")
 # share the option `job`. Only a GPU has them.
 SPARSE_COUNT = Opaque("sparse_count", arrays="indptr!", repeated="operand")
 SPARSE_FILL = Opaque("sparse_fill", arrays="indptr! indices! data!", repeated="operand")
+# Either half of a product of short rows, also only on a GPU.
+SPARSE_MERGE = Opaque("sparse_merge", arrays="indptr! indices! data!", repeated="operand")
 SPARSE_SOLVE = Opaque("sparse_solve", arrays="indptr indices data b x! is_singular!")
 GEMM = Opaque("gemm", arrays="a b out! c bias aux! given_aux bias_grad! scale_a scale_b")
 

@@ -11,8 +11,9 @@ from ndarray._base.dtypes import INT32, INT64, DType
 from ndarray._core.array import NDArray
 from ndarray._core.derivatives import needs_gradient
 from ndarray._core.recording.opaque import empty_output, record
+from ndarray._core.recording.tracing import traced
 from ndarray._core.transfers import common_backend
-from ndarray._ir.opaque import SPARSE_COUNT, SPARSE_FILL, SPARSE_PRODUCT
+from ndarray._ir.opaque import SPARSE_COUNT, SPARSE_FILL, SPARSE_MERGE, SPARSE_PRODUCT
 from ndarray._numpy import ufuncs
 from ndarray._numpy.creation.arrays import arange, zeros, zeros_like
 from ndarray._numpy.elementwise import where
@@ -21,6 +22,7 @@ from ndarray._numpy.sorting.sets import unique
 from ndarray.errors import ShapeError
 from ndarray.sparse._parts import (
     Parts,
+    Shape,
     from_sorted,
     from_valid,
     positions,
@@ -30,6 +32,7 @@ from ndarray.sparse._parts import (
 )
 
 SIGNS: dict[Any, int] = {operator.add: 1, operator.sub: -1}
+MAX_MERGED_ROWS, MAX_MERGED_VALUES = 32, 1024  # for one row of a product
 
 
 def kept(a: Parts, is_kept: NDArray) -> Parts:
@@ -58,19 +61,48 @@ def elements(a: Parts, rows: NDArray, columns: NDArray) -> NDArray:
     return _values_at(a, positions(rows, columns, a.shape))
 
 
-def _by_library(a: Parts, b: Parts, sign: int = 0) -> Parts | None:
-    """`a @ b`, or with a sign `a + sign * b`, if cuSPARSE can do it and no gradient is needed."""
+def _plain_operands(a: Parts, b: Parts) -> list[NDArray] | None:
+    """The arrays of both in one dtype, if they suit a GPU's kernels and no gradient is needed."""
     backend, dtype = common_backend((a.data, b.data)), dtypes.promote(a.data.dtype, b.data.dtype)
     sizes = a.data.size, b.data.size
     fits = a.indices.dtype == b.indices.dtype == INT32 and all(sizes) and not sum(sizes) >> 31
-    kinds = "f" if sign else "fc"  # a complex sign would give an infinite value a NaN part
-    is_plain = backend.is_accelerator and not (backend.capture() or needs_gradient(a.data, b.data))
-    if not (fits and dtype.kind in kinds and is_plain):
+    if not (fits and backend.is_accelerator) or backend.capture() or needs_gradient(a.data, b.data):
         return None
-    operands = [each for x in (a, b) for each in (x.indptr, x.indices, _aligned(x.data, dtype))]
+    return [each for x in (a, b) for each in (x.indptr, x.indices, _aligned(x.data, dtype))]
+
+
+def _longest_row(a: Parts) -> int:
+    if "longest" not in a.memo:
+        a.memo["longest"] = int((a.indptr[1:] - a.indptr[:-1]).max())
+    return a.memo["longest"]
+
+
+def _by_merging(a: Parts, b: Parts) -> Parts | None:
+    """`a @ b`, if the rows are so short that one thread can make each."""
+    operands = _plain_operands(a, b)
+    if not operands or (longest := _longest_row(a)) > MAX_MERGED_ROWS:
+        return None
+    if longest * _longest_row(b) > MAX_MERGED_VALUES or a.data.size * _longest_row(b) >> 31:
+        return None
+    rows, lengths = a.shape[0], zeros_like(a.indptr)
+    record(SPARSE_MERGE, lengths[1:], None, None, *operands, rows=rows, longest=longest)
+    indptr = lengths.cumsum(dtype=INT32)
+    stored = (int(indptr[-1]),)
+    indices, data = empty_output(indptr, stored), empty_output(operands[2], stored)
+    if data.size:
+        record(SPARSE_MERGE, indptr, indices, data, *operands, rows=rows, longest=longest)
+    return sealed(data, indices, indptr, (rows, b.shape[1]), copy=False)
+
+
+def _by_library(a: Parts, b: Parts, sign: int = 0) -> Parts | None:
+    """`a @ b`, or with a sign `a + sign * b`, if cuSPARSE can do it."""
+    kinds = "f" if sign else "fc"  # a complex sign would give an infinite value a NaN part
+    operands = _plain_operands(a, b)
+    if not operands or (dtype := operands[2].dtype).kind not in kinds:
+        return None
     job: dict[str, Any] = {"shapes": (a.shape, b.shape), "sign": sign}
     record(SPARSE_COUNT, indptr := empty_output(a.indptr), *operands, job=job)
-    backend.flush(indptr._storage)
+    indptr._storage.backend.flush(indptr._storage)
     if not job["stored"]:
         return None
     indices, data = (empty_output(indptr, (job["stored"],), each) for each in (INT32, dtype))
@@ -123,10 +155,10 @@ def _numbers(given: NDArray | range, a: Parts) -> NDArray:
 
 
 def sparse_product(a: Parts, b: Parts) -> Parts:
-    """Without cuSPARSE, all products of two values are formed and those in one place are summed."""
+    """Failing quicker ways, all products of two values are formed, and summed by place."""
     if a.shape[1] != b.shape[0]:
         raise ShapeError(f"a matrix of {a.shape} cannot multiply one of {b.shape}")
-    if found := _by_library(a, b):
+    if found := _by_merging(a, b) or _by_library(a, b):
         return found
     _, owners, places = _expanded(b, a.indices)
     terms, shape = a.data[owners] * b.data[places], (a.shape[0], b.shape[1])
@@ -135,20 +167,27 @@ def sparse_product(a: Parts, b: Parts) -> Parts:
 
 def dense_product(a: Parts, x: NDArray) -> NDArray:
     """The product with a vector or a matrix."""
-    common_backend((a.data, x))
-    height, width = a.shape
+    return _dense_product(a.indptr, a.indices, a.data, a.shape, x)
+
+
+@traced
+def _dense_product(
+    indptr: NDArray, indices: NDArray, data: NDArray, size: Shape, x: NDArray
+) -> NDArray:
+    common_backend((data, x))
+    height, width = size
     if x.ndim not in (1, 2) or len(x) != width:
-        raise ShapeError(f"a matrix of {a.shape} cannot multiply an array of {x.shape}")
-    dtype, shape = dtypes.promote(a.data.dtype, x.dtype), (height, *x.shape[1:])
-    if dtypes.kind(dtype) not in "fc" or not a.data.size * x.size:  # cuSPARSE has only floats
+        raise ShapeError(f"a matrix of {size} cannot multiply an array of {x.shape}")
+    dtype, shape = dtypes.promote(data.dtype, x.dtype), (height, *x.shape[1:])
+    if dtypes.kind(dtype) not in "fc" or not data.size * x.size:  # cuSPARSE has only floats
         out = zeros(shape, dtype, device=x.device)
-        if a.data.size * x.size:
-            ufuncs.add.at(out, a.rows, (x[a.indices].T * a.data).T)
+        if data.size * x.size:
+            ufuncs.add.at(out, rows_of(indptr, data.size), (x[indices].T * data).T)
         return out
     wide = dtypes.widened(dtype)
-    data, x = (_aligned(each, wide) for each in (a.data, x.reshape(width, -1)))
+    data, x = (_aligned(each, wide) for each in (data, x.reshape(width, -1)))
     out = empty_output(x, (height, x.shape[1]))
-    record(SPARSE_PRODUCT, a.indptr, a.indices, data, x, out)
+    record(SPARSE_PRODUCT, indptr, indices, data, x, out)
     return out.reshape(shape).astype(dtype, copy=False)
 
 

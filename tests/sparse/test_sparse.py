@@ -9,7 +9,7 @@ from scipy import sparse
 
 import ndarray as nd
 from ndarray.cuda import _bindings
-from ndarray.sparse import csr_array, spmv
+from ndarray.sparse import _algebra, csr_array, spmv
 from tests.checks import assert_same, counted, pattern
 
 # Version 1, in protocol 2: [[0, 2], [3, 0]] from the cpu device. Never write it anew.
@@ -109,8 +109,14 @@ def test_short_rows_beside_long_and_empty_ones(dtype):
         assert_same(csr_array(theirs.astype(dtype)) @ x, theirs @ x)
 
 
+@pytest.fixture
+def library(monkeypatch):
+    """No rows are short enough to be merged."""
+    monkeypatch.setattr(_algebra, "MAX_MERGED_ROWS", 0)
+
+
 @pytest.mark.parametrize("dtypes", ["float32 float32", "int16 float64", "complex64 float32"])
-def test_sums_and_products_of_two_are_sorted_and_without_zeros(device, dtypes):
+def test_sums_and_products_of_two_are_sorted_and_without_zeros(device, dtypes, library):
     x, y = (scattered((30, 30), 200, dtype, seed) for seed, dtype in enumerate(dtypes.split()))
     corner = sparse.csr_array(([1.0], ([0], [29])), (30, 30))
     for expression in "a + b", "b - a", "a @ b", "a[:7] @ b[:, 3:]", "c @ c", "c - d":
@@ -119,17 +125,43 @@ def test_sums_and_products_of_two_are_sorted_and_without_zeros(device, dtypes):
         assert_matches(eval(expression, ours), eval(expression, theirs))
 
 
-def test_the_library_adds_and_multiplies_in_two_calls_and_one_check():
+def test_the_library_adds_and_multiplies_in_two_calls_and_one_check(library):
     a, b = csr_array(A), csr_array(3 * np.tri(3))
-    nd.eval()
+    nd.eval((a @ b).data)  # the first time also finds the longest row
     for function in operator.add, operator.matmul:
         with counted(launches=3, uploads=0):
             function(a, b)
 
 
-def test_a_product_that_is_too_large_for_the_library(monkeypatch):
+def test_a_product_that_is_too_large_for_the_library(monkeypatch, library):
     monkeypatch.setitem(_bindings.loaded, "cusparseSpGEMM_compute", lambda *_: 11)
     assert_matches(csr_array(A) @ csr_array(A), sparse.csr_array(A) @ sparse.csr_array(A))
+
+
+@pytest.mark.parametrize(
+    ("dtype", "longest"), [("float64", 3), ("complex64", 5), ("int8", 32), ("bool", 9)]
+)
+def test_short_rows_are_merged(dtype, longest):
+    x, y = scattered((300, 40), 60 * longest, dtype), scattered((40, 25), 120, dtype, 1)
+    x = sparse.vstack(
+        [x[np.diff(x.indptr) <= longest], np.arange(40)[None] < longest], "csr", dtype
+    )
+    a, b = csr_array(x), csr_array(y)
+    assert_matches(a @ b, x @ y)
+    with counted(downloads=1, uploads=0):
+        a @ b
+
+
+def test_merged_rows_add_in_scipys_order_and_may_all_cancel():
+    x = sparse.random_array((200, 200), density=0.05, format="csr", rng=0)
+    assert_matches(csr_array(x) @ csr_array(x), x @ x)
+    assert (csr_array([[1.0, 1]]) @ csr_array([[2.0], [-2]])).nnz == 0
+
+
+@pytest.mark.parametrize("rows", [1, 32, 33, 1024, 1025])
+def test_blocks_find_their_rows(rows):
+    theirs, x = scattered((rows, 99), 9 * rows), np.arange(99.0)
+    assert_same(csr_array(theirs) @ x, theirs @ x)
 
 
 def test_sums_and_products_of_two_have_gradients(device):

@@ -31,7 +31,8 @@ _WITHOUT = {
         logical_not logical_or logical_xor lower_envelope magnitude not_equal random_bits
         region_roots right_shift scatter_maximum scatter_minimum search signbit sparse_count tally
         to_fixed twist""",
-    "the function that records it takes another way under a gradient": "sparse_fill window_sums",
+    "the function that records it takes another way under a gradient": """
+        sparse_fill sparse_merge window_sums""",
     "it takes only integers": "from_fixed normal32 normal64 uniform32 uniform64",
     "only the planner uses it": """
         imaginary_part inside load_if real_part sum_of written_attention""",

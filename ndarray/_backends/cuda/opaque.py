@@ -56,6 +56,7 @@ OPERATIONS: dict[Operation, Callable[..., Iterable[Prepared] | None]] = {
     opaque.SPARSE_PRODUCT: sparse.multiply,
     opaque.SPARSE_COUNT: sparse.count,
     opaque.SPARSE_FILL: sparse.fill,
+    opaque.SPARSE_MERGE: sparse.merge,
     opaque.SPARSE_SOLVE: sparse.solve,
     opaque.GEMM: gemm.gemm,
     opaque.FFT: fourier.transform,

@@ -10,6 +10,7 @@ from ndarray.cuda._nvidia import cusparse as _cusparse
 
 ROW_PRODUCTS = Template("primitives/sparse", "RowProducts")
 ADD_CARRIES = Template("primitives/sparse", "AddCarries")
+MERGE_ROWS = Template("primitives/sparse", "MergeRows", threads=128)
 STRETCH = 2048  # rows and values for each block
 SHORT_ROW = 16  # values, on average; a thread adds up a row by itself
 
@@ -37,6 +38,19 @@ def _multiply_short_rows(
         ADD_CARRIES.launch(
             launcher, types, -(-blocks // ADD_CARRIES.threads), out, *carries, blocks
         )
+
+
+def merge(
+    launcher: Launcher, indptr: Dense, *arrays: Dense | None, rows: int, longest: int
+) -> None:
+    """`a @ b`, where no row of `a` has over `longest` values. Each matrix is three arrays.
+
+    Without the result's indices and values, its `indptr` gets the lengths of its rows.
+    """
+    data = arrays[-1]
+    assert data
+    ways, blocks = max(1 << (longest - 1).bit_length(), 4), -(-rows // MERGE_ROWS.threads)
+    MERGE_ROWS.launch(launcher, (data.type, ways), blocks, indptr, *arrays, rows)
 
 
 def count(launcher: Launcher, indptr: Dense, *operands: Dense, job: dict[str, Any]) -> None:
