@@ -18,6 +18,7 @@ from ndarray._core.array import NDArray
 from ndarray._core.derivatives import Recorded, differentiable, rule_for
 from ndarray._core.recording.deferred_checks import require_later
 from ndarray._core.recording.opaque import empty_output, record
+from ndarray._core.recording.tracing import traced
 from ndarray._core.transfers import as_operand, as_operands
 from ndarray._ir.opaque import LU, LU_SOLVE, TRIANGULAR_SOLVE
 from ndarray._numpy import ufuncs
@@ -80,6 +81,7 @@ def _for_each(a: NDArray, x: NDArray, rank: int = 2) -> NDArray:
 
 
 @differentiable("a", "b")
+@traced
 def substitute(a: NDArray, b: NDArray, lower: bool, unit: bool = False) -> NDArray:
     """Solve with one triangle of `a`, which is not copied if it lies by rows or by columns."""
     by_rows = not a.mT._layout.c_contiguous
@@ -105,6 +107,13 @@ def _transposition(trans: Any) -> int:
     return TRANSPOSITIONS[trans]
 
 
+@traced
+def _is_sound(a: NDArray, b: NDArray, check_finite: bool, unit: bool) -> NDArray:
+    checks = [ufuncs.isfinite(each).all() for each in (a, b) if check_finite]
+    checks += [] if unit else [a.diagonal(0, -2, -1).all()]
+    return functools.reduce(operator.and_, checks)
+
+
 @device_version
 def solve_triangular(
     a: Any,
@@ -119,9 +128,10 @@ def solve_triangular(
     (a, b), turn = operands(False, a, b), _transposition(trans)
     turned = adjoint(a) if turn == 2 else a.mT if turn else a
     # One read clears the usual call. It comes first, so that the host need not wait for the solve.
-    checks = [ufuncs.isfinite(each).all() for each in (a, b) if check_finite]
-    checks += [] if unit_diagonal else [a.diagonal(0, -2, -1).all()]
-    if a._storage.backend.capture() or (checks and not functools.reduce(operator.and_, checks)):
+    has_checks = check_finite or not unit_diagonal
+    if has_checks and (
+        a._storage.backend.capture() or not _is_sound(a, b, bool(check_finite), bool(unit_diagonal))
+    ):
         if check_finite:
             require_finite(a, b)
         if not unit_diagonal:
