@@ -10,9 +10,11 @@ from typing import Any, Literal, NamedTuple, overload
 import numpy as np
 
 from ndarray._base import dtypes
+from ndarray._base.dtypes import DType
 from ndarray._core.array import NDArray
 from ndarray._core.derivatives import differentiable
 from ndarray._core.recording.opaque import empty_output, record
+from ndarray._core.recording.tracing import traced
 from ndarray._ir.opaque import EIG, EIGH, SVD
 from ndarray._numpy import ufuncs
 from ndarray._numpy.creation.arrays import arange, eye, tri
@@ -64,27 +66,49 @@ class SVDResult(NamedTuple):
     Vh: NDArray
 
 
+@traced
+def _exponents(a: NDArray) -> NDArray:
+    """For each matrix that of its largest element, or else its infinity or NaN."""
+    limits = np.finfo(a.dtype)
+    peak = abs(a * 0.5).max((-2, -1), keepdims=True)  # a complex modulus could overflow
+    exponent = clip(ufuncs.ceil(ufuncs.log2(peak)), limits.minexp, -limits.minexp)
+    return where(ufuncs.isfinite(peak), exponent, peak)
+
+
+@traced
+def _scaled(a: NDArray, exponents: NDArray) -> NDArray:
+    return where(ufuncs.isfinite(exponents), a * ufuncs.exp2(-exponents), 0)
+
+
+@traced
+def _restored(x: NDArray, exponents: NDArray, are_values: bool) -> NDArray:
+    exponents = exponents[..., 0] if are_values else exponents
+    x = x * ufuncs.exp2(exponents) if are_values else x
+    return by_rows(where(ufuncs.isfinite(exponents), x, math.nan))
+
+
 def _guarded(method: Method, a: NDArray, batched: bool) -> list[NDArray]:
-    """Whether each matrix holds a NaN, then the method's results.
+    """The `_exponents`, then the method's results.
 
     The iterations see each matrix scaled by a power of two, so that no square overflows or
     vanishes. One that is not finite, on which they might never end, is withheld and gives NaN.
     """
-    limits = np.finfo(a.dtype)
-    peak = abs(a * 0.5).max((-2, -1), keepdims=True)  # a complex modulus could overflow
-    exponent = clip(ufuncs.ceil(ufuncs.log2(peak)), limits.minexp, -limits.minexp)
-    is_finite = ufuncs.isfinite(peak)
-    scale = where(is_finite, ufuncs.exp2(exponent), math.nan)
-    info, values, *vectors = method(where(is_finite, a * ufuncs.exp2(-exponent), 0), batched)
-    vectors = [by_rows(where(is_finite, each, math.nan)) for each in vectors]
-    return [ufuncs.isnan(peak[..., 0, 0]), info, by_rows(values * scale[..., 0]), *vectors]
+    exponents = _exponents(a)
+    info, *results = method(_scaled(a, exponents), batched)
+    return [exponents, info, *(_restored(x, exponents, x is results[0]) for x in results)]
+
+
+@traced
+def _has_failed(exponents: NDArray, info: NDArray, allow_nan: bool) -> NDArray:
+    return (info if allow_nan else ufuncs.isnan(exponents[..., 0, 0]) | (info != 0)).any()
 
 
 def _converged(method: Method, a: NDArray, what: str, allow_nan: bool = False) -> list[NDArray]:
     """The values and any vectors. Where the first attempt fails, a surer one takes over."""
-    has_nan, info, *results = _guarded(method, a, True)
-    if any_of(info if allow_nan else has_nan | (info != 0)):
+    exponents, info, *results = _guarded(method, a, True)
+    if _has_failed(exponents, info, allow_nan):
         if not allow_nan:
+            has_nan = ufuncs.isnan(exponents[..., 0, 0])
             refuse(has_nan, f"{what} did not converge: the matrix holds NaN")
         stalled = info != 0
         _, *again = _guarded(method, a[stalled], False)
@@ -102,6 +126,16 @@ def _dithered(a: NDArray) -> NDArray:
     counts = arange(1, a.shape[-1] + 1, device=a.device)
     signs = (counts[:, None] * counts % 1009) ** 2 % 1009 % 3 - 1
     return a * (1 + np.finfo(a.dtype).eps * signs.astype(real_dtype(a.dtype)))
+
+
+@traced
+def _hermitian(a: NDArray, upper: bool, dtype: DType) -> NDArray:
+    """The whole matrices, from one triangle."""
+    lower = tri(a.shape[-1], dtype=bool, device=a.device)
+    whole = where(lower.T if upper else lower, a, adjoint(a)).astype(dtype, copy=False)
+    if dtype.kind == "c":
+        whole = where(eye(len(lower), dtype=bool, device=a.device), a.real, whole)
+    return whole
 
 
 @differentiable("a")
@@ -123,11 +157,7 @@ def hermitian_spectrum(a: Any, triangle: str, vectors: bool, what: str) -> list[
             info = info + (error > max(4 * n, 64) * np.finfo(dtype).eps)
         return [info, values, stored.mT][: 2 + vectors]
 
-    lower = tri(n, dtype=bool, device=a.device)
-    whole = where(lower.T if upper else lower, a, adjoint(a)).astype(dtype, copy=False)
-    if dtype.kind == "c":
-        whole = where(eye(n, dtype=bool, device=a.device), a.real, whole)
-    return _converged(method, whole, "Eigenvalues")
+    return _converged(method, _hermitian(a, upper, dtype), "Eigenvalues")
 
 
 def eigh(a: Any, UPLO: str = "L") -> EighResult:

@@ -71,5 +71,5 @@ def test_long_batches_are_cut_into_runs(monkeypatch):
     a = pattern((5, 4, 4), "float64")
     u, s, vh = (x.to_numpy() for x in nd.linalg.svd(a))
     np.testing.assert_allclose(u * s[:, None] @ vh, a, atol=1e-12)
-    w, v = (x.to_numpy() for x in nd.linalg.eigh(a + a.mT))
-    np.testing.assert_allclose(v * w[:, None] @ v.mT, a + a.mT, atol=1e-12)
+    w, v = (x.to_numpy() for x in nd.linalg.eigh(a + a.mT + 0j))
+    np.testing.assert_allclose(v * w[:, None] @ v.mT.conj(), a + a.mT, atol=1e-12)

@@ -31,6 +31,9 @@ SIM_MATH_BINARY(nextafter) SIM_MATH_BINARY(pow)
 inline float cbrtf(float x) { return cbrtl(x); }
 inline double cbrt(double x) { return cbrtl(x); }
 
+inline float rsqrtf(float x) { return 1 / sqrtl(x); }
+inline double rsqrt(double x) { return 1 / sqrtl(x); }
+
 namespace simulated {
 
 using Long = long double;

@@ -32,8 +32,8 @@ inline unsigned __shfl_xor_sync(unsigned, unsigned value, int distance) {
   return exchange_in_warp(value)[simulated_thread % 32 ^ distance];
 }
 
-inline unsigned __shfl_sync(unsigned, unsigned value, int lane) {
-  return exchange_in_warp(value)[lane % 32];
+inline unsigned __shfl_sync(unsigned, unsigned value, int lane, int width = 32) {
+  return exchange_in_warp(value)[simulated_thread % 32 / width * width + lane % width];
 }
 
 inline unsigned __shfl_up_sync(unsigned, unsigned value, unsigned distance) {

@@ -27,8 +27,10 @@ DETERMINANT = Template("primitives/linalg", "Determinant")
 HOUSEHOLDER = Template("primitives/linalg", "MakeReflectors")
 REFLECT = Template("primitives/linalg", "ApplyReflectors")
 UNPACK = Template("primitives/linalg", "UnpackEigenvectors")
+JACOBI = Template("primitives/jacobi", "JacobiEigenvalues", threads=64)
 
-SMALL = 32  # the most rows that syevjBatched takes
+SMALL = 32  # the most rows that our Jacobi kernel and syevjBatched take
+REGISTERS, MAX_RESIDENT = 1 << 16, 16  # and blocks, on one multiprocessor of any card
 REGISTER_BYTES, REGISTER_SIDES = 512, 16  # of the systems that one thread solves
 ELEMENTS_PER_MEMBER = 1 << 14  # a batched routine pays on matrices of this many times the count
 MAX_BATCHED_SIDES = (1 << 16) - 1  # batched solves have overrun the second axis of their grid
@@ -284,6 +286,13 @@ def eigh(
     """
     batch.report_in(info)
     solver, n, batched = batch.solver, batch.rows, batched and batch.is_batched
+    if batched and n <= SMALL and a.dtype.kind == "f":
+        lanes, registers = 1 << (n - 1).bit_length(), (3 * n + 16) * a.dtype.itemsize // 4
+        kernel = JACOBI._replace(
+            resident=min(REGISTERS // JACOBI.threads // registers, MAX_RESIDENT)
+        )
+        parameters, threads = (a.type, n, lanes, vectors), batch.count * lanes
+        return batch.launch(kernel, parameters, threads, a, values, info, batch.count)
     if batched and n <= SMALL:
         for count, matrix, w, verdict in batch.runs(JACOBI_BATCH, a, values, info):
             solver.jacobi("syevj", vectors, LOWER, n, matrix, n, w, info=verdict, batch=count)
