@@ -35,6 +35,15 @@ ND_FOLD(Prod, multiply, cast<T>(1))
 ND_FOLD(Max, maximum, (extreme<T, false>()))
 ND_FOLD(Min, minimum, (extreme<T, true>()))
 
+// The unit that converts a byte is slower than memory, so some go through a float's last bits.
+ND_INLINE float widen_byte(int8 x, bool by_adding) {
+  return by_adding ? bit_cast<float>(0x4b400000 + x) - 0x1.8p23f : float(x);
+}
+
+ND_INLINE void take_product(Sum<float>& sum, float x, float y) {
+  sum.value = ::fmaf(x, y, sum.value);
+}
+
 // The first NaN wins, and otherwise the first of the extreme values.
 template <class T, class Index, bool HIGHEST>
 struct ArgExtreme {

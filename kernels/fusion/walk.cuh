@@ -103,6 +103,12 @@ struct Side {
   }
 };
 
+// A side whose size is a multiple of its span.
+template <class Base>
+struct Full : Base {
+  ND_INLINE bool has(int) const { return true; }
+};
+
 // The reduced side of a kernel that reduces nothing.
 struct NoSide {
   static constexpr int rank = 1, width = 1, items = 1, lanes = 1, size = 1, span = 1;

@@ -62,6 +62,7 @@ def every_walk():
             (half * half.T).argmax(),
             nd.empty(8, "float8_e4m3fn").astype("float16"),
         ),
+        nd.empty((2, 512), "float16") @ nd.empty((64, 512), "int8").astype("float16").T,
         nd.empty(1 << 32, "uint8").reshape(4, -1)[:, 1:].max(1),
     ]
 
@@ -238,6 +239,8 @@ FAMILIES = {
         (linalg.REFLECT, ("float64", 1), 8),
         (linalg.REFLECT, ("complex64", 32), 8),
         (linalg.UNPACK, ("float32",), 5),
+        (linalg.JACOBI, ("float32", 1, 1, False), 4),
+        (linalg.JACOBI, ("float64", 9, 16, True), 4),
     ),
     "recursive filters": listed(
         *(
@@ -254,6 +257,7 @@ FAMILIES = {
             (convolution.WINDOW_SUMS, ("float16", value, 8, True), 6),
             (sparse.ROW_PRODUCTS, (value, index, sparse.STRETCH), 9),
             (sparse.ADD_CARRIES, (value, index), 4),
+            (sparse.MERGE_ROWS, (value, 4), 10),
         )
         for index, value in (("int32", "float32"), ("int64", "complex128"))
     },

@@ -299,3 +299,36 @@ def test_a_few_rows_times_a_large_matrix(rows, inner, columns, dtype, is_summed,
         result = program(*arrays)
         assert ("cublas" not in nd.explain(result).kernels[0].name) == is_summed
         assert_same(result, program(*hosts), 1e-5)
+
+
+@pytest.mark.parametrize(
+    ("rows", "inner", "columns", "dtype", "is_full"),
+    [
+        (1, 4096, 32, "float16", True),
+        (4, 768, 64, "bfloat16", True),
+        (7, 256, 16, "float16", True),
+        (2, 512, 32, "float32", True),
+        (1, 8192, 4, "float16", True),
+        pytest.param(2, 8192, 4096, "float16", True, marks=pytest.mark.gpu),
+        (1, 520, 32, "float16", False),
+        (1, 512, 33, "float16", False),
+    ],
+)
+def test_weights_of_one_byte(rows, inner, columns, dtype, is_full):
+    random = np.random.default_rng(0)
+    w = random.integers(-128, 128, (columns, inner), "int8")
+    x = random.integers(-2, 3, (rows, inner)) / 4  # so that every sum is exact
+    scale = 0.5 ** random.integers(6, size=(columns, 1))
+    left, weights = nd.asarray(x, dtype), nd.asarray(w)
+    nd.eval(left, scales := nd.asarray(scale, dtype))
+    result = left @ (weights.astype(dtype) * scales).T
+    (kernel,) = nd.explain(result).kernels
+    assert ("Full<" in kernel.source) == is_full
+    assert result.tolist() == nd.asarray(x @ (w * scale).T, dtype).tolist()
+
+
+def test_other_reductions_of_bytes_and_vectors():
+    m, v = pattern((2, 32, 1024), "int8"), pattern(1024, "float32")
+    agree(
+        "(a * b).argmax(-1), xp.where(a > 0, b, 0).max(-1), (a[:, :, 512:] * b[:512]).min(2)", m, v
+    )

@@ -20,7 +20,16 @@ from ndarray._backends.cuda.codegen.axes import (
 )
 from ndarray._backends.cuda.codegen.phases import Phases
 from ndarray._backends.cuda.codegen.sharing import THREADS, items_for
-from ndarray._backends.cuda.codegen.variants import ANY, STILL, Accesses, Side, Tile, Variant, Walk
+from ndarray._backends.cuda.codegen.variants import (
+    ANY,
+    STILL,
+    UNIT,
+    Accesses,
+    Side,
+    Tile,
+    Variant,
+    Walk,
+)
 from ndarray._base.layout import Ints, merge_axes
 from ndarray._fusion.program import Program
 from ndarray.cuda._target import Target
@@ -196,6 +205,18 @@ def _splits(threads: int, turns: int, card: Target) -> int:
     return max(1, min(SPLIT_THREADS * card.multiprocessors // threads, turns // MIN_TURNS))
 
 
+def _bytes_meet_vectors(phases: Phases, packing: Packing) -> bool:
+    """Whether this only reduces matrices of bytes, such as quantised weights, and wider vectors."""
+    matrices: list[int] = []
+    vectors: list[int] = []
+    for operand in phases.loads:
+        _, across, along = packing.accesses[operand]
+        if along == UNIT:
+            (vectors if across == STILL else matrices).append(phases.itemsizes[operand])
+    is_one_pass = phases.count == 1 and not phases.stores and not phases.guarded
+    return is_one_pass and max(matrices, default=0) == 1 < min(vectors, default=0)
+
+
 def _reduction(
     arrangement: Arrangement,
     shape: Ints,
@@ -218,7 +239,11 @@ def _reduction(
     widths = (1, width) if along_rows else (width, 1)
     across, along = side_fields(kept, widths[0]), side_fields(rows, widths[1])
     shares: sharing.Shares | None
-    if is_plain and phases.has_loops:
+    is_even = along_rows and width > 1 and not rows[0] % width
+    is_panel = is_even and _bytes_meet_vectors(phases, packing)
+    if panels := is_panel and sharing.panels(phases, width, across[0], along[0]):
+        shares = panels
+    elif is_plain and phases.has_loops:
         shares = sharing.looped(phases, across[0], along[0], card.multiprocessors)
     elif is_plain and packing.is_crossed and min(kept[0], rows[0]) >= 32:
         shares = sharing.CROSSED
@@ -236,10 +261,12 @@ def _reduction(
     blocks, splits = -(-across[0] // (items * lanes)), 1
     if phases.count == 1:
         turns = -(-along[0] // (row_items * row_lanes))
-        splits = _splits(blocks * lanes * row_lanes, turns, card)
+        # There are tickets only for blocks of the usual size.
+        splits = _splits(blocks * max(lanes * row_lanes, THREADS), turns, card)
         streams = turns > 1 or across[0] <= sharing.FEW_ROWS
     ranks, ragged = (len(kept), len(rows)), (rows if along_rows else kept)[0] % width != 0
     variant = _reducing_walk(packing, ranks, shares, ragged, along_rows, streams, wide)
+    variant = variant._replace(is_full=True) if panels else variant
     return Geometry(variant, (blocks, splits), _argument(packing, across, along, wide))
 
 

@@ -17,6 +17,7 @@ HELD_BYTES, MAX_HELD_BYTES = 64, 128  # of a row, in one thread's registers
 FEW_ROWS = 16  # these get a block each whatever their length, so that fewer variants are compiled
 LOOPED_ELEMENTS = 16  # an estimate from the registers that their loops need
 SHORT_ROW = 1 << 14
+PANEL_ROWS, PANEL_THREADS = 4, 64
 
 
 class Share(NamedTuple):
@@ -96,6 +97,22 @@ def along_rows(phases: Phases, width: int, rows: int, packs: int) -> Shares | No
     items = -(-items // bucket) * bucket
     several = min(floor_power(wanted // items), 4, MAX_STATES // phases.reductions)
     return Share(several if lanes <= 32 else 1, max(THREADS // lanes, 1)), Share(items, lanes)
+
+
+def panels(phases: Phases, width: int, rows: int, packs: int) -> Shares | None:
+    """For a matrix of bytes that meets wider vectors, if such shares divide it evenly.
+
+    That is bound by instructions and not by memory. So a thread takes several rows, for all of
+    which it loads and widens the vectors once, and it tests no bounds.
+    """
+    affordable = floor_power(2 * UNROLLED_COST // (phases.cost * width))
+    several = min(PANEL_ROWS, floor_power(MAX_STATES // phases.reductions), affordable)
+    for items, lanes in (2, PANEL_THREADS), (2, 32), (1, 32):
+        kept = Share(several, PANEL_THREADS // lanes)
+        is_even = not rows % math.prod(kept) and not packs % (items * lanes)
+        if is_even and several * items <= affordable:
+            return kept, Share(items, lanes)
+    return None
 
 
 def streamed(phases: Phases, width: int, rows: int, packs: int, card: Target) -> Shares | None:

@@ -9,7 +9,7 @@ from ndarray._backends.cuda.codegen.phases import phases_of
 from ndarray._backends.cuda.codegen.variants import STILL, Side, Tile, Variant, Walk
 from ndarray._base import dtypes
 from ndarray._fusion.program import Loop, Node, Program
-from ndarray._ir.operations import Operation
+from ndarray._ir.operations import SUM, UFUNCS, Operation
 
 NAMED_OPERATIONS = 4  # in a kernel's name
 
@@ -151,7 +151,8 @@ def _walker(program: Program, variant: Variant) -> str:
         return f"Tile<{index}, {', '.join(map(str, numbers))}>"
 
     def side(of: Side | None) -> str:
-        return f"Side<{index}, {', '.join(map(str, of)).lower()}>" if of else "NoSide"
+        name = f"Side<{index}, {', '.join(map(str, of)).lower()}>" if of else "NoSide"
+        return f"Full<{name}>" if variant.is_full else name
 
     along_rows = str(variant.along_rows).lower()
     return f"Walk<{side(variant.kept)}, {side(variant.reduced)}, {classes}, {along_rows}>"
@@ -175,6 +176,7 @@ class _Writer:
         self.operands, self.first = program.operands, {"a": operands, "s": scalars}
         self.nodes, self.stores, self.variant = program.nodes, program.stores, variant
         self.phases = phases_of(program)
+        self.is_full = isinstance(variant, Walk) and variant.is_full
         self.may_split = self.phases.count == 1 and variant.streams and not is_step
         self.numbers = self.phases.needed if variant.streams else self.phases.first_needed
         # Loads under a condition, which all start before the arithmetic; and what they depend on.
@@ -231,7 +233,7 @@ class _Writer:
         for number in self.numbers[phase]:
             node, name = self.nodes[number], f"v{number}"
             if node.kind == "reduce":
-                loop.append(f"r{number}[i % Walker::rows].take({self.inputs(node, 'i')});")
+                loop.append(self.taking(f"r{number}[i % Walker::rows]", node))
             elif node.operation and node.operation.scatters:
                 loop.append(f"{self.expression(node, 'i')};")
             elif not self.is_array(number):
@@ -262,6 +264,19 @@ class _Writer:
         return before + _block(
             "ND_UNROLL (pack, Walker::packs)", loads + _block("ND_EACH_IN (i, pack)", loop) + stores
         )
+
+    def taking(self, state: str, reduction: Node) -> str:
+        """Two narrow floats have an exact product in float32, so it can join its addition."""
+        term = self.nodes[reduction.inputs[0]]
+        is_dot = reduction.operation is SUM and term.operation is UFUNCS["multiply"]
+        if self.is_full and is_dot and all(map(self.is_widened, term.inputs)):
+            return f"take_product({state}, {self.inputs(term, 'i')});"
+        return f"{state}.take({self.inputs(reduction, 'i')});"
+
+    def is_widened(self, number: int) -> bool:
+        node = self.nodes[number]
+        is_cast = node.kind == "cast" and node.dtype == dtypes.FLOAT32
+        return is_cast and dtypes.is_narrow(self.nodes[node.inputs[0]].dtype)
 
     def guarded_load(self, number: int) -> str:
         memory, index, wanted, start = (self.value(n, "i") for n in self.nodes[number].inputs)
@@ -384,6 +399,9 @@ class _Writer:
         return ", ".join(self.value(number, index) for number in node.inputs)
 
     def expression(self, node: Node, index: str) -> str:
+        is_cast = node.kind == "cast" and node.dtype == dtypes.FLOAT32
+        if self.is_full and index == "i" and is_cast and self.nodes[node.inputs[0]].dtype == "int8":
+            return f"widen_byte({self.inputs(node, index)}, i / Walker::rows % 2)"
         return f"{_function(node)}({self.inputs(node, index)})"
 
 

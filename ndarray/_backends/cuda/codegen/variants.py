@@ -28,6 +28,7 @@ class Walk(NamedTuple):
     reduced: Side | None
     along_rows: bool
     streams: bool = False  # whether each phase loops over the rows, rather than holding them
+    is_full: bool = False  # whether every thread has all its elements, on every turn
 
     @property
     def threads(self) -> int:
