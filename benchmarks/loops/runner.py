@@ -17,7 +17,7 @@ from benchmarks.loops.script import DRAWS
 
 RUN = "-m", "ndarray", "run"
 WAYS = {"numpy": (), "auto": RUN, "cuda": (*RUN, "--device", "cuda")}
-SECONDS = {"numpy": 0.3, "auto": 2.0, "cuda": 0.3}  # placement takes up the GPU after some work
+SECONDS = {"numpy": 0.3, "auto": 4.0, "cuda": 0.3}  # placement takes up the GPU after some work
 JOBS = {
     "small": {each.__name__: small for each, (small, _) in SIZES.items()},
     "large": {each.__name__: large for each, (_, large) in SIZES.items() if large},

@@ -87,15 +87,18 @@ def test_a_dead_input_becomes_an_output_only_after_other_streams_have_read_it(pa
 
 
 @pytest.mark.usefixtures("nothing_to_free")
-def test_streams_that_share_nothing_do_not_wait_for_each_other():
+@pytest.mark.parametrize("twice", [lambda x: x * 2, lambda x: x * (x[:, None] + x).max()])
+def test_streams_that_share_nothing_do_not_wait_for_each_other(twice):
     slow, quick, x = Stream(), Stream(priority=-1), nd.asarray(np.ones(4))
-    assert (x * 2).tolist() == [2] * 4
+    for stream in [Stream(0), slow, quick] * 4:  # often enough for a replay
+        with stream:
+            assert twice(x).tolist() == [2] * 4
     with slow:
         delay()
-        late = x * 2
+        delayed, late = slow.record(), twice(x)
     with quick:
-        assert Stream.current() == quick and (x * 2).tolist() == [2] * 4
-    assert not slow.query() and Stream.current() == Stream(0)
+        assert Stream.current() == quick and twice(x).tolist() == [2] * 4
+    assert not delayed.query() and not slow.query() and Stream.current() == Stream(0)
     nd.synchronize()
     assert slow.query() and late.tolist() == [2] * 4
 

@@ -290,7 +290,7 @@ def test_graphs_stay_bounded(backend, monkeypatch):
             for _ in range(length):
                 x[2:] = x[:-2] + 1
             nd.eval()
-            assert sum(map(len, backend._replays._by_kinds)) <= 64
+            assert sum(len(kinds) for _, kinds in backend._replays._by_kinds) <= 64
     gc.collect()
     assert counts[0].replays >= 22
 

@@ -230,6 +230,15 @@ def test_compiles_that_use_up_the_savings_send_work_home():
     assert side(x + 1) == "host" and not account.is_in_use
 
 
+def test_the_gpu_comes_back_into_use_sooner_than_it_began():
+    x = to_device(xp.ones(LARGE))
+    for savings, is_in_use in (300e6, False), (600e6, True), (-300e6, False), (300e6, True):
+        account.is_in_use, account.savings = False, savings
+        account.kernels = nd.stats().compiles + nd.stats().disk_hits
+        x + 1
+        assert account.is_in_use == is_in_use
+
+
 def test_what_the_device_has_no_room_for_stays_on_the_host(backend, monkeypatch):
     monkeypatch.setattr(backend, "capacity", 1 << 20)
     assert side(xp.ones(LARGE)) == "host"
@@ -258,6 +267,7 @@ def test_threads_that_write_parts_of_one_array_lose_nothing():
 
 
 def test_a_dropped_array_gives_back_its_memory(backend):
+    assert nd.ones(LARGE)[::2].sum() == LARGE / 2  # the first such sum makes counters that stay
     nd.synchronize()
     gc.collect()
     used = nd.cuda.memory.stats().in_use

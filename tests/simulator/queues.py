@@ -164,7 +164,13 @@ class Queues:
         return OK, Handle(work=graph.work[:])
 
     def cuGraphLaunch(self, graph, stream):
-        return self.enqueue(stream, functools.partial(run_in_order, graph.work[:]))
+        """A launch also follows the graph's last one, on whichever stream that was."""
+        with self._running:
+            queue = self.queue(stream)
+            if (last := getattr(graph, "last", None)) and last[0] is not queue:
+                self.enqueue(stream, functools.partial(self.run, *last))
+            graph.last = queue, queue.end + 1
+            return self.enqueue(stream, functools.partial(run_in_order, graph.work[:]))
 
     def cuGraphDestroy(self, graph):
         del graph.work

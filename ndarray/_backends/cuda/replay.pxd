@@ -28,6 +28,6 @@ cdef class Replays:
     cpdef launch(self, list queue, list done)
 
     @cython.locals(graph=KernelGraph)
-    cdef KernelGraph _graph_for(self, list queue)
+    cdef KernelGraph _graph_for(self, list queue, stream)
 
     cdef KernelGraph _cached(self, graphs, tuple key, list queue, times)

@@ -15,6 +15,7 @@ from ndarray._base import intrinsics
 from ndarray._base.cache import Cache, Sightings
 from ndarray._base.counters import counters
 from ndarray._base.lifetimes import when_freed
+from ndarray.cuda._context import LEGACY_STREAM
 from ndarray.cuda._driver import checked
 from ndarray.errors import OutOfMemoryError
 
@@ -42,8 +43,9 @@ class Replays:
 
     def launch(self, queue: list[Bound], done: list[Any]) -> None:
         # Even one kernel starts sooner as a graph, which a recording is already.
-        gains = len(queue) > 1 or (len(queue) == 1 and type(queue[0][0]) is Single)
-        graph = self._graph_for(queue) if gains else None
+        stream = self._launcher.context.stream
+        is_lone = len(queue) == 1 and type(queue[0][0]) is Single and stream == LEGACY_STREAM
+        graph = self._graph_for(queue, stream) if len(queue) > 1 or is_lone else None
         if graph is not None:
             with self._launcher.context.current():
                 if graph.launch(queue, done):
@@ -51,13 +53,15 @@ class Replays:
         for node, argument, _ in queue:
             node.launch(argument, done)
 
-    def _graph_for(self, queue: list[Bound]) -> KernelGraph | None:
-        graph = self._cached(self._by_kinds, tuple([bound[0].kind for bound in queue]), queue, 3)
+    def _graph_for(self, queue: list[Bound], stream: int) -> KernelGraph | None:
+        """Each stream has its own, since a launch waits for the same graph's last one."""
+        kinds = tuple([bound[0].kind for bound in queue])
+        graph = self._cached(self._by_kinds, (stream, kinds), queue, 3)
         if graph is None or graph.is_set_for(queue):
             return graph
         calls: list[Any] = [bound[:2] for bound in queue]
         times = 3 if len(queue) > 1 else PATCHES_PER_GRAPH
-        return self._cached(self._by_arguments, tuple(calls), queue, times) or graph
+        return self._cached(self._by_arguments, (stream, tuple(calls)), queue, times) or graph
 
     def _cached(
         self, graphs: Graphs, key: tuple[Hashable, ...], queue: list[Bound], times: int
@@ -65,7 +69,7 @@ class Replays:
         graph = graphs.get(key)
         if graph is None and self._sightings.is_due(key, times):
             with contextlib.suppress(OutOfMemoryError):
-                graph = graphs.keep(key, KernelGraph(self._launcher, queue), len(key))
+                graph = graphs.keep(key, KernelGraph(self._launcher, queue), len(queue))
         return graph
 
 

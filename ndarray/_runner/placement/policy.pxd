@@ -3,13 +3,13 @@ cimport cython
 from ndarray._runner.placement.memory cimport Memory, View
 
 cdef object SMALL, TOO_LITTLE
-cdef double BEFORE_OPENING, BEFORE_USE, DEVICE_CALL, READ
+cdef double BEFORE_OPENING, BEFORE_USE, BEFORE_RETURN, DEVICE_CALL, READ
 cdef double MOVE, MOVED_BYTE, MAX_INERTIA, COMPILE, BEST_TREND, WORST_TREND
 
 
 @cython.final
 cdef class Account:
-    cdef public double savings, trend, small, waiting, on_device, host_call
+    cdef public double savings, threshold, trend, small, waiting, on_device, host_call
     cdef public long long kernels
     cdef public bint is_in_use, is_off, has_gpu, may_trap
     cdef public dict tally

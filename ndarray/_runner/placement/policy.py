@@ -30,6 +30,7 @@ MOVE, MOVED_BYTE = 20_000.0, 0.2  # there and back
 MAX_INERTIA = 64.0
 COMPILE = 80e6
 BEFORE_OPENING, BEFORE_USE = 600e6, 600e6  # the context opens in the background between the two
+BEFORE_RETURN = 2 * COMPILE  # after compiles have used up the savings
 BEST_TREND, WORST_TREND = 1e6, -250e3
 
 SMALL = "the arrays are too small"
@@ -50,6 +51,7 @@ class Account:
 
     def __init__(self) -> None:
         self.savings, self.trend, self.kernels = -BEFORE_OPENING, 0.0, 0
+        self.threshold = BEFORE_USE  # the savings at which the GPU comes into use
         self.host_call, self.may_trap = 500.0, False
         self.is_in_use, self.is_off, self.has_gpu = False, False, True
         self.when_off: Callable[[], object] | None = None
@@ -83,7 +85,7 @@ class Account:
         if self.watcher is not None or self.is_off:
             return False
         if gain > 0:
-            limit = 0.0 if self.opening is None else BEFORE_USE
+            limit = 0.0 if self.opening is None else self.threshold
             if self.has_gpu and (self.is_in_use or self.savings + gain >= limit):
                 return False
             self.earn(gain)
@@ -112,8 +114,9 @@ class Account:
             self.opening = _background.start(_open)
         if self.savings < 0:
             self.is_in_use = False
-        elif not self.is_in_use and self.savings >= BEFORE_USE and self.has_gpu:
+        elif not self.is_in_use and self.savings >= self.threshold and self.has_gpu:
             self.is_in_use = self.has_gpu = self.opening()  # type: ignore[misc]
+            self.threshold = BEFORE_RETURN
             if self.is_in_use and self.when_used:
                 self.when_used()
         return None if self.is_in_use else TOO_LITTLE

@@ -18,7 +18,7 @@ import numpy as np
 
 from ndarray.cuda._context import Context, CudaEvent
 
-LARGE_BYTES = 32 << 20  # below this, the threads cost more than they save
+LARGE_BYTES = 16 << 20  # below this, the threads cost more than they save
 CHUNK_BYTES, THREADS = 4 << 20, min(os.cpu_count() or 1, 8)
 
 
@@ -74,7 +74,8 @@ def copy(context: Context, host: np.ndarray, pointer: int, owner: object, upload
                 if not uploads:
                     ctypes.memmove(here, pinned, size)
 
-    others = [_start(copy_chunks, first, owner) for first in range(1, THREADS)]
+    busy = min(THREADS, -(-host.nbytes // CHUNK_BYTES))
+    others = [_start(copy_chunks, first, owner) for first in range(1, busy)]
     copy_chunks(0, owner)
     for other in others:
         other.result()
