@@ -24,7 +24,7 @@ def target(name):
     + [(kind, "H100", "sm_90a") for kind in KINDS | ON_HOPPER],
 )
 def test_the_real_nvrtc_compiles_them_without_spills(kind, name, architecture, real_nvrtc):
-    text = (KINDS | ON_HOPPER)[kind](target(name))
+    text = (KINDS | ON_HOPPER if name == "H100" else KINDS)[kind](target(name))
     options = *_jit.OPTIONS, "--ptxas-options=-v"
     cubin, log, _ = _jit.compile_program(text, architecture, options, _jit.kernel_headers())
     assert cubin.startswith(b"\x7fELF")
