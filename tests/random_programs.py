@@ -77,7 +77,7 @@ class Writer:
             self.thin,
             self.loop,
         ]
-        steps += [self.sweep] + [self.binary, self.drop] * 7
+        steps += [self.sweep, self.patched] + [self.binary, self.drop] * 7
         for _ in range(length):
             self.random.choice(steps)()
         while len(self.alive) > 3 and self.random.random() < 0.85:
@@ -381,6 +381,20 @@ class Writer:
             value = f"{name}[{', '.join(source)}]"
             forms = ["unshared({})", "unshared({})", "-{}", "{0} + {0}", "1", "{}.max() + False"]
             self.run(f"{name}[{', '.join(target)}] = {self.random.choice(forms).format(value)}")
+
+    def patched(self):
+        source = self.pick()
+        if not self.shape(source) or not isinstance(self.names[source], np.ndarray):
+            return
+        self.bind(f"{source} + {source}")
+        name, rank = self.alive[-1], len(self.shape(source))
+        pairs = [("1:", ":-1"), (":-1", "1:"), ("1:-1", "2:"), (":", "::-1"), (":0:-1", "1:")]
+        for _ in range(self.random.randint(1, 4)):
+            chosen = self.random.choices([*pairs, (":", ":")], [1] * len(pairs) + [4], k=rank)
+            target, read = map(", ".join, zip(*chosen, strict=True))
+            value = self.random.choice(["{0}", "{0}", "{0} * {0}", "True", "{0}.max() + False"])
+            operand = f"{self.random.choice([source] * 5 + [name])}[{read}]"
+            self.run(f"{name}[{target}] {self.random.choice('+*')}= {value.format(operand)}")
 
     def regroup(self):
         name = self.pick()

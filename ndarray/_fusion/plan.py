@@ -20,6 +20,7 @@ from ndarray._fusion.rewrites.draft import Draft
 from ndarray._fusion.rewrites.epilogues import find_folds, fold
 from ndarray._fusion.rewrites.joins import find_joins, forward_joins
 from ndarray._fusion.rewrites.loops import find_loops, make_loops
+from ndarray._fusion.rewrites.patches import find_patches, merge_patches
 from ndarray._fusion.rewrites.products import find_products, sum_products
 from ndarray._fusion.rewrites.recompute import find_candidates, recompute
 from ndarray._fusion.rewrites.renaming import find_overwrites, rename
@@ -38,6 +39,7 @@ REWRITES: list[tuple[Callable[[Structure], Any], Callable[[Draft, Any], bool]]] 
     (find_folds, fold),
     (find_components, take_components),
     (find_joins, forward_joins),
+    (find_patches, merge_patches),
     (find_overwrites, rename),
     (find_boundaries, separate_boundaries),
     (find_reshapes, split_axes),

@@ -93,6 +93,12 @@ def grid_for(draft: Draft, slot: int, places: Sequence[int]) -> Grid | None:
     return Grid.of(-frame.shift, frame.nbytes, strides, dtype)
 
 
+def grid_of_result(instruction: NumberedInstruction) -> Grid | None:
+    _, offset, strides, dtype = window_of(instruction, 0)
+    nbytes = size_of(whole(instruction.shaped.shape)) * dtype.itemsize
+    return Grid.of(offset, nbytes, strides, dtype)
+
+
 def temporary_contents(draft: Draft, accesses: Accesses, slot: int) -> Contents | None:
     """Those of a dead storage, if it is a plain result or has a frame."""
     places = accesses.writes[slot]
@@ -101,9 +107,7 @@ def temporary_contents(draft: Draft, accesses: Accesses, slot: int) -> Contents 
     first = draft.instructions[places[0]]
     if len(places) > 1 or not first.shaped.signature.fresh:
         return Contents.of(grid_for(draft, slot, places + accesses.reads[slot]), draft, places)
-    _, offset, strides, dtype = window_of(first, 0)
-    nbytes = size_of(whole(first.shaped.shape)) * dtype.itemsize
-    return Contents.of(Grid.of(offset, nbytes, strides, dtype), draft, places)
+    return Contents.of(grid_of_result(first), draft, places)
 
 
 class Forwarder:
