@@ -58,6 +58,8 @@ class _Scheduler:
         accesses = Counter(slots[view] for view in views)
         self.private = [accesses[slot] if dead else -1 for slot, dead in enumerate(structure.dead)]
         self.view_counts = Counter(slots[view] for view in set(views))
+        unfused = [x for x in map(statements.__getitem__, live) if x.is_opaque or x.is_product]
+        self.in_memory = {slots[view] for statement in unfused for view in statement.views}
         self.group_of: dict[int, Group] = {}
         self.flows: list[Link] = []
         self.siblings: list[Link] = []
@@ -142,7 +144,8 @@ class _Scheduler:
         slot = self.structure.slots[view]
         if not self.is_whole(link.second):
             return 2
-        return int(not self.structure.dead[slot] or self.view_counts[slot] > 1)
+        is_stored = slot in self.in_memory or self.view_counts[slot] > 1
+        return int(is_stored or not self.structure.dead[slot])
 
     def join(self, link: Link, repeating: bool = False) -> None:
         a, b = (self.group_of[access.statement] for access in link)
