@@ -29,10 +29,13 @@ class Cache(dict[Key, Value]):
         return value
 
 
+REPEATS = 3  # sightings that justify a graph, which costs two launches of each kernel to build
+
+
 class Sightings(Cache[int, int]):
     """Counts how often keys come, by their hashes, so that it keeps none of them alive."""
 
-    def is_due(self, key: Hashable, times: int = 3) -> bool:
+    def is_due(self, key: Hashable, times: int = REPEATS) -> bool:
         """Count one more, and say whether that makes `times`. The count then starts again."""
         number = hash(key)
         count = self.pop(number, 0) + 1

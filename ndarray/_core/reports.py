@@ -126,12 +126,10 @@ class Profile:
 
         @contextlib.contextmanager
         def watch(summary: Summary) -> Iterator[None]:
-            if context.stream in context.capturing:  # nothing runs, so there is nothing to time
-                yield
-                return
             with clock.phase("launching"), Stopwatch(context) as stopwatch:
                 yield
-            spans.append((summary, stopwatch))
+            if stopwatch.has_run:
+                spans.append((summary, stopwatch))
 
         tape.flush()
         tape.watchers.append(watch)

@@ -273,6 +273,7 @@ class Backend(abc.ABC):
     name: str
     dlpack_device: tuple[int, int]
     capacity: int  # the bytes of memory that it has in all
+    cache_bytes = 32 << 20  # of its largest cache
     positions: Storage
     is_accelerator = False
     observers: dict[int, list[Instruction]] | None = None

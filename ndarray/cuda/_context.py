@@ -322,6 +322,11 @@ class Stopwatch:
         if kind is None:
             self._toggle()
 
+    @property
+    def has_run(self) -> bool:
+        """False if the work was only captured."""
+        return bool(self._marks)
+
     def seconds(self) -> float:
         """It waits for that work."""
         spans = zip(self._marks[::2], self._marks[1::2], strict=True)

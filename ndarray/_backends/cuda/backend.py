@@ -71,6 +71,7 @@ class CudaBackend(Backend):
         self.context = Context(ordinal)
         self.name, self.dlpack_device = f"cuda:{ordinal}", (2, ordinal)
         self.capacity = self.context.target.total_memory
+        self.cache_bytes = self.context.target.l2_cache
         self.positions = Storage(self, 0).pin()
         self.positions.buffer = Buffer(0)
         self.faults = Faults(self.context)

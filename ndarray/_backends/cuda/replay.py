@@ -12,7 +12,7 @@ from typing import Any
 
 from ndarray._backends.cuda.launches import Bound, Launcher, Node, Single
 from ndarray._base import intrinsics
-from ndarray._base.cache import Cache, Sightings
+from ndarray._base.cache import REPEATS, Cache, Sightings
 from ndarray._base.counters import counters
 from ndarray._base.lifetimes import when_freed
 from ndarray.cuda._context import LEGACY_STREAM
@@ -26,10 +26,7 @@ Graphs = Cache[tuple[Hashable, ...], "KernelGraph"]
 
 
 class Replays:
-    """Use it under the tape's lock, and outside a capture.
-
-    A graph is built at the third sighting, since that costs as much as two launches of each kernel.
-    """
+    """Use it under the tape's lock, and outside a capture."""
 
     def __init__(self, launcher: Launcher) -> None:
         self._launcher, self._sightings = launcher, Sightings(1 << 13)
@@ -56,11 +53,11 @@ class Replays:
     def _graph_for(self, queue: list[Bound], stream: int) -> KernelGraph | None:
         """Each stream has its own, since a launch waits for the same graph's last one."""
         kinds = tuple([bound[0].kind for bound in queue])
-        graph = self._cached(self._by_kinds, (stream, kinds), queue, 3)
+        graph = self._cached(self._by_kinds, (stream, kinds), queue, REPEATS)
         if graph is None or graph.is_set_for(queue):
             return graph
         calls: list[Any] = [bound[:2] for bound in queue]
-        times = 3 if len(queue) > 1 else PATCHES_PER_GRAPH
+        times = REPEATS if len(queue) > 1 else PATCHES_PER_GRAPH
         return self._cached(self._by_arguments, (stream, tuple(calls)), queue, times) or graph
 
     def _cached(

@@ -25,7 +25,7 @@ from ndarray._numpy.shapes import broadcast_to
 from ndarray._numpy.ufuncs import Ufunc
 from ndarray.errors import ArgumentError, DTypeError, ShapeError
 
-MAX_CONTESTED = 1 << 22  # slices, in a table of their last writers that the L2 cache holds
+CONTESTED_SHARE = 1 / 12  # slices for each byte of the cache, which must hold their last writers
 MIN_ROW = 8  # elements of a slice, from which threads can share it
 _WRAPPING = ("add", "multiply", "bitwise_and", "bitwise_or", "bitwise_xor")
 
@@ -55,7 +55,7 @@ def assign_slices(selection: Selection, values: NDArray) -> None:
     are_equal = not any(values.strides[: numbers.ndim]) and not needs_gradient(values)
     if selection.is_distinct or not values.size or are_equal:
         return scatter(slices, values)
-    if slices.span > MAX_CONTESTED:
+    if slices.span > CONTESTED_SHARE * numbers._storage.backend.cache_bytes:
         slices, values, heads = _grouped(slices, values)
         return scatter(_last_of_each(slices, heads), values)
     backend, dtype = numbers._storage.backend, dtypes.INT64 if numbers.size >> 31 else dtypes.INT32

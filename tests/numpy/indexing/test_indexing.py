@@ -187,10 +187,10 @@ def test_host_indices_are_checked_at_the_call(device):
     assert x.tolist() == [0, 1, 2, 3]
 
 
-@pytest.mark.parametrize("table", [1 << 22, 0], ids=["table", "sorted"])
+@pytest.mark.parametrize("table", [1, 0], ids=["table", "sorted"])
 @pytest.mark.parametrize("shape", [(50,), (50, 3)])
 def test_the_last_value_for_a_repeated_index_wins(device, shape, table, monkeypatch):
-    monkeypatch.setattr(scattering, "MAX_CONTESTED", table)
+    monkeypatch.setattr(scattering, "CONTESTED_SHARE", table)
 
     def program(xp, a, index):
         a[index] = xp.arange(index.size * a[0].size).reshape(index.shape + shape[1:])
