@@ -20,6 +20,7 @@ from ndarray.cuda._context import Context, CudaEvent
 
 LARGE_BYTES = 16 << 20  # below this, the threads cost more than they save
 CHUNK_BYTES, THREADS = 4 << 20, min(os.cpu_count() or 1, 8)
+HUGE_PAGE_BYTES = 2 << 20  # NumPy asks for such pages for a large array
 
 
 @functools.cache
@@ -68,11 +69,15 @@ def copy(context: Context, host: np.ndarray, pointer: int, owner: object, upload
                 if uploads:
                     ctypes.memmove(pinned, here, size)
                     context.call("cuMemcpyHtoDAsync", pointer + start, pinned, size, stream)
-                else:
-                    context.call("cuMemcpyDtoHAsync", pinned, pointer + start, size, stream)
-                CudaEvent(context, stream=stream).wait()
-                if not uploads:
-                    ctypes.memmove(here, pinned, size)
+                    CudaEvent(context, stream=stream).wait()
+                    continue
+                context.call("cuMemcpyDtoHAsync", pinned, pointer + start, size, stream)
+                arrival = CudaEvent(context, stream=stream)
+                # The system makes a page on its first use, which can be while the GPU works.
+                for offset in (*range(0, size, HUGE_PAGE_BYTES), size - 1):
+                    ctypes.memset(here + offset, 0, 1)
+                arrival.wait()
+                ctypes.memmove(here, pinned, size)
 
     busy = min(THREADS, -(-host.nbytes // CHUNK_BYTES))
     others = [_start(copy_chunks, first, owner) for first in range(1, busy)]

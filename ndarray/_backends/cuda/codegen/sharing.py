@@ -20,7 +20,7 @@ HELD_BYTES, MAX_HELD_BYTES = 64, 128  # of a row, in one thread's registers
 MANY_REDUCTIONS, ROOMY_HELD_BYTES = 4, 320
 FEW_ROWS = 16  # these get a block each whatever their length, so that fewer variants are compiled
 LOOPED_ELEMENTS = 16  # an estimate from the registers that their loops need
-SHORT_ROW, LONG_ROW = 1 << 14, 1 << 22
+SHORT_ROW_BYTES, LONG_ROW = 256 << 10, 1 << 22
 PANEL_ROWS, PANEL_THREADS = 4, 64
 
 
@@ -134,7 +134,8 @@ def streamed(phases: Phases, width: int, rows: int, packs: int, card: Target) ->
     cached_floats = card.l2_cache // (4 * card.multiprocessors)
     is_cached = ceil_power(packs * width) <= cached_floats
     enough = card.multiprocessors / 2 if is_cached else 4 * card.multiprocessors
-    if rows < enough and packs * width > SHORT_ROW:
+    moved = sum(phases.itemsizes[operand] for operand in phases.loads + phases.stores)
+    if rows < enough and packs * width * max(moved, 16) > SHORT_ROW_BYTES:
         return None
     return Share(1, 1), Share(_loading_items(phases, width), MAX_THREADS)
 
