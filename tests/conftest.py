@@ -79,6 +79,13 @@ def pytest_runtest_setup(item):
         pytest.skip("needs a real GPU")
 
 
+@pytest.fixture(autouse=True, scope="module")
+def _quick_collections():
+    """Many tests collect garbage, which would take seconds with all that earlier ones imported."""
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.fixture(autouse=True)
 def _nothing_left_behind(request):
     """Each test's pending work and deferred errors stay its own."""
