@@ -13,8 +13,10 @@ from benchmarks import workloads
 from benchmarks.cases import Array, Case, Namespace
 from benchmarks.gradients.timing import Rows, contested, launches, require_close, seconds
 
+CASES = [case for case in workloads.NUMPY if case.program is not workloads.nearest]
 
-def _weighted(case: Case, xp: Namespace, *inputs: Array) -> Array:
+
+def weighted(case: Case, xp: Namespace, *inputs: Array) -> Array:
     """The sum of the results, weighted along the last axis: a softmax's plain sum is constant."""
     *arrays, weights = inputs
     results = case.program(xp, *arrays)
@@ -29,8 +31,8 @@ def _time_workload(case: Case, is_quick: bool) -> str:
     torch.compiler.reset()
     tensors = [torch.rand(shape, device="cuda") * 0.9 + 0.1 for shape in [*case.shapes, (8192,)]]
     arrays, every = [nd.asarray(x, copy=True) for x in tensors], tuple(range(len(case.shapes)))
-    ours = nd.value_and_grad(functools.partial(_weighted, case, nd), every)
-    derived = torch.func.grad_and_value(functools.partial(_weighted, case, torch), every)
+    ours = nd.value_and_grad(functools.partial(weighted, case, nd), every)
+    derived = torch.func.grad_and_value(functools.partial(weighted, case, torch), every)
 
     def theirs(*inputs: Array) -> tuple[Array, ...]:
         """Ours can be written to, so a gradient that is a broadcast must be stored here too."""
@@ -47,8 +49,7 @@ def _time_workload(case: Case, is_quick: bool) -> str:
 
 
 def workload_rows(is_quick: bool) -> Rows:
-    cases = [case for case in workloads.NUMPY if case.program is not workloads.nearest]
-    return {case.name: functools.partial(_time_workload, case, is_quick) for case in cases}
+    return {case.name: functools.partial(_time_workload, case, is_quick) for case in CASES}
 
 
 def _assigned(x: Array, key: Any, value: Any) -> Array:

@@ -60,6 +60,13 @@ __device__ __forceinline__ float quick_reciprocal(float value) {
   return result;
 }
 
+// Within two ulps over the whole range, subnormals included.
+__device__ __forceinline__ float quick_divide(float x, float y) {
+  float result;
+  asm("div.full.f32 %0, %1, %2;" : "=f"(result) : "f"(x), "f"(y));
+  return result;
+}
+
 // Within two ulps, in one instruction. Subnormal results become zero.
 __device__ __forceinline__ float quick_exp2(float value) {
   asm("ex2.approx.ftz.f32 %0, %0;" : "+f"(value));

@@ -29,7 +29,6 @@ ND_LIBRARY(arctan, atan)
 ND_LIBRARY(arctanh, atanh)
 ND_LIBRARY(cbrt, cbrt)
 ND_LIBRARY(ceil, ceil)
-ND_LIBRARY(cos, cos)
 ND_LIBRARY(cosh, cosh)
 ND_LIBRARY(exp, exp)
 ND_LIBRARY(exp2, exp2)
@@ -41,7 +40,6 @@ ND_LIBRARY(log10, log10)
 ND_LIBRARY(log1p, log1p)
 ND_LIBRARY(log2, log2)
 ND_LIBRARY(rint, rint)
-ND_LIBRARY(sin, sin)
 ND_LIBRARY(sinh, sinh)
 ND_LIBRARY(sqrt, sqrt)
 ND_LIBRARY(tan, tan)
@@ -53,6 +51,36 @@ ND_LIBRARY_BINARY(fmod, fmod)
 ND_LIBRARY_BINARY(library_hypot, hypot)
 ND_LIBRARY_BINARY(nextafter, nextafter)
 ND_LIBRARY_BINARY(pow, pow)
+
+// The library inlines its long path for huge angles at every use, and shares no work between the
+// sine and the cosine of one angle. These are as accurate, and leave it only the huge angles.
+
+template <int QUARTERS>
+__device__ __noinline__ float huge_sine(float x) {
+  return QUARTERS ? ::cosf(x) : ::sinf(x);
+}
+
+// The sine of an angle that is so many quarter turns further on.
+template <int QUARTERS>
+ND_INLINE float shifted_sine(float x) {
+  const float rounded = ::fmaf(x, 0.63661977f, 0x1.8p23f), turns = rounded - 0x1.8p23f;
+  float rest = ::fmaf(turns, -0x1.921fb4p0f, x);  // three parts of pi / 2
+  rest = ::fmaf(turns, -0x1.84698ap-48f, ::fmaf(turns, -0x1.4442dp-24f, rest));
+  const float square = rest * rest, cube = ::fmaf(rest, square, 0.0f);  // so that -0 gives -0
+  const float odd = ::fmaf(::fmaf(-1.950741e-4f, square, 8.3321035e-3f), square, -0.16666654f);
+  const float even = ::fmaf(::fmaf(2.4424164e-5f, square, -1.3887238e-3f), square, 4.1666646e-2f);
+  const float sine = ::fmaf(odd, cube, rest);
+  const float cosine = ::fmaf(::fmaf(even, square, -0.5f), square, 1.0f);
+  const uint32 quadrant = bit_cast<uint32>(rounded) + QUARTERS;
+  const uint32 sign = quadrant << 30 & 0x80000000u;
+  const float result = bit_cast<float>(bit_cast<uint32>(quadrant & 1 ? cosine : sine) ^ sign);
+  return ::fabsf(x) > 1e5f ? huge_sine<QUARTERS>(x) : result;
+}
+
+ND_INLINE float sin(float x) { return shifted_sine<0>(x); }
+ND_INLINE float cos(float x) { return shifted_sine<1>(x); }
+ND_INLINE double sin(double x) { return ::sin(x); }
+ND_INLINE double cos(double x) { return ::cos(x); }
 
 // Integers are whole already.
 ND_UNARY(T, ceil) { return x; }

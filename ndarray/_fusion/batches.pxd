@@ -5,7 +5,7 @@ from ndarray._fusion.stages cimport Plan, PlannedStage
 from ndarray._ir.instructions cimport Instruction, Storage, new_instruction
 from ndarray._ir.signature cimport ShapedSignature
 
-cdef long long MAX_QUEUED_BYTES, SEARCHED
+cdef long long MAX_QUEUED_BYTES, SEARCHED, LARGE_BYTES
 cdef object _numbers
 
 
@@ -17,6 +17,7 @@ cdef class Batch:
     cdef readonly list instructions, storages, scalars, done, takers
     cdef readonly bytearray key
     cdef readonly long long number, digest
+    cdef list firsts
     cdef dict frames
     cdef bint is_started
 
@@ -26,9 +27,12 @@ cdef class Batch:
     @cython.locals(
         instruction=Instruction, shaped=ShapedSignature, storage=Storage, position=Py_ssize_t,
         offset=cython.longlong, is_mostly=bint, is_movable=bint, key=bytearray, storages=list,
-        number=cython.longlong, end=Py_ssize_t,
+        number=cython.longlong, end=Py_ssize_t, has_gradient=bint,
     )
     cdef Py_ssize_t _number(self, bint may_move) except -1
+
+    @cython.locals(instruction=Instruction, scalars=tuple, first=Py_ssize_t, taken=Py_ssize_t)
+    cdef Py_ssize_t _share_scalars(self, Py_ssize_t end) except -1
 
     @cython.locals(instruction=Instruction, storage=Storage, place=Py_ssize_t, position=Py_ssize_t)
     cpdef draft(self)

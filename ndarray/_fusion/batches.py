@@ -12,9 +12,11 @@ from ndarray._fusion.rewrites.draft import POSITIONS, Draft, Frame, Spare
 from ndarray._fusion.stages import Plan, PlannedStage
 from ndarray._fusion.structure import NumberedInstruction
 from ndarray._ir.instructions import Instruction, Storage, new_instruction
+from ndarray._ir.operations import CHAIN
 
 MAX_QUEUED_BYTES = 16 << 20  # of temporaries that stay until the kernels in a queue are launched
 SEARCHED = 16  # of those, for one of the right size
+LARGE_BYTES = 1 << 20  # of an array whose kernels outlast their launches
 _numbers = count(1)
 
 Launch = Callable[[list[Any], list[Any]], None]  # `Executor.launch`
@@ -37,6 +39,7 @@ class Batch:
     __slots__ = (
         "digest",
         "done",
+        "firsts",
         "frames",
         "instructions",
         "is_started",
@@ -51,6 +54,7 @@ class Batch:
         self.instructions, self.is_started = pending[:length], False
         self.storages: list[Storage] = []  # by slot
         self.scalars: list[Any] = []
+        self.firsts: list[int] | None = None  # by instruction, the number of its first scalar
         self.done: list[Any] = []  # an entry for each stage that has been launched
         # Those that got another's buffer, each with the last stage that may need the old contents.
         self.takers: list[tuple[int, Storage]] = []
@@ -65,6 +69,7 @@ class Batch:
         A word for a signature is negative, and one for a slot is odd if an offset follows.
         """
         key, storages, number, end = self.key, self.storages, self.number, 0
+        has_gradient = False
         for instruction in self.instructions:
             shaped = instruction.shaped
             if end + 16 * instruction.count + 32 > len(key):
@@ -91,6 +96,27 @@ class Batch:
                     end = _put(key, end, 0)
             for scalar in instruction.scalars:
                 self.scalars.append(scalar)
+            storage = instruction.storage(0)
+            if storage.nbytes >= LARGE_BYTES and shaped.signature.operation is CHAIN:
+                has_gradient = True
+        return self._share_scalars(end) if has_gradient else end
+
+    def _share_scalars(self, end: int) -> int:
+        """Give like instructions with equal scalars the same numbers, which go on the key.
+
+        A backward pass repeats some of the forward one, and a kernel that has both can then tell.
+        Other batches do not do this, so that their plans serve scalars of any value.
+        """
+        known: dict[object, int] = {}
+        self.firsts, taken = [], 0
+        self.key += bytes(8 * len(self.instructions))
+        for instruction in self.instructions:
+            scalars, first = instruction.scalars, taken
+            if scalars and type(scalars[-1]) is bytes:
+                first = known.setdefault((instruction.shaped.family, scalars), first)
+                end = _put(self.key, end, first + 1)
+            self.firsts.append(first)
+            taken += len(scalars)
         return end
 
     def _mark_temporaries(self, pending: list[Instruction], length: int, end: int) -> None:
@@ -127,6 +153,7 @@ class Batch:
         numbered, first = [], 0
         for place in range(len(self.instructions)):
             instruction = self.instructions[place]
+            first = first if self.firsts is None else self.firsts[place]
             scalars = tuple(range(first, first + len(instruction.scalars)))
             first += len(scalars)
             if 0 not in instruction.shaped.shape:

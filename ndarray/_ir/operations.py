@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from ndarray._ir.typing_rules import Typed
+
 
 @dataclasses.dataclass(frozen=True, eq=False, slots=True)
 class Operation:
@@ -80,6 +82,15 @@ COPY = Operation("copy", lambda x: x, cost=0, takes_narrow=True)
 WHERE = Operation("where", np.where, takes_narrow=True)
 COMPONENTS = Operation("real_part", np.real, cost=0), Operation("imaginary_part", np.imag, cost=0)
 CHECKED_POWER = Operation("checked_power", lambda x, y, _: np.power(x, y), cost=48, can_fail=True)
+
+
+def _for_rules(name: str, function: Callable[..., Any], like: np.ufunc, cost: int) -> Operation:
+    typed = Typed(function, 2, lambda kinds, *_: like.resolve_dtypes((*kinds, None)))
+    return Operation(name, typed, cost, header="elementwise/chain")
+
+
+CHAIN = _for_rules("chain", lambda g, slope: np.where(g == 0, g, g * slope), np.multiply, cost=2)
+QUOTIENT = _for_rules("quotient", np.divide, np.divide, cost=6)
 
 OUTSIDE = -1  # the number of a slice that is not there
 

@@ -40,6 +40,23 @@ def test_both_passes_fuse(program, inputs, launches):
     assert len(kernels_of(lambda *x: program(nd, *x), *map(field, range(inputs)))) == launches
 
 
+@pytest.mark.parametrize(
+    ("program", "inputs", "call", "count"),
+    [(workloads.gelu, 1, "tanh(", 1), (workloads.option_price, 3, "divide(", 2)],
+)
+def test_a_kernel_with_both_passes_repeats_nothing(program, inputs, call, count):
+    (kernel,) = kernels_of(lambda *x: program(nd, *x), *map(field, range(inputs)))
+    assert kernel.source.count(f"= {call}") == count
+
+
+def test_scalars_that_were_equal_may_differ_later():
+    x = field()
+    host = x.to_numpy()[0]
+    for a, b in (2, 2), (2, 3), (3, 3), (3, 2):
+        found = nd.grad(lambda x, a=a, b=b: (nd.exp(a * x) * nd.exp(b * x)).sum())(x)
+        np.testing.assert_allclose(found.to_numpy()[0], (a + b) * np.exp((a + b) * host), 1e-5)
+
+
 def test_a_norm_written_out_stores_only_its_gradient():
     kernels = kernels_of(lambda *x: workloads.layer_norm(nd, *x), field(), field(1)[0], field(2)[0])
     assert sum(each.nbytes for each in kernels) < 3.1 * ARRAY_BYTES

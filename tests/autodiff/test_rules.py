@@ -145,6 +145,16 @@ def test_ties_and_poles(function, x, expected, device):
     np.testing.assert_array_equal(nd.grad(function)(nd.asarray(x, float)).to_numpy(), expected)
 
 
+def test_quotients_hold_over_the_whole_range():
+    sizes = np.array([0, 1e-44, 1e-39, 2e-38, 1e-20, 0.1, 3, 1e20, 1e38, 3e38, np.inf], "float32")
+    x, y = (each.ravel() for each in np.meshgrid(sizes, [*sizes, *-sizes]))
+    found = nd.grad(lambda x, y: (x / y).sum(), (0, 1))(nd.asarray(x), nd.asarray(y))
+    with np.errstate(all="ignore"):
+        expected = 1 / y, -(x / y) / y
+    for ours, right in zip(found, expected, strict=True):
+        np.testing.assert_allclose(ours.to_numpy(), right, 3e-7, 3e-45)
+
+
 def test_a_cotangent_of_zero_keeps_its_own_derivative(device):
     """At a least-squares minimum every cotangent is zero, and the curvature is not."""
     assert float(nd.grad(nd.grad(lambda x: (nd.exp(x) - 1) ** 2))(0.0)) == 2

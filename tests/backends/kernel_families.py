@@ -8,7 +8,7 @@ import numpy as np
 import ndarray as nd
 from benchmarks import workloads
 from ndarray import nn
-from ndarray._autodiff.rules.calling import chain
+from ndarray._autodiff.rules.calling import chain, quotient
 from ndarray._backends.cuda import templates
 from ndarray._backends.cuda.matmul.products import TILED
 from ndarray._backends.cuda.ops import convolution, fourier, images, linalg, regions, sparse
@@ -235,7 +235,7 @@ FAMILIES = {
     "samplers": fused(lambda: every_primitive(nd.random.default_rng(0))),
     "pcg64": fused(lambda: Pcg64(np.random.PCG64(0)).doubles(9)),
     "missing values": fused(lambda: nd.nanvar(nd.empty((9, 999), "float16"), 1)),
-    "gradients": fused(lambda: chain(nd.empty(8, "float32"), nd.empty(8, "complex64"))),
+    "gradients": fused(lambda: chain(quotient(1, nd.empty(8, "f")), nd.empty(8, "complex64"))),
     "a user's ufunc": fused(a_users_ufunc),
     "products": listed(
         (TILED, ("bool", 3), 15),

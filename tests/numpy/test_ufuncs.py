@@ -152,6 +152,14 @@ def test_ulp_bounds_hold_over_wide_ranges(dtype):
             check_real(name, result.to_numpy(), (x, y)[: getattr(nd, name).nin], None)
 
 
+def test_sines_are_accurate_near_their_zeros_and_for_huge_angles():
+    quarters = np.arange(1, 70_000, 3) * (np.pi / 2)
+    x = np.concatenate([quarters, -quarters / 2, np.geomspace(1e-44, 3e38, 999)]).astype("float32")
+    for name in "sin", "cos":
+        check_real(name, getattr(nd, name)(nd.asarray(x)).to_numpy(), (x,), None)
+    assert nd.signbit(nd.sin(nd.asarray([0.0, -0.0], "float32"))).tolist() == [False, True]
+
+
 def test_complex_functions_keep_the_signs_of_zeros_and_survive_extremes(device):
     parts = [0.0, -0.0, 0.5, -2.0, 1e-200, -1e200, 1e308, 705.0, -709.5]
     pairs = [*itertools.product(parts, parts[:6]), (np.nan, 1e300), (-1e300, np.nan)]

@@ -25,6 +25,8 @@ inline float minimum(float x, float y) { return x != x || x < y ? x : y; }
 
 inline float quick_reciprocal(float value) { return 1 / value; }
 
+inline float quick_divide(float x, float y) { return x / y; }
+
 inline float quick_exp2(float value) { return value < -126 ? 0 : __builtin_exp2f(value); }
 
 inline float quick_tanh(float value) { return __builtin_tanhf(value); }

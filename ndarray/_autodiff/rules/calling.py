@@ -21,8 +21,7 @@ from ndarray._base import dtypes
 from ndarray._base.layout import dense
 from ndarray._core.array import NDArray
 from ndarray._core.recording.elementwise import binary, filled
-from ndarray._ir.operations import Operation
-from ndarray._ir.typing_rules import Typed
+from ndarray._ir.operations import CHAIN, QUOTIENT
 from ndarray._numpy import ufuncs
 
 MAX_FACTOR = 1e15  # so that it is far within the range of a float32
@@ -31,21 +30,15 @@ Rule = Callable[..., Any]
 # For each input in turn: its rule, None if the result is level in it, or the reason for no rule.
 Row = tuple[Rule | str | None, ...]
 
-CHAIN = Operation(
-    "chain",
-    Typed(
-        lambda g, slope: np.where(g == 0, g, g * slope),
-        2,
-        lambda kinds, *_: np.multiply.resolve_dtypes((*kinds, None)),
-    ),
-    cost=2,
-    header="elementwise/chain",
-)
-
 
 def chain(g: NDArray, slope: NDArray) -> NDArray:
     """`g * slope`, but zero where `g` is, whatever the slope. So what is unused spreads no NaN."""
     return binary(CHAIN, g, slope)
+
+
+def quotient(x: NDArray | float, y: NDArray) -> NDArray:
+    """`x / y` to within two ulps, which takes a GPU half the instructions in float32."""
+    return binary(QUOTIENT, x, y) if type(y) is NDArray else x / y
 
 
 class Scaled(NamedTuple):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from ndarray._autodiff.rules.calling import Row, Rule, chain
+from ndarray._autodiff.rules.calling import Row, Rule, chain, quotient
 from ndarray._core.array import NDArray
 from ndarray._core.recording.elementwise import apply
 from ndarray._ir import activations
@@ -34,31 +34,34 @@ def _sign(g: NDArray, x: NDArray, out: NDArray) -> NDArray | None:
 
 def _over_squared_radius(top: NDArray, x: NDArray, y: NDArray) -> NDArray:
     radius = u.hypot(x, y)
-    return top / radius / radius
+    return quotient(quotient(top, radius), radius)
 
 
 def _by_divisor(y: NDArray, out: NDArray) -> NDArray:
     """One that is broadcast is divided by once."""
-    return out * (-1 / y) if y.size < out.size and y.itemsize > 2 else -out / y
+    return out * (-1 / y) if y.size < out.size and y.itemsize > 2 else quotient(-out, y)
 
 
 _PRODUCT: Row = lambda y: y, lambda x: x
+_QUOTIENT: Row = lambda y: quotient(1, y), _by_divisor
 _POWER: Row = lambda x, y: chain(y, x ** (y - 1)), lambda x, out: chain(out, u.log(x))
 
 UFUNCS: dict[str, Row] = {
     "absolute": (lambda g, x: chain(g, u.sign(x)),),
     "add": (same, same),
-    "arccos": (lambda x: -1 / u.sqrt((1 - x) * (1 + x)),),
-    "arccosh": (lambda x: 1 / (u.sqrt(x - 1) * u.sqrt(x + 1)),),
-    "arcsin": (lambda x: 1 / u.sqrt((1 - x) * (1 + x)),),
-    "arcsinh": (lambda x: 1 / (u.sqrt(1 + x * x) if x.dtype.kind == "c" else u.hypot(x, 1)),),
-    "arctan": (lambda x: 1 / (1 + x * x),),
+    "arccos": (lambda x: quotient(-1, u.sqrt((1 - x) * (1 + x))),),
+    "arccosh": (lambda x: quotient(1, u.sqrt(x - 1) * u.sqrt(x + 1)),),
+    "arcsin": (lambda x: quotient(1, u.sqrt((1 - x) * (1 + x))),),
+    "arcsinh": (
+        lambda x: quotient(1, u.sqrt(1 + x * x) if x.dtype.kind == "c" else u.hypot(x, 1)),
+    ),
+    "arctan": (lambda x: quotient(1, 1 + x * x),),
     "arctan2": (
         lambda x, y: _over_squared_radius(y, x, y),
         lambda x, y: _over_squared_radius(-x, x, y),
     ),
-    "arctanh": (lambda x: 1 / ((1 - x) * (1 + x)),),
-    "cbrt": (lambda out: 1 / (3 * out * out),),
+    "arctanh": (lambda x: quotient(1, (1 - x) * (1 + x)),),
+    "cbrt": (lambda out: quotient(1, 3 * out * out),),
     "chain": _PRODUCT,
     "conjugate": (lambda g: g.conj(),),
     "copy": (same,),
@@ -66,7 +69,7 @@ UFUNCS: dict[str, Row] = {
     "cos": (lambda x: -u.sin(x),),
     "cosh": (lambda x: u.sinh(x),),
     "deg2rad": (lambda: math.pi / 180,),
-    "divide": (lambda y: 1 / y, _by_divisor),
+    "divide": _QUOTIENT,
     "exp": (lambda out: out,),
     "exp2": (lambda out: out * LN2,),
     "expm1": (lambda x: u.exp(x),),
@@ -76,14 +79,20 @@ UFUNCS: dict[str, Row] = {
     "fmin": _extreme(u.less, skips_nan=True),
     "fmod": (same, lambda x, y, out: u.rint((out - x) / y)),
     "heaviside": (None, lambda x, y: (x == 0).astype(y.dtype)),
-    "hypot": (lambda x, out: chain(x, 1 / out), lambda y, out: chain(y, 1 / out)),
+    "hypot": (lambda x, out: chain(x, quotient(1, out)), lambda y, out: chain(y, quotient(1, out))),
     "ldexp": (lambda g, y: u.ldexp(g, y), None),
-    "log": (lambda x: 1 / x,),
-    "log10": (lambda x: 1 / (x * LN10),),
-    "log1p": (lambda x: 1 / (1 + x),),
-    "log2": (lambda x: 1 / (x * LN2),),
-    "logaddexp": (lambda x, y: 1 / (1 + u.exp(y - x)), lambda x, y: 1 / (1 + u.exp(x - y))),
-    "logaddexp2": (lambda x, y: 1 / (1 + u.exp2(y - x)), lambda x, y: 1 / (1 + u.exp2(x - y))),
+    "log": (lambda x: quotient(1, x),),
+    "log10": (lambda x: quotient(1, x * LN10),),
+    "log1p": (lambda x: quotient(1, 1 + x),),
+    "log2": (lambda x: quotient(1, x * LN2),),
+    "logaddexp": (
+        lambda x, y: quotient(1, 1 + u.exp(y - x)),
+        lambda x, y: quotient(1, 1 + u.exp(x - y)),
+    ),
+    "logaddexp2": (
+        lambda x, y: quotient(1, 1 + u.exp2(y - x)),
+        lambda x, y: quotient(1, 1 + u.exp2(x - y)),
+    ),
     "maximum": _extreme(u.greater),
     "minimum": _extreme(u.less),
     "multiply": _PRODUCT,
@@ -92,13 +101,14 @@ UFUNCS: dict[str, Row] = {
     "positive": (same,),
     "power": _POWER,
     "quick_exp": (lambda out: out,),
+    "quotient": _QUOTIENT,
     "rad2deg": (lambda: 180 / math.pi,),
     "reciprocal": (lambda out: -out * out,),
     "remainder": (same, lambda x, y: -(x // y)),
     "sign": (_sign,),
     "sin": (lambda x: u.cos(x),),
     "sinh": (lambda x: u.cosh(x),),
-    "sqrt": (lambda out: 0.5 / out,),
+    "sqrt": (lambda out: quotient(0.5, out),),
     "square": (lambda x: 2 * x,),
     "subtract": (same, lambda: -1),
     "tan": (lambda out: 1 + out * out,),

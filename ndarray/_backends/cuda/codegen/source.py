@@ -222,11 +222,11 @@ class _Writer:
     def elements(self, phase: int) -> list[str]:
         """The loads, the loop and, in the last phase, the stores.
 
-        With rows held in registers, a last phase that loads what all rows share, such as weights,
+        With rows held in registers, a later phase that loads what all rows share, such as weights,
         goes a pack at a time, so as not to take as many registers again.
         """
         is_last = phase == self.phases.count - 1
-        shared = [n for n in self.numbers[phase] if is_last and phase and self.is_shared_load(n)]
+        shared = [n for n in self.numbers[phase] if phase and self.is_shared_load(n)]
         pack = ", pack" if shared else ""
         before, guarded, loads, turns, loop, stores = [], [], [], [], [], []
         tests: list[str] = []
