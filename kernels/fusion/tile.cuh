@@ -35,20 +35,17 @@ struct Tile {
     return cursor < geometry.count;
   }
 
-  ND_INLINE bool has(int i) const { return inside(fast(), slow(i)); }
+  ND_INLINE bool has(int i) const { return i * gap < reach(false); }
 
   template <int CLASS, class Value, class T>
   ND_INLINE void load(Value (&values)[size], const T* base) const {
-    ND_UNROLL (i, size) {
-      if (has(i)) values[i] = read(base + offset<CLASS>(fast(), slow(i)));
-    }
+    ND_UNROLL (i, size) values[i] = {};
+    visit<CLASS>(base, false, [&](int i, const T* address) { values[i] = read(address); });
   }
 
   template <int CLASS, class T>
   ND_INLINE void store(T (&values)[size], T* base) const {
-    ND_UNROLL (i, size) {
-      if (has(i)) base[offset<CLASS>(fast(), slow(i))] = values[i];
-    }
+    visit<CLASS>(base, false, [&](int i, T* address) { *address = values[i]; });
   }
 
   template <int CLASS, class Value, class T>
@@ -64,9 +61,8 @@ struct Tile {
   // Must be followed by `turn`. They are apart so that all loads start before the first barrier.
   template <int CLASS, class T>
   ND_INLINE void load_transposed(T (&values)[size], const T* base) const {
-    ND_UNROLL (i, size) {
-      values[i] = inside(slow(i), fast()) ? read(base + offset<CLASS>(slow(i), fast())) : T{};
-    }
+    ND_UNROLL (i, size) values[i] = {};
+    visit<CLASS>(base, true, [&](int i, const T* address) { values[i] = read(address); });
   }
 
   template <class T>
@@ -80,6 +76,8 @@ struct Tile {
   }
 
  private:
+  static constexpr int gap = THREADS / EDGE;  // between the lines that a thread visits
+
   ND_INLINE void seek() {
     Index rest = cursor;
     ND_UNROLL (axis, RANK) {
@@ -89,23 +87,29 @@ struct Tile {
   }
 
   ND_INLINE static int fast() { return threadIdx.x % EDGE; }
-  ND_INLINE static int slow(int i) { return threadIdx.x / EDGE + i * (THREADS / EDGE); }
+  ND_INLINE static int slow(int i) { return threadIdx.x / EDGE + i * gap; }
 
   ND_INLINE static void* shared_square() {
     __shared__ Pack<uint32, 4> memory[EDGE * (EDGE + 4) * LARGEST_ITEM / 16];
     return memory;
   }
 
-  ND_INLINE bool inside(int x, int y) const {
-    return corner[0] + x < geometry.width && corner[1] + y < geometry.height;
+  // How many lines the array has from this thread's first, if it has the thread's place in them.
+  ND_INLINE Index reach(bool transposed) const {
+    const Index left[] = {geometry.width - corner[0], geometry.height - corner[1]};
+    return fast() < left[transposed] ? left[!transposed] - slow(0) : 0;
   }
 
-  template <int CLASS>
-  ND_INLINE Index offset(int x, int y) const {
+  template <int CLASS, class T, class Move>
+  ND_INLINE void visit(T* base, bool transposed, Move move) const {
     const Index* strides = geometry.strides[CLASS];
-    Index total = x * strides[0] + y * strides[1];
-    ND_UNROLL (axis, RANK) total += corner[axis] * strides[axis];
-    return total;
+    Index first = fast() * strides[transposed] + slow(0) * strides[!transposed];
+    ND_UNROLL (axis, RANK) first += corner[axis] * strides[axis];
+    T* address = base + first;
+    ND_UNROLL (i, size) {
+      if (i * gap < reach(transposed)) move(i, address);
+      address += gap * strides[!transposed];
+    }
   }
 };
 
