@@ -58,7 +58,7 @@ struct Tile {
     if (lane == 0) *base = values[0];
   }
 
-  // Must be followed by `turn`. They are apart so that all loads start before the first barrier.
+  // Must be followed by `turn`. They are apart so that all such loads precede the first barrier.
   template <int CLASS, class T>
   ND_INLINE void load_transposed(T (&values)[size], const T* base) const {
     ND_UNROLL (i, size) values[i] = {};

@@ -57,6 +57,15 @@ def test_scalars_that_were_equal_may_differ_later():
         np.testing.assert_allclose(found.to_numpy()[0], (a + b) * np.exp((a + b) * host), 1e-5)
 
 
+@pytest.mark.gpu
+def test_a_costly_total_that_stores_is_right_in_many_blocks():
+    host = normal(9_000_001).astype("float32")
+    total, found = nd.value_and_grad(lambda x: nd.tanh(nd.sin(x) ** 2).sum())(nd.asarray(host))
+    values = np.tanh(np.sin(host.astype(float)) ** 2)
+    assert float(total) == pytest.approx(values.sum(), 1e-6)
+    np.testing.assert_allclose(found.to_numpy(), (1 - values**2) * np.sin(2 * host), 0, 1e-6)
+
+
 def test_a_norm_written_out_stores_only_its_gradient():
     kernels = kernels_of(lambda *x: workloads.layer_norm(nd, *x), field(), field(1)[0], field(2)[0])
     assert sum(each.nbytes for each in kernels) < 3.1 * ARRAY_BYTES

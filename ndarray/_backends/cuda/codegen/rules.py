@@ -45,6 +45,8 @@ TILE_EDGE, TILE_THREADS, MIN_TILED = 64, 512, 16
 
 SPLIT_THREADS = 1024  # on each multiprocessor, when rows are split among blocks
 MIN_TURNS = 4  # of its loop, for each block of a split reduction
+# A total that also stores elements of such a cost is quicker in many short blocks than in one wave.
+HEAVY_COST, HEAVY_SPLITS = 48, 2048
 
 
 class Geometry(NamedTuple):
@@ -263,6 +265,8 @@ def _reduction(
         turns = -(-along[0] // (row_items * row_lanes))
         # There are tickets only for blocks of the usual size.
         splits = _splits(blocks * max(lanes * row_lanes, THREADS), turns, card)
+        if not kept_axes and phases.reductions == 1 and phases.stores and phases.cost >= HEAVY_COST:
+            splits = max(splits, min(HEAVY_SPLITS, turns // MIN_TURNS))
         streams = turns > 1 or across[0] <= sharing.FEW_ROWS
     ranks, ragged = (len(kept), len(rows)), (rows if along_rows else kept)[0] % width != 0
     variant = _reducing_walk(packing, ranks, shares, ragged, along_rows, streams, wide)

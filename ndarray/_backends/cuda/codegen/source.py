@@ -150,12 +150,15 @@ def _walker(program: Program, variant: Variant) -> str:
         numbers = variant.rank, classes, variant.edge, variant.threads, largest
         return f"Tile<{index}, {', '.join(map(str, numbers))}>"
 
-    def side(of: Side | None) -> str:
+    def side(of: Side | None, is_full: bool) -> str:
         name = f"Side<{index}, {', '.join(map(str, of)).lower()}>" if of else "NoSide"
-        return f"Full<{name}>" if variant.is_full else name
+        return f"Full<{name}>" if is_full else name
 
+    # A block for each row always has its row. Only a loop over packs is quicker for knowing that.
+    loops = variant.streams and variant.reduced is not None and variant.reduced.width > 1
+    kept = side(variant.kept, variant.is_full or (loops and variant.rows_per_block == 1))
     along_rows = str(variant.along_rows).lower()
-    return f"Walk<{side(variant.kept)}, {side(variant.reduced)}, {classes}, {along_rows}>"
+    return f"Walk<{kept}, {side(variant.reduced, variant.is_full)}, {classes}, {along_rows}>"
 
 
 class _Writer:
@@ -223,9 +226,10 @@ class _Writer:
         """The loads, the loop and, in the last phase, the stores.
 
         With rows held in registers, a later phase that loads what all rows share, such as weights,
-        goes a pack at a time, so as not to take as many registers again.
+        goes a pack at a time, so as not to take as many registers again. A tile turns its
+        transposed operands before it loads the others, which is quicker where rows are misaligned.
         """
-        is_last = phase == self.phases.count - 1
+        is_last, is_tiled = phase == self.phases.count - 1, isinstance(self.variant, Tile)
         shared = [n for n in self.numbers[phase] if phase and self.is_shared_load(n)]
         pack = ", pack" if shared else ""
         before, guarded, loads, turns, loop, stores = [], [], [], [], [], []
@@ -249,18 +253,20 @@ class _Writer:
                 elif node.kind != "load":
                     line = f"{name}[i] = {self.expression(node, 'i')};"
                     (tests if number in self.guards else loop).append(line)
-                elif number in shared and number not in self.guards:
+                elif self.is_transposed(node.source):
+                    before.append(self.transfer("load", node.source, name))
+                    turns.append(f"at.turn({name});")
+                elif is_tiled or (number in shared and number not in self.guards):
                     loads.append(self.transfer("load", node.source, name, pack))
                 else:
                     before.append(self.transfer("load", node.source, name))
-                    turns += [f"at.turn({name});"] * self.is_transposed(node.source)
         for operand, number, per_row in self.stores if is_last else ():
             if not per_row:
                 name = self.stored(operand, number, "i", before, loop)
                 stores.append(self.transfer("store", operand, name, pack))
         before += _block("ND_UNROLL (i, Walker::size)", tests) + guarded
         if not pack:
-            return before + turns + _block("ND_EACH (i)", loop) + stores
+            return before + turns + loads + _block("ND_EACH (i)", loop) + stores
         return before + _block(
             "ND_UNROLL (pack, Walker::packs)", loads + _block("ND_EACH_IN (i, pack)", loop) + stores
         )
