@@ -34,6 +34,21 @@ __device__ __forceinline__ const T* settled(const T* address) {
   return address;
 }
 
+// A kernel in a graph may start before the one ahead of it has ended. So each of ours calls this
+// before it reads or writes global memory.
+__device__ __forceinline__ void await_earlier_kernels() {
+#if __CUDA_ARCH__ >= 900
+  asm volatile("griddepcontrol.wait;" ::: "memory");
+#endif
+}
+
+// Loads 16 bytes, which are then the first to leave the caches.
+__device__ __forceinline__ void load_once(unsigned (&words)[4], const void* address) {
+  asm volatile("ld.global.cs.v4.u32 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+               : "l"(address));
+}
+
 // These give NaN if either operand is one.
 __device__ __forceinline__ float maximum(float x, float y) {
 #if __CUDA_ARCH__ >= 800

@@ -195,6 +195,19 @@ struct Walk {
     transfer<true, CLASS, KEPT, REDUCED>(reduced, values, base, pack);
   }
 
+  // As `load`, for whole packs of 16 bytes that nothing will read again soon.
+  template <int CLASS, StrideKind KEPT, StrideKind REDUCED, class T>
+  ND_INLINE void load_once(T (&values)[size], const T* base) const {
+    ND_UNROLL (pack, packs) {
+      const Index at =
+          kept.template offset<KEPT>(geometry.kept.strides[CLASS], pack % Kept::items) +
+          reduced.template offset<REDUCED>(geometry.reduced.strides[CLASS], pack / Kept::items);
+      Pack<uint32, 4> raw;
+      if (has(element(pack, 0))) ptx::load_once(raw.elements, base + at);
+      ND_UNROLL (v, width) values[element(pack, v)] = bit_cast<Pack<T, width>>(raw).elements[v];
+    }
+  }
+
   // Loads the elements that are wanted, and makes the others zero.
   template <bool PACKED, class T, class Offset, class Wanted>
   ND_INLINE void load_if(T (&values)[size], const T* base, Offset offset, Wanted is_wanted) const {

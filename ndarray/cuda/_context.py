@@ -68,6 +68,7 @@ class Recorder(Protocol):
     """A graph's capture."""
 
     modules: set[object]  # those that it keeps loaded
+    overlaps: bool  # whether our kernels in it may start before the ones ahead have ended
 
     def start(self) -> None: ...
 
@@ -102,8 +103,8 @@ class Context:
         # This takes a tenth of a second, in which the first work can be planned and compiled.
         self._wait_for_handle = _background.start(call, "cuDevicePrimaryCtxRetain", self._device)
         self._launch_kernel = self.driver.cuLaunchKernel
-        self.use(LEGACY_STREAM)
         self.capturing: dict[int, Recorder] = {}  # by stream
+        self.use(LEGACY_STREAM)
         self.modules: weakref.WeakValueDictionary[int, Any] = weakref.WeakValueDictionary()
         self.latest: dict[int, CudaEvent] = {}  # by stream, the end of our work there
         self.events: dict[int, _Receipt] = {}
@@ -160,17 +161,29 @@ class Context:
     def use(self, stream: int) -> None:
         """Send launches to a stream from now on."""
         self.stream, self.stream_handle = stream, self.driver.CUstream(stream)
+        self._overlaps = stream in self.capturing and self.capturing[stream].overlaps
 
     def launch(
-        self, function: Any, geometry: tuple[int, ...], parameters: int, done: list[Any]
+        self,
+        function: Any,
+        geometry: tuple[int, ...],
+        parameters: int,
+        done: list[Any],
+        is_ours: bool = True,
     ) -> None:
         """Launch a kernel, and append to `done` if it was launched. Every kernel goes this way.
 
         `geometry` is the grid, the block and the dynamic shared bytes. `parameters` is the address
         of a table of pointers. The context is nearly always current, so that is checked afterwards.
+        A user's kernel is not `is_ours`, and never starts early.
         """
+        early = self._early(geometry) if self._overlaps and is_ours else None
         try:
-            (status,) = self._launch_kernel(function, *geometry, self.stream_handle, parameters, 0)
+            (status,) = (
+                self.driver.cuLaunchKernelEx(early, function, parameters, 0)
+                if early
+                else self._launch_kernel(function, *geometry, self.stream_handle, parameters, 0)
+            )
         except BaseException:
             done.append(None)  # an interrupt can be delivered only once the driver has returned
             raise
@@ -179,9 +192,20 @@ class Context:
             counters.launches += 1
         elif status in (INVALID_CONTEXT, INVALID_HANDLE) and not self.is_current():
             with self.current():
-                self.launch(function, geometry, parameters, done)
+                self.launch(function, geometry, parameters, done, is_ours)
         else:
             checked("cuLaunchKernel", status)
+
+    def _early(self, geometry: tuple[int, ...]) -> Any:
+        """A launch that leaves the waiting to `await_earlier_kernels` in kernels/base/ptx.cuh."""
+        own, attribute = self.driver.CUlaunchConfig(), self.driver.CUlaunchAttribute()
+        ids = self.driver.CUlaunchAttributeID
+        attribute.id = ids.CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION
+        attribute.value.programmaticStreamSerializationAllowed = 1
+        own.gridDimX, own.gridDimY, own.gridDimZ = geometry[:3]
+        own.blockDimX, own.blockDimY, own.blockDimZ, own.sharedMemBytes = geometry[3:]
+        own.hStream, own.attrs, own.numAttrs = self.stream_handle, [attribute], 1
+        return own
 
     def instantiate(self, owner: object, graph: Any) -> Any:
         """The executable form of a graph, which lasts as long as `owner`."""

@@ -33,6 +33,7 @@ class Capture:
 
     def __init__(self, hooks: BackendHooks, stream: int) -> None:
         self.stream, self._hooks = stream, hooks
+        self.overlaps = hooks.context.target.compute_capability >= (9, 0)
         self.key = object()  # stands for it where a reference would make a cycle
         self.held: dict[int, Any] = {}  # buffers, by address
         self.touched: dict[Any, bool] = {}  # the layer above's storages, true if written

@@ -305,7 +305,7 @@ class Kernel:
             for number, pointer in zip([*read, *written], pointers, strict=True):
                 struct.pack_into("q", values[number], 0, pointer)
             table = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
-            hooks.context.launch(self._function, geometry, ctypes.addressof(table), [])
+            hooks.context.launch(self._function, geometry, ctypes.addressof(table), [], False)
 
 
 _loaded: Cache[tuple[Context, str], Module] = Cache(2048)

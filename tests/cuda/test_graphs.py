@@ -154,6 +154,37 @@ def test_custom_kernels_are_captured_and_outlive_their_module():
     assert x.tolist() == [7] * 4
 
 
+def test_only_our_own_kernels_start_early(backend, monkeypatch):
+    context, early = backend.context, []
+    real = context._early
+    monkeypatch.setattr(context, "_early", lambda geometry: early.append(0) or real(geometry))
+    nd.eval(x := nd.ones(4, "float32"))
+    with Graph() as graph:
+        x += 1
+        nd.compile_kernel(SCALE, "scale").launch(1, 4, (x, x, 2.0, 4))
+        x[...] = x.cumsum()[::-1]
+    graph.launch()
+    assert (x + 1).tolist() == [17, 13, 9, 5]
+    assert len(early) == 3 * (context.target.compute_capability >= (9, 0))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("size", [1000, 1 << 22])
+def test_each_kernel_sees_all_that_the_one_before_wrote(size):
+    def run(x):
+        for turn in range(60):
+            nd.eval(x := (x[::-1] + 1 if turn % 3 else x.cumsum() % 1009))
+        return x
+
+    nd.eval(x := nd.arange(size))
+    with Graph() as graph:
+        found = run(x)
+    for _ in range(20):
+        x += 1
+        graph.launch()
+        assert nd.array_equal(found, run(x))
+
+
 def test_its_fourier_plans_outlast_the_cache():
     x = nd.asarray(pattern(1009, "complex64"))
     with Graph() as graph:

@@ -333,6 +333,19 @@ def test_weights_of_one_byte(rows, inner, columns, dtype, is_full):
     assert result.tolist() == nd.asarray(x @ (w * scale).T, dtype).tolist()
 
 
+@pytest.mark.parametrize(
+    ("inner", "dtype", "is_once"),
+    [(264, "bfloat16", True), (9000, "float16", True), (263, "float16", False), (264, "f4", False)],
+)
+def test_weights_of_two_bytes_are_not_kept_in_the_cache(inner, dtype, is_once):
+    random = np.random.default_rng(0)
+    w, x = random.integers(-2, 3, (37, inner)), random.integers(-2, 3, inner)
+    nd.eval(weights := nd.asarray(w, dtype), vector := nd.asarray(x, dtype))
+    (kernel,) = nd.explain(result := weights @ vector).kernels
+    assert kernel.source.count("load_once") == is_once
+    assert result.tolist() == nd.asarray(w @ x, dtype).tolist()
+
+
 def test_other_reductions_of_bytes_and_vectors():
     m, v = pattern((2, 32, 1024), "int8"), pattern(1024, "float32")
     agree(

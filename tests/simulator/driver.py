@@ -50,6 +50,8 @@ def _aligned_copy(address, size):
 class Driver(Queues):
     CUdevice_attribute, CUfunction_attribute = real.CUdevice_attribute, real.CUfunction_attribute
     CUpointer_attribute, CUDA_KERNEL_NODE_PARAMS = real.CUpointer_attribute, Handle
+    CUlaunchConfig, CUlaunchAttribute = Handle, real.CUlaunchAttribute
+    CUlaunchAttributeID = real.CUlaunchAttributeID
 
     def __init__(self, gpus, card):
         super().__init__()
@@ -233,6 +235,12 @@ class Driver(Queues):
         *sizes, shared, stream, arguments, _ = rest
         status, run = self._bound(function, sizes, shared, arguments)
         return (status,) if status else self.enqueue(stream, run)
+
+    def cuLaunchKernelEx(self, config, function, arguments, extra):
+        assert self.card.compute_capability >= (9, 0), "only these can start a kernel early"
+        sizes = [getattr(config, f"{x}Dim{axis}") for x in ("grid", "block") for axis in "XYZ"]
+        rest = config.sharedMemBytes, int(config.hStream), arguments, extra
+        return self.cuLaunchKernel(function, *sizes, *rest)
 
     def cuGraphCreate(self, flags):
         return OK, Handle(work=[])

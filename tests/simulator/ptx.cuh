@@ -19,6 +19,15 @@ const T* settled(const T* address) {
   return address;
 }
 
+inline void await_earlier_kernels() {}
+
+inline void load_once(unsigned (&words)[4], const void* address) {
+  struct alignas(16) Whole {
+    unsigned words[4];
+  } const whole = *static_cast<const Whole*>(address);
+  __builtin_memcpy(words, whole.words, 16);
+}
+
 inline float maximum(float x, float y) { return x != x || x > y ? x : y; }
 
 inline float minimum(float x, float y) { return x != x || x < y ? x : y; }

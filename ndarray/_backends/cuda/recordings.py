@@ -34,7 +34,7 @@ class _SharedCapture(Capture):
     def __init__(self, hooks: BackendHooks) -> None:
         self._stream = PrivateStream(device=hooks.name)
         super().__init__(hooks, self._stream.handle)
-        self._nbytes = 0
+        self._nbytes, self.overlaps = 0, False
 
     def take(self, graph: Any) -> None:
         self.parts.append(_Graph(self._hooks.context, graph))

@@ -28,6 +28,7 @@ static_assert(sizeof(Kernel) == {nbytes});
 
 extern "C" __global__ void __launch_bounds__({bounds})
 {name}(const __grid_constant__ Kernel kernel) {{
+  ptx::await_earlier_kernels();
   kernel.run();
 }}
 

@@ -102,7 +102,9 @@ def along_rows(phases: Phases, width: int, rows: int, packs: int) -> Shares | No
         return None
     if rows <= FEW_ROWS:
         return Share(1, 1), Share(min(ceil_power(items), most), lanes)
-    items = min(items, most)
+    # Long rows of 16-bit weights against a vector need twice the loads in flight.
+    is_narrow_dot = width == 8 and [phases.itemsizes[n] for n in phases.loads] == [2, 2]
+    items = min(items, most * (2 if is_narrow_dot and items >= 2 * most else 1))
     bucket = max(ceil_power(items) // 8, 1)
     items = -(-items // bucket) * bucket
     several = min(floor_power(wanted // items), 4, MAX_STATES // phases.reductions)

@@ -12,6 +12,7 @@ from ndarray._fusion.program import Loop, Node, Program
 from ndarray._ir.operations import SUM, UFUNCS, Operation
 
 NAMED_OPERATIONS = 4  # in a kernel's name
+AWAIT = "ptx::await_earlier_kernels();"
 
 Variants = tuple[tuple[Program, Variant], ...]
 
@@ -45,7 +46,7 @@ def generate(parts: Variants) -> Source:
         "};\n",
         f'extern "C" __global__ void __launch_bounds__({variant.threads})',
         f"{name}(const __grid_constant__ Arguments args) {{",
-        *_indented([*_other_parts(writers), "Walker at(args.geometry);", *first.body()]),
+        *_indented([AWAIT, *_other_parts(writers), "Walker at(args.geometry);", *first.body()]),
         "}\n\n}  // namespace nd\n",
     ]
     return Source(name, "\n".join(lines), layout)
@@ -66,7 +67,7 @@ def generate_interpreter(steps: Sequence[tuple[Program, Variant, int]]) -> Sourc
     lines += [
         f'extern "C" __global__ void __launch_bounds__({steps[0][1].threads})',
         "interpreter(const __grid_constant__ Script script) {",
-        *_indented(["const char* next = script.arguments;", *loop]),
+        *_indented([AWAIT, "const char* next = script.arguments;", *loop]),
         "}\n\n}  // namespace nd\n",
     ]
     return Source("interpreter", "\n".join(lines), "")
@@ -252,7 +253,8 @@ class _Writer:
                 elif number in shared and number not in self.guards:
                     loads.append(self.transfer("load", node.source, name, pack))
                 else:
-                    before.append(self.transfer("load", node.source, name))
+                    method = "load_once" if self.is_weight(node.source) else "load"
+                    before.append(self.transfer(method, node.source, name))
                     turns += [f"at.turn({name});"] * self.is_transposed(node.source)
         for operand, number, per_row in self.stores if is_last else ():
             if not per_row:
@@ -370,6 +372,20 @@ class _Writer:
     def is_shared_load(self, number: int) -> bool:
         node = self.nodes[number]
         return node.kind == "load" and self.variant.accesses[node.source][1] == STILL
+
+    def is_weight(self, operand: int) -> bool:
+        """Whether it is a 16-bit matrix that is only reduced against a vector, as in decoding.
+
+        In the L2 cache it would displace the small arrays and the code of the kernels around it.
+        """
+        walk, phases = self.variant, self.phases
+        if not isinstance(walk, Walk) or not walk.reduced or walk.reduced.ragged:
+            return False
+        steps = {n: walk.accesses[n][1] for n in phases.loads if walk.is_packed(n)}
+        meets_vector = steps.get(operand, STILL) != STILL and STILL in steps.values()
+        name = dtypes.name(self.operands[operand])
+        is_narrow = walk.reduced.width == 8 and name in ("float16", "bfloat16")
+        return meets_vector and is_narrow and phases.count == 1 and not phases.stores
 
     def is_transposed(self, operand: int) -> bool:
         return isinstance(self.variant, Tile) and self.variant.accesses[operand][1]
