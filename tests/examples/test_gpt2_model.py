@@ -91,7 +91,7 @@ def test_a_sampled_token_is_one_graph_and_follows_the_formula():
     rng, twin = nd.random.default_rng(0), nd.random.default_rng(0)
     tokens = GPT2(TINY, weights()).generate(nd.asarray(text), 12, rng=rng, **options)
     found = list(itertools.islice(tokens, 2))
-    with counted(launches=2 * 10, uploads=0, downloads=10):  # one of them seeds the graph
+    with counted(launches=3 * 10, uploads=0, downloads=2):  # a seed, the graph and a copy
         found += tokens
     for drawn in found:
         last = nd.asarray(

@@ -11,6 +11,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 
 import ndarray as nd
 from docs.examples.language import files
+from docs.examples.language.decoding import BURST
 from docs.examples.llama import generate
 from docs.examples.llama.cache import PagedCache
 from docs.examples.llama.model import HEAD, STRETCH, WORDS, Config, Llama
@@ -76,11 +77,11 @@ def test_prompts_of_different_lengths_grow_across_pages(device):
     assert len(np.unique(found)) > 10
 
 
-def test_a_token_within_a_page_is_one_graph():
-    tokens = model().generate(PROMPTS, 21, temperature=0)
-    list(itertools.islice(tokens, 3))
-    with counted(launches=1, uploads=0, downloads=1):
-        next(tokens)
+def test_tokens_within_a_page_are_a_graph_and_a_copy_each_and_are_read_together():
+    tokens = model().generate([[1], [2, 3]], 21, temperature=0)
+    list(itertools.islice(tokens, 2))
+    with counted(launches=2 * BURST, uploads=0, downloads=1):
+        list(itertools.islice(tokens, BURST))
 
 
 def test_pages_are_handed_out_as_they_are_needed():

@@ -6,6 +6,8 @@ from typing import Any
 import ndarray as nd
 from ndarray import nn
 
+BURST = 8  # steps that a GPU is given at a time, since it is idle while the host reads
+
 
 def check_room(positions: int, length: int, count: int) -> None:
     """The last token that is added needs no position of its own."""
@@ -16,12 +18,17 @@ def check_room(positions: int, length: int, count: int) -> None:
 
 
 def decode(
-    logits: nd.NDArray, step: Callable[[nd.NDArray], nd.NDArray], count: int, **sampling: Any
+    logits: nd.NDArray,
+    step: Callable[[nd.NDArray], nd.NDArray],
+    count: int,
+    prepare: Callable[[int], object] = lambda added: None,
+    **sampling: Any,
 ) -> Iterator[list[int]]:
     """`count` tokens of each sequence, the first from `logits` (batch, words).
 
     `step` takes the latest tokens, and gives the logits after them. All that it changes must be on
-    the device, since a GPU replays it as one graph. `sampling` is for `nn.sample`.
+    the device, since a GPU replays it as one graph. Before each step the host calls `prepare` with
+    the number of tokens so far. `sampling` is for `nn.sample`.
     """
     latest = nn.sample(logits, **sampling)
     yield latest.tolist()
@@ -29,11 +36,16 @@ def decode(
     def advance() -> None:
         latest[...] = nn.sample(step(latest), **sampling)
 
-    launch = advance
+    launch, burst = advance, 1
     if count > 1 and latest.device != "cpu":
         with nd.cuda.Graph() as graph:
             advance()
-        launch = graph.launch
-    for _ in range(count - 1):
+        launch, burst = graph.launch, BURST
+    unread = []
+    for added in range(1, count):
+        prepare(added)
         launch()
-        yield latest.tolist()
+        unread.append(latest.copy())
+        if (added - 1) % burst == 0 or added == count - 1:
+            yield from nd.stack(unread).tolist()
+            unread.clear()

@@ -224,7 +224,8 @@ class Llama:
         for prompt in prompts:
             check_room(self.config.max_position_embeddings, len(prompt), count)
         logits, step, cache = self.start(prompts, count - 1)
-        for added, tokens in enumerate(decode(logits, step, count, **sampling), 1):
-            yield tokens
-            if added < count:
-                cache.reserve([len(prompt) + added for prompt in prompts])
+
+        def reserve(added: int) -> None:
+            cache.reserve([len(prompt) + added for prompt in prompts])
+
+        yield from decode(logits, step, count, reserve, **sampling)
