@@ -21,6 +21,7 @@ from ndarray._numpy.creation.arrays import arange, zeros, zeros_like
 from ndarray._numpy.elementwise import clip, where
 from ndarray._numpy.indexing.scattering import update_slices
 from ndarray._numpy.indexing.selections import Selection
+from ndarray._numpy.shapes import broadcast_to
 from ndarray.errors import IndexingError, ShapeError
 from ndarray.nn._attention import Window, backward, forward, seeds_for, statistics_for
 from ndarray.nn._attention_calls import (
@@ -164,11 +165,11 @@ def _safe_pages(
     With a window, the queries see only the last `reach` keys.
     """
     width = table.shape[1]
-    lengths = clip(lengths, 0, width * size)[..., None]
+    lengths = broadcast_to(lengths[..., None], table.shape)  # so that one kernel does it all
     firsts = arange(width, device=table.device) * size
     is_seen = firsts < lengths
     if reach is not None:
-        is_seen &= firsts + size > lengths - reach
+        is_seen &= firsts + size > clip(lengths, 0, width * size) - reach
     message = f"page {{}} is out of bounds for a cache of {pages} pages"
     fault = fault_for(table._storage.backend, IndexingError, message, "attention_paged")
     # An entry that is not seen is checked against a length of 1, which suits even an empty cache.
@@ -202,6 +203,7 @@ def _paged_call(arrays: tuple[Any, ...], *options: Any) -> Call:
 
 
 @differentiable("q", "key_pages", "value_pages")
+@traced
 def attention_paged(
     q: Any,
     key_pages: Any,

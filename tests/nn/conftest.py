@@ -9,9 +9,12 @@ from tests.nn.attention_formula import pretend
 
 
 @pytest.fixture
-def without_redoing(monkeypatch):
+def without_redoing(monkeypatch, backend):
     """The general kernel would put right any fault on tensor cores that leaves a NaN."""
     monkeypatch.setattr(on_cuda, "MAY_REDO", False)
+    backend._recordings.forget()  # they keep the kernels that another test's patches chose
+    yield
+    backend._recordings.forget()
 
 
 @pytest.fixture

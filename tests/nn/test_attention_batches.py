@@ -203,6 +203,17 @@ def test_bad_page_numbers(dtype, page):
         nn.attention_paged(q, pages, pages, [[0, page]], 17).to_numpy()
 
 
+def test_a_repeated_call_follows_its_table_and_checks_it(dtype):
+    q, table, lengths = nd.zeros((1, 4, 2, DIM), dtype), nd.asarray([[0, 1]]), nd.asarray([16])
+    pages = nd.broadcast_to(nd.arange(3, dtype=dtype)[:, None, None, None], (3, 2, 16, DIM)).copy()
+    for turn in range(12):
+        table[0, 0] = turn % 3
+        assert (nn.attention_paged(q, pages, pages, table, lengths).to_numpy() == turn % 3).all()
+    table[0, 0] = 3
+    with pytest.raises(IndexingError, match="page 3 is out of bounds"):
+        nn.attention_paged(q, pages, pages, table, lengths).to_numpy()
+
+
 def test_shared_pages_sum_their_gradients_and_repeat(dtype):
     shapes = (2, 2, 66, DIM), (6, 1, 16, DIM), (6, 1, 16, DIM), (2, 2, 66, DIM)
     (*arrays, grad), (q, k, v, host_grad) = on_device(

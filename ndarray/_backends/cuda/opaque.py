@@ -99,6 +99,7 @@ REPLAYED = {
     opaque.RECURSIVE_FILTER,
     opaque.FFT,
     opaque.FFT_TO_REAL,
+    opaque.ATTENTION,
 }
 # What answers `Backend.fit`. Each takes the launcher, the back end's hooks, and the arrays.
 FITS: dict[Operation, Callable[..., Any]] = {
