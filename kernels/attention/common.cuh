@@ -86,6 +86,7 @@ struct QueryBlock {
   int first_head, key_head, first, pack, rows;
   int back, shift;  // a query sees the keys from its own number plus `back` to that plus `shift`
   int begin, end, split;
+  int length;  // of the keys that may be read
 
   ND_INLINE bool has(int row) const { return first + row < rows; }
   ND_INLINE int query(int row) const { return uint32(first + row) / uint32(pack); }
@@ -275,7 +276,7 @@ struct Attention : Choose<VARIANTS != 0, Variants<Widened<Element>>, NoVariants>
     if constexpr (is_paged) begin -= begin < end ? begin % common_factor(COLUMNS, PAGE) : 0;
     const int share = ptx::uniform(pieces(pieces(end - begin, COLUMNS), splits) * COLUMNS);
     block.begin = begin + own.split * share, block.end = least(end, block.begin + share);
-    block.split = own.split;
+    block.split = own.split, block.length = block.begin < block.end ? length : 0;
     return block;
   }
 

@@ -84,30 +84,33 @@ template <class Call, int WARPS, int ROWS, int COLUMNS, int BYTES>
 struct HopperAttentionForKeys {
   using T = typename Call::T;
   static constexpr int dim = backward_dim<Call>, stages = 2;
-  // The sums for 64 keys of the widest heads fill both warpgroups. Each takes half of the columns,
-  // but works out all the scores. No room is left to stage the parts, so each adds its own.
-  static constexpr bool is_halved = dim == 256;
-  static constexpr int own_dim = is_halved ? 128 : dim, part_dim = is_halved ? 128 : 64;
+  // The sums for 64 keys of the widest heads fill both warpgroups, so they have roles. The first
+  // works out the weights and sums for the values; the second the slopes, and sums for the keys.
+  // No room is left to stage the parts, so each adds its own half.
+  static constexpr bool has_roles = dim == 256;
+  static constexpr int part_dim = has_roles ? 128 : 64;
   // A sender has one buffer of parts, and waits for its turn while another's are under way. At the
   // smallest size, dropout's seeds take the room of the second.
-  static constexpr int senders = is_halved ? 3 : dim == 64 && Call::drops ? 1 : 2;
+  static constexpr int senders = has_roles ? 3 : dim == 64 && Call::drops ? 1 : 2;
   using Own = SharedTile<ROWS, dim>;
-  using Stage = QueryStage<COLUMNS, dim, is_crowded<Call> || is_halved ? 0 : dim / 8>;
+  using Stage = QueryStage<COLUMNS, dim, is_crowded<Call> || has_roles ? 0 : dim / 8>;
   using Slopes = SharedTile<ROWS, COLUMNS>;
   using Part = Fragments<1, part_dim>;
   using Sums = QuerySums<Call>;
-  static constexpr int term_bytes = COLUMNS * 4, parts_bytes = is_halved ? 0 : COLUMNS * dim * 4;
+  static constexpr int term_bytes = COLUMNS * 4, parts_bytes = has_roles ? 0 : COLUMNS * dim * 4;
   static constexpr int stage_bytes =
       2 * Stage::Swept::bytes + (term_count<Call> * term_bytes + 1023) / 1024 * 1024;
   static constexpr int slopes_offset = 2 * Own::bytes + stages * stage_bytes;
   static constexpr int parts_offset = slopes_offset + 2 * Slopes::bytes;
-  using Keys = Ring<parts_offset + senders * parts_bytes, 1>;  // and their values
-  using Queries = Ring<Keys::end, stages>;                     // with their `grad` and terms
+  static constexpr int exchange_bytes = has_roles ? ROWS * COLUMNS * 4 : 0;  // in the parts' place
+  using Keys = Ring<parts_offset + senders * parts_bytes + exchange_bytes, 1>;  // and their values
+  using Queries = Ring<Keys::end, stages>;  // with their `grad` and terms
   // A warp publishes a step's slopes only when it is done with the last step's, so none releases.
+  // With roles, the exchange keeps that order.
   using SharedSlopes = Ring<Queries::end, 2>;
   using Parts = Ring<SharedSlopes::end, senders>;
   using Work = Jobs<KeyBlock, Parts::end>;
-  static_assert(WARPS == 8 && ROWS == (is_halved ? 64 : 128) && COLUMNS == Sums::step_rows);
+  static_assert(WARPS == 8 && ROWS == (has_roles ? 64 : 128) && COLUMNS == Sums::step_rows);
   static_assert(Work::end <= BYTES && fits_general<Call, WARPS, WARPS * kRedoneRows, BYTES>);
 
   ptx::TensorMap q_map, k_map, v_map, grad_map;
@@ -189,9 +192,9 @@ struct HopperAttentionForKeys {
     const int64 row = partial.row(call, block.sequence, block.head, block.query);
     int* turn = partial.turns + uint64(row) / COLUMNS;
     if (follows(block)) ptx::await_signal(turn, block.first / ROWS);
-    if (is_halved) ptx::arrive(Parts::emptied(step));
+    if (has_roles) ptx::arrive(Parts::emptied(step));
     Parts::await_contents(step);
-    if constexpr (!is_halved) {
+    if constexpr (!has_roles) {
       const uint32 parts = ptx::shared_address(parts_at(step));
       ptx::send_run(partial.sums + row * dim, parts, parts_bytes, follows(block));
       ptx::arrive(Parts::emptied(step));
@@ -216,9 +219,9 @@ struct HopperAttentionForKeys {
     const Call& call = kernel.call;
     const int group = warpgroup_id();
     uint32 job = 0, step = 0, sweeps = 0;
-    int query, member;            // the step's first, and its head's place in the group
-    int first_plain, last_plain;  // tiles that start between these see all the warp's keys
-    Fragments<1, own_dim> for_k, for_v;
+    int query, member;               // the step's first, and its head's place in the group
+    int first_plain, last_plain;     // tiles that start between these see all the warp's keys
+    Fragments<1, dim> for_k, for_v;  // with roles, `for_k` has the sums of either
 
     ND_INLINE KeyBlock at_step() const {
       KeyBlock block = Work::at(job).block;
@@ -229,25 +232,24 @@ struct HopperAttentionForKeys {
     // For functions that number the rows by the thread, when both warpgroups have the same.
     ND_INLINE KeyBlock block() const {
       KeyBlock block = at_step();
-      if (is_halved) block.first -= 64 * group;
+      if (has_roles) block.first -= 64 * group;
       return block;
     }
 
-    ND_INLINE SharedTile<COLUMNS, own_dim> own_columns(SharedTile<COLUMNS, dim> tile) const {
-      return {tile.address + is_halved * group * 2 * tile.panel_bytes};
+    ND_INLINE void hide(Fragments<1, COLUMNS>& scores) const {
+      if (Call::is_masked || query < first_plain || (Call::is_windowed && query > last_plain)) {
+        Stage::hide(scores, call, block());
+      }
     }
 
     ND_INLINE void start_values(Weights<T, 1, COLUMNS>& weights, const Stage& stage) {
-      pin(weights), start_weighted(for_v, weights, own_columns(stage.grads()));
+      pin(weights), start_weighted(for_v, weights, stage.grads());
     }
 
     ND_INLINE void share(const Weights<T, 1, COLUMNS>& slopes) const {
       const uint32 thread = ptx::thread_anew(), row = thread / 32 * 16 % ROWS + thread % 16;
       const uint32 own = slopes_at(step).chunk_at(row, thread / 16 % 2);
-      ND_UNROLL (n, COLUMNS / 16) {
-        if (is_halved && n / 2 != group) continue;
-        ptx::store_matrices(Slopes::moved(own, 0, n), slopes.pairs[0][n]);
-      }
+      ND_UNROLL (n, COLUMNS / 16) ptx::store_matrices(Slopes::moved(own, 0, n), slopes.pairs[0][n]);
     }
 
     // The last step's. The warpgroups divide the queries if there are 128, or else the columns.
@@ -262,13 +264,13 @@ struct HopperAttentionForKeys {
       ptx::close_batch();
     }
 
-    ND_INLINE void await_room() const { Parts::await_room(step - 1 + is_halved * senders); }
+    ND_INLINE void await_room() const { Parts::await_room(step - 1 + has_roles * senders); }
 
     ND_INLINE void hand_over(Part& part) const {
       pin(part);
       float* target = parts_at(step - 1);
       bool adds = false;
-      if constexpr (is_halved) {
+      if constexpr (has_roles) {
         KeyBlock last = at_step();
         last.advance(COLUMNS, call.group);
         target = kernel.partial.sums + Sums::row(call, last.sequence, last.head, last.query) * dim;
@@ -289,15 +291,10 @@ struct HopperAttentionForKeys {
     ND_INLINE void weigh(Weights<T, 1, COLUMNS>& weights, Weights<T, 1, COLUMNS>& rounded_slopes) {
       Stage stage = stage_at(step);
       Fragments<1, COLUMNS> scores, slopes;
-      const auto hide = [&] {
-        if (Call::is_masked || query < first_plain || (Call::is_windowed && query > last_plain)) {
-          stage.hide(scores, call, block());
-        }
-      };
       OwnRows<T, ROWS, dim, Call::dim, false> keys;
       OwnRows<T, ROWS, dim, Call::value_dim, false> values;
       // The step adds nothing. It stops the compiler from keeping every descriptor in a register.
-      const int own = (is_halved ? 0 : group) + (step >> 31);
+      const int own = group + (step >> 31);
       keys.take(own_keys(), own), values.take(own_keys().next(), own);
       Queries::await_contents(step);
       keys.start_products(scores, stage.queries());
@@ -306,11 +303,11 @@ struct HopperAttentionForKeys {
       if constexpr (Call::is_capped) {
         stage.read_ahead(Call::kMean);
         ptx::finish_batches<0>(), pin(scores), pin(slopes);
-        stage.weigh_and_pass_back(scores, slopes, call, block(), hide);
+        stage.weigh_and_pass_back(scores, slopes, call, block(), [&] { hide(scores); });
         weights.round(scores);
       } else {
         ptx::finish_batches<1>(), pin(scores);
-        hide(), stage.exponentiate(scores, call), pin(scores);
+        hide(scores), stage.exponentiate(scores, call), pin(scores);
         stage.read_ahead(Call::kMean);
         if constexpr (is_eager) {
           weights.round(scores), start_values(weights, stage);
@@ -325,34 +322,77 @@ struct HopperAttentionForKeys {
       rounded_slopes.round(slopes), pin(rounded_slopes);
     }
 
+    // With roles: turns the first warpgroup's products into weights, and the second's into slopes.
+    template <bool IS_FIRST>
+    ND_INLINE void exchange(Fragments<1, COLUMNS>& x, Weights<T, 1, COLUMNS>& rounded) const {
+      const Stage stage = stage_at(step);
+      auto* fours = Sums::fours(parts_at(0));
+      if (group == 0) {
+        const auto bends = cap_and_hide(x, call, [&] { hide(x); });
+        stage.exponentiate(x, call);
+        if constexpr (!IS_FIRST) SharedSlopes::await_contents(step - 1);
+        ND_UNROLL (n, COLUMNS / 8) {
+          typename Sums::Four four;
+          ND_UNROLL (e, 4)
+            four.elements[e] = x.values[0][n][e] * (Call::is_capped ? bends.values[0][n][e] : 1);
+          fours[n * 128] = four;
+        }
+        ptx::pass<256>(1);
+        rounded.round(stage.spared(x, call, block()));
+      } else {
+        x = stage.spared(x, call, block());
+        ND_EACH_FRAGMENT (x, i, j)
+          x.at(i, j) = call.boosted(x.at(i, j)) - stage.term(Call::kMean, j);
+        pin(x), ptx::meet<256>(1);
+        ND_UNROLL (n, COLUMNS / 8) {
+          const auto four = fours[n * 128];
+          ND_UNROLL (e, 4) x.values[0][n][e] *= four.elements[e];
+        }
+        rounded.round(x), share(rounded);
+        ptx::publish_copies(), SharedSlopes::publish(step);
+      }
+      pin(rounded);
+    }
+
     template <bool IS_FIRST>
     ND_INLINE void take_step() {
       Weights<T, 1, COLUMNS> weights, slopes;
       Part part;
-      weigh(weights, slopes);
-      if constexpr (!IS_FIRST) SharedSlopes::await_contents(step - 1);
-      share(slopes);
-      if constexpr (!is_eager) start_values(weights, stage_at(step));
-      if constexpr (is_halved) {
-        // A fence would wait for the additions, and the part needs the weights' registers.
-        ptx::publish_copies(), ptx::finish_batches<0>(), pin(for_v);
+      typename Stage::Swept summed = stage_at(step).queries();
+      if constexpr (has_roles) {
+        Fragments<1, COLUMNS> products;
+        OwnRows<T, ROWS, dim, Call::widest, false> own;
+        own.take({own_keys().address + group * Own::bytes}, step >> 31);
+        Queries::await_contents(step);
+        own.start_products(products, typename Stage::Swept{summed.address + group * summed.bytes});
+        ptx::finish_batches<0>(), pin(products);
+        exchange<IS_FIRST>(products, slopes);
+        summed.address += (1 - group) * summed.bytes;
+      } else {
+        weigh(weights, slopes);
+        if constexpr (!IS_FIRST) SharedSlopes::await_contents(step - 1);
+        share(slopes);
+        if constexpr (!is_eager) start_values(weights, stage_at(step));
       }
       if constexpr (!IS_FIRST) start_part(part);
-      start_weighted(for_k, slopes, own_columns(stage_at(step).queries()));
+      start_weighted(for_k, slopes, summed);
       if constexpr (!IS_FIRST) await_room(), ptx::finish_batches<1>(), hand_over(part);
-      if constexpr (!is_halved) ptx::publish_copies();
-      SharedSlopes::publish(step);
+      if constexpr (!has_roles) ptx::publish_copies(), SharedSlopes::publish(step);
       if constexpr (!IS_FIRST) Parts::publish(step - 1);
-      ptx::finish_batches<0>(), pin(for_k), pin(for_v);
+      ptx::finish_batches<0>(), pin_sums();
       Queries::release(step++);
       if (member-- == 0) member += int(call.group), query -= COLUMNS;
+    }
+
+    ND_INLINE void pin_sums() {
+      pin(for_k);
+      if constexpr (!has_roles) pin(for_v);
     }
 
     ND_INLINE void sweep() {
       const KeyBlock& block = Work::at(job).block;
       for_k = for_v = {};
-      pin(for_k),
-          pin(for_v);  // or the zeros of a job without steps would fill the uniform registers
+      pin_sums();  // or the zeros of a job without steps would fill the uniform registers
       const int steps = ptx::uniform(block.steps), row = for_k.first_row() % ROWS;
       if (steps <= 0) return;
       query = ptx::uniform(block.query);
@@ -368,16 +408,22 @@ struct HopperAttentionForKeys {
       SharedSlopes::await_contents(step - 1);
       start_part(part), ptx::finish_batches<0>(), Keys::release(sweeps++);
       await_room(), hand_over(part);
-      if constexpr (!is_halved) ptx::publish_copies();
+      if constexpr (!has_roles) ptx::publish_copies();
       Parts::publish(step - 1);
     }
 
-    template <class Out>
-    ND_INLINE bool store(Heads<Out> target, const Fragments<1, own_dim>& sums, float factor,
-                         int elements) const {
-      const int skipped = is_halved * group * own_dim;
-      target.data += skipped;
-      return store_for_keys(call, block(), target, sums, factor, elements - skipped);
+    // Returns whether a gradient is spoilt.
+    ND_INLINE bool store() const {
+      bool is_spoilt = false;
+      if (!has_roles || group == 1) {
+        is_spoilt = store_for_keys(call, block(), call.for_k, for_k, call.scale, call.dim);
+      }
+      if (!has_roles || group == 0) {
+        const auto& sums = has_roles ? for_k : for_v;
+        is_spoilt |=
+            store_for_keys(call, block(), call.for_v, sums, call.boosted(1), call.value_dim);
+      }
+      return is_spoilt;
     }
 
     // With the wait at the loop's head, the assembler would not trust the lanes to be together.
@@ -385,9 +431,7 @@ struct HopperAttentionForKeys {
       int ticket = ptx::uniform(Work::await(job).ticket);
       while (ticket >= 0) {
         sweep();
-        bool is_spoilt = store(call.for_k, for_k, call.scale, call.dim);
-        is_spoilt |= store(call.for_v, for_v, call.boosted(1), call.value_dim);
-        Work::note_spoilt(job, kernel.tickets, is_spoilt);
+        Work::note_spoilt(job, kernel.tickets, store());
         Work::release(job++), ticket = ptx::uniform(Work::await(job).ticket);
       }
     }
@@ -395,7 +439,8 @@ struct HopperAttentionForKeys {
 
   ND_INLINE void run() const {
     if (threadIdx.x == 0) {
-      Keys::make(1, WARPS), Queries::make(1, WARPS), SharedSlopes::make(WARPS, WARPS);
+      Keys::make(1, WARPS), Queries::make(1, WARPS);
+      SharedSlopes::make(has_roles ? WARPS / 2 : WARPS, WARPS);
       Parts::make(WARPS, 1), Work::open(WARPS + senders), ptx::publish_copies();
     }
     __syncthreads();

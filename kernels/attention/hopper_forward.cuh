@@ -69,7 +69,7 @@ struct HopperAttention {
   ND_INLINE void fetch_keys(uint32 step, const QueryBlock& block, int key) const {
     const uint32 gate = Keys::filled(step);
     Keys::await_room(step);
-    swept<Call::dim>(k_map, call.k, block).fetch(keys_at(step), gate, key, block.end);
+    swept<Call::dim>(k_map, call.k, block).fetch(keys_at(step), gate, key, block.length);
     if (MAPS_MASK && ptx::is_elected()) {
       ptx::expect_bytes(gate, MaskTile::bytes);
       ND_UNROLL (p, MaskTile::panels) {
@@ -81,6 +81,7 @@ struct HopperAttention {
     Keys::publish(step);
   }
 
+  // Tiles go on beyond the block's last key, so that the copy engine can fetch them whole.
   // A job without keys still takes a step, on a tile of zeros.
   ND_INLINE void fetch_queries_and_keys() const {
     const auto describe = [&](Share share, QueryBlock& block) {
@@ -106,7 +107,7 @@ struct HopperAttention {
       do {
         Values::await_room(step);
         swept<Call::value_dim>(v_map, call.v, block)
-            .fetch(values_at(step), Values::filled(step), key, block.end);
+            .fetch(values_at(step), Values::filled(step), key, block.length);
         Values::publish(step++);
       } while ((key += COLUMNS) < block.end);
     }

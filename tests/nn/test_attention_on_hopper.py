@@ -7,7 +7,17 @@ import ndarray as nd
 from ndarray import nn
 from ndarray._backends.cuda.attention import plans
 from tests.checks import assert_same
-from tests.nn.attention_formula import DIM, assert_near, check, formula, inputs, pretend, results
+from tests.nn.attention_formula import (
+    DIM,
+    assert_near,
+    check,
+    formula,
+    inputs,
+    pretend,
+    results,
+    seeded,
+    thinning,
+)
 from tests.nn.formulas import noise, on_device
 
 pytestmark = [
@@ -24,6 +34,18 @@ def test_two_blocks_take_every_job_and_repeat(dtype, dim, monkeypatch):
     found = results(*arrays, **options)
     assert_near(found, formula(*hosts, **options), dtype)
     assert_same(results(*arrays, **options), tuple(x.to_numpy() for x in found))
+
+
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("is_masked", [False, True])
+def test_the_widest_heads_exchange_their_weights_with_every_option(dtype, is_masked):
+    options = {"softcap": 3.0, "dropout": 0.25, "window": (70, 9)}
+    if is_masked:
+        options["mask"] = noise(140, 200, seed=5) > -0.9
+    arrays, hosts = inputs(dtype, 140, 200, 136, heads=2)
+    found = results(*arrays, rng=seeded(), **options)
+    kept = thinning(options.pop("dropout"), 1, 2, 140, 200)
+    assert_near(found, formula(*hosts, thinning=kept, **options), dtype)
 
 
 def test_a_block_redoes_its_spoilt_jobs_among_others(dtype, redoing, monkeypatch):

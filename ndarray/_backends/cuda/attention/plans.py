@@ -36,10 +36,12 @@ MERGE, ADD = (
     Template("attention/common", "AddSplits"),
 )
 FEW_QUERIES = 64  # up to which a group's heads share a block
-FEWEST_KEYS, FEWEST_QUERIES, MAX_SPLITS = 128, 1024, 256  # in one split of a sweep
+FEWEST_KEYS, FEWEST_QUERIES, MAX_SPLITS = 64, 1024, 256  # in one split of a sweep
+SHORT_SWEEP = 256  # fewer keys gain less from a split than its merge costs
 SMALLEST_SCALE = 2.0**-100  # tensor cores find a row's peak before they scale it
 CACHE_SHARE = 4  # the L2 cache over the swept rows of the heads that run together
-LEADS = {64: 2, 128: 2, 256: 4}  # the steps in which a part of the gradient of q arrives, by dim
+LEADS = {64: 2, 128: 2, 256: 1.5}  # the steps in which a part of the gradient of q arrives, by dim
+JOB_STEPS = 4  # that a job's start and end take
 TERM_ROWS = 128  # kTermRows in kernels/attention/common.cuh
 
 
@@ -141,6 +143,8 @@ class AttentionLaunches:
         left, right = options.window or (self._keys, self._queries)
         left, right = min(left, self._keys), min(right, self._queries)
         self._is_causal = options.causal
+        # The keys that a tile of queries sweeps; of ragged sequences, in one of the mean length.
+        self._span = min(left + right + TERM_ROWS, -(-self._keys // (self._sequences or 1)))
         self._seen_keys = min(left + self._queries, self._keys)
 
         given = options.window, options.softcap, seeds, query_starts, table, for_mask
@@ -204,12 +208,13 @@ class AttentionLaunches:
         else:
             tiling = self._tiling("", min(rows, FEW_QUERIES) if is_packed else 0)
         blocks = self._batch * self._heads // pack * self._tiles(rows, tiling.rows)
-        splits = self._splits(tiling, blocks, self._seen_keys // max(FEWEST_KEYS, 4 * rows))
+        most = self._seen_keys // max(FEWEST_KEYS, 4 * rows) * (self._seen_keys >= SHORT_SWEEP)
+        splits = self._splits(tiling, blocks, most)
         *shape, dim = out.shape
         parts, found = out, statistics
         if splits > 1:
             parts, found = self._scratch(splits, *shape, dim), self._scratch(splits, *shape, 2)
-        section = self._section(self._keys) * self._group // pack
+        section = self._section(self._span) * self._group // pack
         words = [found, *self._words, section, blocks, splits, *self._heads_of(parts)]
         if is_persistent:
             box = max(math.gcd(tiling.columns, self._page), 8)
@@ -245,8 +250,10 @@ class AttentionLaunches:
         grid, words = self._by_queries(for_terms, statistics, terms, arrays)
         self._sweep(for_terms, "Backward", grid, words, first=sums)
         # So many heads take turns that a tile of keys starts when the one before is far enough on.
-        steps = self._group * -(-self._queries // by_keys.columns)
-        heads = self._wave(by_keys) * LEADS[dim] * (2 if self._is_causal else 1) // steps
+        # With any more, the sums would leave the L2 cache between one tile's part and the next's.
+        steps = self._group * -(-self._queries // (by_keys.columns * (self._sequences or 1)))
+        lead = LEADS[dim] * (2 if self._is_causal else 1)
+        heads = round(self._wave(by_keys) * lead / (steps + JOB_STEPS))
         grid, words, parts = self._by_keys(by_keys, statistics, terms, arrays, max(heads, 1))
         maps = self._maps(by_keys.columns, by_keys.rows, by_keys.rows, by_keys.columns)
         self._persist(by_keys, "Backward", grid, words, maps, sums)
