@@ -23,6 +23,7 @@ COMPLEX = [name for name in UFUNCS if any("D" in each for each in getattr(np, na
 def test_every_operation_has_a_rule_or_a_reason():
     for name in nd._SUBMODULES:
         importlib.import_module(f"ndarray.{name}")
+    gc.unfreeze()
     # The runner's draws take only integers, and a user's operations are made of their own source.
     found = [
         each
