@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from ndarray._base.callers import Origin
@@ -24,6 +24,7 @@ class Script:
         self._namespaces: dict[int, Mapping[str, Any]] = {}
         self._folders: dict[str, set[str]] = {}  # each with the packages that were loaded before
         self._owns = functools.cache(self._owns_module)
+        self.when_extended: Callable[[], object] = lambda: None
 
     def add_file(self, path: str) -> None:
         self._paths.add(os.path.abspath(path))
@@ -43,6 +44,7 @@ class Script:
         self.folder = folder
         self._folders.setdefault(folder, {name.partition(".")[0] for name in sys.modules})
         self._owns.cache_clear()
+        self.when_extended()
 
     def owns(self, namespace: Mapping[str, Any] | None) -> bool:
         """Whether these are the globals of one of its own modules."""

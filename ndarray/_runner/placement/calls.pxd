@@ -7,7 +7,7 @@ from ndarray._runner.placement.memory cimport (
 )
 from ndarray._runner.placement.policy cimport (
     Account, inherit, charge_move, charge_reads, charge_work, gain_of, gain_of_read,
-    has_settled_home, stays_at_home, stays_because,
+    has_settled_home, stays_because,
 )
 
 cdef Account _account

@@ -25,6 +25,8 @@ from ndarray._runner.placement.memory import (
     size_of,
 )
 from ndarray._runner.placement.policy import (
+    DEVICE,
+    HOST,
     NO_DEVICE_FORM,
     account,
     charge_move,
@@ -34,7 +36,6 @@ from ndarray._runner.placement.policy import (
     gain_of_read,
     has_settled_home,
     inherit,
-    stays_at_home,
     stays_because,
     why_refused,
 )
@@ -126,8 +127,9 @@ def _simply_on_host(function: Function, args: tuple[Any, ...], options: Options)
     if _account.watcher is not None or _account.is_off or not _account.is_in_use:
         return _NOT_TAKEN
     views = [value for value in args if isinstance(value, View)]
-    if not stays_at_home(views, gain):
+    if (reason := stays_because(views, gain, HOST)) is None:
         return _NOT_TAKEN
+    _account.note(reason, gain)
     return _accounted(_result_on_host(function, args, options, given, first), views, gain)
 
 
@@ -176,7 +178,7 @@ def _simply_on_device(function: Function, args: tuple[Any, ...], options: Option
             gain = gain_of(largest * function.weight)
         else:
             gain = _gain(function, largest, args, options)
-        if not views or stays_because(views, gain) is not None:
+        if not views or stays_because(views, gain, DEVICE) is not None:
             return _NOT_TAKEN
         downloads, result = counters.downloads, _called(function.device, given, options)
         if type(result) is NDArray:

@@ -10,6 +10,9 @@ cdef set _SLOTS
 cdef dict _callers
 cdef bint _is_installed
 
-cdef _module_of(function)
-cdef _caller_for(module)
+cdef _globals_of(function)
+
+@cython.locals(known=tuple)
+cdef _caller_for(names)
+
 cpdef for_caller(result)

@@ -37,8 +37,8 @@ _SLOTS |= {"__array_finalize__", "__array_wrap__", "__reduce__", "__setstate__"}
 _attribute_of_class = type.__getattribute__
 _SCIPY = Function("scipy.", operator.call)
 _UFUNC, _GENERIC, _NDITER = np.ufunc, np.generic, np.nditer
-# By module: what calls its functions, or None if they take our arrays.
-_callers: dict[Any, Any] = {}
+# By a module's name: its globals, and what calls its functions, or None if they take our arrays.
+_callers: dict[Any, tuple[Any, Any]] = {}
 adapters: dict[str, Callable[..., Any]] = {}  # by package: what to call in place of `operator.call`
 _is_installed = False
 
@@ -48,6 +48,7 @@ def install() -> None:
     global _is_installed
     _is_installed = True
     _callers.clear()
+    script.when_extended = _callers.clear
 
 
 def callee(function: Any) -> Any:
@@ -63,7 +64,7 @@ def callee(function: Any) -> Any:
             return function
         if function is _NDITER and account.is_off:  # only ours brings back the writes
             function = Iterator
-    caller = _caller_for(_module_of(function))
+    caller = _caller_for(_globals_of(function))
     if caller is None or (caller is _OURS and getattr(function, "__name__", "") in _PASSIVE):
         return function
     if caller is _SCIPY:
@@ -77,37 +78,39 @@ def _type_of(*args: Any) -> Any:
     return next(iter(real_classes)) if kind is np.ndarray else kind
 
 
-def _module_of(function: Any) -> Any:
-    """Where its code is, whatever it says of itself."""
+def _globals_of(function: Any) -> Any:
+    """Those of its code, whatever it says of itself."""
     kind = type(function)
     if kind is _FUNCTION:
-        return function.__globals__.get("__name__")
+        return function.__globals__
     if kind is _METHOD:
-        return _module_of(function.__func__)
+        return _globals_of(function.__func__)
     if kind is _PARTIAL:
-        return _module_of(function.func)
+        return _globals_of(function.func)
     if kind is _BUILT_IN:
         owner = function.__self__
-        return function.__module__ or (owner if isinstance(owner, type) else type(owner)).__module__
-    if isinstance(function, type) or kind.__name__ == "cython_function_or_method":
-        return function.__module__
-    if kind is _UFUNC and hasattr(sys.modules.get("scipy.special"), function.__name__):
-        return "scipy.special"
-    return kind.__module__
+        name = function.__module__ or (owner if isinstance(owner, type) else type(owner)).__module__
+    elif isinstance(function, type) or kind.__name__ == "cython_function_or_method":
+        name = function.__module__
+    elif kind is _UFUNC and hasattr(sys.modules.get("scipy.special"), function.__name__):
+        name = "scipy.special"
+    else:
+        name = kind.__module__
+    return getattr(sys.modules.get(name), "__dict__", None) or {"__name__": name}
 
 
-def _caller_for(module: Any) -> Any:
-    caller = _callers.get(module, _callers)
-    if caller is _callers:
-        caller = _callers[module] = _new_caller(str(module))
-    return caller
+def _caller_for(names: Any) -> Any:
+    """For code with these globals. Others may go by the same name, as under `exec`."""
+    module = names.get("__name__")
+    known = _callers.get(module)
+    if known is None or known[0] is not names:
+        known = _callers[module] = names, None if script.owns(names) else _new_caller(str(module))
+    return known[1]
 
 
 def _new_caller(module: str) -> Any:
     package = module.partition(".")[0]
     if not _is_installed or module.startswith("ndarray._runner"):
-        return None
-    if script.owns(getattr(sys.modules.get(module), "__dict__", None)):
         return None
     if package == "ndarray":
         return _OURS
@@ -133,9 +136,7 @@ def for_caller(result: Any) -> Any:
     if not isinstance(result, View) and type(result) is not tuple:
         return result
     frame = callers_frame()
-    if frame is None or _caller_for(frame.f_globals.get("__name__")) is None:
-        return result
-    if script.owns(frame.f_globals):  # they may be of no module, as under `exec`
+    if frame is None or _caller_for(frame.f_globals) is None:
         return result
     return tuple(map(_lent, result)) if type(result) is tuple else _lent(result)
 

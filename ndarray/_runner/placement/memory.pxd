@@ -1,7 +1,7 @@
 cimport cython
 
 from ndarray._base cimport intrinsics
-from ndarray._base.layout cimport layout_of
+from ndarray._base.layout cimport Layout, layout_of
 from ndarray._core.array cimport Fields, view_of
 from ndarray._core.indexing cimport Selected, select
 from ndarray._ir.instructions cimport Token

@@ -2,7 +2,8 @@ cimport cython
 
 from ndarray._runner.placement.memory cimport Memory, View
 
-cdef object SMALL, TOO_LITTLE
+cdef object SMALL, TOO_LITTLE, NOT_WORTH_MOVING
+cdef int _EITHER, _HOST, _DEVICE
 cdef double BEFORE_OPENING, BEFORE_USE, BEFORE_RETURN, DEVICE_CALL, READ
 cdef double MOVE, MOVED_BYTE, MAX_INERTIA, COMPILE, BEST_TREND, WORST_TREND
 
@@ -23,8 +24,8 @@ cdef class Account:
 
     cdef earn(self, double gain)
 
-    @cython.locals(kernels=cython.longlong)
-    cdef closed_because(self)
+    @cython.locals(kernels=cython.longlong, savings=double)
+    cdef bint is_open(self, double gain) except -1
 
 
 cdef Account _account
@@ -32,11 +33,15 @@ cdef Account _account
 cdef double _between(double value, double low, double high) noexcept
 cpdef double gain_of(double work) noexcept
 
-@cython.locals(view=View, memory=Memory, previous=Memory, lean=double, cost=double)
-cpdef stays_because(list views, double gain, bint are_lent=*)
-cpdef bint stays_at_home(list views, double gain) except -1
+cdef double _cost_of_move(Memory memory) except -1
+cdef double _resistance(Memory memory) except -1
 
-@cython.locals(memory=Memory)
+@cython.locals(view=View, memory=Memory, previous=Memory, earned=double, limit=double)
+cpdef stays_because(list views, double gain, int side=*)
+
+@cython.locals(view=View, memory=Memory, previous=Memory, lean=double, limit=double)
+cdef _reason_to_stay(list views, double gain, bint are_lent)
+
 cpdef bint has_settled_home(View view) except -1
 
 cpdef double gain_of_read(double count) noexcept

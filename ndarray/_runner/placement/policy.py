@@ -21,7 +21,7 @@ import numpy as np
 
 from ndarray._base.counters import counters
 from ndarray._core.devices import backend_for, current_device
-from ndarray._runner.placement.memory import View, all_memories
+from ndarray._runner.placement.memory import Memory, View, all_memories
 from ndarray.cuda import _background
 from ndarray.errors import Error
 
@@ -32,6 +32,10 @@ COMPILE = 80e6
 BEFORE_OPENING, BEFORE_USE = 600e6, 600e6  # the context opens in the background between the two
 BEFORE_RETURN = 2 * COMPILE  # after compiles have used up the savings
 BEST_TREND, WORST_TREND = 1e6, -250e3
+
+_EITHER = 0  # where the one who asks can run an operation
+HOST = _HOST = 1
+DEVICE = _DEVICE = 2
 
 SMALL = "the arrays are too small"
 TOO_LITTLE = "there was too little work to pay for starting the GPU and compiling"
@@ -104,22 +108,24 @@ class Account:
         self.savings = max(self.savings + gain, -BEFORE_OPENING)
         self.trend = _between(self.trend + gain, WORST_TREND, BEST_TREND)
 
-    def closed_because(self) -> str | None:
+    def is_open(self, gain: float) -> bool:
+        """Whether the GPU is in use, if that gain is yet to be earned."""
         if self.opening is not None:
             kernels = counters.compiles + counters.disk_hits  # the disk cache must not matter
             self.savings -= COMPILE * (kernels - self.kernels)
             self.kernels = kernels
-        elif self.savings >= 0 and self.has_gpu:
+        savings = max(self.savings + gain, -BEFORE_OPENING)
+        if self.opening is None and savings >= 0 and self.has_gpu:
             self.kernels = counters.compiles + counters.disk_hits
             self.opening = _background.start(_open)
-        if self.savings < 0:
+        if savings < 0:
             self.is_in_use = False
-        elif not self.is_in_use and self.savings >= self.threshold and self.has_gpu:
+        elif not self.is_in_use and savings >= self.threshold and self.has_gpu:
             self.is_in_use = self.has_gpu = self.opening()  # type: ignore[misc]
             self.threshold = BEFORE_RETURN
             if self.is_in_use and self.when_used:
                 self.when_used()
-        return None if self.is_in_use else TOO_LITTLE
+        return self.is_in_use
 
 
 account = _account = Account()  # compiled, the second name costs no look-up
@@ -159,47 +165,61 @@ def charge_work(views: list[View], gain: float, reads: int) -> None:
         view._memory.balance -= READ * reads
 
 
-def stays_at_home(views: list[View], gain: float) -> bool:
-    """For arrays that the caller has lent already, and so seem pinned whether they are or not."""
-    reason = stays_because(views, gain, True)
-    if reason is not None:
-        _account.note(reason, gain)
-    return reason is not None
+def _cost_of_move(memory: Memory) -> float:
+    return MOVE + MOVED_BYTE * memory.nbytes()
 
 
-def stays_because(views: list[View], gain: float, are_lent: bool = False) -> str | None:
-    """Why an operation on these arrays runs on the host, or None if it goes to the device."""
+def _resistance(memory: Memory) -> float:
+    """The balance at which it moves."""
+    return _cost_of_move(memory) * memory.inertia
+
+
+def stays_because(views: list[View], gain: float, side: int = _EITHER) -> str | None:
+    """Why an operation on these arrays runs on the host, or None if it goes to the device.
+
+    The gain counts only if the answer is the caller's `side`, since otherwise another will ask.
+    On the host that caller has lent the arrays, so they seem pinned whether they are or not.
+    """
     for view in views:
         if view._memory.is_fixed:
             return SHARED
     if _account.may_trap and not TRAPS.isdisjoint(np.geterr().values()):
         return TRAPPED
-    if gain > 0:
-        _account.earn(gain)
-    closed = _account.closed_because()
-    if gain and _account.trend < 0:
-        gain += _account.trend
+    earned = max(gain, 0.0)
+    if gain:
+        gain += min(_account.trend + earned, 0.0)
+    reason = _reason_to_stay(views, gain, side == _HOST)
+    if not _account.is_open(earned):
+        reason = reason or TOO_LITTLE
+    if side != (_HOST if reason is None else _DEVICE):
+        _account.earn(earned)
+        previous = None
+        for view in views:
+            if (memory := view._memory) is not previous:
+                limit, previous = _resistance(memory), memory
+                memory.balance = _between(memory.balance + gain, -limit, limit)
+    return reason
+
+
+def _reason_to_stay(views: list[View], gain: float, are_lent: bool) -> str | None:
+    """By the gain, and by where each memory is and leans."""
     lean = gain if views else gain - MOVE  # a new array may be meant for the host
     reason, previous = NOT_WORTH_MOVING if gain > 0 else SMALL, None
     for view in views:
-        memory = view._memory
-        if memory is previous:
+        if (memory := view._memory) is previous:
             continue
-        cost, previous = MOVE + MOVED_BYTE * memory.nbytes(), memory
+        limit, previous = _resistance(memory), memory
         if not (memory.on_device or are_lent) and memory.is_pinned():  # each use copies it
-            lean, reason = lean - cost, SHARED
-            continue
-        cost *= memory.inertia
-        lean += _between(memory.balance, -cost, cost)
-        lean += cost * (memory.on_device - memory.on_host)
-        memory.balance = _between(memory.balance + gain, -cost, cost)
-    return closed if lean > 0 else reason
+            lean, reason = lean - _cost_of_move(memory), SHARED
+        else:
+            lean += _between(memory.balance, -limit, limit)
+            lean += limit * (memory.on_device - memory.on_host)
+    return None if lean > 0 else reason
 
 
 def has_settled_home(view: View) -> bool:
     """Whether its latest work would have lost as much on the device as a move costs."""
-    memory = view._memory
-    return memory.balance <= -(MOVE + MOVED_BYTE * memory.nbytes()) * memory.inertia
+    return view._memory.balance <= -_resistance(view._memory)
 
 
 def why_refused(views: list[View]) -> str:
@@ -208,7 +228,7 @@ def why_refused(views: list[View]) -> str:
 
 def charge_move(view: View, reason: str | None) -> None:
     """Half of a round trip, and the memory starts afresh."""
-    _account.earn(-(MOVE + MOVED_BYTE * view._memory.nbytes()) / 2)
+    _account.earn(-_cost_of_move(view._memory) / 2)
     view._memory.balance = 0.0
     if reason is SMALL or reason is NOT_WORTH_MOVING:
         view._memory.inertia = min(2 * view._memory.inertia, MAX_INERTIA)

@@ -21,7 +21,7 @@ Options = dict[str, Any]
 Count = Callable[[Arguments, Options], float]
 Work = tuple[float, Count | None]
 
-_NDARRAY = np.ndarray
+_NDARRAY, _BOOL = np.ndarray, np.dtype(bool)
 _PRODUCT = 0.03  # a multiplication and an addition in BLAS
 _FACTORISED = 512  # the order below which LAPACK is ahead on one matrix
 
@@ -43,16 +43,22 @@ def _size(value: Any) -> float:
     return size_of(value) if isinstance(value, View) else elements(_shape(value))
 
 
+def _common(shapes: list[tuple[int, ...]]) -> float:
+    """The elements of their broadcast."""
+    count, rank = 1.0, 0
+    for shape in shapes:
+        rank = max(rank, len(shape))
+    for axis in range(1, rank + 1):
+        longest = 0.0
+        for shape in shapes:
+            if axis <= len(shape):
+                longest = max(longest, float(shape[-axis]))
+        count *= longest
+    return count
+
+
 def broadcast(args: Arguments, options: Options) -> float:
-    whole: tuple[int, ...] = ()
-    for value in args:
-        shape = _shape(value)
-        if len(shape) > len(whole):
-            whole, shape = shape, whole
-        if shape and shape != whole:
-            spare = len(whole) - len(shape)
-            whole = whole[:spare] + tuple(map(max, whole[spare:], shape))
-    return elements(whole)
+    return _common([_shape(value) for value in args])
 
 
 def product(args: Arguments, options: Options) -> float:
@@ -99,18 +105,24 @@ def _factorisation(args: Arguments, options: Options) -> float:
 
 def selection(args: Arguments, options: Options) -> float:
     """Of indexing: about the elements that the key chooses, or those of the value."""
-    if is_basic(args[1]):
-        return _size(args[2]) if len(args) > 2 else 1.0
-    shape, key = _shape(args[0]), args[1]
-    indices = [
-        x for x in (key if type(key) is tuple else (key,)) if type(x) is not slice and _shape(x)
-    ]
-    count = _size(args[2]) if len(args) > 2 else 1.0
-    if not indices:
+    key, count = args[1], _size(args[2]) if len(args) > 2 else 1.0
+    if is_basic(key):
         return count
-    axes = sum([len(_shape(x)) if x.dtype.kind == "b" else 1 for x in indices])
-    weight = 1 if indices[0].dtype.kind == "b" else 3  # a mask reads in order
-    return max(count, weight * broadcast(tuple(indices), options) * elements(shape[axes:]))
+    shape, items = _shape(args[0]), key if type(key) is tuple else (key,)
+    indices, others, weight, axis = [], elements(shape), 3.0, 0
+    for position, item in enumerate(items):
+        if item is Ellipsis:
+            axis = position + 1 - len(items)
+        elif type(item) is slice:
+            axis += 1
+        elif item is not None:
+            own, axes = _shape(item), 1
+            if own and item.dtype is _BOOL:
+                weight, axes = 1.0, len(own)  # a mask reads in order
+            for _ in range(axes):
+                others, axis = others / max(float(shape[axis]), 1.0), axis + 1
+            indices.append((len(item),) if type(item) is list else own)
+    return max(count, weight * _common(indices) * others)
 
 
 def _count_of(shape: Any) -> float:
