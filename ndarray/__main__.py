@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import argparse
 import functools
-import importlib.metadata
 import platform
 import sys
 from collections.abc import Callable, Iterator
@@ -19,6 +18,8 @@ PACKAGES = ("numpy", "ml_dtypes", "cuda-bindings", "cuda-pathfinder", "nvmath-py
 
 
 def _version(package: str) -> str:
+    import importlib.metadata  # it would slow the start of every script
+
     try:
         return importlib.metadata.version(package)
     except importlib.metadata.PackageNotFoundError:

@@ -9,14 +9,16 @@ from ndarray._runner.placement.policy cimport (
     Account, inherit, charge_move, charge_reads, charge_work, gain_of, gain_of_read,
     has_settled_home, stays_because,
 )
+from ndarray._runner.placement.work cimport spread
 
 cdef Account _account
 cdef object _NDARRAY, _GENERIC, _NOT_TAKEN, _acquire, _release
 cdef frozenset _INERT
 cdef dict _NO_OPTIONS
-cdef double _FREE, _READS
+cdef double _CACHED, _FREE, _READS
 
 cdef double _gain(Function function, double largest, tuple args, dict options) except? -1
+cdef double _gain_of(Function function, double count, tuple args) except? -1
 
 @cython.locals(call=Call)
 cpdef run(Function function, tuple args, dict options)

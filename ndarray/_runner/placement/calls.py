@@ -39,11 +39,11 @@ from ndarray._runner.placement.policy import (
     stays_because,
     why_refused,
 )
-from ndarray._runner.placement.work import FREE, READS, Options
+from ndarray._runner.placement.work import CACHED, FREE, READS, Options, spread
 from ndarray._runner.routing import is_swapped
 
 _account, _NDARRAY, _GENERIC = account, np.ndarray, np.generic
-_FREE, _READS, _INERT = FREE, READS, INERT
+_CACHED, _FREE, _READS, _INERT = CACHED, FREE, READS, INERT
 _NO_OPTIONS: Options = {}
 _NOT_TAKEN = object()  # what a short cut gives when it does not apply
 _acquire, _release = lock.acquire, lock.release
@@ -59,7 +59,11 @@ def _gain(function: Function, largest: float, args: tuple[Any, ...], options: Op
             largest = function.count(args, options)
         except (TypeError, ValueError, LookupError, ArithmeticError):
             largest = 0.0  # NumPy will say what is wrong with the arguments
-    return gain_of(largest * function.weight)
+    return _gain_of(function, largest, args)
+
+
+def _gain_of(function: Function, count: float, args: tuple[Any, ...]) -> float:
+    return gain_of(count * function.weight * (spread(args) if count > _CACHED else 1.0))
 
 
 def run(function: Function, args: tuple[Any, ...], options: Options) -> Any:
@@ -117,7 +121,7 @@ def _simply_on_host(function: Function, args: tuple[Any, ...], options: Options)
     if function.device is None:
         gain = 0.0
     elif are_alike and (function.is_elementwise or (function.is_product and _is_vector(first))):
-        gain = gain_of(largest * function.weight)
+        gain = _gain_of(function, largest, args)
     else:
         gain = _gain(function, largest, args, options)
     if function.host is None:
@@ -175,7 +179,7 @@ def _simply_on_device(function: Function, args: tuple[Any, ...], options: Option
             given.append(value)
         largest = size_of(views[0]) if views else 0.0
         if are_alike:
-            gain = gain_of(largest * function.weight)
+            gain = _gain_of(function, largest, args)
         else:
             gain = _gain(function, largest, args, options)
         if not views or stays_because(views, gain, DEVICE) is not None:

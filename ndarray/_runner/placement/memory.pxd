@@ -60,6 +60,9 @@ cpdef either_view(View view)
 cpdef tuple shape_of(View view)
 
 @cython.locals(array=Fields)
+cpdef tuple strides_of(View view)
+
+@cython.locals(array=Fields)
 cpdef double size_of(View view) except -1
 
 @cython.locals(memory=Memory)

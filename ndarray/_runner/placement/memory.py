@@ -283,6 +283,13 @@ def shape_of(view: View) -> tuple[int, ...]:
     return array._known_layout.shape if array._masked is None else array._masked.values().shape
 
 
+def strides_of(view: View) -> tuple[int, ...]:
+    if view._host is not None:
+        return view._host.strides
+    array = view._device
+    return array._known_layout.strides if array._masked is None else (8,)
+
+
 def size_of(view: View) -> float:
     if view._host is not None:
         return intrinsics.size_of(view._host)

@@ -4,13 +4,13 @@ from ndarray._runner.placement.memory cimport Memory, View
 
 cdef object SMALL, TOO_LITTLE, NOT_WORTH_MOVING
 cdef int _EITHER, _HOST, _DEVICE
-cdef double BEFORE_OPENING, BEFORE_USE, BEFORE_RETURN, DEVICE_CALL, READ
-cdef double MOVE, MOVED_BYTE, MAX_INERTIA, COMPILE, BEST_TREND, WORST_TREND
+cdef double BEFORE_OPENING, BEFORE_USE, DEVICE_CALL, READ
+cdef double MOVE, MOVED_BYTE, MAX_INERTIA, COMPILE, ALONGSIDE, BEST_TREND, WORST_TREND
 
 
 @cython.final
 cdef class Account:
-    cdef public double savings, threshold, trend, small, waiting, on_device, host_call
+    cdef public double savings, advance, trend, small, waiting, on_device, host_call
     cdef public long long kernels
     cdef public bint is_in_use, is_off, has_gpu, may_trap
     cdef public dict tally

@@ -4,7 +4,8 @@ An operation's *gain* is its estimated time on the host less that on the device,
 Nothing is bought until the gains that were missed would have paid for it, which bounds the loss:
 
 - `savings` are all the gains, less the GPU's start, its compiles, reads and moves. The GPU is in
-  use only while they last.
+  use only while they last. They get one advance, since a loop compiles most in its first turns:
+  work that is sent home just then has paid for nothing, and comes back in other kernels.
 - Each memory's `balance` sums the gains of its own operations, and it moves when that reaches the
   cost of moving. That cost doubles whenever it is sent home. Results inherit both.
 - `trend` is the recent part of the savings. While reads and moves make it negative, it counts
@@ -28,9 +29,9 @@ from ndarray.errors import Error
 DEVICE_CALL, READ = 1_100.0, 35_000.0
 MOVE, MOVED_BYTE = 20_000.0, 0.2  # there and back
 MAX_INERTIA = 64.0
-COMPILE = 80e6
+COMPILE, ALONGSIDE = 80e6, 30e6  # a kernel, and each other one that compiles at the same time
 BEFORE_OPENING, BEFORE_USE = 600e6, 600e6  # the context opens in the background between the two
-BEFORE_RETURN = 2 * COMPILE  # after compiles have used up the savings
+ADVANCE = 1200e6  # on the savings, when the GPU first comes into use
 BEST_TREND, WORST_TREND = 1e6, -250e3
 
 _EITHER = 0  # where the one who asks can run an operation
@@ -55,7 +56,7 @@ class Account:
 
     def __init__(self) -> None:
         self.savings, self.trend, self.kernels = -BEFORE_OPENING, 0.0, 0
-        self.threshold = BEFORE_USE  # the savings at which the GPU comes into use
+        self.advance = ADVANCE
         self.host_call, self.may_trap = 500.0, False
         self.is_in_use, self.is_off, self.has_gpu = False, False, True
         self.when_off: Callable[[], object] | None = None
@@ -89,7 +90,7 @@ class Account:
         if self.watcher is not None or self.is_off:
             return False
         if gain > 0:
-            limit = 0.0 if self.opening is None else self.threshold
+            limit = 0.0 if self.opening is None else BEFORE_USE
             if self.has_gpu and (self.is_in_use or self.savings + gain >= limit):
                 return False
             self.earn(gain)
@@ -112,17 +113,18 @@ class Account:
         """Whether the GPU is in use, if that gain is yet to be earned."""
         if self.opening is not None:
             kernels = counters.compiles + counters.disk_hits  # the disk cache must not matter
-            self.savings -= COMPILE * (kernels - self.kernels)
-            self.kernels = kernels
+            if kernels > self.kernels:
+                self.savings -= COMPILE + ALONGSIDE * (kernels - self.kernels - 1)
+                self.kernels = kernels
         savings = max(self.savings + gain, -BEFORE_OPENING)
         if self.opening is None and savings >= 0 and self.has_gpu:
             self.kernels = counters.compiles + counters.disk_hits
             self.opening = _background.start(_open)
         if savings < 0:
             self.is_in_use = False
-        elif not self.is_in_use and savings >= self.threshold and self.has_gpu:
+        elif not self.is_in_use and savings >= BEFORE_USE and self.has_gpu:
             self.is_in_use = self.has_gpu = self.opening()  # type: ignore[misc]
-            self.threshold = BEFORE_RETURN
+            self.savings, self.advance = self.savings + self.advance, 0.0
             if self.is_in_use and self.when_used:
                 self.when_used()
         return self.is_in_use

@@ -1,9 +1,9 @@
 cimport cython
 
-from ndarray._runner.placement.memory cimport View, is_basic, shape_of, size_of
+from ndarray._runner.placement.memory cimport View, is_basic, shape_of, size_of, strides_of
 
 cdef object _NDARRAY, _BOOL
-cdef double _PRODUCT
+cdef double _PRODUCT, _CACHED
 
 @cython.locals(count=double, length=double)
 cdef double elements(tuple shape) except? -1
@@ -11,6 +11,9 @@ cdef double elements(tuple shape) except? -1
 cdef tuple _shape(value)
 cdef double _size(value) except -1
 cdef double _count_of(shape) except? -1
+
+@cython.locals(widest=double, nearest=double)
+cpdef double spread(tuple args) except -1
 
 @cython.locals(shape=tuple, count=double, longest=double, rank=Py_ssize_t, axis=Py_ssize_t)
 cdef double _common(list shapes) except -1

@@ -13,7 +13,7 @@ import numpy as np
 
 from ndarray._ir.operations import UFUNCS
 from ndarray._runner.draws.methods import MIN_ON_DEVICE
-from ndarray._runner.placement.memory import View, is_basic, shape_of, size_of
+from ndarray._runner.placement.memory import View, is_basic, shape_of, size_of, strides_of
 
 FREE, READS = 0.0, -1.0  # the weights of views, and of calls that only show elements
 Arguments = tuple[Any, ...]
@@ -23,6 +23,7 @@ Work = tuple[float, Count | None]
 
 _NDARRAY, _BOOL = np.ndarray, np.dtype(bool)
 _PRODUCT = 0.03  # a multiplication and an addition in BLAS
+CACHED = _CACHED = 8192  # elements, which are as quick to reach however far apart they lie
 _FACTORISED = 512  # the order below which LAPACK is ahead on one matrix
 
 
@@ -41,6 +42,18 @@ def _shape(value: Any) -> tuple[int, ...]:
 
 def _size(value: Any) -> float:
     return size_of(value) if isinstance(value, View) else elements(_shape(value))
+
+
+def spread(args: Arguments) -> float:
+    """How many times slower they are for wide elements, or for gaps, as in a matrix's column."""
+    widest = 8.0
+    for value in args:
+        if isinstance(value, View) and size_of(value) > _CACHED:
+            nearest = 512.0
+            for stride in strides_of(value):
+                nearest = min(nearest, abs(float(stride)) or nearest)
+            widest = max(widest, nearest)
+    return math.sqrt(widest / 8)
 
 
 def _common(shapes: list[tuple[int, ...]]) -> float:
