@@ -137,6 +137,8 @@ def host_cast(values: np.ndarray, dtype: DType) -> np.ndarray:
     """`values` as `dtype`, rounded once. ml_dtypes would round a float64 twice."""
     if values.dtype == dtype:
         return values
+    if dtype == FLOAT64 and values.dtype.kind in "biu":  # which cannot warn
+        return values.astype(dtype)
     with np.errstate(all="ignore"):
         if name(values.dtype) in EXTENDED:
             values = values.astype(FLOAT32)

@@ -61,6 +61,19 @@ def test_installed_code_of_no_module_is_not_taken_for_a_library():
     assert result.stdout == "True\n", result.stderr
 
 
+def test_code_is_told_by_its_globals_and_not_by_their_name(run):
+    result = run(
+        """
+        import numpy as np
+        text = "def kinds(x): return type(x) is real, type(np.float64(2) * held) is real"
+        names = {"__name__": "__main__", "np": np, "held": np.ones(1)}
+        exec(f"from numpy import ndarray as real\\n{text}", names)
+        print(*names["kinds"](np.ones(1)), hasattr(np.float64(2) * np.ones(1), "to_numpy"))
+        """
+    )
+    assert (result.stdout, result.stderr) == ("True True True\n", "")
+
+
 def test_modules_beside_the_script_reach_libraries_too(run, tmp_path):
     module = '"""Doc."""\nfrom __future__ import annotations\nimport numpy.testing as t\ndef same(x): t.assert_equal({0: x}, {0: x})'
     code = "import beside, numpy\nprint(beside.same(numpy.ones(2)), beside.__doc__)"
@@ -122,6 +135,20 @@ def test_scipy_s_functions_and_sparse_products_keep_arrays_on_the_device(run, tm
     assert found.stdout == expected.stdout != "", found.stderr
     stayed = [line.split()[0] for line in found.stderr.splitlines() if line.endswith(" 0 0")]
     assert stayed == ["convolve2d", "ndimage", "cdist", "sparse", "written"], found.stderr
+
+
+def test_the_methods_of_an_array_that_a_library_holds_are_placed(run):
+    code = f"""{EAGER}
+import ndarray, numpy as np, scipy.sparse
+batch, weights = scipy.sparse.csr_array(np.arange(4.0, 0, -1)[None]).data, np.ones((4, 2)) + 1
+before = ndarray.stats()
+product, low = batch.dot(weights), batch.clip(weights.T, 3)
+print(hasattr(batch, "to_numpy"), (ndarray.stats() - before).downloads, product, low[0])
+batch.sort()
+print(batch, batch.sum())
+"""
+    result = run(code)
+    assert result.stdout == "False 0 [20. 20.] [3. 3. 2. 2.]\n[1. 2. 3. 4.] 10.0\n", result.stderr
 
 
 def test_a_forked_worker_finds_the_arrays_that_were_on_the_device(run):

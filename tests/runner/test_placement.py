@@ -15,7 +15,7 @@ import pytest
 
 import ndarray as nd
 from ndarray._runner import imports
-from ndarray._runner.placement import generators, namespace
+from ndarray._runner.placement import generators, namespace, policy
 from ndarray._runner.placement.array import Array
 from ndarray._runner.placement.policy import account
 from tests import numpy_cases, random_programs
@@ -230,13 +230,52 @@ def test_compiles_that_use_up_the_savings_send_work_home():
     assert side(x + 1) == "host" and not account.is_in_use
 
 
-def test_the_gpu_comes_back_into_use_sooner_than_it_began():
-    x = to_device(xp.ones(LARGE))
-    for savings, is_in_use in (300e6, False), (600e6, True), (-300e6, False), (300e6, True):
-        account.is_in_use, account.savings = False, savings
-        account.kernels = nd.stats().compiles + nd.stats().disk_hits
+def test_the_first_compiles_of_a_loop_do_not_send_it_home():
+    x = xp.ones(LARGE)
+    account.is_in_use, account.savings = False, 600e6
+    account.kernels = nd.stats().compiles + nd.stats().disk_hits
+    uses = []
+    for _ in range(30):
         x + 1
-        assert account.is_in_use == is_in_use
+        uses.append(account.is_in_use)
+        account.kernels -= 1
+    assert all(uses[:20]) and not uses[-1]
+    account.savings = 1e9
+    assert side(to_device(x) + 1) == "device" and account.savings < 1e9
+
+
+def test_an_operation_that_leaves_the_host_is_counted_once():
+    x = to_host(xp.ones(LARGE))
+    x._memory.balance, account.savings = 1e9, 1e9
+    account.kernels = nd.stats().compiles + nd.stats().disk_hits
+    assert side(-x) == "device" and 0 < account.savings - 1e9 < policy.gain_of(LARGE)
+
+
+def estimate(work):
+    account.has_gpu, account.is_in_use, account.waiting = False, False, 0.0
+    account.savings = -1e9
+    work()
+    return account.waiting
+
+
+def test_columns_and_selections_after_slices_weigh_what_they_cost():
+    account.savings = -1e9
+    x, places = xp.ones((20_000, 64)), xp.arange(8)
+    assert estimate(lambda: x[:, 0] + 1) > 4 * estimate(lambda: x.ravel()[:20_000] + 1)
+    rows = estimate(lambda: x.reshape(64, -1)[places])
+    for key in np.s_[:, places], np.s_[..., places], np.s_[:, list(range(8))]:
+        assert estimate(functools.partial(x.__getitem__, key)) == rows > 0
+
+
+def test_a_loop_over_coefficients_leaves_them_on_the_device():
+    x, weights = to_device(xp.ones((4096, 3))), to_device(xp.arange(3.0))
+    with counted(uploads=0):
+        for _ in range(3):
+            assert list(weights) == [0, 1, 2] and side(x * weights) == "device"
+    for weight in weights:
+        x[0] = weight
+        weights += 1
+    assert x[0, 0] == 4
 
 
 def test_what_the_device_has_no_room_for_stays_on_the_host(backend, monkeypatch):

@@ -159,7 +159,8 @@ class Array(View, metaclass=_Kind):
         return libraries.for_caller(Function(function.__name__, plain)(*args, **options))
 
     def __iter__(self) -> Iterator[Any]:
-        if self.ndim < 2:
+        is_mirrored = self._memory.on_host and self._memory.on_device  # a view would end that
+        if not self.ndim or (self.ndim == 1 and not is_mirrored):
             return iter(self.__array__())
         return map(self.__getitem__, range(len(self)))
 
@@ -226,7 +227,10 @@ def _method(name: str, host: Any) -> Callable[..., Any]:
             return host(array.to_numpy(), *args, **options)
 
     label = f"numpy.ndarray.{name}"
-    return as_method(Function(label, host, device, weight, count))
+    function = Function(label, host, device, weight, count)
+    if weight > FREE and device is not None:
+        libraries.plain_methods[name] = function
+    return as_method(function)
 
 
 def _operator(name: str, ufunc: str, is_in_place: bool = False) -> Function:

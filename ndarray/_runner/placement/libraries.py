@@ -36,10 +36,11 @@ _SLOTS = {name for name, x in vars(np.ndarray).items() if type(x) is WrapperDesc
 _SLOTS |= {"__array_finalize__", "__array_wrap__", "__reduce__", "__setstate__"}
 _attribute_of_class = type.__getattribute__
 _SCIPY = Function("scipy.", operator.call)
-_UFUNC, _GENERIC, _NDITER = np.ufunc, np.generic, np.nditer
+_UFUNC, _GENERIC, _NDARRAY, _NDITER = np.ufunc, np.generic, np.ndarray, np.nditer
 # By a module's name: its globals, and what calls its functions, or None if they take our arrays.
 _callers: dict[Any, tuple[Any, Any]] = {}
 adapters: dict[str, Callable[..., Any]] = {}  # by package: what to call in place of `operator.call`
+plain_methods: dict[str, Function] = {}  # those of NumPy's own arrays that are placed too
 _is_installed = False
 
 
@@ -57,6 +58,9 @@ def callee(function: Any) -> Any:
         return function
     if type(function) is _METHOD and isinstance(function.__self__, View):
         return function
+    is_plain = type(function) is _BUILT_IN and type(function.__self__) is _NDARRAY
+    if is_plain and _is_installed and function.__name__ in plain_methods:
+        return _METHOD(plain_methods[function.__name__], function.__self__)
     if type(function) is type:
         if function is type:
             return _type_of

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import functools
 import inspect
 import operator
@@ -24,6 +25,7 @@ from ndarray._runner.routing import routed
 
 # Modules with device versions. Those of their names that are not our own run in NumPy.
 _OURS = "numpy", "numpy.fft", "numpy.linalg", "numpy.lib.stride_tricks"
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 class _Subscripted:
@@ -107,7 +109,16 @@ def _in_child() -> None:
     memory.lock._at_fork_reinit()  # type: ignore[attr-defined]
 
 
+def _keep_freed_memory() -> None:
+    """NumPy cannot reuse a temporary that is ours, and glibc would give each new one new pages."""
+    is_tuned = any(f"MALLOC_{name}_THRESHOLD_" in os.environ for name in ("MMAP", "TRIM"))
+    if sys.platform == "linux" and not is_tuned and hasattr(libc := ctypes.CDLL(None), "mallopt"):
+        libc.mallopt(_M_MMAP_THRESHOLD, 32 << 20)
+        libc.mallopt(_M_TRIM_THRESHOLD, 256 << 20)
+
+
 def install() -> None:
+    _keep_freed_memory()
     libraries.adapters["numba"] = compilers.call_numba
     libraries.install()
     when_imported("scipy.sparse", sparse_products.install)
