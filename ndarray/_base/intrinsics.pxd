@@ -18,7 +18,7 @@ cdef extern from "Python.h":
         char* data;
         int rank;
         Py_ssize_t *shape, *strides;
-        PyObject* base;
+        PyObject *base, *dtype;
     } NdHost;
     static inline double nd_size_of(PyObject* array) {
         double size = 1;
@@ -31,11 +31,37 @@ cdef extern from "Python.h":
         while (a->rank == b->rank && axis < a->rank && a->shape[axis] == b->shape[axis]) axis++;
         return a->rank == b->rank && axis == a->rank;
     }
+    #define ND_DTYPE_OF(array) Py_NewRef(((NdHost*)array)->dtype)
+    #define ND_RANK_OF(array) (((NdHost*)array)->rank)
     #define ND_HAS_BASE(array) (((NdHost*)array)->base != NULL)
     #define ND_OFFER_BUFFER(kind) (((PyTypeObject*)kind)->tp_as_buffer->bf_getbuffer = nd_get_buffer)
+    static PyObject* nd_operand;
+    #define ND_SHORT_CUT(slot) \\
+        static binaryfunc nd_usual_##slot; \\
+        static PyObject* nd_quick_##slot; \\
+        static inline PyObject* nd_##slot(PyObject* a, PyObject* b) { \\
+            PyObject* pair[] = {a, b}; \\
+            if ((PyObject*)Py_TYPE(b) != nd_operand) return nd_usual_##slot(a, b); \\
+            return PyObject_Vectorcall(nd_quick_##slot, pair, 2, NULL); \\
+        }
+    ND_SHORT_CUT(add) ND_SHORT_CUT(subtract) ND_SHORT_CUT(multiply) ND_SHORT_CUT(true_divide)
+    #define ND_TAKE(slots, slot, quick) \\
+        (nd_usual_##slot = slots->nb_##slot, nd_quick_##slot = Py_NewRef(quick), slots->nb_##slot = nd_##slot)
+    static inline void nd_short_cut(
+        PyObject* scalar, PyObject* kind, PyObject* add, PyObject* subtract, PyObject* multiply, PyObject* divide
+    ) {
+        PyNumberMethods* slots = ((PyTypeObject*)scalar)->tp_as_number;
+        if (nd_operand) return;
+        nd_operand = Py_NewRef(kind);
+        ND_TAKE(slots, add, add), ND_TAKE(slots, subtract, subtract);
+        ND_TAKE(slots, multiply, multiply), ND_TAKE(slots, true_divide, divide);
+    }
     """
+    void short_cut "nd_short_cut"(scalar, kind, add, subtract, multiply, divide)
     double size_of "nd_size_of"(object array)
     bint same_shape "nd_same_shape"(object first, object second)
+    object dtype_of "ND_DTYPE_OF"(object array)
+    int rank_of "ND_RANK_OF"(object array)
     bint has_base "ND_HAS_BASE"(object array)
     void offer_buffer "ND_OFFER_BUFFER"(object kind)
     Py_ssize_t references "Py_REFCNT"(object)

@@ -23,12 +23,20 @@ def instance(base: Any, kind: Any) -> Any:
 
 
 def size_of(array: Any) -> float:
-    """Of one of NumPy's arrays, as are the next two."""
+    """Of one of NumPy's arrays, as are the next four."""
     return array.size
 
 
 def same_shape(first: Any, second: Any) -> bool:
     return first.shape == second.shape
+
+
+def dtype_of(array: Any) -> Any:
+    return array.dtype
+
+
+def rank_of(array: Any) -> int:
+    return array.ndim
 
 
 def has_base(array: Any) -> bool:
@@ -37,6 +45,15 @@ def has_base(array: Any) -> bool:
 
 def offer_buffer(kind: type) -> None:
     """Make a class's `__buffer__` its buffer protocol, as Python itself does from 3.12 on."""
+
+
+def short_cut(
+    scalar: type, kind: type, add: Any, subtract: Any, multiply: Any, divide: Any
+) -> None:
+    """Have a class's operators call these at once for a `kind` on their right. It works once.
+
+    They must give what the operators would, since uncompiled it does nothing.
+    """
 
 
 def frame() -> FrameType | None:

@@ -61,6 +61,23 @@ def test_installed_code_of_no_module_is_not_taken_for_a_library():
     assert result.stdout == "True\n", result.stderr
 
 
+def test_numpy_s_scalars_keep_their_arithmetic(run, tmp_path):
+    code = """
+        import operator, warnings, numpy as np
+        class Own(np.float64):
+            pass
+        dt, x = np.float64(3), np.arange(1, 3, dtype="f4")
+        others = x, x > 1, 2, np.int8(2), np.complex64(2), Own(2), np.ma.array([2]), x.view("i4")
+        for name in "add", "sub", "mul", "truediv":
+            print([(f(dt, y), f(y, dt), f(Own(1), y)) for f in [vars(operator)[name]] for y in others])
+        with warnings.catch_warnings(record=True) as given:
+            dt / (x - 1)
+        print(given[0].message)
+        """
+    found, expected = run(code), python(tmp_path / "main.py", simulated=False)
+    assert found.stdout == expected.stdout != "", found.stderr
+
+
 def test_code_is_told_by_its_globals_and_not_by_their_name(run):
     result = run(
         """

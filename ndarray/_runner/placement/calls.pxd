@@ -3,7 +3,8 @@ cimport cython
 from ndarray._base cimport intrinsics
 from ndarray._runner.placement.functions cimport Call, Function, scanned
 from ndarray._runner.placement.memory cimport (
-    View, device_view, from_device, from_numpy, host_view, is_basic, lend, shape_of, size_of,
+    View, device_view, from_device, from_numpy, host_view, is_basic, is_host_vector, lend, shape_of,
+    size_of,
 )
 from ndarray._runner.placement.policy cimport (
     Account, inherit, charge_move, charge_reads, charge_work, gain_of, gain_of_read,
@@ -45,6 +46,5 @@ cdef _accounted(result, list views, double gain)
 cdef bint _is_plain(value) except -1
 cdef bint _are_plain(dict options) except -1
 cdef _called(function, list given, dict options)
-cdef bint _is_vector(View view) except -1
 cdef _watched(Call call, tuple args, dict options)
 cdef _refusal(Call call, tuple args, dict options)

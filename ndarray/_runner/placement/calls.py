@@ -19,6 +19,7 @@ from ndarray._runner.placement.memory import (
     from_numpy,
     host_view,
     is_basic,
+    is_host_vector,
     lend,
     lock,
     shape_of,
@@ -120,7 +121,7 @@ def _simply_on_host(function: Function, args: tuple[Any, ...], options: Options)
         given.append(value)
     if function.device is None:
         gain = 0.0
-    elif are_alike and (function.is_elementwise or (function.is_product and _is_vector(first))):
+    elif are_alike and (function.is_elementwise or (function.is_product and is_host_vector(first))):
         gain = _gain_of(function, largest, args)
     else:
         gain = _gain(function, largest, args, options)
@@ -204,10 +205,6 @@ def _called(function: Any, given: list[Any], options: Options) -> Any:
     if options or not 0 < len(given) < 3:
         return function(*given, **options)
     return function(given[0]) if len(given) == 1 else function(given[0], given[1])
-
-
-def _is_vector(view: View | None) -> bool:
-    return view is not None and view._host.ndim == 1
 
 
 def _placed(call: Call, args: tuple[Any, ...], options: Options) -> Any:

@@ -1,5 +1,6 @@
 cimport cython
 
+from ndarray._base cimport intrinsics
 from ndarray._base.callers cimport callers_frame
 from ndarray._runner.placement.calls cimport run
 from ndarray._runner.placement.functions cimport Function

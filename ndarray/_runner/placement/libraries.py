@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ndarray._base import intrinsics
 from ndarray._base.callers import callers_frame
 from ndarray._core.host import Iterator
 from ndarray._runner.ownership import script
@@ -158,6 +159,19 @@ def ufunc_protocol(ufuncs: dict[Any, Function]) -> Callable[..., Any]:
         return for_caller(run(function, args, options))
 
     return call
+
+
+def speed_up_scalars(kind: type, ufuncs: dict[Any, Function]) -> None:
+    """NumPy takes longer to reach `__array_ufunc__` from `dt * x` than to multiply a short `x`."""
+    add, subtract, multiply, divide = (
+        _operator(ufuncs[each]) for each in (np.add, np.subtract, np.multiply, np.divide)
+    )
+    intrinsics.short_cut(np.float64, kind, add, subtract, multiply, divide)
+
+
+def _operator(function: Function) -> Callable[[Any, Any], Any]:
+    options: dict[str, Any] = {}
+    return lambda scalar, array: for_caller(run(function, (scalar, array), options))
 
 
 def delegated(function: Function) -> Callable[..., Any]:

@@ -6,7 +6,7 @@ from ndarray._core.array cimport Fields, view_of
 from ndarray._core.indexing cimport Selected, select
 from ndarray._ir.instructions cimport Token
 
-cdef object _NDARRAY, _INTEGER, _kind, _get_item, _set_item
+cdef object _NDARRAY, _INTEGER, _FLOAT, _kind, _get_item, _set_item
 cdef frozenset _DTYPES, _SCALARS
 cdef Py_ssize_t _FEW
 
@@ -55,6 +55,9 @@ cdef bint _assigned(View view, key, value) except -1
 cdef _sliced_on_device(View view, key)
 
 cpdef either_view(View view)
+
+@cython.locals(view=View)
+cpdef bint is_host_vector(value) except -1
 
 @cython.locals(array=Fields)
 cpdef tuple shape_of(View view)

@@ -23,7 +23,7 @@ from ndarray._ir.instructions import Token
 
 DTYPES = _DTYPES = frozenset(map(np.dtype, "?bhilqBHILQefdFD"))
 lock = threading.RLock()  # held while memory moves, and while an operation on it is recorded
-_NDARRAY, _INTEGER = np.ndarray, np.integer
+_NDARRAY, _INTEGER, _FLOAT = np.ndarray, np.integer, np.dtype(float)
 SCALARS = _SCALARS = frozenset((bool, int, float, complex, *(each.type for each in DTYPES)))
 _TYPES = {np.dtype(name): np.dtype(name).type for name in STANDARD}
 _FEW = 1024  # elements; an assignment of no more is not worth weighing
@@ -275,6 +275,13 @@ def either_view(view: View) -> Any:
     return view._device if view._host is None else view._host
 
 
+def is_host_vector(value: Any) -> bool:
+    if not isinstance(value, View):
+        return False
+    view = value
+    return view._host is not None and intrinsics.rank_of(view._host) == 1
+
+
 def shape_of(view: View) -> tuple[int, ...]:
     """Without waiting for a mask to be counted: such a selection passes for all of its source."""
     if view._host is not None:
@@ -358,7 +365,8 @@ def _over(owner: Any, like: Any, offset: int) -> Any:
 
 def from_numpy(values: Any, parent: View | None) -> View | None:
     """A short cut for an array that NumPy has just made: a new one, or a view of `parent`."""
-    if values.dtype not in _DTYPES:
+    dtype = intrinsics.dtype_of(values)
+    if dtype is not _FLOAT and dtype not in _DTYPES:
         return None
     if not intrinsics.has_base(values):
         return _new_view(_new_memory(values, None), values, None, None)

@@ -18,7 +18,7 @@ import numpy as np
 import ndarray as nd
 from ndarray._interop.adapters import when_imported
 from ndarray._runner.placement import compilers, libraries, memory, rewriting, sparse_products, work
-from ndarray._runner.placement.array import ufuncs
+from ndarray._runner.placement.array import Array, ufuncs
 from ndarray._runner.placement.functions import Function
 from ndarray._runner.placement.policy import TRAPS, account
 from ndarray._runner.routing import routed
@@ -121,6 +121,7 @@ def install() -> None:
     _keep_freed_memory()
     libraries.adapters["numba"] = compilers.call_numba
     libraries.install()
+    libraries.speed_up_scalars(Array, ufuncs)
     when_imported("scipy.sparse", sparse_products.install)
     sys.meta_path.insert(operator.indexOf(sys.meta_path, PathFinder), rewriting.Finder())
     if hasattr(os, "register_at_fork"):

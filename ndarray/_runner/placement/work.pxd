@@ -1,6 +1,9 @@
 cimport cython
 
-from ndarray._runner.placement.memory cimport View, is_basic, shape_of, size_of, strides_of
+from ndarray._base cimport intrinsics
+from ndarray._runner.placement.memory cimport (
+    View, is_basic, is_host_vector, shape_of, size_of, strides_of,
+)
 
 cdef object _NDARRAY, _BOOL
 cdef double _PRODUCT, _CACHED
@@ -22,7 +25,7 @@ cpdef broadcast(tuple args, dict options)
 
 @cython.locals(
     shape=tuple, items=tuple, own=tuple, indices=list, count=double, others=double, weight=double,
-    axis=Py_ssize_t, axes=Py_ssize_t, position=Py_ssize_t,
+    axis=Py_ssize_t, axes=Py_ssize_t, position=Py_ssize_t, view=View,
 )
 cpdef selection(tuple args, dict options)
 

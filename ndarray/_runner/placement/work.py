@@ -11,9 +11,17 @@ from typing import Any
 
 import numpy as np
 
+from ndarray._base import intrinsics
 from ndarray._ir.operations import UFUNCS
 from ndarray._runner.draws.methods import MIN_ON_DEVICE
-from ndarray._runner.placement.memory import View, is_basic, shape_of, size_of, strides_of
+from ndarray._runner.placement.memory import (
+    View,
+    is_basic,
+    is_host_vector,
+    shape_of,
+    size_of,
+    strides_of,
+)
 
 FREE, READS = 0.0, -1.0  # the weights of views, and of calls that only show elements
 Arguments = tuple[Any, ...]
@@ -121,6 +129,9 @@ def selection(args: Arguments, options: Options) -> float:
     key, count = args[1], _size(args[2]) if len(args) > 2 else 1.0
     if is_basic(key):
         return count
+    if is_host_vector(args[0]) and is_host_vector(key):  # the rest would take longer than NumPy
+        view = key
+        return max(count, size_of(view) * (1 if intrinsics.dtype_of(view._host) is _BOOL else 3))
     shape, items = _shape(args[0]), key if type(key) is tuple else (key,)
     indices, others, weight, axis = [], elements(shape), 3.0, 0
     for position, item in enumerate(items):
