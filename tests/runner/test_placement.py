@@ -267,6 +267,12 @@ def test_columns_and_selections_after_slices_weigh_what_they_cost():
         assert estimate(functools.partial(x.__getitem__, key)) == rows > 0
 
 
+def test_a_product_that_takes_blas_a_moment_does_not_start_the_gpu():
+    account.__init__()
+    x = xp.zeros((2500, 2500), "f4")
+    assert side(x @ x) == "host" and account.opening is None
+
+
 def test_a_loop_over_coefficients_leaves_them_on_the_device():
     x, weights = to_device(xp.ones((4096, 3))), to_device(xp.arange(3.0))
     with counted(uploads=0):

@@ -6,7 +6,7 @@ from ndarray._runner.placement.memory cimport (
 )
 
 cdef object _NDARRAY, _BOOL
-cdef double _PRODUCT, _CACHED
+cdef double _PRODUCT, _ALONE, _CORES, _CACHED
 
 @cython.locals(count=double, length=double)
 cdef double elements(tuple shape) except? -1
@@ -14,6 +14,7 @@ cdef double elements(tuple shape) except? -1
 cdef tuple _shape(value)
 cdef double _size(value) except -1
 cdef double _count_of(shape) except? -1
+cdef double _in_blas(double steps) noexcept
 
 @cython.locals(widest=double, nearest=double)
 cpdef double spread(tuple args) except -1

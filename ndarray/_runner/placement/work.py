@@ -31,6 +31,7 @@ Work = tuple[float, Count | None]
 
 _NDARRAY, _BOOL = np.ndarray, np.dtype(bool)
 _PRODUCT = 0.03  # a multiplication and an addition in BLAS
+_ALONE, _CORES = 1e7, 4.0  # it shares any more of those among cores
 CACHED = _CACHED = 8192  # elements, which are as quick to reach however far apart they lie
 _FACTORISED = 512  # the order below which LAPACK is ahead on one matrix
 
@@ -82,6 +83,10 @@ def broadcast(args: Arguments, options: Options) -> float:
     return _common([_shape(value) for value in args])
 
 
+def _in_blas(steps: float) -> float:
+    return (min(steps, _ALONE) + max(steps - _ALONE, 0.0) / _CORES) * _PRODUCT
+
+
 def product(args: Arguments, options: Options) -> float:
     """Of `@` and its kind: the operands, the result and the multiplications."""
     a, b = _shape(args[0]), _shape(args[1])
@@ -90,7 +95,7 @@ def product(args: Arguments, options: Options) -> float:
         return max(left, right) / 2
     rows, inner, columns = a[-2], a[-1] or 1, b[-1]
     multiplications = max(left * columns, right * rows)
-    return left + right + multiplications / inner + multiplications * _PRODUCT
+    return left + right + multiplications / inner + _in_blas(multiplications)
 
 
 def _pairs(args: Arguments, options: Options) -> float:
@@ -120,8 +125,8 @@ def _contraction(args: Arguments, options: Options) -> float:
 
 def _factorisation(args: Arguments, options: Options) -> float:
     *batch, rows, columns = _shape(args[0])
-    count, steps = math.prod(batch), rows * columns * min(rows, columns) * _PRODUCT * 2
-    return count * (steps + 1000) - _FACTORISED**3 * _PRODUCT * 2
+    count, steps = math.prod(batch), _in_blas(2.0 * rows * columns * min(rows, columns))
+    return count * (steps + 1000) - _in_blas(2.0 * _FACTORISED**3)
 
 
 def selection(args: Arguments, options: Options) -> float:
@@ -220,7 +225,8 @@ _NAMES: dict[Work, str] = {
     (2, _grid): "meshgrid",
     (2, _ranges): "mgrid",
     (2, _contraction): "einsum",
-    (1, _factorisation): "cho_factor cholesky det inv lstsq lu_factor qr slogdet solve",
+    (0.5, _factorisation): "cho_factor cholesky",
+    (1, _factorisation): "det inv lstsq lu_factor qr slogdet solve",
     (4, _factorisation): "cond eigvalsh expm matrix_power matrix_rank pinv svdvals",
     (1, _sized(0, "shape")): "empty full indices ones zeros",
     (2, _sized(2, "num")): "geomspace linspace logspace",
