@@ -19,12 +19,15 @@ from ndarray._runner.placement.memory import (
     from_numpy,
     host_view,
     is_basic,
+    is_host_vector,
     lend,
     lock,
     shape_of,
     size_of,
 )
 from ndarray._runner.placement.policy import (
+    DEVICE,
+    HOST,
     NO_DEVICE_FORM,
     account,
     charge_move,
@@ -34,15 +37,14 @@ from ndarray._runner.placement.policy import (
     gain_of_read,
     has_settled_home,
     inherit,
-    stays_at_home,
     stays_because,
     why_refused,
 )
-from ndarray._runner.placement.work import FREE, READS, Options
+from ndarray._runner.placement.work import CACHED, FREE, READS, Options, spread
 from ndarray._runner.routing import is_swapped
 
 _account, _NDARRAY, _GENERIC = account, np.ndarray, np.generic
-_FREE, _READS, _INERT = FREE, READS, INERT
+_CACHED, _FREE, _READS, _INERT = CACHED, FREE, READS, INERT
 _NO_OPTIONS: Options = {}
 _NOT_TAKEN = object()  # what a short cut gives when it does not apply
 _acquire, _release = lock.acquire, lock.release
@@ -58,7 +60,11 @@ def _gain(function: Function, largest: float, args: tuple[Any, ...], options: Op
             largest = function.count(args, options)
         except (TypeError, ValueError, LookupError, ArithmeticError):
             largest = 0.0  # NumPy will say what is wrong with the arguments
-    return gain_of(largest * function.weight)
+    return _gain_of(function, largest, args)
+
+
+def _gain_of(function: Function, count: float, args: tuple[Any, ...]) -> float:
+    return gain_of(count * function.weight * (spread(args) if count > _CACHED else 1.0))
 
 
 def run(function: Function, args: tuple[Any, ...], options: Options) -> Any:
@@ -115,8 +121,8 @@ def _simply_on_host(function: Function, args: tuple[Any, ...], options: Options)
         given.append(value)
     if function.device is None:
         gain = 0.0
-    elif are_alike and (function.is_elementwise or (function.is_product and _is_vector(first))):
-        gain = gain_of(largest * function.weight)
+    elif are_alike and (function.is_elementwise or (function.is_product and is_host_vector(first))):
+        gain = _gain_of(function, largest, args)
     else:
         gain = _gain(function, largest, args, options)
     if function.host is None:
@@ -126,8 +132,9 @@ def _simply_on_host(function: Function, args: tuple[Any, ...], options: Options)
     if _account.watcher is not None or _account.is_off or not _account.is_in_use:
         return _NOT_TAKEN
     views = [value for value in args if isinstance(value, View)]
-    if not stays_at_home(views, gain):
+    if (reason := stays_because(views, gain, HOST)) is None:
         return _NOT_TAKEN
+    _account.note(reason, gain)
     return _accounted(_result_on_host(function, args, options, given, first), views, gain)
 
 
@@ -173,10 +180,10 @@ def _simply_on_device(function: Function, args: tuple[Any, ...], options: Option
             given.append(value)
         largest = size_of(views[0]) if views else 0.0
         if are_alike:
-            gain = gain_of(largest * function.weight)
+            gain = _gain_of(function, largest, args)
         else:
             gain = _gain(function, largest, args, options)
-        if not views or stays_because(views, gain) is not None:
+        if not views or stays_because(views, gain, DEVICE) is not None:
             return _NOT_TAKEN
         downloads, result = counters.downloads, _called(function.device, given, options)
         if type(result) is NDArray:
@@ -198,10 +205,6 @@ def _called(function: Any, given: list[Any], options: Options) -> Any:
     if options or not 0 < len(given) < 3:
         return function(*given, **options)
     return function(given[0]) if len(given) == 1 else function(given[0], given[1])
-
-
-def _is_vector(view: View | None) -> bool:
-    return view is not None and view._host.ndim == 1
 
 
 def _placed(call: Call, args: tuple[Any, ...], options: Options) -> Any:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from ndarray._base import intrinsics
 from ndarray._base.callers import callers_frame
 from ndarray._core.host import Iterator
 from ndarray._runner.ownership import script
@@ -36,10 +37,11 @@ _SLOTS = {name for name, x in vars(np.ndarray).items() if type(x) is WrapperDesc
 _SLOTS |= {"__array_finalize__", "__array_wrap__", "__reduce__", "__setstate__"}
 _attribute_of_class = type.__getattribute__
 _SCIPY = Function("scipy.", operator.call)
-_UFUNC, _GENERIC, _NDITER = np.ufunc, np.generic, np.nditer
-# By module: what calls its functions, or None if they take our arrays.
-_callers: dict[Any, Any] = {}
+_UFUNC, _GENERIC, _NDARRAY, _NDITER = np.ufunc, np.generic, np.ndarray, np.nditer
+# By a module's name: its globals, and what calls its functions, or None if they take our arrays.
+_callers: dict[Any, tuple[Any, Any]] = {}
 adapters: dict[str, Callable[..., Any]] = {}  # by package: what to call in place of `operator.call`
+plain_methods: dict[str, Function] = {}  # those of NumPy's own arrays that are placed too
 _is_installed = False
 
 
@@ -48,6 +50,7 @@ def install() -> None:
     global _is_installed
     _is_installed = True
     _callers.clear()
+    script.when_extended = _callers.clear
 
 
 def callee(function: Any) -> Any:
@@ -56,6 +59,9 @@ def callee(function: Any) -> Any:
         return function
     if type(function) is _METHOD and isinstance(function.__self__, View):
         return function
+    is_plain = type(function) is _BUILT_IN and type(function.__self__) is _NDARRAY
+    if is_plain and _is_installed and function.__name__ in plain_methods:
+        return _METHOD(plain_methods[function.__name__], function.__self__)
     if type(function) is type:
         if function is type:
             return _type_of
@@ -63,7 +69,7 @@ def callee(function: Any) -> Any:
             return function
         if function is _NDITER and account.is_off:  # only ours brings back the writes
             function = Iterator
-    caller = _caller_for(_module_of(function))
+    caller = _caller_for(_globals_of(function))
     if caller is None or (caller is _OURS and getattr(function, "__name__", "") in _PASSIVE):
         return function
     if caller is _SCIPY:
@@ -77,37 +83,39 @@ def _type_of(*args: Any) -> Any:
     return next(iter(real_classes)) if kind is np.ndarray else kind
 
 
-def _module_of(function: Any) -> Any:
-    """Where its code is, whatever it says of itself."""
+def _globals_of(function: Any) -> Any:
+    """Those of its code, whatever it says of itself."""
     kind = type(function)
     if kind is _FUNCTION:
-        return function.__globals__.get("__name__")
+        return function.__globals__
     if kind is _METHOD:
-        return _module_of(function.__func__)
+        return _globals_of(function.__func__)
     if kind is _PARTIAL:
-        return _module_of(function.func)
+        return _globals_of(function.func)
     if kind is _BUILT_IN:
         owner = function.__self__
-        return function.__module__ or (owner if isinstance(owner, type) else type(owner)).__module__
-    if isinstance(function, type) or kind.__name__ == "cython_function_or_method":
-        return function.__module__
-    if kind is _UFUNC and hasattr(sys.modules.get("scipy.special"), function.__name__):
-        return "scipy.special"
-    return kind.__module__
+        name = function.__module__ or (owner if isinstance(owner, type) else type(owner)).__module__
+    elif isinstance(function, type) or kind.__name__ == "cython_function_or_method":
+        name = function.__module__
+    elif kind is _UFUNC and hasattr(sys.modules.get("scipy.special"), function.__name__):
+        name = "scipy.special"
+    else:
+        name = kind.__module__
+    return getattr(sys.modules.get(name), "__dict__", None) or {"__name__": name}
 
 
-def _caller_for(module: Any) -> Any:
-    caller = _callers.get(module, _callers)
-    if caller is _callers:
-        caller = _callers[module] = _new_caller(str(module))
-    return caller
+def _caller_for(names: Any) -> Any:
+    """For code with these globals. Others may go by the same name, as under `exec`."""
+    module = names.get("__name__")
+    known = _callers.get(module)
+    if known is None or known[0] is not names:
+        known = _callers[module] = names, None if script.owns(names) else _new_caller(str(module))
+    return known[1]
 
 
 def _new_caller(module: str) -> Any:
     package = module.partition(".")[0]
     if not _is_installed or module.startswith("ndarray._runner"):
-        return None
-    if script.owns(getattr(sys.modules.get(module), "__dict__", None)):
         return None
     if package == "ndarray":
         return _OURS
@@ -133,9 +141,7 @@ def for_caller(result: Any) -> Any:
     if not isinstance(result, View) and type(result) is not tuple:
         return result
     frame = callers_frame()
-    if frame is None or _caller_for(frame.f_globals.get("__name__")) is None:
-        return result
-    if script.owns(frame.f_globals):  # they may be of no module, as under `exec`
+    if frame is None or _caller_for(frame.f_globals) is None:
         return result
     return tuple(map(_lent, result)) if type(result) is tuple else _lent(result)
 
@@ -153,6 +159,19 @@ def ufunc_protocol(ufuncs: dict[Any, Function]) -> Callable[..., Any]:
         return for_caller(run(function, args, options))
 
     return call
+
+
+def speed_up_scalars(kind: type, ufuncs: dict[Any, Function]) -> None:
+    """NumPy takes longer to reach `__array_ufunc__` from `dt * x` than to multiply a short `x`."""
+    add, subtract, multiply, divide = (
+        _operator(ufuncs[each]) for each in (np.add, np.subtract, np.multiply, np.divide)
+    )
+    intrinsics.short_cut(np.float64, kind, add, subtract, multiply, divide)
+
+
+def _operator(function: Function) -> Callable[[Any, Any], Any]:
+    options: dict[str, Any] = {}
+    return lambda scalar, array: for_caller(run(function, (scalar, array), options))
 
 
 def delegated(function: Function) -> Callable[..., Any]:

@@ -11,9 +11,17 @@ from typing import Any
 
 import numpy as np
 
+from ndarray._base import intrinsics
 from ndarray._ir.operations import UFUNCS
 from ndarray._runner.draws.methods import MIN_ON_DEVICE
-from ndarray._runner.placement.memory import View, is_basic, shape_of, size_of
+from ndarray._runner.placement.memory import (
+    View,
+    is_basic,
+    is_host_vector,
+    shape_of,
+    size_of,
+    strides_of,
+)
 
 FREE, READS = 0.0, -1.0  # the weights of views, and of calls that only show elements
 Arguments = tuple[Any, ...]
@@ -21,8 +29,10 @@ Options = dict[str, Any]
 Count = Callable[[Arguments, Options], float]
 Work = tuple[float, Count | None]
 
-_NDARRAY = np.ndarray
+_NDARRAY, _BOOL = np.ndarray, np.dtype(bool)
 _PRODUCT = 0.03  # a multiplication and an addition in BLAS
+_ALONE, _CORES = 1e7, 4.0  # it shares any more of those among cores
+CACHED = _CACHED = 8192  # elements, which are as quick to reach however far apart they lie
 _FACTORISED = 512  # the order below which LAPACK is ahead on one matrix
 
 
@@ -43,16 +53,38 @@ def _size(value: Any) -> float:
     return size_of(value) if isinstance(value, View) else elements(_shape(value))
 
 
-def broadcast(args: Arguments, options: Options) -> float:
-    whole: tuple[int, ...] = ()
+def spread(args: Arguments) -> float:
+    """How many times slower they are for wide elements, or for gaps, as in a matrix's column."""
+    widest = 8.0
     for value in args:
-        shape = _shape(value)
-        if len(shape) > len(whole):
-            whole, shape = shape, whole
-        if shape and shape != whole:
-            spare = len(whole) - len(shape)
-            whole = whole[:spare] + tuple(map(max, whole[spare:], shape))
-    return elements(whole)
+        if isinstance(value, View) and size_of(value) > _CACHED:
+            nearest = 512.0
+            for stride in strides_of(value):
+                nearest = min(nearest, abs(float(stride)) or nearest)
+            widest = max(widest, nearest)
+    return math.sqrt(widest / 8)
+
+
+def _common(shapes: list[tuple[int, ...]]) -> float:
+    """The elements of their broadcast."""
+    count, rank = 1.0, 0
+    for shape in shapes:
+        rank = max(rank, len(shape))
+    for axis in range(1, rank + 1):
+        longest = 0.0
+        for shape in shapes:
+            if axis <= len(shape):
+                longest = max(longest, float(shape[-axis]))
+        count *= longest
+    return count
+
+
+def broadcast(args: Arguments, options: Options) -> float:
+    return _common([_shape(value) for value in args])
+
+
+def _in_blas(steps: float) -> float:
+    return (min(steps, _ALONE) + max(steps - _ALONE, 0.0) / _CORES) * _PRODUCT
 
 
 def product(args: Arguments, options: Options) -> float:
@@ -63,7 +95,7 @@ def product(args: Arguments, options: Options) -> float:
         return max(left, right) / 2
     rows, inner, columns = a[-2], a[-1] or 1, b[-1]
     multiplications = max(left * columns, right * rows)
-    return left + right + multiplications / inner + multiplications * _PRODUCT
+    return left + right + multiplications / inner + _in_blas(multiplications)
 
 
 def _pairs(args: Arguments, options: Options) -> float:
@@ -93,24 +125,33 @@ def _contraction(args: Arguments, options: Options) -> float:
 
 def _factorisation(args: Arguments, options: Options) -> float:
     *batch, rows, columns = _shape(args[0])
-    count, steps = math.prod(batch), rows * columns * min(rows, columns) * _PRODUCT * 2
-    return count * (steps + 1000) - _FACTORISED**3 * _PRODUCT * 2
+    count, steps = math.prod(batch), _in_blas(2.0 * rows * columns * min(rows, columns))
+    return count * (steps + 1000) - _in_blas(2.0 * _FACTORISED**3)
 
 
 def selection(args: Arguments, options: Options) -> float:
     """Of indexing: about the elements that the key chooses, or those of the value."""
-    if is_basic(args[1]):
-        return _size(args[2]) if len(args) > 2 else 1.0
-    shape, key = _shape(args[0]), args[1]
-    indices = [
-        x for x in (key if type(key) is tuple else (key,)) if type(x) is not slice and _shape(x)
-    ]
-    count = _size(args[2]) if len(args) > 2 else 1.0
-    if not indices:
+    key, count = args[1], _size(args[2]) if len(args) > 2 else 1.0
+    if is_basic(key):
         return count
-    axes = sum([len(_shape(x)) if x.dtype.kind == "b" else 1 for x in indices])
-    weight = 1 if indices[0].dtype.kind == "b" else 3  # a mask reads in order
-    return max(count, weight * broadcast(tuple(indices), options) * elements(shape[axes:]))
+    if is_host_vector(args[0]) and is_host_vector(key):  # the rest would take longer than NumPy
+        view = key
+        return max(count, size_of(view) * (1 if intrinsics.dtype_of(view._host) is _BOOL else 3))
+    shape, items = _shape(args[0]), key if type(key) is tuple else (key,)
+    indices, others, weight, axis = [], elements(shape), 3.0, 0
+    for position, item in enumerate(items):
+        if item is Ellipsis:
+            axis = position + 1 - len(items)
+        elif type(item) is slice:
+            axis += 1
+        elif item is not None:
+            own, axes = _shape(item), 1
+            if own and item.dtype is _BOOL:
+                weight, axes = 1.0, len(own)  # a mask reads in order
+            for _ in range(axes):
+                others, axis = others / max(float(shape[axis]), 1.0), axis + 1
+            indices.append((len(item),) if type(item) is list else own)
+    return max(count, weight * _common(indices) * others)
 
 
 def _count_of(shape: Any) -> float:
@@ -184,7 +225,8 @@ _NAMES: dict[Work, str] = {
     (2, _grid): "meshgrid",
     (2, _ranges): "mgrid",
     (2, _contraction): "einsum",
-    (1, _factorisation): "cho_factor cholesky det inv lstsq lu_factor qr slogdet solve",
+    (0.5, _factorisation): "cho_factor cholesky",
+    (1, _factorisation): "det inv lstsq lu_factor qr slogdet solve",
     (4, _factorisation): "cond eigvalsh expm matrix_power matrix_rank pinv svdvals",
     (1, _sized(0, "shape")): "empty full indices ones zeros",
     (2, _sized(2, "num")): "geomspace linspace logspace",
