@@ -77,6 +77,10 @@ cdef inline object instance(base, kind):
     return _new(base, kind, ())
 
 
+cdef inline bint fields_start_empty() noexcept:
+    return True
+
+
 cdef inline long long mixed(long long digest, long long value) noexcept:
     return (<unsigned long long>digest * 1021 + value) & ((1ULL << 50) - 1)
 

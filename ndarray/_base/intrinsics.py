@@ -22,6 +22,11 @@ def instance(base: Any, kind: Any) -> Any:
     return base.__new__(kind)
 
 
+def fields_start_empty() -> bool:
+    """Whether a new object's declared fields already hold None or zero."""
+    return False
+
+
 def size_of(array: Any) -> float:
     """Of one of NumPy's arrays, as are the next four."""
     return array.size

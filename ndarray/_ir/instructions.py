@@ -68,6 +68,9 @@ class Storage:
         self.nbytes = nbytes
         self.token = Token.__new__(Token)
         self.token.layout = layout
+        self.empty_in: object = False  # set by `empty`: the `key` of the capture then, or None
+        if intrinsics.fields_start_empty():
+            return
         self.buffer: Buffer | None = None
         self.leases: list[object] | None = None
         self.suspects: list[Any] | None = None
@@ -79,7 +82,6 @@ class Storage:
         # What the `Batch` with this number has noted of it.
         self.batch = self.slot = self.shift = 0
         self.is_temporary = self.is_needed = False
-        self.empty_in: object = False  # set by `empty`: the `key` of the capture then, or None
         self.origin: str | None = None  # the line that made it, under the setting `debug`
         self.uses: dict[tuple[int, bool], Any] | None = None  # by stream, and whether it wrote
 

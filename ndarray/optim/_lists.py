@@ -26,15 +26,22 @@ def labelled(arrays: Any, what: str) -> dict[Any, Any]:
 
 def nested(arrays: Any, what: str) -> dict[Any, Any]:
     """As `labelled`, and the same for the lists, tuples and dictionaries within it."""
-    return {
-        key: nested(each, what) if isinstance(each, Mapping | list | tuple) else each
-        for key, each in labelled(arrays, what).items()
-    }
+    tree = labelled(arrays, what)
+    for key, each in tree.items():
+        if type(each) is not NDArray and isinstance(each, Mapping | list | tuple):
+            tree[key] = nested(each, what)
+    return tree
 
 
 def flattened(tree: dict[Any, Any]) -> list[tuple[Any, Any]]:
     """The leaves, each with its key; or with a tuple of keys, if it lies deeper."""
-    return [(path if len(path) > 1 else path[0], x) for path, x in trees.by_path(tree).items()]
+    found = []
+    for key, each in tree.items():
+        if type(each) is dict:
+            found += trees.by_path(each, (key,)).items()
+        else:
+            found.append((key, each))
+    return found
 
 
 def matched(tree: dict[Any, Any], values: Any, what: str) -> list[Any]:

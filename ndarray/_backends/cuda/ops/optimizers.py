@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 
 from ndarray._backends.cuda.launches import Launcher
@@ -63,8 +64,8 @@ def update(
 
 def _by_dtype(arrays: Sequence[Dense]) -> Iterator[tuple[tuple[object, ...], int, list[int]]]:
     groups: dict[DType, list[Entry]] = {}
-    for x in arrays:
-        groups.setdefault(x.dtype, []).append((x.size, x.pointer, 0, 0, 0))
+    for pointer, shape, dtype, _ in arrays:
+        groups.setdefault(dtype, []).append((math.prod(shape), pointer, 0, 0, 0))
     for dtype, entries in groups.items():
         for blocks, fields in _lists(entries, ITEMS):
             yield (dtypes.name(dtype), dtypes.name(dtypes.widened(dtype)), ITEMS), blocks, fields
