@@ -35,7 +35,7 @@ def nested(arrays: Any, what: str) -> dict[Any, Any]:
 
 def flattened(tree: dict[Any, Any]) -> list[tuple[Any, Any]]:
     """The leaves, each with its key; or with a tuple of keys, if it lies deeper."""
-    found = []
+    found: list[tuple[Any, Any]] = []
     for key, each in tree.items():
         if type(each) is dict:
             found += trees.by_path(each, (key,)).items()
