@@ -74,6 +74,7 @@ def test_a_compile_is_no_part_of_a_kernels_time(work, monkeypatch, capsys):
 
 def test_debug_logs_launches(capsys, caplog):
     x = nd.asarray(np.ones(4))
+    nd.eval(x + 2)  # its compile would be logged too
     with nd.configure(debug=True):
         nd.eval(x * 2)
         with caplog.at_level(logging.DEBUG, "ndarray"):
