@@ -112,10 +112,11 @@ def _time_loop(program: Callable[..., Array], size: int, steps: int, is_quick: b
 
     jax.config.update("jax_enable_x64", True)
     y, start = jax.numpy.asarray(host), time.perf_counter()
-    theirs = np.asarray(jax.jit(jax.grad(functools.partial(energy, jax.numpy)))(y))
-    row += f"; JAX's first {time.perf_counter() - start:.2f} s"
+    peer = jax.jit(jax.grad(functools.partial(energy, jax.numpy)))
+    theirs, first = np.asarray(peer(y)), time.perf_counter() - start
     require_close(found, theirs, 1e-9, "beside JAX's, the gradient")
-    return row
+    warm = seconds(lambda: peer(y).block_until_ready())
+    return f"{row}; JAX {warm * 1e3:.1f} ms, first {first:.2f} s"
 
 
 def loop_rows(is_quick: bool, size: int = 2048, steps: int = 100) -> Rows:
