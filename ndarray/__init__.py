@@ -158,7 +158,7 @@ if _typing.TYPE_CHECKING:
         special as special,
     )
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __array_api_version__ = _array_api.VERSIONS[-1]
 __array_namespace_info__ = _array_api.NamespaceInfo
 ndarray = NDArray

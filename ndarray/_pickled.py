@@ -18,6 +18,7 @@ from ndarray._core.array import SCALAR, NDArray
 from ndarray._core.devices import backend_for, devices
 from ndarray._core.dispatch import method
 from ndarray._core.transfers import download, upload
+from ndarray._formats import require_version
 from ndarray._ir.records import as_dtype_or_record
 from ndarray.errors import ArgumentError
 
@@ -35,11 +36,7 @@ def _reduce(self: NDArray) -> tuple[Any, ...]:
 
 def restore(version: int, *fields: Any) -> NDArray:
     """The array, on the device that it came from if this machine has it, or on the current one."""
-    if version not in (1, VERSION):
-        raise ArgumentError(
-            f"this array was pickled in version {version} of the format, and this release of "
-            f"ndarray reads up to version {VERSION}; upgrade ndarray"
-        )
+    require_version("array", version, VERSION)
     name, shape, axes, is_scalar, device, data = fields
     dtype = as_dtype_or_record(name)
     if len(data) != math.prod(shape) * dtype.itemsize:

@@ -17,6 +17,7 @@ import numpy as np
 from ndarray._base import clock
 from ndarray._base.cache import Cache
 from ndarray._base.layout import as_ints, axis_order
+from ndarray._formats import require_version
 from ndarray.cuda._context import Context
 from ndarray.cuda._driver import INVALID_VALUE, NEWER_PTX, NO_BINARY, NOT_FOUND, checked
 from ndarray.cuda._hooks import hooks_for
@@ -78,11 +79,7 @@ class CompiledKernel:
         return vars(self) | {"version": VERSION, "compiled_at": self.compiled_at.isoformat()}
 
     def __setstate__(self, saved: dict[str, Any]) -> None:
-        if (version := saved.pop("version")) != VERSION:
-            raise ArgumentError(
-                f"this kernel was pickled in version {version} of the format, and this release of "
-                f"ndarray reads version {VERSION}; upgrade ndarray"
-            )
+        require_version("kernel", saved.pop("version"), VERSION)
         vars(self).update(saved, compiled_at=datetime.datetime.fromisoformat(saved["compiled_at"]))
 
 

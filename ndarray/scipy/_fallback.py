@@ -17,8 +17,11 @@ from ndarray._core.derivatives import needs_gradient
 from ndarray._core.dispatch import Function
 from ndarray._core.host import arrays_in
 from ndarray._core.transfers import as_operand
+from ndarray._formats import require_version
 from ndarray.errors import UnsupportedError
 from ndarray.sparse._host import HasTwin, device_arrays, with_scipy
+
+VERSION = 1  # of a pickled `DeviceClass`, which holds its attributes
 
 
 def scipy_module(ours: str) -> str:
@@ -59,6 +62,13 @@ class _FallsBack(type):
 
 class DeviceClass(HasTwin, metaclass=_FallsBack):
     """Where its constructor raises UnsupportedError, the object is SciPy's instead."""
+
+    def __getstate__(self) -> tuple[int, dict[str, Any]]:
+        return VERSION, vars(self)
+
+    def __setstate__(self, saved: tuple[Any, ...]) -> None:
+        require_version(type(self).__name__, saved[0], VERSION)
+        vars(self).update(saved[1])
 
 
 def complete(namespace: dict[str, Any]) -> Callable[[str], Any]:

@@ -9,6 +9,7 @@ from ndarray._base.dtypes import DType
 from ndarray._core.array import NDArray
 from ndarray._core.devices import Device
 from ndarray._core.transfers import as_operand
+from ndarray._formats import require_version
 from ndarray._ir.instructions import Backend
 from ndarray._numpy.creation.arrays import zeros
 from ndarray.errors import ArgumentError, DTypeError, ShapeError
@@ -220,11 +221,7 @@ class Stored(HasTwin):
         return VERSION, *self._stored[:4]
 
     def __setstate__(self, saved: tuple[Any, ...]) -> None:
-        if saved[0] != VERSION:
-            raise ArgumentError(
-                f"this matrix was pickled in version {saved[0]} of the format, and this release of "
-                f"ndarray reads version {VERSION}; upgrade ndarray"
-            )
+        require_version("matrix", saved[0], VERSION)
         self._stored = parts.from_compressed(*saved[1:])
 
 

@@ -8,17 +8,12 @@ import re
 import pytest
 
 import ndarray as nd
-from tests.checks import ROOT
 from tests.released import record
-
-SOURCES = (path.relative_to(ROOT).with_suffix("") for path in ROOT.glob("ndarray/**/*.py"))
-NAMES = (".".join(path.parts).removesuffix(".__init__") for path in SOURCES)
-MODULES = sorted(name for name in NAMES if "._" not in name)
 
 
 def public_objects():
     """By dotted name: what is ours in each module, and the methods and properties of classes."""
-    for module in map(importlib.import_module, MODULES):
+    for module in map(importlib.import_module, record.MODULES):
         yield module.__name__, module
         for name in dir(module) if module is nd else module.__all__:
             value = getattr(module, name)
@@ -85,7 +80,7 @@ def test_the_names_of_numpy_and_scipy_link_to_their_pages():
         module, _, last = name.rpartition(".")
         is_numpys = module == "ndarray" and last in nd.__all__
         is_mirror = re.match(r"ndarray\.(fft|lib|linalg|random|scipy|special)", module)
-        if (is_numpys or (is_mirror and module in MODULES)) and not inspect.ismodule(value):
+        if (is_numpys or (is_mirror and module in record.MODULES)) and not inspect.ismodule(value):
             assert value.__doc__.count("\n\nSee https://") == 1, name
             linked += 1
     assert linked > 600

@@ -1,7 +1,7 @@
 """Records what a release must keep: its public names and signatures, and a pickle of each object.
 
-Run it in a checkout of the release, as `python -m tests.simulator THIS_FILE FOLDER`. The files of an
-earlier release are never written anew.
+Run it at a release, as `python -m tests.simulator tests/released/record.py`. It writes a folder named
+for the version, with what the earlier folders lack. Those are never written anew.
 """
 
 import base64
@@ -9,25 +9,40 @@ import importlib
 import inspect
 import json
 import pickle
-import sys
+import pkgutil
+import re
 from pathlib import Path
 
 import numpy as np
 
 import ndarray as nd
 
+HERE = Path(__file__).parent
 MODULES = ["ndarray"] + [
-    f"ndarray.{name}"
-    for name in "cuda cuda.memory distributed errors events fft lib.stride_tricks linalg nn optim random sparse special".split()
+    each.name for each in pkgutil.walk_packages(nd.__path__, "ndarray.") if "._" not in each.name
 ]
 SOURCE = 'extern "C" __global__ void fill(float* x) { x[0] = 1; }'
 MATRIX = "nd.asarray([[2.0, 1], [1, 3]])"
+SAMPLES = "nd.arange(4.0), nd.asarray([1.0, 0, 2, 5])"
 INSTANCES = [
     *(f"nd.linalg.{name}({MATRIX})" for name in ("eig", "eigh", "qr", "slogdet", "svd")),
     *(f"nd.unique_{name}({MATRIX})" for name in ("all", "counts", "inverse")),
     *(f"nd.errors.{name}('why')" for name in nd.errors.__all__),
     f"caught(nd.linalg.inv, {MATRIX} * 0)",
     f"nd.sparse.csr_array({MATRIX})",
+    *(
+        f"nd.sparse.{layout}_{kind}(nd.asarray([[0, 1.0, 2], [3, 0, 0]]))"
+        for layout in ("coo", "csc", "csr")
+        for kind in ("array", "matrix")
+    ),
+    f"nd.scipy.sparse.linalg.aslinearoperator({MATRIX})",
+    "nd.scipy.sparse.linalg.LinearOperator((2, 2), nd.cumsum, nd.flip, dtype=float)",
+    f"nd.scipy.interpolate.CubicSpline({SAMPLES}, bc_type='natural')",
+    f"nd.scipy.interpolate.interp1d({SAMPLES}, 'cubic', bounds_error=False, fill_value=7)",
+    f"nd.scipy.interpolate.PPoly({MATRIX}, nd.arange(3.0), 'periodic')",
+    f"nd.scipy.interpolate.RegularGridInterpolator([nd.arange(2.0)], {MATRIX}, 'linear', False)",
+    "with_a_rule()",
+    f"nd.optim.SGD({{'layer': [{MATRIX}]}}, 0.5, momentum=0.25)",
     f"nd.optim.Adam([{MATRIX}]).state_dict()",
     f"{MATRIX}.flags",
     f"{MATRIX}.flat",
@@ -61,6 +76,8 @@ INSTANCES = [
     "script_numpy().random.default_rng",
     "script_numpy().random.default_rng(1)",
     "script_numpy().random.RandomState(1)",
+    "script_numpy(is_fast=False).random.default_rng(1)",
+    "script_numpy(is_fast=False).random.RandomState(1)",
 ]
 
 
@@ -71,24 +88,26 @@ def caught(function, *args):
         return error
 
 
+def with_a_rule():
+    """Its slope along `x` is `x % y`, from functions that a pickle can name."""
+    function = nd.custom_vjp(nd.add)
+    function.defvjp(nd.divmod, nd.broadcast_arrays)
+    return function
+
+
 def profiled():
     with nd.profile() as profile:
         nd.eval(nd.ones(3))
     return profile
 
 
-def script_numpy():
+def script_numpy(is_fast=True):
     """What a script under the runner imports."""
     from ndarray._runner import generators, imports, methods
 
-    if hasattr(generators, "mode"):  # in the release, seeded draws were always the fast ones
-        generators.mode.is_fast, names = True, generators.replacements()
-    else:
-        names = generators.replacements(lambda _: False)
+    generators.mode.is_fast, names = is_fast, generators.replacements()
     special = {f"numpy.random.{k}": v for k, v in names.items()}
-    return imports._stand_in(
-        np, getattr(imports, "routed", nd), special | {"numpy.ndarray": methods.ndarray}
-    )
+    return imports._stand_in(np, imports.routed, special | {"numpy.ndarray": methods.ndarray})
 
 
 def is_ours(value):
@@ -135,18 +154,33 @@ def pickled(value):
     return base64.b64encode(data).decode()
 
 
-def write(path, entries):
-    lines = (f"{json.dumps(name)}: {json.dumps(value)}" for name, value in entries.items())
-    path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+def without_addresses(text):
+    return re.sub(r" at 0x\w+", "", text)
+
+
+def recorded(kind):
+    """Pairs of a name and its entry, from every release."""
+    texts = (path.read_text() for path in sorted(HERE.glob(f"*/{kind}.json")))
+    return [pair for text in texts for pair in json.loads(without_addresses(text)).items()]
+
+
+def write(kind, entries):
+    known = set(map(json.dumps, recorded(kind)))
+    lines = [
+        f"{json.dumps(name)}: {without_addresses(json.dumps(value))}"
+        for name, value in entries.items()
+        if without_addresses(json.dumps([name, value])) not in known
+    ]
+    with open(HERE / nd.__version__ / f"{kind}.json", "x") as file:
+        file.write("{\n" + ",\n".join(lines) + "\n}\n")
 
 
 if __name__ == "__main__":
-    folder, objects = Path(sys.argv[1]), dict(public_objects())
-    write(folder / "names.json", {name: parameters(value) for name, value in objects.items()})
+    (HERE / nd.__version__).mkdir()
+    objects = dict(public_objects())
+    write("names", {name: parameters(value) for name, value in objects.items()})
     values = {
         name: value for name, value in objects.items() if is_ours(value) and not is_method(value)
     }
     values |= {source: eval(source) for source in INSTANCES}
-    write(
-        folder / "pickles.json", {name: data for name, x in values.items() if (data := pickled(x))}
-    )
+    write("pickles", {name: data for name, x in values.items() if (data := pickled(x))})

@@ -119,6 +119,12 @@ class custom_vjp(Generic[Arguments, Result]):
         """
         self._passes = forward, backward
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self._function, self._fixed), self._passes
+
+    def __setstate__(self, passes: tuple[Callable[..., Any], Callable[..., Any]]) -> None:
+        self.defvjp(*passes)
+
     def __call__(self, *args: Arguments.args, **options: Arguments.kwargs) -> Result:
         if (history := follower(args, options)) is None:
             given = {x._storage for x in arrays_in((args, options))}

@@ -199,6 +199,10 @@ class LinearOperator(HasTwin):
 
 
 class _FromFunctions(LinearOperator):
+    """It pickles as the call that made it, which is of `aslinearoperator` if it has a matrix."""
+
+    _matrix: Any = None
+
     def __init__(
         self,
         shape: Any,
@@ -214,10 +218,17 @@ class _FromFunctions(LinearOperator):
         if dtype is None:
             self.dtype = self.matvec(zeros(self.shape[1], np.int8)).dtype
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self._matrix is not None:
+            return aslinearoperator, (self._matrix,)
+        *functions, rmatmat = map(vars(self).get, ("_matvec", "_rmatvec", "_matmat", "_rmatmat"))
+        added = {name: x for name, x in vars(self).items() if name[0] != "_"}
+        return LinearOperator, (self.shape, *functions, self.dtype, rmatmat), added
+
 
 def _of_products(
     shape: Shape, forward: Product, backward: Product, dtype: DType, home: Backend | None
-) -> LinearOperator:
+) -> _FromFunctions:
     """From functions that take vectors and matrices alike."""
     made = _FromFunctions(shape, forward, backward, forward, dtype, backward)
     made._home = home
@@ -240,13 +251,15 @@ def _as_operator(a: Any, backend: Backend, is_constant: bool) -> LinearOperator:
         a = csr_array(a, device=None if isinstance(a, HasTwin) else backend.name)
     transpose: Callable[[], Any] = functools.partial(getattr, a, "T")
     transpose = functools.cache(transpose) if is_constant else transpose
-    return _of_products(
+    made = _of_products(
         a.shape,
         lambda x: a @ x,
         lambda x: (transpose() @ x.conj()).conj(),
         a.dtype,
         backend,
     )
+    made._matrix = a
+    return made
 
 
 @device_version
