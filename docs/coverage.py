@@ -10,6 +10,7 @@ import numpy as np
 import ndarray as nd
 
 HOST_DRAWS = ["hypergeometric", "multivariate_hypergeometric"]
+NEWER = ["minmax", "top_k"]  # than some releases of NumPy, under which `__all__` lacks them
 # By the module that defines them: functions whose purpose is to move data to or from the host.
 TRANSFERS = "ndarray._numpy.io.files", "ndarray._numpy.io.printing"
 VERSIONED = "## The rest of NumPy"
@@ -53,7 +54,7 @@ def public(owner: object) -> set[str]:
 
 
 def page() -> str:
-    names = [name for name in nd.__all__ if not name.startswith("_")]
+    names = [name for name in {*nd.__all__, *NEWER} if not name.startswith("_")]
     ours = {
         name: value
         for name in names

@@ -96,7 +96,8 @@ from ndarray._numpy.math.nan_reductions import (
     nanvar,
 )
 from ndarray._numpy.math.reductions import (
-    all, amax, amin, any, argmax, argmin, count_nonzero, max, mean, min, prod, ptp, std, sum, var,
+    all, amax, amin, any, argmax, argmin, count_nonzero, max, mean, min, minmax as minmax, prod,
+    ptp, std, sum, var,
 )
 from ndarray._numpy.math.value_checks import (
     fix, iscomplex, isneginf, isposinf, isreal, nan_to_num, real_if_close,
@@ -122,7 +123,7 @@ from ndarray._numpy.sorting.sets import (
     unique_counts, unique_inverse, unique_values,
 )
 from ndarray._numpy.sorting.sort import (
-    argpartition, argsort, lexsort, partition, searchsorted, sort,
+    argpartition, argsort, lexsort, partition, searchsorted, sort, top_k as top_k,
 )
 from ndarray._numpy.statistics.bincount import bincount
 from ndarray._numpy.statistics.covariance import average, corrcoef, cov
@@ -165,6 +166,7 @@ ndarray = NDArray
 _SUBMODULES = "distributed fft lib linalg nn optim random scipy sparse special".split()
 
 # Only the names of NumPy and of the array API standard, so that a star import spares `eval`.
+# Those that the oldest NumPy lacks are added below, where the installed one has them.
 __all__ = [
     "False_", "True_", "abs", "absolute", "acos", "acosh", "add", "all", "allclose", "amax", "amin",
     "angle", "any", "append", "apply_along_axis", "apply_over_axes", "arange", "arccos", "arccosh",

@@ -66,6 +66,7 @@ ND_COMPLEX_BINARY(Complex<T>, divide) {
 }
 
 ND_COMPLEX_UNARY(Complex<T>, reciprocal) {
+  if (z.re == 0 && z.im == 0) return {infinity<T>(), not_a_number<T>()};
   const bool wide = fabs(z.re) >= fabs(z.im);
   const T larger = wide ? z.re : z.im, smaller = wide ? z.im : z.re;
   const T ratio = smaller / larger, size = larger + smaller * ratio;

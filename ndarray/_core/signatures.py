@@ -65,8 +65,9 @@ class Routines(Generic[NDArray]):
         self,
         kth: ArrayLike,
         axis: SupportsIndex | None = -1,
-        kind: str = "introselect",
+        kind: str | None = "introselect",
         order: None = None,
+        descending: bool | None = None,
     ) -> NDArray:
         """The indices that would put the `kth` element in place. They sort all the others too."""
 
@@ -289,8 +290,9 @@ class Hooks(Generic[NDArray]):
         self,
         kth: ArrayLike,
         axis: SupportsIndex = -1,
-        kind: str = "introselect",
+        kind: str | None = "introselect",
         order: None = None,
+        descending: bool | None = None,
     ) -> None:
         """Put the `kth` element in its sorted position, in place. It sorts all the others too."""
 

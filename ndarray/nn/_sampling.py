@@ -14,9 +14,8 @@ from ndarray._core.transfers import as_operand
 from ndarray._numpy import ufuncs
 from ndarray._numpy.creation.arrays import arange
 from ndarray._numpy.elementwise import where
-from ndarray._numpy.indexing.functions import take_along_axis
-from ndarray._numpy.joining import along
 from ndarray._numpy.sorting.sort import MIN_SELECTED_LENGTH, argsort, sort
+from ndarray._numpy.sorting.sort import top_k as numpy_top_k
 from ndarray.errors import ArgumentError, DTypeError, ShapeError
 from ndarray.nn._gradients import floats
 from ndarray.nn._layers import as_generator
@@ -131,8 +130,7 @@ def top_k(x: Any, k: int, *, axis: int = -1, largest: bool = True) -> tuple[NDAr
     axis, k = as_axis(axis, x.ndim), _count(k, "k")
     if k > x.shape[axis]:
         raise ShapeError(f"k is {k}, and axis {axis} of the shape {x.shape} is shorter")
-    indices = argsort(x, axis, descending=bool(largest))[along(axis, None, k)].copy()
-    return take_along_axis(x, indices, axis), indices
+    return numpy_top_k(x, k, axis=axis, mode="largest" if largest else "smallest")
 
 
 def top_k_mask(logits: Any, k: int) -> NDArray:

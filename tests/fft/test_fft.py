@@ -104,7 +104,7 @@ def test_the_imaginary_parts_that_no_real_signal_has_are_ignored(device, n):
     "call",
     [
         "fft(a, 0)", "fft(a, 2.0)", "fft(a, axis=2)", "fft(a, norm='none')", "ifft(a[:, :0])", "irfft(a[:, :1])",
-        "rfft(a * 1j)", "fftn(a, (2,), (0, 1))", "fft2(a[0])", "rfftn(a, axes=())", "fft(a, out=a)",
+        "rfft(a * 1j)", "fftn(a, (2,), (0, 1))", "fft2(a[0])", "irfftn(a, axes=())", "fft(a, out=a)",
         "fft(a, 3, out=a * 1j)", "fftfreq(2.5)", "fftfreq(0)", "fftshift(a, 2)", "fftn(a, axes=())",
         "fft(a[:, :0], 3)", "fft([2, 0, 0, 0])", "fftfreq(8)", "fftfreq(7, 0.3)", "rfftfreq(9, 2)", "rfftfreq(1)",
         "fftfreq(4, a[0, 0] * 0 + 0.5)", "fftshift(a)", "ifftshift(a)", "fftshift(a, 0)", "ifftshift(a, [-1])",
@@ -112,6 +112,12 @@ def test_the_imaginary_parts_that_no_real_signal_has_are_ignored(device, n):
 )  # fmt: skip
 def test_calls(device, call):
     agree(f"xp.fft.{call}", pattern((3, 4), "float64"))
+
+
+def test_a_real_transform_needs_an_axis(device):
+    """NumPy 2.6 returns the real input, and earlier ones raise."""
+    with pytest.raises(IndexError, match="at least one axis"):
+        nd.fft.rfftn(nd.ones(3), axes=())
 
 
 def test_out(device):

@@ -123,7 +123,8 @@ def test_the_names_and_parameters_are_numpys():
         ours, theirs = (
             inspect.signature(getattr(xp.linalg, name)).parameters.values() for xp in (nd, np)
         )
-        assert [(p.name, p.kind) for p in ours] == [(p.name, p.kind) for p in theirs], name
+        for a, b in zip(ours, theirs, strict=True):
+            assert a.kind == b.kind and (a.name == b.name or a.kind == a.POSITIONAL_ONLY), name
 
 
 @sweep(SQUARES, [ALONE, LOOPED, TINY, BATCHED])

@@ -216,6 +216,27 @@ amin = functions["amin"] = min
 
 
 @routine
+def minmax(
+    a: Any,
+    axis: Any = None,
+    out: Any = None,
+    keepdims: bool = False,
+    initial: Any = None,
+    where: Any = True,
+) -> tuple[NDArray, NDArray]:
+    """`min` and `max`, as from NumPy 2.6. `out` is a pair, and `initial` may be."""
+    a, outs = as_operand(a), (None, None) if out is None else out
+    starts = initial if isinstance(initial, tuple) else (initial, initial)
+    if not isinstance(outs, tuple):
+        raise DTypeError(f"out must be a tuple of two arrays, not {type(out).__name__}")
+    if len(outs) != 2 or len(starts) != 2:
+        raise ArgumentError("a tuple for out or initial has two entries, for the min and the max")
+    low = min(a, axis, None, keepdims, starts[0], where)
+    high = max(a, axis, None, keepdims, starts[1], where)
+    return deliver(low, outs[0], "unsafe"), deliver(high, outs[1], "unsafe")
+
+
+@routine
 def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> NDArray:
     """The largest element less the smallest, over the given axes or over all."""
     a = as_operand(a)

@@ -160,8 +160,8 @@ def lexsort(keys: Any, axis: int = -1) -> NDArray:
     return _restored(_order([_lines(key, axis)[0] for key in keys], False), axis)
 
 
-def _check_partition(a: NDArray, kth: Any, axis: int | None, kind: str) -> None:
-    if kind != "introselect":
+def _check_partition(a: NDArray, kth: Any, axis: int | None, kind: str | None) -> None:
+    if kind not in ("introselect", None):
         raise ArgumentError(f"kind must be 'introselect', not {kind!r}")
     if getattr(kth, "dtype", type(kth)) == np.bool_ or np.ndim(kth) > 1:
         raise ArgumentError(f"kth must be an integer or a vector of them, not {kth!r}")
@@ -173,22 +173,49 @@ def _check_partition(a: NDArray, kth: Any, axis: int | None, kind: str) -> None:
 
 @routine
 def partition(
-    a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect", order: None = None
+    a: Any,
+    kth: Any,
+    axis: int | None = -1,
+    kind: str | None = "introselect",
+    order: None = None,
+    descending: bool | None = None,
 ) -> NDArray:
     """A copy with its `kth` element in sorted position. It is in fact sorted throughout."""
     a = as_operand(a)
     _check_partition(a, kth, axis, kind)
-    return sort(a, axis, order=order)
+    return sort(a, axis, order=order, descending=descending)
 
 
 @routine
 def argpartition(
-    a: Any, kth: Any, axis: int | None = -1, kind: str = "introselect", order: None = None
+    a: Any,
+    kth: Any,
+    axis: int | None = -1,
+    kind: str | None = "introselect",
+    order: None = None,
+    descending: bool | None = None,
 ) -> NDArray:
     """The indices that give `partition`."""
     a = as_operand(a)
     _check_partition(a if a.ndim else a[None], kth, axis, kind)
-    return argsort(a, axis, order=order)
+    return argsort(a, axis, order=order, descending=descending)
+
+
+@routine
+def top_k(
+    a: Any, k: int, /, *, axis: int | None = -1, mode: str = "largest", sorted: bool = True
+) -> tuple[NDArray, NDArray]:
+    """The `k` largest or smallest elements along an axis and their indices, as from NumPy 2.6.
+
+    They are always sorted, and equal ones keep their order. NaNs are taken last in either mode.
+    """
+    if mode not in ("largest", "smallest"):
+        raise ArgumentError(f"mode must be 'largest' or 'smallest', not {mode!r}")
+    lines, axis = _lines(a, axis)
+    if not 0 <= operator.index(k) <= lines.shape[-1]:
+        raise ShapeError(f"k is {k}, and it must be from 0 to the axis's length, {lines.shape[-1]}")
+    order = _order([lines], mode == "largest")[..., :k].copy()
+    return _restored(_rearranged(lines, order), axis), _restored(order, axis)
 
 
 @method("sort")
@@ -206,9 +233,14 @@ def _sort(
 
 @method("partition")
 def _partition(
-    self: NDArray, kth: Any, axis: int = -1, kind: str = "introselect", order: None = None
+    self: NDArray,
+    kth: Any,
+    axis: int = -1,
+    kind: str | None = "introselect",
+    order: None = None,
+    descending: bool | None = None,
 ) -> None:
-    self[...] = partition(self, kth, operator.index(axis), kind, order)
+    self[...] = partition(self, kth, operator.index(axis), kind, order, descending)
 
 
 def kth_smallest(rows: NDArray, ranks: NDArray) -> NDArray:

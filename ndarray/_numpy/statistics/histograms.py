@@ -32,6 +32,8 @@ from ndarray._numpy.statistics.bin_edges import (
 from ndarray._numpy.statistics.bincount import tally
 from ndarray.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
 
+_DIGITIZE_REFUSES_NAN = np.lib.NumpyVersion(np.__version__) >= "2.6.0"  # among its edges
+
 
 def _bin_of(edges: np.ndarray, x: np.ndarray, count: np.ndarray) -> np.ndarray:
     inside = (x >= edges[0]) & (x <= edges[count])
@@ -205,11 +207,14 @@ def digitize(x: Any, bins: Any, right: bool = False) -> NDArray:
     if edges.ndim != 1:
         raise ShapeError(f"the edges of bins must be a vector, not of shape {edges.shape}")
     known = bins if isinstance(bins, np.ndarray) else edges
-    # As in NumPy, the first pair that differs sets the direction, and one with a NaN descends.
+    # The first pair that differs sets the direction, and one with a NaN descends.
     before, after = known[:-1], known[1:]
     differs = before != after
     is_first = differs & (differs.cumsum() == 1)
-    turns = (is_first & ~(before < after)).any(), (before < after).any(), (before > after).any()
+    rises, drops = before < after, before > after
+    if _DIGITIZE_REFUSES_NAN:  # a pair with one then goes both ways
+        rises, drops = ~(before >= after), ~(before <= after)
+    turns = (is_first & ~(before < after)).any(), rises.any(), drops.any()
     falls, has_rise, has_fall = stack(turns).tolist() if known is edges else turns
     if has_rise if falls else has_fall:
         raise ArgumentError(f"the edges of bins must ascend or descend, and they are {known}")

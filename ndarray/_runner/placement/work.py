@@ -252,7 +252,7 @@ ON_HOST = frozenset(
     fromfile fromfunction fromiter fromstring genfromtxt iterable load loadtxt mask_indices
     piecewise save savetxt savez savez_compressed tofile dump dumps
     __array_namespace__ __dlpack__ __dlpack_device__
-    argpartition eig eigh eigvals partition roots svd unique_values""".split()
+    argpartition eig eigh eigvals partition roots svd top_k unique_values""".split()
 )
 
 

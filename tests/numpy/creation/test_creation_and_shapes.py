@@ -89,7 +89,7 @@ def test_an_array_larger_than_the_device_fails_at_the_call(device):
 def test_the_namespace_holds_only_numpys_names():
     assert [name for name in nd.__all__ if not hasattr(np, name)] == []
     assert "eval" not in nd.__all__
-    own = set(vars(nd)) - set(nd.__all__) - set(nd._SUBMODULES)
+    own = set(vars(nd)) - set(nd.__all__) - set(nd._SUBMODULES) - {"minmax", "top_k"}  # NumPy 2.6
     assert {name for name in own if name[0] != "_"} == set(
         """Device MatmulPlan NDArray config configure cuda cuda_available cuda_version current_device
         devices errors eval explain gemm profile set_device stats synchronize events elementwise

@@ -99,3 +99,16 @@ def test_a_bad_axis_is_numpys_axis_error(device):
 def test_a_long_float32_sum_stays_accurate():
     values = np.random.default_rng(0).random(1 << 20, "float32")
     assert float(nd.asarray(values).sum()) == pytest.approx(values.sum(dtype="float64"), rel=1e-6)
+
+
+def test_minmax(device):
+    host = np.array([[3, -1, 4], [1, np.nan, -9]], "f4")
+    x, low, high = nd.asarray(host), nd.empty((2, 1)), nd.empty((2, 1), "f4")
+    assert_same(nd.minmax(x, 0), (host.min(0), host.max(0)))
+    found = nd.minmax(x, 1, (low, high), True, (-2, 3), x == x)
+    assert found[0] is low and found[1] is high
+    assert (low.tolist(), high.tolist()) == ([[-2], [-9]], [[4], [3]])
+    with pytest.raises(TypeError, match="tuple"):
+        nd.minmax(x, out=low)
+    with pytest.raises(ValueError, match="two entries"):
+        nd.minmax(x, initial=(1,))

@@ -111,6 +111,32 @@ def test_a_search_fuses():
     assert int(total) == 3
 
 
+@pytest.mark.parametrize("mode", ["largest", "smallest"])
+@pytest.mark.parametrize("axis", [0, -1, None])
+def test_top_k_takes_nans_last(device, axis, mode):
+    host = np.random.default_rng(0).integers(9, size=(5, 6)).astype("f4")
+    host[1:, 2] = host[3, :3] = np.nan
+    order = np.argsort(-host if mode == "largest" else host, axis, "stable")
+    for k in 0, 2, 5:
+        indices = order.take(np.arange(k), axis)
+        values = np.take_along_axis(host, indices, axis)
+        assert_same(nd.top_k(nd.asarray(host), k, axis=axis, mode=mode), (values, indices))
+
+
+@pytest.mark.parametrize(("k", "mode"), [(4, "largest"), (-1, "largest"), (1, "most")])
+def test_top_k_refuses(k, mode):
+    with pytest.raises(ValueError, match=f"k is {k}|'most'"):
+        nd.top_k(nd.ones(3), k, mode=mode)
+
+
+def test_descending_partitions(device):
+    x = nd.asarray([2, np.nan, 7, 1, 5])
+    assert nd.partition(x, 1, descending=True)[1] == 5
+    assert x.argpartition(3, kind=None, descending=True)[3:].tolist() == [3, 1]
+    x.partition(0, descending=True)
+    assert x[0] == 7
+
+
 @pytest.mark.parametrize(
     "program",
     [
