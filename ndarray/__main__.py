@@ -51,6 +51,9 @@ def _library(name: str, version: Callable[[], object]) -> str:
     except nd.errors.CudaError:
         if nd.cuda_available():
             raise
+    try:
+        return f"installed, but it needs a driver to load ({_bindings.locate(name)})"
+    except (RuntimeError, OSError):
         return "not found; only a GPU needs it"
 
 
