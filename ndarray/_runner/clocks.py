@@ -14,6 +14,7 @@ from ndarray._backends.cuda.backend import CudaBackend
 from ndarray._base.counters import warn
 from ndarray._core.devices import backends
 from ndarray._core.execution import synchronize
+from ndarray._runner.routing import StaticPartial
 
 CLOCKS = "monotonic", "perf_counter", "process_time", "time"
 SKIPPED = (
@@ -42,7 +43,7 @@ def install() -> ModuleType:
     """Make `timeit` wait for the device, and return a stand-in for `time` whose clocks do."""
     stand_in = ModuleType(time.__name__)
     names = [name + unit for name in CLOCKS for unit in ("", "_ns")]
-    clocks = {x: functools.partial(_settled, x) for x in [vars(time)[name] for name in names]}
+    clocks = {x: StaticPartial(_settled, x) for x in [vars(time)[name] for name in names]}
     vars(stand_in).update(vars(time), **{name: clocks[vars(time)[name]] for name in names})
     prepare = timeit.Timer.__init__
 

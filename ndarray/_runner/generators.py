@@ -18,7 +18,7 @@ from ndarray._moved import name_publicly
 from ndarray._runner.boundary import leaving
 from ndarray._runner.draws.methods import draw
 from ndarray._runner.ownership import script
-from ndarray._runner.routing import Routed
+from ndarray._runner.routing import Routed, StaticPartial
 from ndarray.random._bit_generator import NAME
 
 STATEFUL = frozenset(("bit_generator", "get_state", "set_state"))
@@ -51,7 +51,7 @@ class _Paired:
             self._ours = None  # what the script does to the state must govern its draws
         if self._ours and hasattr(self._ours, name):
             return getattr(self._ours, name)
-        return found if name in STATEFUL else functools.partial(draw, self, found)
+        return found if name in STATEFUL else StaticPartial(draw, self, found)
 
 
 @functools.lru_cache(1 << 10)
@@ -134,7 +134,7 @@ def replacements() -> dict[str, Any]:
     """What stands for some names of `numpy.random` in the script."""
     names = {name: name for name in dir(np.random.RandomState) if name in np.random.__all__}
     names |= dict.fromkeys(("ranf", "sample"), "random_sample")
-    found = {alias: functools.partial(shared_draw, name) for alias, name in names.items()}
+    found = {alias: StaticPartial(shared_draw, name) for alias, name in names.items()}
     for alias, function in found.items():
         functools.update_wrapper(function, getattr(np.random, alias), updated=())
     return found | {each.__name__: each for each in (Generator, RandomState, default_rng, seed)}

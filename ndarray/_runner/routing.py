@@ -79,6 +79,19 @@ def first_on_device(
     return in_numpy(theirs, label, args, options, cause)
 
 
+class StaticPartial(functools.partial[Any]):
+    """Stands for a built-in or a bound method, so as a class's attribute it gets no `self`.
+
+    From Python 3.14 on, a plain `partial` does.
+    """
+
+    def __get__(self, *_: object) -> Any:
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return functools.partial, (self.func, *self.args)
+
+
 class Routed:
     """What a script gets for one of NumPy's functions, or for `r_` and its kind."""
 

@@ -241,3 +241,19 @@ def test_fast_and_unseeded_draws_are_made_on_the_device(run, options, seed):
         options=options,
     )
     assert result.stdout == f"0 {bool(seed)}\n", result.stderr
+
+
+@pytest.mark.parametrize("device", ["auto", "cpu"])
+def test_random_functions_as_attributes_of_a_class_get_no_self(tmp_path, device):
+    (script := tmp_path / "main.py").write_text(
+        "import numpy as np\n"
+        "np.random.seed(0)\n"
+        "class Layer:\n"
+        "    old, new = np.random.normal, np.random.default_rng(0).normal\n"
+        "    state = np.random.get_state\n"
+        "layer = Layer()\n"
+        "print(layer.state()[0], layer.old(size=2), layer.new(size=2))\n"
+    )
+    expected = python(script, simulated=False).stdout
+    assert "MT19937" in expected
+    assert python("-m", "ndarray", "run", "--device", device, script).stdout == expected

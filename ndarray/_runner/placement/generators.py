@@ -15,6 +15,7 @@ from ndarray._runner.draws.methods import draw, on_device
 from ndarray._runner.generators import is_seeded, mode
 from ndarray._runner.placement import libraries, work
 from ndarray._runner.placement.functions import Function
+from ndarray._runner.routing import StaticPartial
 
 WEIGHT = 10
 # The draws that the device makes, and the position of their `size`.
@@ -86,12 +87,12 @@ def default_rng(seed: Any = None) -> Any:
 
 
 def _stateful(function: Callable[..., Any]) -> Callable[..., Any]:
-    @functools.wraps(function)
-    def call(*args: Any, **options: Any) -> Any:
-        mode.is_state_known = True
-        return function(*args, **options)
+    return functools.update_wrapper(StaticPartial(_with_state, function), function)
 
-    return call
+
+def _with_state(function: Callable[..., Any], /, *args: Any, **options: Any) -> Any:
+    mode.is_state_known = True
+    return function(*args, **options)
 
 
 def replacements() -> dict[str, Any]:
