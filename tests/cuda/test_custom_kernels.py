@@ -124,7 +124,7 @@ def test_the_wrong_card_is_a_clear_error():
 
 @pytest.mark.parametrize("is_virtual", [False, True])
 def test_modules_load_from_bytes(is_virtual):
-    target = "compute_80" if is_virtual else nd.cuda.properties().compute_capability
+    target = "compute_80" if is_virtual else nd.cuda.properties().architecture
     binary = nd.compile_kernel_only(SCALE, "scale", compute_capability=target).binary
     module, x = nd.cuda.Module(binary), nd.arange(5, dtype="float32")
     module["scale"].launch(1, 8, (x, x, 3.0, 4))
