@@ -13,7 +13,7 @@ SUITE ?= numpy
 CXX_SOURCES := $(wildcard kernels/*/*.cuh tests/simulator/*.cuh tests/simulator/*.h tests/simulator/*.cpp)
 RUN := PYTHONPATH="$(CURDIR)$${PYTHONPATH:+:$$PYTHONPATH}" "$(PYTHON)"
 # Every core has a worker, so a pool of BLAS threads in each would make a large machine crawl.
-# The tests start hundreds of processes, which without bytecode would each compile the package.
+# The tests start many processes, which without bytecode would each compile the package.
 RUN_WORKERS := OMP_NUM_THREADS=1 PYTHONDONTWRITEBYTECODE= $(RUN)
 TOOL = $(RUN) -c 'import sys, $(1) as tool; sys.exit(tool.$(2)())'
 

@@ -33,8 +33,11 @@ nd.configure(cache_dir=os.environ["NDARRAY_CACHE_DIR"], device="cuda:0", host_fa
 def _pretend(context, card):
     """Kernels are chosen as for an older card, and the driver compiles that card's PTX for this."""
 
-    class Pretended(type(context.target)):
+    class Pretended(real := type(context.target)):
         architecture = "compute_{}{}".format(*card.compute_capability)
+
+        def __reduce__(self):
+            return real, tuple(self)
 
     context.target = Pretended(*context.target._replace(**card._asdict()))
 
