@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import numpy as np
-
 from ndarray._base import dtypes
 from ndarray._base.layout import Ints, as_axes
 from ndarray._core.array import NDArray
@@ -15,6 +13,7 @@ from ndarray._core.transfers import as_operand
 from ndarray._numpy import ufuncs
 from ndarray._numpy.elementwise import where
 from ndarray._numpy.shapes import expand_dims, moveaxis
+from ndarray._numpy.versions import COND_TAKES_NAN
 from ndarray.errors import ArgumentError, DTypeError, LinAlgError
 from ndarray.linalg._equations import attempt_inverse
 from ndarray.linalg._operands import common_dtype, doubled, matrices, real_dtype, square_matrices
@@ -23,8 +22,6 @@ from ndarray.linalg._spectra import singular_values
 _FROBENIUS = (None, "fro", "f")
 _SPECTRAL = (2, -2, "nuc")
 _SUMMED_AXIS = {1: 0, -1: 0, math.inf: 1, -math.inf: 1}
-
-_COND_TAKES_NAN = np.lib.NumpyVersion(np.__version__) >= "2.5.4"  # before that, it raises
 
 
 def squared_sizes(x: NDArray) -> NDArray:
@@ -116,12 +113,12 @@ def cond(x: Any, p: Any = None) -> NDArray:
         raise LinAlgError(f"cond is not defined on empty matrices, and the shape is {x.shape}")
     dtype, x = real_dtype(common_dtype(x)), doubled(x)
     if p is None or p in (2, -2):
-        s = singular_values(x, _COND_TAKES_NAN)
+        s = singular_values(x, COND_TAKES_NAN)
         ratio = s[..., -1] / s[..., 0] if p == -2 else s[..., 0] / s[..., -1]
     else:
         inverse, singular = attempt_inverse(square_matrices(x, "cond"))
         first, second = (
-            singular_values(y, _COND_TAKES_NAN or y is inverse).sum(-1)
+            singular_values(y, COND_TAKES_NAN or y is inverse).sum(-1)
             if p == "nuc"
             else matrix_norm(y, ord=p)
             for y in (x, inverse)

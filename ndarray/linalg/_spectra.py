@@ -21,6 +21,7 @@ from ndarray._numpy.creation.arrays import arange, eye, tri
 from ndarray._numpy.elementwise import clip, where
 from ndarray._numpy.indexing.functions import take_along_axis
 from ndarray._numpy.sorting.sort import argsort, sort
+from ndarray._numpy.versions import EIG_MAY_BE_REAL
 from ndarray.errors import ArgumentError
 from ndarray.linalg._factors import qr
 from ndarray.linalg._operands import (
@@ -38,7 +39,6 @@ from ndarray.linalg._operands import (
 )
 
 _JACOBI_ROWS = 32  # the most that the batched SVD takes
-_EIG_MAY_BE_REAL = np.lib.NumpyVersion(np.__version__) < "2.5.0.dev0"
 
 # From matrices, and whether this is the first attempt: verdicts, values, then any vectors.
 Method = Callable[[NDArray, bool], list[NDArray]]
@@ -189,7 +189,7 @@ def general_spectrum(a: Any, with_vectors: bool, what: str) -> list[NDArray]:
         record(EIG, stored, values, vectors, info)
         refuse(info, "Eigenvalues did not converge")
     results = [values] if vectors is None else [values, vectors.mT]
-    if _EIG_MAY_BE_REAL and dtype != wide and not any_of(values.imag):
+    if EIG_MAY_BE_REAL and dtype != wide and not any_of(values.imag):
         results = [each.real for each in results]
     return [by_rows(each) for each in results]
 

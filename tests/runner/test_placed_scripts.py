@@ -32,7 +32,8 @@ def test_a_script_prints_what_it_prints_under_numpy(name, runner):
     script = Path(__file__).with_name(name)
     expected, found = python(script, "cpu", simulated=False), python(*runner, "run", script, "cpu")
     assert expected.returncode == 0, expected.stderr
-    assert (found.stdout.splitlines(), found.stderr) == (expected.stdout.splitlines(), "")
+    assert found.stdout.splitlines() == expected.stdout.splitlines()
+    assert found.stderr == expected.stderr  # which has only NumPy's own deprecations
 
 
 def test_the_gpu_starts_only_for_work_that_is_worth_it(run):

@@ -17,6 +17,7 @@ from ndarray._numpy.creation.arrays import empty_like
 from ndarray._numpy.data_types import result_type
 from ndarray._numpy.elementwise import diff, where
 from ndarray._numpy.joining import along, concatenate
+from ndarray._numpy.versions import UNWRAP_CASTS_FIRST
 from ndarray.errors import ArgumentError, DTypeError, ShapeError
 
 Three = tuple[Any, Any, Any]
@@ -142,8 +143,12 @@ def unwrap(p: Any, discont: Any = None, axis: int = -1, *, period: Any = math.ta
     """`p` with whole periods added, so that no step of `discont` or more exceeds half a period."""
     p = as_operand(p, common_backend((p, discont, period)))
     axis = as_axis(axis, p.ndim)
+    dtype = result_type(p, period)
+    if UNWRAP_CASTS_FIRST:
+        if dtype.kind == "u":
+            raise DTypeError(f"unwrap needs signs, and p and period have the common dtype {dtype}")
+        p, period = (x.astype(dtype) if hasattr(x, "astype") else x for x in (p, period))
     steps = diff(p, axis=axis)
-    dtype = result_type(steps, period)
     is_whole = dtype.kind in "iu"
     half = period // 2 if is_whole else period / 2
     lowest = -half

@@ -19,6 +19,7 @@ from ndarray._numpy.indexing.functions import flatnonzero
 from ndarray._numpy.joining import concatenate
 from ndarray._numpy.shapes import moveaxis
 from ndarray._numpy.sorting.sort import lexsort, sort
+from ndarray._numpy.versions import INTERSECTS_MIXED_SIGNS
 from ndarray.errors import ArgumentError
 
 _FEW = 16  # candidates that it is quicker to compare one by one than to sort and search
@@ -203,6 +204,13 @@ def intersect1d(
 ) -> Any:
     """The values in both arrays, in order; with `return_indices`, also their first places."""
     pair = as_operands((ar1, ar2))
+    kinds = {each.dtype.kind for each in pair}
+    if INTERSECTS_MIXED_SIGNS and kinds == {"i", "u"} and any(x.dtype == "uint64" for x in pair):
+        signed = [each.astype("int64") for each in pair]
+        found = intersect1d(signed[0], signed[1], assume_unique, return_indices=True)
+        is_in_both = found[0] >= 0  # a negative one is a huge value on the unsigned side
+        kept = tuple([each[is_in_both] for each in found])
+        return kept if return_indices else kept[0]
     if not return_indices:
         merged = sort(concatenate([_as_set(each, assume_unique) for each in pair]))
         return merged[:-1][merged[:-1] == merged[1:]]

@@ -30,9 +30,8 @@ from ndarray._numpy.statistics.bin_edges import (
     ranges_of,
 )
 from ndarray._numpy.statistics.bincount import tally
+from ndarray._numpy.versions import DIGITIZE_REFUSES_NAN
 from ndarray.errors import ArgumentError, DTypeError, ShapeError, UnsupportedError
-
-_DIGITIZE_REFUSES_NAN = np.lib.NumpyVersion(np.__version__) >= "2.6.0"  # among its edges
 
 
 def _bin_of(edges: np.ndarray, x: np.ndarray, count: np.ndarray) -> np.ndarray:
@@ -212,7 +211,7 @@ def digitize(x: Any, bins: Any, right: bool = False) -> NDArray:
     differs = before != after
     is_first = differs & (differs.cumsum() == 1)
     rises, drops = before < after, before > after
-    if _DIGITIZE_REFUSES_NAN:  # a pair with one then goes both ways
+    if DIGITIZE_REFUSES_NAN:  # a pair with one then goes both ways
         rises, drops = ~(before >= after), ~(before <= after)
     turns = (is_first & ~(before < after)).any(), rises.any(), drops.any()
     falls, has_rise, has_fall = stack(turns).tolist() if known is edges else turns

@@ -35,6 +35,11 @@ def test_every_dtype(dtype):
             agree(f"({program})", values, others)
 
 
+def test_an_intersection_of_signed_and_unsigned_integers(device):
+    unsigned, signed = np.array([2**64 - 1, 5, 2**53 + 1, 5], "u8"), np.array([2**53, 5, -1])
+    agree("xp.intersect1d(a, b), xp.intersect1d(b, a, return_indices=True)", unsigned, signed)
+
+
 def test_on_both_devices(device):
     values, others = pattern((13, 5)), pattern(20, seed=1) * 2
     values[3, 1] = values[7, 4] = others[5] = np.nan
