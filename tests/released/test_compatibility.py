@@ -96,3 +96,9 @@ def test_everything_public_has_a_public_module():
     modules = {name: getattr(x, "__module__", None) for name, x in record.public_objects()}
     ours = {name: str(x) for name, x in modules.items() if str(x).startswith("ndarray")}
     assert len(ours) > 600 and not {name: x for name, x in ours.items() if "._" in x}
+
+
+@pytest.mark.parametrize("name", [each for each in record.INSTANCES if "sparse.linalg" in each])
+def test_an_operator_keeps_the_attributes_that_it_was_given(name):
+    (operator := value_of(name)).label = "stiffness"
+    assert pickle.loads(pickle.dumps(operator)).label == "stiffness"

@@ -219,10 +219,10 @@ class _FromFunctions(LinearOperator):
             self.dtype = self.matvec(zeros(self.shape[1], np.int8)).dtype
 
     def __reduce__(self) -> tuple[Any, ...]:
-        if self._matrix is not None:
-            return aslinearoperator, (self._matrix,)
-        *functions, rmatmat = map(vars(self).get, ("_matvec", "_rmatvec", "_matmat", "_rmatmat"))
         added = {name: x for name, x in vars(self).items() if name[0] != "_"}
+        if self._matrix is not None:
+            return aslinearoperator, (self._matrix,), added
+        *functions, rmatmat = map(vars(self).get, ("_matvec", "_rmatvec", "_matmat", "_rmatmat"))
         return LinearOperator, (self.shape, *functions, self.dtype, rmatmat), added
 
 
