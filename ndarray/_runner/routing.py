@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Callable, Iterator
-from types import ModuleType
+from types import MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -92,12 +92,23 @@ class StaticPartial(functools.partial[Any]):
         return functools.partial, (self.func, *self.args)
 
 
+class Binding:
+    """For stand-ins of functions that become methods on a class, as `sum` does but not `add`."""
+
+    def __get__(self: Any, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else MethodType(self, instance)
+
+
+def binds(function: Any) -> bool:
+    return hasattr(type(function), "__get__") and not isinstance(function, MethodType)
+
+
 class Routed:
     """What a script gets for one of NumPy's functions, or for `r_` and its kind."""
 
     def __init__(self, ours: Any, theirs: Any, label: str) -> None:
         self._ours, self.__wrapped__, self._label = ours, theirs, label
-        self.__doc__ = theirs.__doc__
+        self.__doc__, self.__module__ = theirs.__doc__, getattr(theirs, "__module__", "numpy")
         self._converts = label.removeprefix("numpy.") in _CONVERSIONS
         self._is_ufunc = isinstance(theirs, np.ufunc)
 
@@ -120,11 +131,21 @@ class Routed:
             return found
         return Routed(getattr(self._ours, name, _refuse), found, f"{self._label}.{name}")
 
+    def __eq__(self, other: object) -> bool:
+        return self is other or self.__wrapped__ == other
+
+    def __hash__(self) -> int:
+        return hash(self.__wrapped__)
+
     def __repr__(self) -> str:
         return repr(self.__wrapped__)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Routed, (self._ours, self.__wrapped__, self._label)
+
+
+class BindingRouted(Binding, Routed):
+    pass
 
 
 class RoutedSubscript(Routed):
@@ -145,7 +166,8 @@ def routed(theirs: ModuleType, name: str) -> Any:
         return found
     if isinstance(found, type) and isinstance(own, type):
         return own
-    return (Routed if callable(own) else RoutedSubscript)(own, found, f"{theirs.__name__}.{name}")
+    kind = BindingRouted if binds(found) else Routed if callable(own) else RoutedSubscript
+    return kind(own, found, f"{theirs.__name__}.{name}")
 
 
 def _refuse(*args: Any, **options: Any) -> Any:

@@ -257,3 +257,25 @@ def test_random_functions_as_attributes_of_a_class_get_no_self(tmp_path, device)
     expected = python(script, simulated=False).stdout
     assert "MT19937" in expected
     assert python("-m", "ndarray", "run", "--device", device, script).stdout == expected
+
+
+@pytest.mark.parametrize("device", ["auto", "cpu"])
+def test_functions_describe_themselves_and_bind_as_numpys_do(tmp_path, device):
+    (script := tmp_path / "main.py").write_text(
+        "import enum, inspect, pickle, pydoc\n"
+        "import numpy as np\n"
+        "for f in np.sum, np.add, np.array, np.ones, np.linalg.norm:\n"
+        "    print(f.__doc__, f.__module__, f.__name__, 'Parameters' in pydoc.render_doc(f))\n"
+        "    print(pickle.loads(pickle.dumps(f)) in {f}, f == np.max)\n"
+        "print(np.add.reduce.__doc__, np.random.rand.__doc__, inspect.signature(np.sum))\n"
+        "class Vector(list):\n"
+        "    total, norm, add, make = np.sum, np.linalg.norm, np.add, np.array\n"
+        "    rand, fold = np.random.rand, np.add.reduce\n"
+        "v = Vector([3, 4])\n"
+        "print(v.total(), v.norm(), Vector.total([1]), v.add(1, 2), v.make([1]))\n"
+        "print(v.rand(2).shape, v.fold([5, 6]))\n"
+        "print(list(enum.Enum('Choice', {'add': np.add, 'sum': np.sum}).__members__))\n"
+    )
+    expected = python(script, simulated=False).stdout
+    assert expected.endswith("7 5.0 1 3 [1]\n(2,) 11\n['add']\n")
+    assert python("-m", "ndarray", "run", "--device", device, script).stdout == expected

@@ -13,7 +13,6 @@ cdef double _FREE
 cdef int _DEPTH, _LONG
 
 
-@cython.final
 cdef class Function:
     cdef readonly object label, host, device, count
     cdef readonly dict methods

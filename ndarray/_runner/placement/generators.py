@@ -15,6 +15,7 @@ from ndarray._runner.draws.methods import draw, on_device
 from ndarray._runner.generators import is_seeded, mode
 from ndarray._runner.placement import libraries, work
 from ndarray._runner.placement.functions import Function
+from ndarray._runner.placement.stand_ins import stand_in
 from ndarray._runner.routing import StaticPartial
 
 WEIGHT = 10
@@ -34,11 +35,11 @@ def _on_device(name: str, generator: Any, /, *args: Any, **options: Any) -> Any:
 
 
 def _function(name: str, host: Any, unplaced: Any, *generator: Any) -> Function:
-    function = Function(f"numpy.random.{name}", host)
+    function = stand_in(f"numpy.random.{name}", host)
     if name in SIZES or name in ("rand", "randn"):
         device = functools.partial(_on_device, name, *generator)
         count = work.drawn(SIZES.get(name), 1 - len(generator))
-        function = Function(function.label, host, device, WEIGHT, count)
+        function = stand_in(function.label, host, device, WEIGHT, count)
     function.unplaced = unplaced
     return function
 

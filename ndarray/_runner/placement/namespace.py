@@ -21,6 +21,7 @@ from ndarray._runner.placement import compilers, libraries, memory, rewriting, s
 from ndarray._runner.placement.array import Array, ufuncs
 from ndarray._runner.placement.functions import Function
 from ndarray._runner.placement.policy import TRAPS, account
+from ndarray._runner.placement.stand_ins import stand_in
 from ndarray._runner.routing import routed
 
 # Modules with device versions. Those of their names that are not our own run in NumPy.
@@ -51,11 +52,11 @@ def _device_version(module: str, name: str) -> Any:
 def _ufunc(theirs: np.ufunc) -> Function:
     name = theirs.__name__
     ours, (weight, count) = _device_version("numpy", name), work.work_of(name)
-    function = Function(f"numpy.{name}", theirs, ours, weight, count)
+    function = stand_in(f"numpy.{name}", theirs, ours, weight, count)
     function.unplaced = routed(np, name)
     for method in "accumulate", "at", "outer", "reduce", "reduceat":
         pair = getattr(theirs, method), getattr(ours, method, None)
-        function.methods[method] = Function(f"numpy.{name}.{method}", *pair, *work.work_of(method))
+        function.methods[method] = stand_in(f"numpy.{name}.{method}", *pair, *work.work_of(method))
         function.methods[method].unplaced = getattr(function.unplaced, method)
     return function
 
@@ -69,7 +70,7 @@ def stand_in_for(module: ModuleType, name: str) -> Any:
     if found is np.errstate:
         return errstate
     if isinstance(found, np.ufunc):
-        return ufuncs.get(found) or Function(label, found)
+        return ufuncs.get(found) or stand_in(label, found)
     if label in ("numpy.mgrid", "numpy.ogrid", "numpy.r_", "numpy.c_"):
         ours = vars(nd)[name].__getitem__
         return _Subscripted(Function(label, found.__getitem__, ours, *work.work_of(name)))
@@ -77,7 +78,7 @@ def stand_in_for(module: ModuleType, name: str) -> Any:
         return found
     if found is np.seterr:
         return _noting_traps(found)
-    function = Function(label, found, _device_version(module.__name__, name), *work.work_of(name))
+    function = stand_in(label, found, _device_version(module.__name__, name), *work.work_of(name))
     function.unplaced = found if module is np.random else routed(module, name)
     return function
 
