@@ -11,12 +11,13 @@ from ndarray._backends.cuda.codegen.phases import phases_of
 from ndarray._backends.cuda.codegen.variants import ANY, REPEAT, STILL, UNIT, Accesses
 from ndarray._base.dtypes import POSITION
 from ndarray._base.layout import PACK_BYTES, Ints, common_order
-from ndarray._fusion.program import Program
-from ndarray._ir.operations import ALIGNED_LOAD_IF
+from ndarray._fusion.program import Node, Program
+from ndarray._ir.operations import ALIGNED_LOAD_IF, GATHER
 
 # Bounds on what one thread does, and so on the time to compile: the cost of its elements, and the
 # states of its reductions.
 UNROLLED_COST, MAX_STATES = 1600, 16
+SHORT_SLICE = 16  # elements; `packing` tells longer axes apart only by their remainders
 
 
 @dataclasses.dataclass(frozen=True, eq=False, slots=True)
@@ -87,9 +88,7 @@ class Arrangement:
         is_flat = len(kept) + len(reduced) <= 1
         while width > 4 and not is_flat and length % width:
             width //= 2
-        operations = {x.operation for x in nodes if x.operation and not x.per_row}
-        is_indirect = any(each.is_indirect for each in operations - {ALIGNED_LOAD_IF})
-        if is_indirect or phases.has_loops:
+        if phases.has_loops or not all(_suits_packs(nodes, x, packed, length) for x in nodes):
             width = 1  # neighbouring threads then read neighbouring elements through the address
         states = 0 if along_rows else phases.reductions  # for each element of a pack
         while width > 1 and (width * phases.cost > UNROLLED_COST or width * states > MAX_STATES):
@@ -117,6 +116,16 @@ class Arrangement:
         kept_fields, reduced_fields = (sum(each, ()) for each in zip(*classes, strict=True))
         is_crossed = any(other[n][0] == 1 and abs(packed[n][0]) >= 8 for n in phases.loads)
         return Packing(width, sides[0], accesses, kept_fields, reduced_fields, is_crossed)
+
+
+def _suits_packs(nodes: Sequence[Node], node: Node, strides: list[Ints], length: int) -> bool:
+    """A gather does if packs lie along slices that are not short: each then checks one index."""
+    if node.per_row or not node.operation or not node.operation.is_indirect:
+        return True
+    if node.operation is GATHER:
+        within = nodes[node.inputs[1]]
+        return within.kind == "load" and strides[within.source][0] == 1 and length >= SHORT_SLICE
+    return node.operation is ALIGNED_LOAD_IF
 
 
 def _step(strides: Ints, aligned: bool) -> str:
