@@ -88,7 +88,8 @@ def test_saving_replaces_one_run_and_remakes_the_table_and_the_chart(saved, monk
     ((name, times),) = found["large"]["milliseconds"].items()
     assert name == "plate" and list(times) == ["ndarray", "numpy"] and min(times.values()) > 0
     assert "| Large: ndarray | NumPy | First" in results.PAGE.read_text()
-    assert results.CHART.read_text().count("over NumPy") == 2 and card in results.CHART.read_text()
+    chart = results.CHART.read_text()
+    assert (chart.count("over NumPy"), chart.count("over CuPy")) == (3, 2) and card in chart
 
 
 @pytest.mark.parametrize(
