@@ -187,7 +187,8 @@ def test_an_interrupt_just_after_an_update_does_not_repeat_it(monkeypatch):
     total += a @ b
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(_cublaslt.Gemm, "launch", interrupted)
-        nd.eval()
+        with nd.configure(replay=False):  # a recording would not call it
+            nd.eval()
     assert_same(total, c + x @ w)
 
 

@@ -20,6 +20,8 @@ from tests.checks import assert_same, pattern
 def _no_graphs(backend, monkeypatch):
     """Failures are injected into single launches here. test_loops.py has those of graphs."""
     monkeypatch.setattr(Sightings, "is_due", lambda *_: False)
+    backend._replays.forget()  # those of earlier tests
+    backend._recordings.forget()
 
 
 def program(xp, x, w, long):
