@@ -17,10 +17,10 @@ import ndarray as nd
 from ndarray._core.array import NDArray
 from ndarray._runner import boundary, clocks, consumers, generators, methods
 from ndarray._runner.ownership import script
-from ndarray._runner.placement import generators as placed_generators
-from ndarray._runner.placement import namespace
 from ndarray._runner.placement.array import Array
 from ndarray._runner.placement.policy import account
+from ndarray._runner.placement.stand_ins import generators as placed_generators
+from ndarray._runner.placement.stand_ins import namespace
 from ndarray._runner.routing import routed
 
 Choice = Callable[[ModuleType, str], Any]

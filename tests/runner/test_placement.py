@@ -15,9 +15,10 @@ import pytest
 
 import ndarray as nd
 from ndarray._runner import imports
-from ndarray._runner.placement import generators, namespace, policy
+from ndarray._runner.placement import policy
 from ndarray._runner.placement.array import Array
 from ndarray._runner.placement.policy import account
+from ndarray._runner.placement.stand_ins import generators, namespace
 from tests import numpy_cases, random_programs
 from tests.checks import counted, quiet_numpy
 

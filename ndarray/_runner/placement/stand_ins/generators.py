@@ -15,7 +15,7 @@ from ndarray._runner.draws.methods import draw, on_device
 from ndarray._runner.generators import is_seeded, mode
 from ndarray._runner.placement import libraries, work
 from ndarray._runner.placement.functions import Function
-from ndarray._runner.placement.stand_ins import stand_in
+from ndarray._runner.placement.stand_ins.functions import stand_in
 from ndarray._runner.routing import StaticPartial
 
 WEIGHT = 10

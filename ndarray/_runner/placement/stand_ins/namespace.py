@@ -21,7 +21,7 @@ from ndarray._runner.placement import compilers, libraries, memory, rewriting, s
 from ndarray._runner.placement.array import Array, ufuncs
 from ndarray._runner.placement.functions import Function
 from ndarray._runner.placement.policy import TRAPS, account
-from ndarray._runner.placement.stand_ins import stand_in
+from ndarray._runner.placement.stand_ins.functions import stand_in
 from ndarray._runner.routing import routed
 
 # Modules with device versions. Those of their names that are not our own run in NumPy.

@@ -1,0 +1,1 @@
+"""What a script finds in place of NumPy's functions, generators and modules."""
