@@ -243,9 +243,21 @@ def test_fast_and_unseeded_draws_are_made_on_the_device(run, options, seed):
     assert result.stdout == f"0 {bool(seed)}\n", result.stderr
 
 
-@pytest.mark.parametrize("device", ["auto", "cpu"])
-def test_random_functions_as_attributes_of_a_class_get_no_self(tmp_path, device):
-    (script := tmp_path / "main.py").write_text(
+@pytest.fixture(params=["auto", "cpu"])
+def printed(request, tmp_path):
+    """What some code prints under NumPy. It must print the same under the runner."""
+
+    def printed(code):
+        (script := tmp_path / "main.py").write_text(code)
+        expected = python(script, simulated=False).stdout
+        assert python("-m", "ndarray", "run", "--device", request.param, script).stdout == expected
+        return expected
+
+    return printed
+
+
+def test_random_functions_as_attributes_of_a_class_get_no_self(printed):
+    text = printed(
         "import numpy as np\n"
         "np.random.seed(0)\n"
         "class Layer:\n"
@@ -254,14 +266,11 @@ def test_random_functions_as_attributes_of_a_class_get_no_self(tmp_path, device)
         "layer = Layer()\n"
         "print(layer.state()[0], layer.old(size=2), layer.new(size=2))\n"
     )
-    expected = python(script, simulated=False).stdout
-    assert "MT19937" in expected
-    assert python("-m", "ndarray", "run", "--device", device, script).stdout == expected
+    assert "MT19937" in text
 
 
-@pytest.mark.parametrize("device", ["auto", "cpu"])
-def test_functions_describe_themselves_and_bind_as_numpys_do(tmp_path, device):
-    (script := tmp_path / "main.py").write_text(
+def test_functions_describe_themselves_and_bind_as_numpys_do(printed):
+    text = printed(
         "import enum, inspect, pickle, pydoc\n"
         "import numpy as np\n"
         "for f in np.sum, np.add, np.array, np.ones, np.linalg.norm:\n"
@@ -276,6 +285,4 @@ def test_functions_describe_themselves_and_bind_as_numpys_do(tmp_path, device):
         "print(v.rand(2).shape, v.fold([5, 6]))\n"
         "print(list(enum.Enum('Choice', {'add': np.add, 'sum': np.sum}).__members__))\n"
     )
-    expected = python(script, simulated=False).stdout
-    assert expected.endswith("7 5.0 1 3 [1]\n(2,) 11\n['add']\n")
-    assert python("-m", "ndarray", "run", "--device", device, script).stdout == expected
+    assert text.endswith("7 5.0 1 3 [1]\n(2,) 11\n['add']\n")
